@@ -1,0 +1,1 @@
+//! Tower layer that retries LLM calls with exponential backoff and jitter.

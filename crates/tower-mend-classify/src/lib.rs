@@ -1,0 +1,1 @@
+//! Tower layer that turns LLM responses into events and typed failures.

@@ -1,0 +1,1 @@
+//! Tower layer that continues a broken LLM stream where it was cut.

@@ -1,0 +1,1 @@
+//! Internal to tower-mend: failures, events, the call and its report.

@@ -1,0 +1,1 @@
+//! Internal to tower-mend: reading, rewriting and splicing providers' wire formats.

@@ -1,0 +1,1 @@
+//! Tower layer that moves LLM calls to another model or origin.

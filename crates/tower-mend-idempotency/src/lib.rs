@@ -1,0 +1,1 @@
+//! Tower layer that runs an agent's tool at most once for each business key.

@@ -1,0 +1,1 @@
+//! Server-sent events: a decoder with no I/O, an encoder and a Tower layer.

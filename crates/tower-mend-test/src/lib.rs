@@ -1,0 +1,1 @@
+//! A scripted LLM provider, fault injection, and record and replay for tests.

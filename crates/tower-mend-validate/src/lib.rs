@@ -1,0 +1,1 @@
+//! Tower layer that checks an LLM's output and asks again with the error.

@@ -1,0 +1,1 @@
+//! Tower layer that cuts LLM streams which have stalled.

@@ -1,0 +1,1 @@
+//! Tower layers that make the failures of LLM API calls invisible.
