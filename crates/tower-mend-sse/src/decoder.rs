@@ -83,18 +83,16 @@ impl Decoder {
     /// Adds the next bytes of the stream. Earlier chunks need not have been drained.
     #[inline]
     pub fn push(&mut self, chunk: Bytes) {
-        if self.chunk.is_none() && !self.failed {
-            self.chunk = Some(chunk);
-        } else {
-            self.queue(chunk);
-        }
-    }
-
-    fn queue(&mut self, chunk: Bytes) {
         if self.failed {
             return;
         }
-        self.backlog.push_back(chunk);
+        if self.chunk.is_some() {
+            self.backlog.push_back(chunk);
+        } else if self.partial.is_continued_by(&chunk) && chunk.len() <= self.room() {
+            self.partial.extend(&chunk);
+        } else {
+            self.chunk = Some(chunk);
+        }
     }
 
     /// The next frame, or `None` until more bytes are pushed.
@@ -148,7 +146,7 @@ impl Decoder {
             let start = self.read;
             let rest = &chunk[start..];
             if !rest.is_empty() {
-                let room = self.max_event_bytes.saturating_sub(self.partial.len());
+                let room = self.room();
                 let blank = if self.partial.is_empty() {
                     let layout = scan(rest, self.first_frame);
                     if let Some(blank) = layout.blank.filter(|&blank| blank < room) {
@@ -184,6 +182,12 @@ impl Decoder {
             });
         }
         Ok(None)
+    }
+
+    /// How many more bytes the frame under way may have.
+    #[inline]
+    fn room(&self) -> usize {
+        self.max_event_bytes.saturating_sub(self.partial.len())
     }
 
     #[cold]

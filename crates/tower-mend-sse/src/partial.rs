@@ -8,6 +8,9 @@ use crate::line::{BOM, find_break, is_break, skip_break};
 /// with it, so an idle decoder never holds more than this.
 const BLOCK: usize = 2048;
 
+/// The width of the narrowest vector that `memchr` uses.
+const SHORT: usize = 16;
+
 /// The start of a frame whose blank line has not come.
 #[derive(Default)]
 pub(crate) struct Partial {
@@ -23,6 +26,13 @@ impl Partial {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.bytes.is_empty()
+    }
+
+    /// Whether `next` is a few more bytes of a frame under way, and cannot end it. That is most
+    /// chunks of a trickling stream, and for them a vectorised search costs more than it saves.
+    #[inline]
+    pub(crate) fn is_continued_by(&self, next: &[u8]) -> bool {
+        next.len() < SHORT && !self.is_empty() && !next.iter().copied().any(is_break)
     }
 
     /// Finds the blank line in `next`, the bytes that follow these. The last byte held is all the
