@@ -1,0 +1,46 @@
+//! Ids, padding and signatures: fresh for each attempt, and the same on every run.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+pub(super) struct Ids(fastrand::Rng);
+
+impl Ids {
+    pub(super) fn new(seed: impl Hash) -> Self {
+        Self(fastrand::Rng::with_seed(digest(seed)))
+    }
+
+    pub(super) fn id(&mut self, prefix: &str) -> String {
+        prefix
+            .chars()
+            .chain((0..24).map(|_| self.0.alphanumeric()))
+            .collect()
+    }
+
+    /// Up to 15 spaces, which Anthropic adds to hide the length of a delta.
+    pub(super) fn padding(&mut self) -> String {
+        " ".repeat(self.0.usize(..16))
+    }
+
+    /// Up to 15 characters, which OpenAI adds for the same reason.
+    pub(super) fn obfuscation(&mut self) -> String {
+        (0..self.0.usize(..16))
+            .map(|_| self.0.alphanumeric())
+            .collect()
+    }
+}
+
+/// Checking a signature needs no memory of having issued it.
+pub(super) fn sign(text: &str) -> String {
+    let bytes: Vec<_> = (0..6)
+        .flat_map(|round| digest((round, text)).to_le_bytes())
+        .collect();
+    STANDARD.encode(bytes)
+}
+
+pub(super) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,171 @@
+//! Builds the response that a step describes.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Response, header};
+use serde_json::Value;
+
+use super::{
+    Answer, Api, Manner, ProviderBody, Received, Step,
+    api::Endpoint,
+    background::Background,
+    format::{Event, Format, Rejection, Writer},
+    ids::Ids,
+    lock,
+    plan::plan,
+    resume::Resumption,
+    step::Outcome,
+};
+
+/// One request, and everything that decides its response.
+pub(super) struct Exchange<'a> {
+    pub(super) request: &'a Received,
+    pub(super) step: &'a Step,
+    pub(super) answer: &'a Answer,
+    pub(super) manner: Manner,
+    pub(super) background: &'a Mutex<Background>,
+}
+
+enum Content {
+    Whole(u16, Bytes),
+    Stream(Vec<Event>),
+}
+
+impl Exchange<'_> {
+    pub(super) fn respond(&self, open: Arc<()>) -> io::Result<Response<ProviderBody>> {
+        let (step, format) = (self.step, self.format());
+        let mut head = Response::builder();
+        let events = match self.content()? {
+            Content::Whole(status, body) => {
+                head = head
+                    .status(status)
+                    .header(header::CONTENT_TYPE, "application/json");
+                if step.faults.is_empty() {
+                    head = head.header(header::CONTENT_LENGTH, body.len());
+                }
+                vec![Event::raw(Duration::ZERO, body)]
+            }
+            Content::Stream(events) => {
+                head = head
+                    .header(header::CONTENT_TYPE, "text/event-stream; charset=utf-8")
+                    .header(header::CACHE_CONTROL, "no-cache");
+                events
+            }
+        };
+        if let Some(name) = format.request_id_header() {
+            let mut ids = Ids::new(("request", self.request.number, self.request.model()));
+            head = head.header(name, ids.id("req_"));
+        }
+        let hint_is_in_body = self.request.api() == Some(Api::Gemini)
+            && matches!(step.outcome, Outcome::Error(..) | Outcome::Overloaded);
+        if let Some(delay) = step.retry_after.filter(|_| !hint_is_in_body) {
+            head = head.header(header::RETRY_AFTER, delay.as_secs_f64().to_string());
+        }
+        let body = ProviderBody::new(plan(events, step, format), open);
+        let mut response = head.body(body).map_err(invalid_step)?;
+        for (name, value) in &step.headers {
+            let name = HeaderName::try_from(name).map_err(invalid_step)?;
+            let value = HeaderValue::try_from(value).map_err(invalid_step)?;
+            response.headers_mut().insert(name, value);
+        }
+        Ok(response)
+    }
+
+    /// An unknown path gets its errors and keep-alives in the commonest form.
+    fn format(&self) -> &'static dyn Format {
+        self.request.api().unwrap_or(Api::Chat).format()
+    }
+
+    fn content(&self) -> io::Result<Content> {
+        if let Some(rejection) = &self.request.rejection {
+            return Ok(self.error(400, rejection.clone()));
+        }
+        Ok(match &self.step.outcome {
+            Outcome::Healthy => self.serve(self.answer),
+            Outcome::Answer(answer) => self.serve(answer),
+            Outcome::Overloaded => self.error(self.format().overloaded(), "Overloaded".into()),
+            Outcome::Error(status, message) => self.error(*status, message.as_str().into()),
+            Outcome::Body(status, body) => Content::Whole(*status, body.clone()),
+            Outcome::Stream(chunks) => Content::Stream(
+                chunks
+                    .iter()
+                    .map(|(wait, bytes)| Event::raw(*wait, bytes.clone()))
+                    .collect(),
+            ),
+            Outcome::Refused => return Err(io::ErrorKind::ConnectionRefused.into()),
+        })
+    }
+
+    fn error(&self, status: u16, rejection: Rejection) -> Content {
+        json(
+            status,
+            &self
+                .format()
+                .error(status, &rejection, self.step.retry_after),
+        )
+    }
+
+    fn serve(&self, answer: &Answer) -> Content {
+        match &self.request.endpoint {
+            Endpoint::Generate(_) => self.generate(answer),
+            Endpoint::Retrieve(id) | Endpoint::Cancel(id) => self.retrieve(id),
+            Endpoint::Unknown => self.error(404, "Unknown request URL".into()),
+        }
+    }
+
+    fn generate(&self, answer: &Answer) -> Content {
+        let (request, format) = (self.request, self.format());
+        let reply = Resumption::find(&request.entries(), answer)
+            .map(|resumption| resumption.reply(answer, self.manner, format));
+        let reply = reply.as_ref().unwrap_or(answer);
+        let mut writer = Writer::new(request, reply, self.step);
+        let whole = format.write(reply, &mut writer);
+        let events = writer.into_events();
+        if whole["background"] == true {
+            lock(self.background).store(whole.clone(), events.clone());
+        }
+        if request.is_streaming() {
+            Content::Stream(events)
+        } else {
+            json(200, &whole)
+        }
+    }
+
+    fn retrieve(&self, id: &str) -> Content {
+        let Some((mut response, events)) = lock(self.background).get(id) else {
+            return self.error(404, format!("Response with id '{id}' not found.").into());
+        };
+        if matches!(self.request.endpoint, Endpoint::Cancel(_)) {
+            response["status"] = "cancelled".into();
+        }
+        if !self.request.is_streaming() {
+            return json(200, &response);
+        }
+        let skip = match self
+            .request
+            .query("starting_after")
+            .map(|n| n.parse::<usize>())
+        {
+            None => 0,
+            Some(Ok(last)) => last.saturating_add(1),
+            Some(Err(_)) => return self.error(400, "starting_after must be an integer".into()),
+        };
+        Content::Stream(events.into_iter().skip(skip).collect())
+    }
+}
+
+fn json(status: u16, body: &Value) -> Content {
+    Content::Whole(status, body.to_string().into())
+}
+
+fn invalid_step(error: impl std::fmt::Display) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::InvalidInput,
+        format!("the scripted step is not valid HTTP: {error}"),
+    )
+}
