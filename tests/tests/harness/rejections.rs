@@ -107,3 +107,17 @@ async fn a_body_must_be_json_of_the_declared_length() {
     let stale = Api::Chat.request("Hello").map(|body| body + " ");
     assert_eq!(send(&provider, stale).await.status(), 400);
 }
+
+#[tokio::test]
+async fn gemini_takes_a_turn_back_in_several_contents() {
+    let api = Api::Gemini;
+    let provider = Provider::new(rich_answer());
+    let mut message = read(&provider, api, &prompt(api)).await.unwrap();
+    let parts = message.history[0]["parts"].as_array().unwrap().iter();
+    message.history = parts
+        .map(|part| json!({"role": "model", "parts": [part]}))
+        .collect();
+    read(&provider, api, &message.follow_up(&prompt(api)))
+        .await
+        .unwrap();
+}

@@ -37,19 +37,22 @@ impl Format for Gemini {
     }
 
     fn check(&self, request: &Received, _: &Answer) -> Result<(), Rejection> {
-        fn parts_with<'a>(turn: &'a Value, field: &str) -> Vec<&'a Value> {
-            list(&turn["parts"])
-                .iter()
-                .filter(|part| part[field].is_object())
-                .collect()
+        fn parts_with<'a>(turn: &'a [Value], field: &str) -> Vec<&'a Value> {
+            let parts = turn.iter().flat_map(|content| list(&content["parts"]));
+            parts.filter(|part| part[field].is_object()).collect()
         }
-        let turns = list(&request.json()["contents"]);
+        let contents = list(&request.json()["contents"]);
+        if let Some(index) = contents
+            .iter()
+            .position(|content| list(&content["parts"]).is_empty())
+        {
+            return Err(
+                format!("contents[{index}].parts: contents.parts must not be empty.").into(),
+            );
+        }
+        // The Python SDK sends a streamed turn back as one content for each chunk.
+        let turns: Vec<_> = contents.chunk_by(|a, b| a["role"] == b["role"]).collect();
         for (index, turn) in turns.iter().enumerate() {
-            if list(&turn["parts"]).is_empty() {
-                return Err(
-                    format!("contents[{index}].parts: contents.parts must not be empty.").into(),
-                );
-            }
             let calls = parts_with(turn, "functionCall");
             let Some(first) = calls.first() else { continue };
             let results = turns

@@ -115,7 +115,8 @@ impl Format for Responses {
         response["incomplete_details"] = reason.map(|reason| json!({"reason": reason})).into();
         response["output"] = output.into();
         response["usage"] = json!({
-            "input_tokens": input, "input_tokens_details": {"cached_tokens": 0},
+            "input_tokens": input,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
             "output_tokens": written, "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": input + written,
         });
