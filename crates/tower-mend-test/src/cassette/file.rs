@@ -1,0 +1,91 @@
+//! Reading and writing the file. Everything here blocks.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::exchange::Exchange;
+use super::{Error, ErrorKind};
+
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Contents {
+    version: u64,
+    exchanges: Vec<Exchange>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a cassette")]
+struct Versioned {
+    version: u64,
+}
+
+/// The exchanges, and the file's size.
+pub(super) fn read(path: &Path, limit: usize) -> Result<(Vec<Exchange>, usize), Error> {
+    let mut bytes = Vec::new();
+    let one_too_many = (limit as u64).saturating_add(1);
+    File::open(path)
+        .and_then(|file| file.take(one_too_many).read_to_end(&mut bytes))
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::new(
+                ErrorKind::NotFound,
+                path,
+                "no such file; record it, and call `save`",
+            ),
+            _ => Error::new(ErrorKind::Io, path, error),
+        })?;
+    if bytes.len() > limit {
+        return Err(Error::too_large(path, limit));
+    }
+
+    let text = std::str::from_utf8(&bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()]
+            .split(|&byte| byte == b'\n')
+            .count();
+        Error::new(
+            ErrorKind::Damaged,
+            path,
+            format!("not UTF-8 at line {line}"),
+        )
+    })?;
+    let text = text.trim_start_matches('\u{feff}');
+    let damaged = |error| Error::new(ErrorKind::Damaged, path, error);
+    let Versioned { version } = serde_json::from_str(text).map_err(damaged)?;
+    if version != VERSION {
+        let problem =
+            format!("format version {version} is unknown to this release; upgrade tower-mend-test");
+        return Err(Error::new(ErrorKind::Version, path, problem));
+    }
+    let contents: Contents = serde_json::from_str(text).map_err(damaged)?;
+    Ok((contents.exchanges, bytes.len()))
+}
+
+pub(super) fn write(path: &Path, exchanges: Vec<Exchange>, limit: usize) -> Result<(), Error> {
+    let mut bytes = serde_json::to_vec_pretty(&Contents {
+        version: VERSION,
+        exchanges,
+    })
+    .map_err(|error| Error::new(ErrorKind::Io, path, error))?;
+    bytes.push(b'\n');
+    if bytes.len() > limit {
+        return Err(Error::too_large(path, limit));
+    }
+    replace(path, &bytes).map_err(|error| Error::new(ErrorKind::Io, path, error))
+}
+
+/// A reader, or a crash, finds the old file or the new one, and never a part.
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    fs::create_dir_all(directory)?;
+    // Made like any new file: a plain temporary one could be read only by its owner.
+    let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
+}

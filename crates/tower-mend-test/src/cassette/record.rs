@@ -1,0 +1,253 @@
+//! Passing an exchange through, and noting it.
+//!
+//! A take ends in a stall until it is seen to end otherwise, so a call or a body that is dropped
+//! needs no handling.
+
+use std::error::Error;
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::header::CONTENT_ENCODING;
+use http::{HeaderName, HeaderValue, Request, Response};
+use http_body::{Body, Frame};
+use tokio::time::{Duration, Instant};
+
+use super::exchange::{Answer, Chunk, End, Exchange, Header, IoKind, Query, Status};
+use super::secrets::{Secrets, userinfo};
+use super::tape::{Tape, lock};
+use super::transport::{BoxError, Client};
+use super::{CassetteLayer, ResponseBody};
+
+/// Less than the file spends on a chunk or an exchange beyond its bytes. It makes empty ones count.
+const OVERHEAD: usize = 32;
+
+/// Parts of the names of response headers that are kept. Any other might identify an account.
+const KEPT: &[&str] = &[
+    "content-type",
+    "rate-limit",
+    "ratelimit",
+    "request-id",
+    "retry",
+];
+
+/// An exchange as it is being recorded, with its secrets still in.
+#[derive(Clone)]
+pub(super) struct Take {
+    exchange: Exchange,
+    secrets: Secrets,
+    pub(super) compressed: bool,
+}
+
+impl Take {
+    pub(super) fn redacted(self) -> Exchange {
+        let Self {
+            mut exchange,
+            secrets,
+            ..
+        } = self;
+        if let Some(answer) = &mut exchange.response {
+            for Header(_, value) in &mut answer.headers {
+                let redacted = HeaderValue::from_bytes(&secrets.redact(value.as_bytes()));
+                *value = redacted.unwrap_or(HeaderValue::from_static(""));
+            }
+            let mut chunks: Vec<_> = answer
+                .chunks
+                .iter_mut()
+                .map(|chunk| &mut chunk.data)
+                .collect();
+            secrets.redact_chunks(&mut chunks);
+        }
+        if let End::Error { message, .. } = &mut exchange.end {
+            *message = secrets.redact_str(message);
+        }
+        exchange
+    }
+}
+
+pub(super) async fn record(
+    layer: &CassetteLayer,
+    client: &Client,
+    request: Request<Bytes>,
+    query: Query,
+    secrets: Secrets,
+) -> Result<Response<ResponseBody>, BoxError> {
+    let tape = layer.tape.clone();
+    tape.charge(request.body().len() + OVERHEAD)
+        .map_err(super::Error::into_permanent)?;
+    let exchange = Exchange {
+        request: query,
+        response: None,
+        end: End::Stall,
+    };
+    let take = tape.add(Take {
+        exchange,
+        secrets,
+        compressed: false,
+    });
+    let mut recorder = Recorder {
+        tape,
+        take,
+        noted: Instant::now(),
+        url_parts: url_parts(&request),
+    };
+
+    let response = client(request)
+        .await
+        .inspect_err(|error| recorder.fail(&**error))?;
+    recorder.head(&response, &layer.kept_headers);
+    if response.body().is_end_stream() {
+        recorder.complete();
+    }
+    Ok(response.map(|body| {
+        ResponseBody::new(RecordingBody {
+            body,
+            recorder: Some(recorder),
+        })
+    }))
+}
+
+/// What must go from an error that quotes the URL, however short it is.
+fn url_parts<B>(request: &Request<B>) -> Vec<String> {
+    let query = request.uri().query().map(|query| format!("?{query}"));
+    query
+        .into_iter()
+        .chain(userinfo(request).map(|userinfo| format!("{userinfo}@")))
+        .collect()
+}
+
+struct Recorder {
+    tape: Arc<Tape>,
+    take: Arc<Mutex<Take>>,
+    noted: Instant,
+    url_parts: Vec<String>,
+}
+
+impl Recorder {
+    /// Whole milliseconds since the last step. The rest is carried, so that it does not add up.
+    fn lap(&mut self) -> u32 {
+        let millis = u32::try_from(self.noted.elapsed().as_millis()).unwrap_or(u32::MAX);
+        self.noted += Duration::from_millis(millis.into());
+        millis
+    }
+
+    fn head<B>(&mut self, response: &Response<B>, also_kept: &[HeaderName]) {
+        let kept = |name: &HeaderName| {
+            name == "date"
+                || also_kept.contains(name)
+                || KEPT.iter().any(|part| name.as_str().contains(part))
+        };
+        let headers = response.headers();
+        let answer = Answer {
+            after_ms: self.lap(),
+            status: Status(response.status()),
+            headers: headers
+                .iter()
+                .filter(|(name, _)| kept(name))
+                .map(|(name, value)| Header(name.clone(), value.clone()))
+                .collect(),
+            chunks: Vec::new(),
+        };
+        let mut take = lock(&self.take);
+        take.secrets.learn_from_response(headers);
+        take.compressed = headers.get_all(CONTENT_ENCODING).iter().any(|coding| {
+            !coding.is_empty() && !coding.as_bytes().eq_ignore_ascii_case(b"identity")
+        });
+        take.exchange.response = Some(answer);
+    }
+
+    fn chunk(&mut self, data: &[u8]) -> Result<(), BoxError> {
+        self.tape
+            .charge(data.len() + OVERHEAD)
+            .map_err(super::Error::into_permanent)?;
+        // A copy, since the chunk may be a small slice that keeps a large buffer alive.
+        let chunk = Chunk {
+            after_ms: self.lap(),
+            data: Bytes::copy_from_slice(data),
+        };
+        if let Some(answer) = &mut lock(&self.take).exchange.response {
+            answer.chunks.push(chunk);
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self) {
+        let after_ms = self.lap();
+        lock(&self.take).exchange.end = End::Complete { after_ms };
+    }
+
+    fn fail(&mut self, error: &(dyn Error + 'static)) {
+        let chain = || std::iter::successors(Some(error), |error| (*error).source()).take(16);
+        let kind = chain()
+            .filter_map(io_kind)
+            .next()
+            .unwrap_or(io::ErrorKind::Other);
+        let message = chain()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(": ");
+        let message = self
+            .url_parts
+            .iter()
+            .fold(message, |message, part| message.replace(part, ""));
+        let after_ms = self.lap();
+        lock(&self.take).exchange.end = End::Error {
+            after_ms,
+            kind: IoKind(kind),
+            message,
+        };
+    }
+}
+
+/// The kind of an `io::Error`, or of one inside it, which `source()` would skip.
+fn io_kind(error: &(dyn Error + 'static)) -> Option<io::ErrorKind> {
+    let error = error.downcast_ref::<io::Error>()?;
+    match error.kind() {
+        io::ErrorKind::Other => io_kind(error.get_ref()?),
+        kind => Some(kind),
+    }
+}
+
+struct RecordingBody {
+    body: ResponseBody,
+    /// `None` once the body has ended or failed.
+    recorder: Option<Recorder>,
+}
+
+impl Body for RecordingBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Self {
+            body,
+            recorder: slot,
+        } = &mut *self;
+        let Some(recorder) = slot else {
+            return Poll::Ready(None);
+        };
+        let mut next = ready!(Pin::new(&mut *body).poll_frame(cx));
+        if let Some(Ok(frame)) = &next {
+            if let Some(Err(too_large)) = frame.data_ref().map(|data| recorder.chunk(data)) {
+                next = Some(Err(too_large));
+            }
+        }
+        match &next {
+            // A reader that is told of the end need not poll again to find it.
+            Some(Ok(_)) if !body.is_end_stream() => return Poll::Ready(next),
+            Some(Ok(_)) | None => recorder.complete(),
+            Some(Err(error)) => recorder.fail(&**error),
+        }
+        *slot = None;
+        Poll::Ready(next)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}

@@ -1,0 +1,211 @@
+//! Finding a request's credentials, and taking them out of whatever repeats them.
+//!
+//! Request headers, the query and the authority are never written at all. This module is for the
+//! places that are: a server may quote a key in its error, and a client may quote the URL.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::SET_COOKIE;
+use http::{HeaderMap, Request};
+use memchr::memmem;
+
+const MARK: &[u8] = b"[REDACTED]";
+
+/// Shorter values are stand-ins such as `test`, and replacing them would garble ordinary text.
+const SHORTEST: usize = 8;
+const LONGEST_WORD: usize = 12;
+
+/// Parts of a header's or parameter's name that mark a credential.
+const CREDENTIAL: &[&str] = &[
+    "auth",
+    "cookie",
+    "credential",
+    "key",
+    "pass",
+    "secret",
+    "session",
+    "sig",
+    "token",
+];
+
+/// Parts of a name that mark a value which a response may well repeat, and must keep.
+const PUBLIC: &[&str] = &[
+    "accept",
+    "beta",
+    "connection",
+    "content-",
+    "host",
+    "stainless",
+    "user-agent",
+    "version",
+];
+
+#[derive(Clone, Default)]
+pub(super) struct Secrets(BTreeSet<Vec<u8>>);
+
+impl Secrets {
+    /// Adds a secret as it is, and as it would be quoted in JSON or a URL.
+    pub(super) fn add(&mut self, secret: &[u8]) {
+        if secret.is_empty() {
+            return;
+        }
+        let quoted = serde_json::Value::from(String::from_utf8_lossy(secret)).to_string();
+        let escaped = &quoted[1..quoted.len() - 1];
+        let in_url: String = form_urlencoded::byte_serialize(secret).collect();
+        self.0.extend([
+            secret.into(),
+            escaped.into(),
+            escaped.replace('/', "\\/").into(),
+            in_url.into(),
+        ]);
+    }
+
+    pub(super) fn learn_from_request(&mut self, request: &Request<Bytes>) {
+        let uri = request.uri();
+        let mut learn = |name: &str, value: &[u8]| {
+            let name = name.to_ascii_lowercase();
+            let named = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+            if named(CREDENTIAL) {
+                self.add_credential(value);
+            } else if !named(PUBLIC) {
+                // Any other value may be a key too, unless it is a plain word or the request shows
+                // it openly, as it does a model's name.
+                let value = value.strip_prefix(b"Bearer ").unwrap_or(value);
+                let mut open = [uri.path().as_bytes(), request.body()].into_iter();
+                let word = value.len() <= LONGEST_WORD && value.iter().all(u8::is_ascii_alphabetic);
+                if value.len() >= SHORTEST
+                    && !word
+                    && !open.any(|text| memmem::find(text, value).is_some())
+                {
+                    self.add(value);
+                }
+            }
+        };
+        for (name, value) in request.headers() {
+            learn(
+                if value.is_sensitive() {
+                    "secret"
+                } else {
+                    name.as_str()
+                },
+                value.as_bytes(),
+            );
+        }
+        let query = uri.query().unwrap_or_default().split('&');
+        let parameters = query.map(|pair| pair.split_once('=').unwrap_or(("", pair)));
+        let userinfo = userinfo(request)
+            .into_iter()
+            .flat_map(|both| both.split(':'));
+        for (name, value) in parameters.chain(userinfo.map(|part| ("secret", part))) {
+            learn(name, value.as_bytes());
+            let pair = format!("={}", value.replace('+', "%2B").replace('&', "%26"));
+            for (_, decoded) in form_urlencoded::parse(pair.as_bytes()) {
+                learn(name, decoded.as_bytes());
+            }
+        }
+    }
+
+    pub(super) fn learn_from_response(&mut self, headers: &HeaderMap) {
+        for cookie in headers.get_all(SET_COOKIE) {
+            self.add_credential(
+                cookie
+                    .as_bytes()
+                    .split(|&byte| byte == b';')
+                    .next()
+                    .unwrap_or_default(),
+            );
+        }
+    }
+
+    /// Adds the tokens in `Bearer a`, `Basic b` or `c=d; e=f`.
+    fn add_credential(&mut self, value: &[u8]) {
+        let basic = value
+            .strip_prefix(b"Basic ")
+            .and_then(|code| BASE64_STANDARD.decode(code).ok());
+        let user_and_password = basic
+            .iter()
+            .flat_map(|both| both.splitn(2, |&byte| byte == b':'));
+        let words = value.split(|byte| b" ;,\"".contains(byte));
+        let values = words
+            .clone()
+            .filter_map(|word| word.splitn(2, |&byte| byte == b'=').nth(1));
+        for token in words
+            .chain(values)
+            .chain(user_and_password)
+            .filter(|token| token.len() >= SHORTEST)
+        {
+            self.add(token);
+        }
+    }
+
+    pub(super) fn redact(&self, text: &[u8]) -> Vec<u8> {
+        splice(text, 0..text.len(), &self.find(text))
+    }
+
+    pub(super) fn redact_str(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.redact(text.as_bytes())).into_owned()
+    }
+
+    /// Redacts a body, whose secrets may span chunks, and leaves every other byte in its chunk.
+    pub(super) fn redact_chunks(&self, chunks: &mut [&mut Bytes]) {
+        let body = chunks
+            .iter()
+            .map(|chunk| &chunk[..])
+            .collect::<Vec<_>>()
+            .concat();
+        let found = self.find(&body);
+        let mut start = 0;
+        for chunk in chunks {
+            let end = start + chunk.len();
+            **chunk = splice(&body, start..end, &found).into();
+            start = end;
+        }
+    }
+
+    /// Where the secrets are: in order, and not overlapping.
+    fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        for secret in &self.0 {
+            found.extend(memmem::find_iter(text, secret).map(|at| at..at + secret.len()));
+            // A body may be cut inside a key, one character before its end.
+            let cut = (SHORTEST..secret.len())
+                .rev()
+                .find(|&length| text.ends_with(&secret[..length]));
+            found.extend(cut.map(|length| text.len() - length..text.len()));
+        }
+        found.sort_by_key(|range| range.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        found
+    }
+}
+
+pub(super) fn userinfo<B>(request: &Request<B>) -> Option<&str> {
+    Some(request.uri().authority()?.as_str().rsplit_once('@')?.0)
+}
+
+/// The `part` of `text` without its `secrets`, and with a mark for each one that begins in it.
+fn splice(text: &[u8], part: Range<usize>, secrets: &[Range<usize>]) -> Vec<u8> {
+    let (mut out, mut at) = (Vec::with_capacity(part.len()), part.start);
+    let first = secrets.partition_point(|secret| secret.end <= part.start);
+    for secret in secrets[first..]
+        .iter()
+        .take_while(|secret| secret.start < part.end)
+    {
+        if secret.start >= at {
+            out.extend_from_slice(&text[at..secret.start]);
+            out.extend_from_slice(MARK);
+        }
+        at = secret.end.min(part.end);
+    }
+    out.extend_from_slice(&text[at..part.end]);
+    out
+}
