@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinSet, spawn_blocking};
 use tower::BoxError;
 
 use crate::{Entry, Error, ErrorKind, Store};
@@ -71,8 +71,15 @@ impl SqliteStore {
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, BoxError> {
-        let mut connection = self.connection.clone().lock_owned().await;
-        Ok(spawn_blocking(move || work(&mut connection)).await??)
+        // A task queues for the lock, because a caller that is no longer polled would be handed it
+        // and never let go. Dropping the set leaves the queue.
+        let (connection, mut task) = (self.connection.clone(), JoinSet::new());
+        task.spawn(async move {
+            let mut connection = connection.lock_owned().await;
+            spawn_blocking(move || work(&mut connection)).await
+        });
+        let blocking = task.join_next().await.ok_or("the SQLite task was lost")??;
+        Ok(blocking??)
     }
 }
 

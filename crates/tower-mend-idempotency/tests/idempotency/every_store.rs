@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tower_mend_idempotency::{ErrorKind, Ledger, MemoryStore, Store};
 
-use crate::support::{DAY, Declined, Shop, Then, kind};
+use crate::support::{DAY, Declined, SECOND, Shop, Then, kind};
 
 const BRIEF: Duration = Duration::from_millis(100);
 
@@ -174,6 +175,15 @@ async fn a_swap_needs_the_exact_record_and_restarts_its_life(store: impl Store) 
     assert!(store.read("k").await.unwrap().is_none());
 }
 
+async fn a_caller_that_is_no_longer_polled_holds_up_nobody(store: impl Store) {
+    let mut frozen = [(); 3].map(|()| Box::pin(store.read("k")));
+    for read in &mut frozen {
+        let _ = read.now_or_never();
+    }
+    let swap = timeout(SECOND * 60, store.swap("k", None, Some("a"), None));
+    assert!(swap.await.unwrap().unwrap());
+}
+
 macro_rules! on_every_store {
     ($($test:ident)*) => {$(
         mod $test {
@@ -215,4 +225,5 @@ on_every_store! {
     a_finding_about_one_run_cannot_settle_the_next
     results_expire_and_unknown_runs_do_not
     a_swap_needs_the_exact_record_and_restarts_its_life
+    a_caller_that_is_no_longer_polled_holds_up_nobody
 }
