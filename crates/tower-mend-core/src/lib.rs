@@ -1,1 +1,35 @@
-//! Internal to tower-mend: failures, events, the call and its report.
+//! What the tower-mend layers share: failures, events, the call and its report.
+//!
+//! This crate is internal. Only the items of [`api`] are stable, and only where `tower-mend` or a
+//! layer's crate re-exports them; depend on one of those instead.
+//!
+//! ```
+//! use tower_mend_core::api::{Failure, FailureKind};
+//!
+//! let failure = Failure::new(FailureKind::Overloaded, "the queue is full");
+//! assert!(failure.is_retryable());
+//! ```
+
+pub mod answer;
+pub mod call;
+pub mod failure;
+pub mod json;
+pub mod request;
+pub mod service;
+pub mod stream;
+pub mod table;
+
+/// The items that the public crates re-export.
+pub mod api {
+    pub use crate::answer::{Answer, Delta, Finish, ToolCall};
+    pub use crate::call::{
+        Attempt, Call, CallLayer, CallService, Cost, Jitter, Limits, Notice, Outcome, Price,
+        Prices, Purpose, Report, ResumeMethod, RetryBudget, RouteRole, Usage, WaitReason,
+    };
+    pub use crate::failure::{Failure, FailureKind, StallLimit, UnknownKind};
+    pub use crate::service::{ClassifiedData, ResponseFuture};
+    pub use crate::stream::{Deltas, Event, EventBody};
+}
+
+/// The error type that Tower middleware passes around.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

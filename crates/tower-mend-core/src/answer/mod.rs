@@ -1,0 +1,173 @@
+//! An answer in terms that every dialect shares.
+
+mod builder;
+mod delta;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub use self::builder::AnswerBuilder;
+pub use self::delta::{Delta, Finish, tool_arguments, tool_call};
+
+/// A collected answer or, in a [`Failure`](crate::api::Failure), the part that was delivered.
+///
+/// It can be stored with serde, and every later release reads it back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    version: Version,
+    text: String,
+    #[serde(default)]
+    reasoning: String,
+    #[serde(default)]
+    refusal: String,
+    #[serde(default)]
+    tool_calls: Vec<ToolCall>,
+    #[serde(default)]
+    unfinished_tool_calls: Vec<ToolCall>,
+    #[serde(default)]
+    finish: Option<Finish>,
+    #[serde(default)]
+    history: History,
+}
+
+impl Answer {
+    /// The visible text, all blocks joined.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The reasoning that the provider showed.
+    pub fn reasoning(&self) -> &str {
+        &self.reasoning
+    }
+
+    /// The model's refusal, where the dialect keeps it apart from the text.
+    pub fn refusal(&self) -> Option<&str> {
+        Some(self.refusal.as_str()).filter(|refusal| !refusal.is_empty())
+    }
+
+    /// The tool calls whose arguments are complete.
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        &self.tool_calls
+    }
+
+    /// The tool calls that a cut or the output limit left unfinished. Never run these.
+    pub fn unfinished_tool_calls(&self) -> &[ToolCall] {
+        &self.unfinished_tool_calls
+    }
+
+    /// Why the model stopped; `None` for an answer that was cut.
+    pub fn finish(&self) -> Option<Finish> {
+        self.finish
+    }
+}
+
+/// A call to one of the caller's tools.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The provider's id for the call; empty where it gives none.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments, as the JSON text that the model wrote.
+    pub arguments: String,
+}
+
+/// What a partial answer keeps so that another process can continue it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// The dialect that the native parts of `turn` are in.
+    pub dialect: String,
+    /// The assistant's turn; empty when the text is all of it.
+    pub turn: Vec<TurnPart>,
+    /// Whether the last text was known to be over.
+    pub text_ended: bool,
+    /// Whether the provider ran a tool that may have changed something.
+    pub side_effects: bool,
+}
+
+/// A piece of an assistant's turn, as it is sent back to the provider.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnPart {
+    /// Visible text.
+    Text {
+        /// The text.
+        text: String,
+        /// The dialect's label for this text, which it wants back.
+        label: Option<String>,
+    },
+    /// A complete block in the dialect's own JSON.
+    Native(String),
+}
+
+impl TurnPart {
+    /// Text with no label.
+    pub fn text(text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self::Text { text, label: None }
+    }
+}
+
+/// The layers' access to an [`Answer`].
+pub trait AnswerExt {
+    /// What is needed to continue the answer.
+    fn history(&self) -> &History;
+    /// What is needed to continue the answer, to change.
+    fn history_mut(&mut self) -> &mut History;
+    /// Puts an `earlier` partial answer in front of this one, which went on from it.
+    fn prepend(&mut self, earlier: &Answer);
+}
+
+impl AnswerExt for Answer {
+    fn history(&self) -> &History {
+        &self.history
+    }
+
+    fn history_mut(&mut self) -> &mut History {
+        &mut self.history
+    }
+
+    fn prepend(&mut self, earlier: &Answer) {
+        let (history, before) = (&mut self.history, &earlier.history);
+        let mut turn = before.turn.clone();
+        if turn.is_empty() || before.dialect != history.dialect {
+            turn = vec![TurnPart::text(&earlier.text)];
+        }
+        for part in history.turn.drain(..) {
+            match (turn.last_mut(), part) {
+                (Some(TurnPart::Text { text, .. }), TurnPart::Text { text: more, .. }) => {
+                    text.push_str(&more)
+                }
+                (_, part) => turn.push(part),
+            }
+        }
+        history.turn = turn;
+        history.text_ended |= before.text_ended && self.text.is_empty();
+        history.side_effects |= before.side_effects;
+        self.text.insert_str(0, &earlier.text);
+        self.reasoning.insert_str(0, &earlier.reasoning);
+    }
+}
+
+/// The stored format's version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Version;
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u32(1)
+    }
+}
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match u32::deserialize(deserializer)? {
+            1 => Ok(Self),
+            other => Err(de::Error::custom(format_args!(
+                "the answer is stored in format version {other}; this release reads version 1"
+            ))),
+        }
+    }
+}

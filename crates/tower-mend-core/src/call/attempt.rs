@@ -1,0 +1,177 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::Instant;
+use tracing::Span;
+
+use super::{Attempt, Ledger, Notice, Outcome, Usage, telemetry};
+use crate::failure::{Failure, FailureExt, FailureKind, GaveUp};
+use crate::request::{Outgoing, Pulse};
+
+/// What a response says of itself.
+#[derive(Clone, Debug, Default)]
+pub struct Served {
+    /// The response's id.
+    pub id: Option<String>,
+    /// The model that it names.
+    pub model: Option<String>,
+    /// The tokens that it has reported.
+    pub usage: Usage,
+}
+
+/// One request, charged to its call. Dropping it closes the attempt's entry in the report.
+#[derive(Debug)]
+pub struct AttemptGuard {
+    ledger: Ledger,
+    pulse: Option<Arc<Pulse>>,
+    index: usize,
+    number: u32,
+    started: Instant,
+    span: Span,
+    first_token: Option<Duration>,
+    outcome: Outcome,
+    /// What the response said of itself, for the report.
+    pub served: Served,
+}
+
+impl AttemptGuard {
+    /// Charges `request` to its call, or fails if the call has no request or time left.
+    pub fn begin(
+        request: &Outgoing,
+        dialect: Option<&'static str>,
+        model: Option<String>,
+    ) -> Result<Self, Failure> {
+        let ledger = request.ledger.clone();
+        let started = Instant::now();
+        if ledger
+            .deadline()
+            .is_some_and(|deadline| started >= deadline)
+        {
+            return Err(ledger.deadline_failure());
+        }
+        if ledger.requests_left() == 0 {
+            let last = ledger.spent().last_failure.clone();
+            let none = || Failure::new(FailureKind::LimitExceeded, "no request was sent");
+            return Err(last.unwrap_or_else(none).given_up(GaveUp::Requests));
+        }
+        let (number, waited) = {
+            let mut spent = ledger.spent();
+            spent.requests += 1;
+            (
+                spent.requests,
+                std::mem::take(&mut spent.waited_since_request),
+            )
+        };
+        let purpose = request.directives.purpose;
+        let attempt = Attempt {
+            purpose,
+            route: request.directives.route,
+            host: request.head().uri.host().map(str::to_owned),
+            model: model.map(shortened),
+            waited,
+            ..Attempt::default()
+        };
+        let span = telemetry::attempt_span(&ledger.0.span, &attempt, dialect, number);
+        dialect.inspect(|name| ledger.set_dialect(name));
+        let index = {
+            let mut report = ledger.report();
+            report.dialect = dialect;
+            // Most calls have one attempt, and `push` would make room for four.
+            report.attempts.reserve_exact(1);
+            report.attempts.push(attempt);
+            report.attempts.len() - 1
+        };
+        ledger.tell(&Notice::Sending {
+            attempt: number,
+            purpose,
+        });
+        Ok(Self {
+            ledger,
+            pulse: request.directives.pulse.clone(),
+            index,
+            number,
+            started,
+            span,
+            first_token: None,
+            outcome: Outcome::Cancelled,
+            served: Served::default(),
+        })
+    }
+
+    /// The call that the attempt belongs to.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The watchdog's line to this attempt.
+    #[inline]
+    pub fn pulse(&self) -> Option<&Pulse> {
+        self.pulse.as_deref()
+    }
+
+    /// Notes the response's head.
+    pub fn answered(&self, status: StatusCode, request_id: Option<&str>) {
+        if let Some(attempt) = self.ledger.report().attempts.get_mut(self.index) {
+            attempt.status = Some(status.as_u16());
+            attempt.request_id = request_id.map(str::to_owned).map(shortened);
+        }
+    }
+
+    /// Notes that content has come.
+    #[inline]
+    pub fn saw_content(&mut self) {
+        if self.first_token.is_none() {
+            self.first_token = Some(self.started.elapsed());
+        }
+    }
+
+    /// Notes that the response is whole.
+    pub fn completed(&mut self) {
+        self.outcome = Outcome::Completed;
+    }
+
+    /// Notes that the attempt failed.
+    pub fn failed(&mut self, failure: &Failure) {
+        self.outcome = Outcome::Failed(failure.kind());
+        self.ledger.spent().last_failure = Some(failure.clone());
+    }
+}
+
+impl Drop for AttemptGuard {
+    fn drop(&mut self) {
+        if self.outcome == Outcome::Cancelled {
+            // The watchdog ends a wait for the head by dropping it.
+            let stall = self.pulse().and_then(Pulse::interruption).cloned();
+            stall.inspect(|stall| self.failed(stall));
+        }
+        let Served { id, model, usage } = std::mem::take(&mut self.served);
+        let mut report = self.ledger.report();
+        report.usage = report.usage.plus(usage);
+        let measured = report.attempts.get_mut(self.index).and_then(|attempt| {
+            attempt.outcome = self.outcome;
+            attempt.first_token = self.first_token;
+            attempt.duration = Some(self.started.elapsed());
+            attempt.response_id = id.map(shortened);
+            attempt.response_model = model.map(shortened);
+            attempt.usage = usage;
+            telemetry::wants_attempt(&self.span).then(|| attempt.clone())
+        });
+        drop(report);
+        measured.inspect(|attempt| telemetry::attempt_ended(&self.span, attempt));
+        if let Outcome::Failed(kind) = self.outcome {
+            let attempt = self.number;
+            self.ledger.record(Notice::AttemptFailed { attempt, kind });
+        }
+    }
+}
+
+/// Names and ids come from outside and go into logs, so they are kept to one short line.
+fn shortened(name: String) -> String {
+    const LONGEST: usize = 512;
+    if name.len() <= LONGEST && name.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return name;
+    }
+    let printable = name.chars().filter(|character| !character.is_control());
+    printable.take(LONGEST).collect()
+}

@@ -1,0 +1,74 @@
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use http::Response;
+
+use super::{Limits, Notice, Report, lock};
+
+pub(super) type Observer = Arc<dyn Fn(&Notice) + Send + Sync>;
+
+/// A handle on one call: its own settings going in, and its report coming out.
+///
+/// Every response carries one. To watch a call live, or to read its report after cancelling it,
+/// put a clone of your own in the request's extensions. A handle that goes into several requests
+/// gives each its own allowance, and collects their attempts in one report.
+#[derive(Clone, Default)]
+pub struct Call {
+    pub(super) report: Arc<Mutex<Report>>,
+    pub(super) settings: Option<Arc<Settings>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Settings {
+    pub(super) limits: Option<Limits>,
+    pub(super) observers: Vec<Observer>,
+    pub(super) seed: Option<u64>,
+}
+
+impl Call {
+    /// A handle with the layer's settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The handle of the call that gave `response`.
+    pub fn of<B>(response: &Response<B>) -> Option<&Self> {
+        response.extensions().get()
+    }
+
+    /// Replaces the layer's limits for this call.
+    #[must_use]
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings_mut().limits = Some(limits);
+        self
+    }
+
+    /// Tells `observer` of each step of this call as it happens. It must not block.
+    #[must_use]
+    pub fn observe(mut self, observer: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
+        self.settings_mut().observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Makes this call's jitter repeatable.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings_mut().seed = Some(seed);
+        self
+    }
+
+    /// The report so far. It is final once the body has ended or been dropped.
+    pub fn report(&self) -> Report {
+        lock(&self.report).clone()
+    }
+
+    fn settings_mut(&mut self) -> &mut Settings {
+        Arc::make_mut(self.settings.get_or_insert_default())
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Call").field(&self.report()).finish()
+    }
+}

@@ -1,0 +1,180 @@
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+use http::Extensions;
+use tokio::time::Instant;
+use tracing::Span;
+
+use super::handle::Observer;
+use super::{
+    Allowance, Call, CallLayer, Notice, Report, ResumeMethod, RetryBudget, later, lock, telemetry,
+};
+use crate::answer::Delta;
+use crate::failure::{Failure, FailureKind};
+
+/// A call as the layers see it: what it may still spend, and where its story goes.
+#[derive(Clone)]
+pub struct Ledger(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) handle: Call,
+    pub(super) deadline: Option<Instant>,
+    pub(super) budget: Option<RetryBudget>,
+    pub(super) span: Span,
+    limits: Allowance,
+    observers: Vec<Observer>,
+    dialect: OnceLock<&'static str>,
+    spent: Mutex<Spent>,
+}
+
+#[derive(Default)]
+pub(super) struct Spent {
+    pub(super) requests: u32,
+    /// Requests that only continuations may use.
+    reserved: u32,
+    pub(super) waited: Duration,
+    pub(super) waited_since_request: Duration,
+    /// Backoff delays so far, in any layer.
+    pub(super) delays: u32,
+    pub(super) chance: Option<fastrand::Rng>,
+    pub(super) last_failure: Option<Failure>,
+    notes: Extensions,
+}
+
+impl Ledger {
+    pub(super) fn new(handle: Call, layer: Option<&CallLayer>) -> Self {
+        let own = handle.settings.as_deref();
+        let limits = own.and_then(|own| own.limits).or(layer.map(|l| l.limits));
+        let limits = limits.unwrap_or_default().0;
+        let seed = own.and_then(|own| own.seed).or_else(|| layer?.next_seed());
+        let observers = layer.iter().flat_map(|layer| &layer.observers);
+        let observers = observers.chain(own.iter().flat_map(|own| &own.observers));
+        Self(Arc::new(Shared {
+            limits,
+            deadline: limits.deadline.map(|time| later(Instant::now(), time)),
+            budget: layer.and_then(|layer| layer.budget.clone()),
+            span: telemetry::call_span(),
+            observers: observers.cloned().collect(),
+            dialect: OnceLock::new(),
+            spent: Mutex::new(Spent {
+                chance: seed.map(fastrand::Rng::with_seed),
+                ..Spent::default()
+            }),
+            handle,
+        }))
+    }
+
+    /// The caller's handle on the call.
+    pub fn handle(&self) -> &Call {
+        &self.0.handle
+    }
+
+    /// The call's limits.
+    pub fn limits(&self) -> &Allowance {
+        &self.0.limits
+    }
+
+    /// The name of the dialect that the call was found to be in.
+    pub fn dialect(&self) -> Option<&'static str> {
+        self.0.dialect.get().copied()
+    }
+
+    pub(super) fn set_dialect(&self, name: &'static str) {
+        self.0.dialect.get_or_init(|| name);
+    }
+
+    /// How many requests have gone upstream.
+    pub fn requests(&self) -> u32 {
+        self.spent().requests
+    }
+
+    /// How many more requests may go upstream.
+    pub fn requests_left(&self) -> u32 {
+        let spent = self.spent();
+        let usable = self.limits().requests.saturating_sub(spent.reserved);
+        usable.max(1).saturating_sub(spent.requests)
+    }
+
+    /// Keeps `requests` back for later, in place of any kept before.
+    pub fn reserve(&self, requests: u32) {
+        self.spent().reserved = requests;
+    }
+
+    /// Leaves a value for the call's later requests, or for another layer.
+    pub fn note<T: Clone + Send + Sync + 'static>(&self, value: T) {
+        self.spent().notes.insert(value);
+    }
+
+    /// The last value of this type that was noted.
+    pub fn noted<T: Clone + Send + Sync + 'static>(&self) -> Option<T> {
+        self.spent().notes.get().cloned()
+    }
+
+    /// Whether anyone is watching live.
+    pub fn is_observed(&self) -> bool {
+        !self.0.observers.is_empty()
+    }
+
+    /// Records that the routing closure chose `model`.
+    pub fn routed(&self, model: Option<String>) {
+        self.record(Notice::Routed { model });
+    }
+
+    /// Records a switch to `model`.
+    pub fn switched(&self, model: Option<String>, cause: FailureKind, circuit_open: bool) {
+        self.record(Notice::Switched {
+            model,
+            cause,
+            circuit_open,
+        });
+    }
+
+    /// Records a seam after `offset` bytes of text.
+    pub fn resumed(&self, method: ResumeMethod, offset: usize, proven: bool) {
+        self.record(Notice::Resumed {
+            method,
+            offset,
+            proven,
+        });
+    }
+
+    /// Shows observers part of a held tool call.
+    pub fn provisional(&self, delta: Delta) {
+        self.tell(&Notice::Provisional { delta });
+    }
+
+    /// Records that a held tool call is gone.
+    pub fn tool_call_dropped(&self, index: usize, name: String) {
+        self.record(Notice::ToolCallDropped { index, name });
+    }
+
+    /// Puts `notice` in the report, and tells the observers and the log.
+    pub fn record(&self, notice: Notice) {
+        self.report().notices.push(notice.clone());
+        telemetry::notice(&self.0.span, &notice);
+        self.tell(&notice);
+    }
+
+    /// Never called with a lock held: an observer may read the report.
+    pub(super) fn tell(&self, notice: &Notice) {
+        self.0
+            .observers
+            .iter()
+            .for_each(|observer| observer(notice));
+    }
+
+    pub(super) fn spent(&self) -> MutexGuard<'_, Spent> {
+        lock(&self.0.spent)
+    }
+
+    pub(super) fn report(&self) -> MutexGuard<'_, Report> {
+        lock(&self.0.handle.report)
+    }
+}
+
+impl fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ledger").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! Every wait of a call, held to its allowance and its deadline.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Ledger, Notice, Schedule, WaitReason, later};
+use crate::failure::{Failure, FailureExt, FailureKind, GaveUp};
+
+impl Ledger {
+    /// Waits before another try after `failure`, or says why there is none.
+    pub async fn back_off(&self, schedule: &Schedule, failure: &Failure) -> Result<(), GaveUp> {
+        if self.requests_left() == 0 {
+            return Err(GaveUp::Requests);
+        }
+        let hint = failure.retry_after().unwrap_or_default();
+        self.may_wait(hint)?;
+        let own = {
+            let mut spent = self.spent();
+            let chance = spent.chance.get_or_insert_default().f64();
+            spent.delays = spent.delays.saturating_add(1);
+            schedule.delay(spent.delays - 1, chance)
+        };
+        // Our own delay may shrink to what the allowance has left; the server's never does.
+        let left = self.waiting_left();
+        if left.is_zero() && !own.is_zero() {
+            return Err(GaveUp::Waiting);
+        }
+        let (duration, reason) = match own.min(left) {
+            own if own < hint => (hint, WaitReason::ServerHint),
+            own => (own, WaitReason::Backoff),
+        };
+        if self.outlasts_deadline(duration) {
+            return Err(GaveUp::Deadline);
+        }
+        if self.0.budget.as_ref().is_some_and(|b| !b.withdraw()) {
+            return Err(GaveUp::Budget);
+        }
+        let _waiting = self.start_waiting(reason, failure.kind(), duration);
+        sleep(duration).await;
+        Ok(())
+    }
+
+    /// Whether the call can sit out a pause of `hint` that the server asked for.
+    pub fn may_wait(&self, hint: Duration) -> Result<(), GaveUp> {
+        if hint > self.limits().longest_hint {
+            Err(GaveUp::LongHint)
+        } else if hint > self.waiting_left() {
+            Err(GaveUp::Waiting)
+        } else if self.outlasts_deadline(hint) {
+            Err(GaveUp::Deadline)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits for `turn` in a shared pause, which is expected to take `estimate`.
+    pub async fn queue<T>(
+        &self,
+        cause: FailureKind,
+        estimate: Duration,
+        turn: impl Future<Output = T>,
+    ) -> Result<T, GaveUp> {
+        let allowed = later(Instant::now(), self.waiting_left());
+        let (end, reason) = match self.0.deadline {
+            Some(deadline) if deadline <= allowed => (deadline, GaveUp::Deadline),
+            _ => (allowed, GaveUp::Waiting),
+        };
+        let _waiting = self.start_waiting(WaitReason::SharedPause, cause, estimate);
+        timeout_at(end, turn).await.map_err(|_| reason)
+    }
+
+    /// Runs `work` unless the deadline comes first.
+    pub async fn before_deadline<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        match self.0.deadline {
+            // Boxed, so that calls with no deadline do not carry a timer.
+            Some(deadline) => Box::pin(timeout_at(deadline, work))
+                .await
+                .map_err(|_| self.deadline_failure()),
+            None => Ok(work.await),
+        }
+    }
+
+    /// When the call must be over.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.0.deadline
+    }
+
+    /// The failure of a call whose deadline has come, with the last real failure as its cause.
+    pub fn deadline_failure(&self) -> Failure {
+        out_of_time(self.spent().last_failure.clone())
+    }
+
+    fn waiting_left(&self) -> Duration {
+        self.limits().waiting.saturating_sub(self.spent().waited)
+    }
+
+    fn outlasts_deadline(&self, wait: Duration) -> bool {
+        let deadline = self.0.deadline;
+        deadline.is_some_and(|deadline| later(Instant::now(), wait) >= deadline)
+    }
+
+    fn start_waiting(
+        &self,
+        reason: WaitReason,
+        cause: FailureKind,
+        duration: Duration,
+    ) -> Waiting<'_> {
+        self.record(Notice::Waiting {
+            reason,
+            cause,
+            duration,
+        });
+        Waiting(self, Instant::now())
+    }
+}
+
+pub(super) fn out_of_time(cause: Option<Failure>) -> Failure {
+    let summary = "the call cannot finish within `Limits::deadline`";
+    let mut failure = Failure::new(FailureKind::LimitExceeded, summary).given_up(GaveUp::Deadline);
+    let Some(mut cause) = cause else {
+        return failure;
+    };
+    failure.details_mut().hint = cause.retry_after();
+    failure.details_mut().partial = cause.details_mut().partial.take();
+    failure.with_source(cause)
+}
+
+/// Charges the time that was really waited, also when the wait is cancelled.
+struct Waiting<'a>(&'a Ledger, Instant);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let waited = self.1.elapsed();
+        self.0.report().waited += waited;
+        let mut spent = self.0.spent();
+        spent.waited += waited;
+        spent.waited_since_request += waited;
+    }
+}

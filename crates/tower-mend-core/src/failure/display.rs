@@ -1,0 +1,52 @@
+use std::fmt;
+
+use super::{Failure, GaveUp};
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let details = &self.0;
+        write!(f, "{}: {}", details.kind, details.summary)?;
+        if let Some(code) = self.code().filter(|code| is_identifier(code)) {
+            write!(f, " ({code})")?;
+        }
+        if let Some(hint) = details.hint {
+            write!(f, "; the server asks to wait {hint:?}")?;
+        }
+        if let Some(reason) = &details.gave_up {
+            write!(f, "; {reason}")?;
+        }
+        if let Some(advice) = details.kind.advice().filter(|_| details.status.is_some()) {
+            write!(f, "; {advice}")?;
+        }
+        if details.message.is_some() && !details.kind.is_transient() {
+            f.write_str("; `Failure::message` has the details")?;
+        }
+        Ok(())
+    }
+}
+
+/// The same words as `Display`, since `main` and `unwrap` print this.
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Failure").field(&self.to_string()).finish()
+    }
+}
+
+impl fmt::Display for GaveUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tries => "the route's tries are spent",
+            Self::Requests => "the call's requests are spent (`Limits::requests`)",
+            Self::Waiting => "the call's waiting time is spent (`Limits::waiting`)",
+            Self::Deadline => "there is no time to try again",
+            Self::LongHint => "that is beyond `Limits::longest_hint`",
+            Self::Budget => "the shared retry budget is empty",
+            Self::Unmendable(reason) => reason,
+        })
+    }
+}
+
+/// Codes are words. Anything else in that field could be a key, a prompt or a forged log line.
+fn is_identifier(code: &str) -> bool {
+    code.len() <= 48 && code.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_')
+}

@@ -1,0 +1,252 @@
+//! The one error type of every layer.
+
+mod display;
+mod kind;
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, iter};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+
+pub use self::kind::{FailureKind, StallLimit, UnknownKind};
+use crate::BoxError;
+use crate::answer::Answer;
+use crate::call::Report;
+
+/// Why a call gave no whole answer.
+///
+/// `Display` and `Debug` say what happened and what to do, and are safe to log. What the provider
+/// wrote may quote a key or a prompt, so it is only in [`message`](Self::message) and
+/// [`body`](Self::body).
+#[derive(Clone)]
+pub struct Failure(Box<Details>);
+
+/// A [`Failure`] as the layers see it.
+#[derive(Clone)]
+#[expect(missing_debug_implementations, reason = "holds the provider's text")]
+pub struct Details {
+    /// What went wrong.
+    pub kind: FailureKind,
+    /// Our own words for what happened.
+    pub summary: Cow<'static, str>,
+    /// Whether the same route may be tried again.
+    pub retryable: bool,
+    /// False when sending the request again, anywhere, could do its work twice.
+    pub resendable: bool,
+    /// Why no more was tried.
+    pub gave_up: Option<GaveUp>,
+    /// The delay that the server asked for.
+    pub hint: Option<Duration>,
+    /// The provider's status, or the one that its in-stream error names.
+    pub status: Option<StatusCode>,
+    /// The provider's headers.
+    pub headers: HeaderMap,
+    /// The provider's error, capped.
+    pub body: Bytes,
+    /// Whether the error came inside a successful response.
+    pub in_stream: bool,
+    /// The provider's error code.
+    pub code: Option<String>,
+    /// The provider's error message.
+    pub message: Option<String>,
+    /// The watchdog limit that passed.
+    pub stall: Option<StallLimit>,
+    /// What was delivered before the failure.
+    pub partial: Option<Answer>,
+    /// The call's report.
+    pub report: Report,
+    /// The underlying error.
+    pub source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+/// Why the layers stopped trying.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GaveUp {
+    /// The route's tries are spent.
+    Tries,
+    /// The call's requests are spent.
+    Requests,
+    /// The call's waiting time is spent.
+    Waiting,
+    /// The next wait would pass the deadline.
+    Deadline,
+    /// The server's hint is beyond the longest wait.
+    LongHint,
+    /// The shared retry budget is empty.
+    Budget,
+    /// The answer cannot be continued, for this reason.
+    Unmendable(Cow<'static, str>),
+}
+
+impl Failure {
+    /// A failure of your own, from a layer or a signer. `summary` is shown by `Display`.
+    pub fn new(kind: FailureKind, summary: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            summary: summary.into(),
+            retryable: kind.is_transient(),
+            resendable: true,
+            gave_up: None,
+            hint: None,
+            status: None,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            in_stream: false,
+            code: None,
+            message: None,
+            stall: None,
+            partial: None,
+            report: Report::default(),
+            source: None,
+        }))
+    }
+
+    /// Sets the error that [`source`](Error::source) returns.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(Arc::from(source.into()));
+        self
+    }
+
+    /// Finds the `Failure` in an error that another library has wrapped.
+    pub fn find<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Self> {
+        causes(error).find_map(|cause| cause.downcast_ref())
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> FailureKind {
+        self.0.kind
+    }
+
+    /// Whether the same request may succeed later and is safe to send again.
+    pub fn is_retryable(&self) -> bool {
+        self.0.retryable && self.0.resendable
+    }
+
+    /// How long the server asked callers to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.hint
+    }
+
+    /// The provider's status. For an error inside a 200, the status that the error names, if any.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.0.status
+    }
+
+    /// The headers of the provider's error response; empty if there was none.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.0.headers
+    }
+
+    /// The provider's error body or error event, cut at the call's limit.
+    pub fn body(&self) -> &Bytes {
+        &self.0.body
+    }
+
+    /// The provider's error code or type, such as `overloaded_error`.
+    pub fn code(&self) -> Option<&str> {
+        self.0.code.as_deref()
+    }
+
+    /// The provider's own message, or a validator's. It may quote a key or a prompt.
+    pub fn message(&self) -> Option<&str> {
+        self.0.message.as_deref()
+    }
+
+    /// The watchdog limit that passed, for [`FailureKind::Stalled`].
+    pub fn stall_limit(&self) -> Option<StallLimit> {
+        self.0.stall
+    }
+
+    /// What had been answered when the stream broke.
+    pub fn partial(&self) -> Option<&Answer> {
+        self.0.partial.as_ref()
+    }
+
+    /// Every attempt and wait of the call.
+    pub fn report(&self) -> &Report {
+        &self.0.report
+    }
+}
+
+/// Gives back a `Failure` that was boxed. Any other error is a [`FailureKind::Transport`].
+impl From<BoxError> for Failure {
+    fn from(error: BoxError) -> Self {
+        let error = match error.downcast::<Self>() {
+            Ok(failure) => return *failure,
+            Err(error) => error,
+        };
+        if let Some(failure) = Self::find(&*error) {
+            return failure.clone();
+        }
+        // Other errors' text may hold the URL, and so a key; an I/O error's is the system's.
+        let summary = match io_cause(&*error) {
+            Some(cause) => format!("the connection failed ({cause})").into(),
+            None => Cow::from("the connection failed"),
+        };
+        Self::new(FailureKind::Transport, summary).with_source(error)
+    }
+}
+
+impl Error for Failure {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// The layers' access to a [`Failure`].
+pub trait FailureExt: Sized {
+    /// Everything that the failure holds.
+    fn details(&self) -> &Details;
+    /// Everything that the failure holds, to change.
+    fn details_mut(&mut self) -> &mut Details;
+
+    /// Notes why nothing more is tried.
+    #[must_use]
+    fn given_up(mut self, reason: GaveUp) -> Self {
+        self.details_mut().gave_up = Some(reason);
+        self
+    }
+
+    /// Marks a failure that the same route would only repeat.
+    #[must_use]
+    fn permanent(mut self) -> Self {
+        self.details_mut().retryable = false;
+        self
+    }
+}
+
+impl FailureExt for Failure {
+    fn details(&self) -> &Details {
+        &self.0
+    }
+
+    fn details_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+}
+
+/// The failure for input that passed the size limit named `setting`.
+pub fn too_large(what: &str, limit: usize, setting: &str) -> Failure {
+    let summary = format!("{what} is over {limit} bytes; `Limits::{setting}` raises the limit");
+    Failure::new(FailureKind::LimitExceeded, summary)
+}
+
+/// The I/O error beneath `error`, if there is one.
+pub fn io_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a io::Error> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    // `io::Error::source` skips the error that it wraps.
+    iter::successors(Some(error), |&error| {
+        match error.downcast_ref::<io::Error>() {
+            Some(io) => io.get_ref().map(|inner| inner as _),
+            None => error.source(),
+        }
+    })
+}

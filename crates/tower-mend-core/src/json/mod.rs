@@ -1,0 +1,87 @@
+//! Reads and edits JSON text in place, so that whatever is not edited keeps its bytes and order.
+//!
+//! A path is keys and array indices joined by dots. `null` reads as absent.
+
+mod edit;
+mod escape;
+mod object;
+
+use std::ops::Range;
+
+use serde_json::value::RawValue;
+
+pub use self::edit::{merge, remove, set};
+pub use self::escape::{quote, unescape, unescape_into};
+pub use self::object::Object;
+
+/// The value at `path`, as JSON text.
+pub fn get<'a>(json: &'a str, path: &str) -> Option<&'a str> {
+    let value = path.split('.').try_fold(json, child)?;
+    (value != "null").then_some(value)
+}
+
+/// The string at `path`.
+pub fn string(json: &str, path: &str) -> Option<String> {
+    get(json, path).and_then(unquote).map(unescape)
+}
+
+/// The whole number at `path`.
+pub fn number(json: &str, path: &str) -> Option<u64> {
+    get(json, path)?.parse().ok()
+}
+
+/// The elements of the array at `path`; none if it is anything else.
+pub fn list<'a>(json: &'a str, path: &str) -> Vec<&'a str> {
+    get(json, path).map(elements).unwrap_or_default()
+}
+
+/// The elements of `array`; none if it is anything else.
+pub fn elements(array: &str) -> Vec<&str> {
+    let values: Vec<&RawValue> = serde_json::from_str(array).unwrap_or_default();
+    values.into_iter().map(RawValue::get).collect()
+}
+
+/// An array of values that are already JSON text.
+pub fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
+    let mut json = String::from("[");
+    for value in values {
+        if json.len() > 1 {
+            json.push(',');
+        }
+        json.push_str(value.as_ref());
+    }
+    json + "]"
+}
+
+/// The still escaped inside of a JSON string, or `None` for any other value.
+pub fn unquote(value: &str) -> Option<&str> {
+    value.strip_prefix('"')?.strip_suffix('"')
+}
+
+/// Whether the quoted `key` spells `name`.
+#[inline]
+pub fn is_key(key: &[u8], name: &str) -> bool {
+    let [b'"', inside @ .., b'"'] = key else {
+        return false;
+    };
+    let spelled_with_escapes = || {
+        inside.len() > name.len()
+            && inside.contains(&b'\\')
+            && std::str::from_utf8(inside).is_ok_and(|inside| unescape(inside) == name)
+    };
+    inside == name.as_bytes() || spelled_with_escapes()
+}
+
+/// Where `part` lies in `whole`, if it is a slice of it.
+pub fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    let end = start + part.len();
+    (end <= whole.len()).then_some(start..end)
+}
+
+fn child<'a>(json: &'a str, step: &str) -> Option<&'a str> {
+    if json.starts_with('[') {
+        return elements(json).get(step.parse::<usize>().ok()?).copied();
+    }
+    Object::parse(json)?.member(step)
+}

@@ -1,0 +1,94 @@
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use smallvec::SmallVec;
+
+use super::{elements, is_key, unescape, unquote};
+
+/// A JSON object, checked whole but taken apart only one level deep.
+///
+/// A member that is `null`, or of another type than the one asked for, reads as absent.
+#[derive(Debug, Default)]
+pub struct Object<'a>(SmallVec<[(&'a str, &'a str); 10]>);
+
+impl<'a> Object<'a> {
+    /// Gives `None` unless `json` is an object.
+    #[inline]
+    pub fn parse(json: &'a str) -> Option<Self> {
+        let mut object = Self::default();
+        let mut parser = serde_json::Deserializer::from_str(json);
+        parser.deserialize_map(&mut object).ok()?;
+        parser.end().ok().map(|()| object)
+    }
+
+    /// The keys, still quoted, and the values.
+    pub fn members(&self) -> &[(&'a str, &'a str)] {
+        &self.0
+    }
+
+    /// Of duplicate keys the last counts, as in the providers' parsers.
+    #[inline]
+    pub(super) fn member(&self, name: &str) -> Option<&'a str> {
+        let mut from_last = self.0.iter().rev();
+        let (_, value) = from_last.find(|(key, _)| is_key(key.as_bytes(), name))?;
+        Some(value)
+    }
+
+    /// A member, as JSON text.
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.member(name).filter(|value| *value != "null")
+    }
+
+    /// The inside of a string, still escaped.
+    #[inline]
+    pub fn escaped(&self, name: &str) -> Option<&'a str> {
+        self.get(name).and_then(unquote)
+    }
+
+    /// A string that is not empty.
+    pub fn string(&self, name: &str) -> Option<String> {
+        self.escaped(name).filter(|s| !s.is_empty()).map(unescape)
+    }
+
+    /// A whole number.
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.get(name)?.parse().ok()
+    }
+
+    /// An object; an empty one if absent.
+    pub fn object(&self, name: &str) -> Self {
+        self.get(name).and_then(Self::parse).unwrap_or_default()
+    }
+
+    /// The elements of an array, as JSON text.
+    pub fn list(&self, name: &str) -> Vec<&'a str> {
+        self.get(name).map(elements).unwrap_or_default()
+    }
+
+    /// The objects in an array.
+    pub fn objects(&self, name: &str) -> impl Iterator<Item = Self> + use<'a> {
+        self.list(name).into_iter().filter_map(Self::parse)
+    }
+
+    /// The object's `type`; empty if it has none.
+    pub fn kind(&self) -> &'a str {
+        self.escaped("type").unwrap_or_default()
+    }
+}
+
+impl<'a> Visitor<'a> for &mut Object<'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            self.0.push((key.get(), value.get()));
+        }
+        Ok(())
+    }
+}

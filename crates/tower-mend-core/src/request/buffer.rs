@@ -1,0 +1,60 @@
+use std::pin::pin;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use http_body::Body;
+use http_body_util::BodyExt;
+
+use crate::BoxError;
+
+/// The start of a body, and why it is not the whole.
+#[derive(Debug)]
+pub struct Buffered {
+    /// At most the limit's worth of bytes.
+    pub bytes: Bytes,
+    /// What ended the reading early.
+    pub shortfall: Option<Shortfall>,
+}
+
+/// Why a body was not read whole.
+#[derive(Debug)]
+pub enum Shortfall {
+    /// It is longer than the limit.
+    TooLarge,
+    /// Reading it failed.
+    Broken(BoxError),
+}
+
+/// Reads up to `limit` bytes of `body`. A body of one chunk is not copied.
+pub async fn buffer<B>(body: B, limit: usize) -> Buffered
+where
+    B: Body<Error: Into<BoxError>>,
+{
+    let mut body = pin!(body);
+    let (mut first, mut joined) = (Bytes::new(), BytesMut::new());
+    let shortfall = loop {
+        let mut data = match body.frame().await {
+            Some(Ok(frame)) => match frame.into_data() {
+                Ok(data) => data,
+                Err(_trailers) => continue,
+            },
+            Some(Err(error)) => break Some(Shortfall::Broken(error.into())),
+            None => break None,
+        };
+        let taken = data.remaining().min(limit - first.len() - joined.len());
+        if first.is_empty() && joined.is_empty() {
+            first = data.copy_to_bytes(taken);
+        } else if taken > 0 {
+            joined.put(std::mem::take(&mut first));
+            joined.put((&mut data).take(taken));
+        }
+        if data.has_remaining() {
+            break Some(Shortfall::TooLarge);
+        }
+    };
+    let bytes = if joined.is_empty() {
+        first
+    } else {
+        joined.freeze()
+    };
+    Buffered { bytes, shortfall }
+}

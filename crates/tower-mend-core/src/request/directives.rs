@@ -1,0 +1,88 @@
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use crate::call::{Purpose, RouteRole};
+use crate::failure::{Failure, FailureExt, FailureKind};
+
+/// What one layer asks of the layers beneath it, for one request.
+#[derive(Clone, Debug, Default)]
+pub struct Directives {
+    /// Why the request is sent.
+    pub purpose: Purpose,
+    /// How its route came to be used.
+    pub route: RouteRole,
+    /// How freely fallback may move it.
+    pub tie: Tie,
+    /// A layer above remembers the answer, so no other needs to.
+    pub remembered_above: bool,
+    /// A layer above wants the whole answer, so a cut is best met with a fresh request.
+    pub hold_whole: bool,
+    /// Fallback's say in whether the route is tried again.
+    pub leash: Option<Leash>,
+    /// The watchdog's line to the layer that reads the bytes.
+    pub pulse: Option<Arc<Pulse>>,
+}
+
+/// How a request is bound to the route in use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tie {
+    /// Any route can answer it.
+    #[default]
+    None,
+    /// It is written for this route; the call's next request may go to another.
+    Request,
+    /// It fetches something that only this route has.
+    Call,
+}
+
+/// Says whether a route that failed with some kind may be tried again.
+#[derive(Clone)]
+pub struct Leash(pub Arc<dyn Fn(FailureKind) -> bool + Send + Sync>);
+
+impl fmt::Debug for Leash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Leash")
+    }
+}
+
+/// Lets the watchdog see bytes that make no event yet, and end the attempt as a reset would.
+#[derive(Debug, Default)]
+pub struct Pulse {
+    beats: AtomicU32,
+    unrepeatable: AtomicBool,
+    interruption: OnceLock<Failure>,
+}
+
+impl Pulse {
+    /// Notes that bytes came.
+    #[inline]
+    pub fn beat(&self) {
+        // There is one writer, so no read-modify-write is needed.
+        let next = self.beats().wrapping_add(1);
+        self.beats.store(next, Ordering::Relaxed);
+    }
+
+    /// A number that changes whenever bytes come.
+    #[inline]
+    pub fn beats(&self) -> u32 {
+        self.beats.load(Ordering::Relaxed)
+    }
+
+    /// Notes that the request may do its work twice if it is sent again after a stall.
+    pub fn forbid_resending(&self) {
+        self.unrepeatable.store(true, Ordering::Relaxed);
+    }
+
+    /// Asks for the attempt to end with `failure`, and gives that back as it then stands.
+    pub fn interrupt(&self, mut failure: Failure) -> &Failure {
+        failure.details_mut().resendable = !self.unrepeatable.load(Ordering::Relaxed);
+        self.interruption.get_or_init(|| failure)
+    }
+
+    /// The failure that the attempt is to end with.
+    #[inline]
+    pub fn interruption(&self) -> Option<&Failure> {
+        self.interruption.get()
+    }
+}

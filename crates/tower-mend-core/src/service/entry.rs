@@ -1,0 +1,97 @@
+//! The way in from Tower: open the call, buffer the body, and close the call at its end.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::Request;
+use http_body::Body;
+
+use super::{BoxFuture, Next, Reply};
+use crate::BoxError;
+use crate::call::{Call, Ledger, OpenCall};
+use crate::failure::{Failure, FailureKind, too_large};
+use crate::request::{Carried, Outgoing, Shortfall, buffer};
+
+/// The future of a tower-mend service. Dropping it ends the call.
+#[must_use = "futures do nothing unless polled"]
+pub struct ResponseFuture(BoxFuture<'static, Reply>);
+
+impl Future for ResponseFuture {
+    type Output = Reply;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for ResponseFuture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ResponseFuture")
+    }
+}
+
+/// An extension by which a layer above the call sees its request once that is buffered.
+#[derive(Clone, Debug, Default)]
+pub struct Peek(pub Arc<OnceLock<Outgoing>>);
+
+/// Starts `request` on its way through `stack`.
+pub fn enter<B>(stack: &Next, request: Request<B>) -> ResponseFuture
+where
+    B: Body<Error: Into<BoxError>> + Send + 'static,
+{
+    let stack = stack.clone();
+    let (mut head, body) = request.into_parts();
+    ResponseFuture(Box::pin(async move {
+        if let Some(carried) = head.extensions.remove::<Carried>() {
+            if stack.0.call_settings().is_some() {
+                return Err(misplaced_settings());
+            }
+            let body = read(body, &carried.ledger).await?;
+            return stack.send(Outgoing::carried_on(head, body, carried)).await;
+        }
+        let handle = head.extensions.remove::<Call>();
+        let call = OpenCall::new(handle, stack.0.call_settings());
+        let ledger = call.ledger().clone();
+        let reply = match read(body, &ledger).await {
+            Ok(body) => {
+                let peek = head.extensions.remove::<Peek>();
+                let request = Outgoing::new(head, body, ledger);
+                peek.inspect(|peek| _ = peek.0.set(request.clone()));
+                stack.send(request).await
+            }
+            Err(failure) => Err(failure),
+        };
+        call.close_with(reply)
+    }))
+}
+
+fn misplaced_settings() -> Failure {
+    Failure::new(
+        FailureKind::InvalidRequest,
+        "`CallLayer` or `MendLayer` is beneath another tower-mend layer, where its limits would \
+         not hold; move it above them all, with only `RelayLayer` higher",
+    )
+}
+
+async fn read<B>(body: B, ledger: &Ledger) -> Result<Bytes, Failure>
+where
+    B: Body<Error: Into<BoxError>>,
+{
+    let limit = ledger.limits().request_bytes;
+    let refusal = || too_large("the request body", limit, "request_bytes");
+    if body.size_hint().lower() > limit as u64 {
+        return Err(refusal());
+    }
+    let buffered = ledger.before_deadline(buffer(body, limit)).await?;
+    match buffered.shortfall {
+        None => Ok(buffered.bytes),
+        Some(Shortfall::TooLarge) => Err(refusal()),
+        Some(Shortfall::Broken(error)) => {
+            let summary = "the request body could not be read";
+            Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error))
+        }
+    }
+}

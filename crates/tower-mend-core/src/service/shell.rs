@@ -1,0 +1,82 @@
+/// Makes a Tower service of `struct $service(Next)`.
+///
+/// With `from $layer`, it also makes a Tower layer of that [`Handler`](crate::service::Handler).
+#[macro_export]
+macro_rules! shell {
+    ($service:ident from $layer:ident) => {
+        $crate::shell!($service);
+
+        const _: () = {
+            use $crate::service::macro_support::{Body, Bytes, Full, Request, Response};
+            use $crate::service::{ClassifiedData, Layer, Next, Service};
+
+            // The bounds are here, not on `Service`, so that the compiler names a missing
+            // `ClassifyLayer` where the stack is built.
+            impl<S, B> Layer<S> for $layer
+            where
+                S: Service<Request<Full<Bytes>>, Response = Response<B>>,
+                S: Clone + Send + Sync + 'static,
+                S::Future: Send,
+                S::Error: Into<$crate::BoxError>,
+                B: Body + Send + 'static,
+                B::Data: ClassifiedData,
+                B::Error: Into<$crate::BoxError>,
+            {
+                type Service = $service;
+
+                fn layer(&self, inner: S) -> $service {
+                    $service(Next::from_service(inner).under(self.clone()))
+                }
+            }
+        };
+    };
+    ($service:ident) => {
+        const _: () = {
+            use std::task::{Context, Poll};
+
+            use $crate::api::{EventBody, Failure, ResponseFuture};
+            use $crate::service::macro_support::{Body, Request, Response};
+            use $crate::service::{Next, Service, Shell, enter};
+
+            impl Shell for $service {
+                fn into_stack(self) -> Next {
+                    self.0
+                }
+            }
+
+            impl $service {
+                /// Sends one request. The service is always ready, so this is all it takes.
+                pub fn send<B>(&self, request: Request<B>) -> ResponseFuture
+                where
+                    B: Body + Send + 'static,
+                    B::Error: Into<$crate::BoxError>,
+                {
+                    enter(&self.0, request)
+                }
+
+                /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
+                pub async fn ready(&mut self) -> Result<&mut Self, Failure> {
+                    Ok(self)
+                }
+            }
+
+            impl<B> Service<Request<B>> for $service
+            where
+                B: Body + Send + 'static,
+                B::Error: Into<$crate::BoxError>,
+            {
+                type Response = Response<EventBody>;
+                type Error = Failure;
+                type Future = ResponseFuture;
+
+                fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+                    Poll::Ready(Ok(()))
+                }
+
+                fn call(&mut self, request: Request<B>) -> ResponseFuture {
+                    self.send(request)
+                }
+            }
+        };
+    };
+}

@@ -1,0 +1,172 @@
+use std::collections::VecDeque;
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use http_body::{Body, Frame, SizeHint};
+use smallvec::SmallVec;
+use sync_wrapper::SyncWrapper;
+
+use super::reading::Unread;
+use super::{Event, EventExt, Marks};
+use crate::failure::Failure;
+
+/// The next event, the failure that ends the stream, or its clean end.
+pub type Polled = Poll<Option<Result<Event, Failure>>>;
+
+/// Where an [`EventBody`] gets its events. It is not polled after a failure or the end.
+pub trait Source: Send + 'static {
+    /// Polls for the next event.
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled;
+}
+
+/// How a body ended.
+#[derive(Debug)]
+pub enum Ending<'a> {
+    /// With the whole answer.
+    Complete,
+    /// With this failure, which may still be added to.
+    Failed(&'a mut Failure),
+    /// The caller let go first.
+    Dropped,
+}
+
+type Hook = Box<dyn FnOnce(Ending<'_>) + Send>;
+
+/// A response body of [`Event`]s, which ends with the whole answer or with a [`Failure`].
+///
+/// It is an ordinary HTTP body over the provider's bytes. It can also be read as
+/// [text](Self::next_text), as [deltas](Self::next_delta) or as one [answer](Self::answer).
+/// Dropping it closes the connection.
+#[derive(Default)]
+pub struct EventBody {
+    /// Events that come before the source's.
+    ahead: VecDeque<Event>,
+    source: Option<SyncWrapper<Box<dyn Source>>>,
+    /// Layers with no work for each event leave a hook here instead of wrapping the body.
+    hooks: SyncWrapper<SmallVec<[Hook; 2]>>,
+    terminated: bool,
+    pub(super) unread: Option<Box<Unread>>,
+}
+
+impl EventBody {
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Polled {
+        let mut next = match (self.ahead.pop_front(), &mut self.source) {
+            (Some(event), _) => {
+                if self.ahead.is_empty() {
+                    self.ahead = VecDeque::new();
+                }
+                Some(Ok(event))
+            }
+            (None, Some(source)) => ready!(source.get_mut().poll_event(cx)),
+            (None, None) => None,
+        };
+        match &mut next {
+            Some(Ok(event)) => self.terminated |= event.marks().contains(Marks::LAST),
+            Some(Err(failure)) => self.end(Some(failure), true),
+            None => self.end(None, true),
+        }
+        Poll::Ready(next)
+    }
+
+    #[cold]
+    fn end(&mut self, mut failure: Option<&mut Failure>, complete: bool) {
+        // The source goes first, so that hooks see its attempt as over.
+        self.source = None;
+        for hook in self.hooks.get_mut().drain(..) {
+            hook(match failure.as_deref_mut() {
+                Some(failure) => Ending::Failed(failure),
+                None if complete => Ending::Complete,
+                None => Ending::Dropped,
+            });
+        }
+    }
+}
+
+impl Drop for EventBody {
+    fn drop(&mut self) {
+        if !self.hooks.get_mut().is_empty() {
+            // Clients let go at the terminator, and servers at a known end, without polling on.
+            self.end(None, self.terminated || self.is_end_stream());
+        }
+    }
+}
+
+/// The layers' access to an [`EventBody`].
+pub trait EventBodyExt: Sized {
+    /// A body that reads from `source`.
+    fn from_source(source: impl Source) -> Self;
+    /// Whether any of the body has yet to arrive.
+    fn has_source(&self) -> bool;
+    /// Puts events back in front of those not yet read.
+    fn put_back(&mut self, events: VecDeque<Event>);
+    /// Runs `hook` when the body ends, after the hooks added before it.
+    fn on_end(&mut self, hook: impl FnOnce(Ending<'_>) + Send + 'static);
+    /// Polls for the next event.
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled;
+
+    /// Waits for the next event.
+    fn next_event(&mut self) -> impl Future<Output = Option<Result<Event, Failure>>> {
+        poll_fn(|cx| self.poll_event(cx))
+    }
+}
+
+impl EventBodyExt for EventBody {
+    fn from_source(source: impl Source) -> Self {
+        let mut body = Self::default();
+        body.source = Some(SyncWrapper::new(Box::new(source)));
+        body
+    }
+
+    fn has_source(&self) -> bool {
+        self.source.is_some()
+    }
+
+    fn put_back(&mut self, mut events: VecDeque<Event>) {
+        events.append(&mut self.ahead);
+        self.ahead = events;
+        self.terminated = false;
+    }
+
+    fn on_end(&mut self, hook: impl FnOnce(Ending<'_>) + Send + 'static) {
+        self.hooks.get_mut().push(Box::new(hook));
+    }
+
+    #[inline]
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
+        self.poll(cx)
+    }
+}
+
+impl Body for EventBody {
+    type Data = Event;
+    type Error = Failure;
+
+    #[inline]
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Event>, Failure>>> {
+        self.get_mut().poll(cx).map_ok(Frame::data)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.source.is_none() && self.ahead.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.source.is_some() {
+            return SizeHint::default();
+        }
+        let lengths = self.ahead.iter().map(|event| event.wire().len() as u64);
+        SizeHint::with_exact(lengths.sum())
+    }
+}
+
+impl fmt::Debug for EventBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventBody").finish_non_exhaustive()
+    }
+}
