@@ -1,1 +1,36 @@
-//! Internal to tower-mend: reading, rewriting and splicing providers' wire formats.
+//! The providers' wire formats: how each is read, rewritten and spliced.
+//!
+//! This crate is internal. Only [`Dialect`], [`Prefill`] and [`RequestInfo`] are stable, and only
+//! where `tower-mend` or a layer's crate re-exports them; depend on one of those instead.
+//!
+//! Each dialect is one folder that implements [`Format`], and one variant of [`Dialect`].
+//!
+//! ```
+//! use tower_mend_dialect::{Dialect, read::StreamReader};
+//!
+//! let mut reader = StreamReader::new(Dialect::Chat, Default::default());
+//! reader.push("data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}]}\n\n".into());
+//! assert_eq!(reader.next_event()?.unwrap().deltas().count(), 1);
+//! # Ok::<(), tower_mend_core::api::Failure>(())
+//! ```
+
+mod anthropic;
+mod chat;
+mod dialect;
+pub mod endpoint;
+pub mod errors;
+mod format;
+mod gemini;
+mod info;
+pub mod read;
+mod responses;
+mod rewrite;
+mod splice;
+mod transcript;
+
+pub use self::dialect::{Dialect, DialectExt};
+pub use self::format::{Format, Terminator, Traits};
+pub use self::info::{RequestInfo, info};
+pub use self::rewrite::{Continuing, Ending, Prefill};
+pub use self::splice::{Fate, Splicer};
+pub use self::transcript::{Entry, Transcript, data_of};

@@ -1,0 +1,124 @@
+//! Anthropic Messages: numbered blocks, each started, added to and stopped.
+
+mod read;
+mod rewrite;
+mod splice;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::request::Parts;
+use tower_mend_core::answer::TurnPart;
+use tower_mend_core::api::FailureKind;
+use tower_mend_core::json;
+use tower_mend_core::request::Outgoing;
+
+use crate::endpoint::posts_to;
+use crate::errors::Complaint;
+use crate::read::Parser;
+use crate::splice::named_event;
+use crate::{Ending, Format, Splicer, Terminator, Traits, Transcript};
+
+pub(crate) struct Anthropic;
+
+fn is_thinking(block_kind: &str) -> bool {
+    matches!(block_kind, "thinking" | "redacted_thinking")
+}
+
+impl Format for Anthropic {
+    fn name(&self) -> &'static str {
+        "anthropic"
+    }
+
+    fn claims(&self, head: &Parts) -> bool {
+        let path = || head.uri.path();
+        let on_vertex = posts_to(head, ":streamRawPredict") || posts_to(head, ":rawPredict");
+        (posts_to(head, "/messages") && !path().contains("/threads/"))
+            || (on_vertex && path().contains("/anthropic/") && !path().contains("/count-tokens:"))
+    }
+
+    fn traits(&self, request: &Outgoing) -> Traits {
+        let inside = |field, path| json::get(request.field(field)?, path);
+        Traits {
+            constrained: inside("output_config", "format")
+                .or(request.field("output_format"))
+                .is_some(),
+            forbids_prefill: inside("thinking", "type").is_some_and(|kind| kind != "\"disabled\""),
+            ..Traits::default()
+        }
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::<read::Reader>::default()
+    }
+
+    fn terminator(&self) -> Option<Terminator> {
+        Some(Terminator {
+            wire: "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n",
+            optional: false,
+        })
+    }
+
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
+        rewrite::turn(transcript)
+    }
+
+    fn extend(&self, request: &str, turn: &[TurnPart], ending: Ending<'_>) -> Option<String> {
+        rewrite::extend(request, turn, ending)
+    }
+
+    fn output_limit_paths(&self) -> &'static [&'static str] {
+        &["max_tokens"]
+    }
+
+    fn without_signatures(&self, request: &str) -> Option<String> {
+        rewrite::without_signatures(request)
+    }
+
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
+        Box::new(splice::Joiner::after(delivered))
+    }
+
+    fn fingerprint(&self, events: &[String]) -> String {
+        let paths = [
+            "content_block.type",
+            "content_block.name",
+            "delta.partial_json",
+        ];
+        let said = |event| {
+            paths
+                .iter()
+                .filter_map(move |path| json::string(event, path))
+        };
+        events.iter().map(String::as_str).flat_map(said).collect()
+    }
+
+    fn keep_alive(&self) -> &'static str {
+        "event: ping\ndata: {\"type\": \"ping\"}\n\n"
+    }
+
+    fn error_status(&self, complaint: &Complaint) -> StatusCode {
+        let overloaded = StatusCode::from_u16(529).ok();
+        overloaded
+            .filter(|_| complaint.kind == FailureKind::Overloaded)
+            .unwrap_or(complaint.status)
+    }
+
+    fn error_body(&self, complaint: &Complaint) -> String {
+        let kind = match (complaint.kind, complaint.status.as_u16()) {
+            (FailureKind::Overloaded, _) => "overloaded_error",
+            (FailureKind::Quota, _) => "billing_error",
+            (_, 401 | 403) => "authentication_error",
+            (_, 413) => "request_too_large",
+            (_, 429) => "rate_limit_error",
+            (_, 504) => "timeout_error",
+            (_, ..500) => "invalid_request_error",
+            _ => "api_error",
+        };
+        let message = &complaint.message;
+        format!(r#"{{"type":"error","error":{{"type":"{kind}","message":{message}}}}}"#)
+    }
+
+    fn error_event(&self, complaint: &Complaint) -> Bytes {
+        named_event(&self.error_body(complaint))
+    }
+}

@@ -1,0 +1,100 @@
+//! OpenAI Chat Completions, with the variations of the servers that copy it.
+
+mod read;
+mod rewrite;
+mod splice;
+
+use http::request::Parts;
+use tower_mend_core::answer::TurnPart;
+use tower_mend_core::json;
+use tower_mend_core::request::Outgoing;
+
+use crate::endpoint::posts_to;
+use crate::errors::Complaint;
+use crate::read::Parser;
+use crate::{Ending, Format, Splicer, Terminator, Traits, Transcript};
+
+/// How self-hosted servers are asked for constrained output.
+const GRAMMAR_FIELDS: [&str; 7] = [
+    "grammar",
+    "guided_choice",
+    "guided_grammar",
+    "guided_json",
+    "guided_regex",
+    "json_schema",
+    "structured_outputs",
+];
+
+pub(crate) struct Chat;
+
+impl Format for Chat {
+    fn name(&self) -> &'static str {
+        "chat"
+    }
+
+    fn claims(&self, head: &Parts) -> bool {
+        posts_to(head, "/chat/completions")
+    }
+
+    fn choices(&self, request: &Outgoing) -> u64 {
+        request.field("n").and_then(|n| n.parse().ok()).unwrap_or(1)
+    }
+
+    fn traits(&self, request: &Outgoing) -> Traits {
+        let format = request
+            .field("response_format")
+            .and_then(|f| json::get(f, "type"));
+        Traits {
+            constrained: format.is_some_and(|kind| kind != "\"text\"")
+                || GRAMMAR_FIELDS
+                    .iter()
+                    .any(|field| request.field(field).is_some()),
+            ..Traits::default()
+        }
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::<read::Reader>::default()
+    }
+
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &["obfuscation", "created", "p"]
+    }
+
+    fn terminator(&self) -> Option<Terminator> {
+        Some(Terminator {
+            wire: "data: [DONE]\n\n",
+            optional: true,
+        })
+    }
+
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
+        rewrite::turn(transcript)
+    }
+
+    fn extend(&self, request: &str, turn: &[TurnPart], ending: Ending<'_>) -> Option<String> {
+        rewrite::extend(request, turn, ending)
+    }
+
+    fn output_limit_paths(&self) -> &'static [&'static str] {
+        &["max_tokens", "max_completion_tokens"]
+    }
+
+    fn without_signatures(&self, request: &str) -> Option<String> {
+        let strip = |message: &str| Some(json::remove(message, "reasoning_details"));
+        crate::rewrite::edit_each(request, "messages", strip)
+    }
+
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
+        Box::new(splice::Joiner::after(delivered))
+    }
+
+    /// With a blank line after it, the Python SDK would parse an empty event once it has seen an id.
+    fn keep_alive(&self) -> &'static str {
+        ": keep-alive\n"
+    }
+
+    fn error_body(&self, complaint: &Complaint) -> String {
+        complaint.common_json()
+    }
+}

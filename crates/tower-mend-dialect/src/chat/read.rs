@@ -1,0 +1,224 @@
+use std::collections::BTreeMap;
+
+use tower_mend_core::api::{FailureKind, Finish};
+use tower_mend_core::json::{self, Object};
+use tower_mend_core::stream::Marks;
+
+use crate::read::{Choices, Notes, Parser, Problem};
+
+#[derive(Default)]
+pub(super) struct Reader {
+    choices: Choices,
+    /// For each of the provider's tool indices, the call's id and our own index.
+    calls: BTreeMap<u64, (Option<String>, usize)>,
+    call_count: usize,
+}
+
+impl Parser for Reader {
+    fn event<'a>(
+        &mut self,
+        _: &str,
+        chunk: &Object<'a>,
+        notes: &mut Notes<'a, '_>,
+    ) -> Result<(), Problem<'a>> {
+        self.completion(chunk, "delta", notes)
+    }
+
+    fn whole<'a>(
+        &mut self,
+        answer: &Object<'a>,
+        notes: &mut Notes<'a, '_>,
+    ) -> Result<(), Problem<'a>> {
+        answer
+            .get("choices")
+            .filter(|list| list.contains('{'))
+            .ok_or(Problem::SHAPE)?;
+        self.completion(answer, "message", notes)
+    }
+
+    fn expect_choices(&mut self, choices: u64) {
+        self.choices = Choices::expecting(choices);
+    }
+
+    fn ends_with_done(&self) -> bool {
+        true
+    }
+}
+
+impl Reader {
+    fn completion<'a>(
+        &mut self,
+        chunk: &Object<'a>,
+        body: &str,
+        notes: &mut Notes<'a, '_>,
+    ) -> Result<(), Problem<'a>> {
+        notes.identity(chunk, "id", "model");
+        usage(chunk, notes);
+        if let Some(groq) = chunk.get("x_groq") {
+            json::get(groq, "error").map_or(Ok(()), |_| Err(Problem::Reported(groq)))?;
+            usage(&chunk.object("x_groq"), notes);
+        }
+        let choices = chunk.list("choices");
+        let mut plain = choices.len() == 1;
+        for text in choices {
+            let choice = Object::parse(text).ok_or(Problem::SHAPE)?;
+            choice
+                .get("error")
+                .map_or(Ok(()), |_| Err(Problem::Reported(text)))?;
+            let reason = choice
+                .escaped("finish_reason")
+                .filter(|reason| !reason.is_empty());
+            for reason in reason
+                .into_iter()
+                .chain(choice.escaped("native_finish_reason"))
+            {
+                check_reason(reason)?;
+            }
+            let index = choice.number("index").unwrap_or(0);
+            if index == 0 {
+                plain &= self.delta(&choice.object(body), notes) && reason.is_none();
+                reason.inspect(|reason| notes.finish_reason(finish(reason, self.call_count)));
+            } else {
+                notes.other_choice(&choice.object(body));
+            }
+            self.choices.note(index, reason.is_some(), notes);
+        }
+        if self.choices.all_finished() {
+            notes.finished();
+        }
+        if plain {
+            notes.plain();
+        }
+        Ok(())
+    }
+
+    /// Says whether the delta is plain.
+    fn delta<'a>(&mut self, delta: &Object<'a>, notes: &mut Notes<'a, '_>) -> bool {
+        let reasoning = delta
+            .escaped("reasoning_content")
+            .filter(|text| !text.is_empty());
+        notes.reasoning(reasoning.or(delta.escaped("reasoning")).unwrap_or_default());
+        let mut plain = true;
+        for detail in delta.objects("reasoning_details") {
+            plain &= reasoning_detail(&detail, notes);
+        }
+        notes.text(delta.escaped("content").unwrap_or_default());
+        for part in delta.objects("content") {
+            for thought in part.objects("thinking") {
+                notes.reasoning(thought.escaped("text").unwrap_or_default());
+            }
+            notes.text(part.escaped("text").unwrap_or_default());
+        }
+        notes.refusal(delta.escaped("refusal").unwrap_or_default());
+        for call in delta.objects("tool_calls") {
+            let function = if call.get("custom").is_some() {
+                "custom"
+            } else {
+                "function"
+            };
+            plain &= self.tool_call(&call, &call.object(function), notes);
+        }
+        if delta.get("function_call").is_some() {
+            plain &= self.tool_call(&Object::default(), &delta.object("function_call"), notes);
+        }
+        if delta.get("audio").is_some() || !delta.list("images").is_empty() {
+            notes.marks |= Marks::CONTENT | Marks::UNSPLICEABLE;
+        }
+        if !notes.marks.intersects(Marks::REASONING | Marks::UNSETTLED) {
+            notes.marks -= Marks::AWAITS_SIGNATURE;
+        }
+        plain
+    }
+
+    /// Says whether this only adds to a call that had begun.
+    fn tool_call<'a>(
+        &mut self,
+        call: &Object<'a>,
+        function: &Object<'a>,
+        notes: &mut Notes<'a, '_>,
+    ) -> bool {
+        let (theirs, id) = (call.number("index").unwrap_or(0), call.string("id"));
+        // Some servers give every call index 0 and tell them apart by id.
+        let known = self
+            .calls
+            .get(&theirs)
+            .filter(|(known, _)| id.is_none() || *known == id);
+        let known = known.map(|(_, index)| *index);
+        let index = known.unwrap_or(self.call_count);
+        if known.is_none() {
+            self.call_count += 1;
+            self.calls.insert(theirs, (id.clone(), index));
+            notes.tool_call(index, id, function.string("name"));
+        }
+        match function.get("arguments").or(function.get("input")) {
+            Some(object) if object.starts_with('{') => notes.arguments_json(index, object),
+            string => notes.arguments(index, string.and_then(json::unquote).unwrap_or_default()),
+        }
+        known.is_some()
+    }
+}
+
+/// Follows the signatures that OpenRouter passes on. Says whether the detail is plain.
+fn reasoning_detail(detail: &Object<'_>, notes: &mut Notes<'_, '_>) -> bool {
+    let signature = detail.escaped("signature");
+    if signature
+        .or(detail.escaped("data"))
+        .is_some_and(|seal| !seal.is_empty())
+    {
+        notes.marks -= Marks::AWAITS_SIGNATURE | Marks::UNSETTLED;
+        return false;
+    }
+    let format = detail.escaped("format").unwrap_or_default();
+    if signature.is_some() || format.starts_with("anthropic") {
+        if !notes.marks.contains(Marks::REASONING) {
+            notes.marks |= Marks::UNSETTLED;
+        }
+        notes.marks |= Marks::AWAITS_SIGNATURE;
+    }
+    true
+}
+
+/// Some finish reasons say that the generation broke.
+fn check_reason(reason: &str) -> Result<(), Problem<'static>> {
+    let is = |names: &[&str]| names.iter().any(|name| reason.eq_ignore_ascii_case(name));
+    let summary = "the finish reason says that the generation failed";
+    if is(&["insufficient_system_resource"]) {
+        Err(Problem::Means(FailureKind::Overloaded, summary))
+    } else if is(&["error", "network_error", "abort", "aborted"]) {
+        Err(Problem::Means(FailureKind::Server, summary))
+    } else {
+        Ok(())
+    }
+}
+
+fn finish(reason: &str, calls: usize) -> Finish {
+    let is = |names: &[&str]| names.iter().any(|name| reason.eq_ignore_ascii_case(name));
+    if is(&["stop", "eos", "end_turn", "tool_calls", "function_call"]) {
+        if calls == 0 {
+            Finish::Stop
+        } else {
+            Finish::ToolUse
+        }
+    } else if is(&["length", "model_length", "max_tokens"]) {
+        Finish::Length
+    } else if is(&["content_filter"]) {
+        Finish::Refused
+    } else {
+        Finish::Other
+    }
+}
+
+fn usage(holder: &Object<'_>, notes: &mut Notes<'_, '_>) {
+    let Some(usage) = holder.get("usage").and_then(Object::parse) else {
+        return;
+    };
+    let details = usage.object("prompt_tokens_details");
+    notes.usage([
+        usage.number("prompt_tokens"),
+        usage.number("completion_tokens"),
+        details
+            .number("cached_tokens")
+            .or(usage.number("prompt_cache_hit_tokens")),
+        details.number("cache_write_tokens"),
+    ]);
+}

@@ -1,0 +1,62 @@
+//! How long a server asks its callers to wait. A hint that makes no sense is no hint.
+
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+use http::header::{DATE, RETRY_AFTER};
+
+use super::envelope::Envelope;
+
+const LEAD_INS: [&str; 4] = [
+    "retry in ",
+    "retry after ",
+    "try again in ",
+    "try again after ",
+];
+
+pub(super) fn in_headers(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let values = |name| {
+        headers
+            .get_all(name)
+            .iter()
+            .filter_map(|v| Some(v.to_str().ok()?.trim()))
+    };
+    let date = |text| httpdate::parse_http_date(text).ok();
+    // The server's own clock, where it gives it, so that skew does not count.
+    let now = values(DATE.as_str()).find_map(date).unwrap_or(now);
+    let until = |text| Some(date(text)?.duration_since(now).unwrap_or_default());
+    let coarse =
+        values(RETRY_AFTER.as_str()).filter_map(|text| scaled(text, 1.0).or_else(|| until(text)));
+    let fine = values("retry-after-ms")
+        .filter_map(|text| scaled(text, 1000.0))
+        .max();
+    // Azure sends `retry-after-ms: 0` beside `retry-after: 1`.
+    fine.filter(|fine| !fine.is_zero())
+        .or(coarse.max())
+        .or(fine)
+}
+
+/// Google rounds its structured delay down from the one in its message, so the longer counts.
+pub(super) fn in_body(error: &Envelope) -> Option<Duration> {
+    let prose = error.prose();
+    let told = LEAD_INS
+        .iter()
+        .find_map(|lead_in| spelled(prose.split_once(lead_in)?.1));
+    told.max(error.retry_delay.as_deref().and_then(spelled))
+}
+
+/// A number of which `per_second` make a second. One too large to hold is as good as for ever.
+fn scaled(number: &str, per_second: f64) -> Option<Duration> {
+    let is_numeral = number.starts_with(|first: char| first.is_ascii_digit() || first == '.');
+    let number: f64 = number.parse().ok().filter(|_| is_numeral)?;
+    Some(Duration::try_from_secs_f64(number / per_second).unwrap_or(Duration::MAX))
+}
+
+/// The duration that `text` starts with: `1.5s`, `6m0s` or `20 seconds`.
+fn spelled(text: &str) -> Option<Duration> {
+    let words = text.split_whitespace();
+    let mut words = words.map(|word| word.trim_end_matches(|end: char| end.is_ascii_punctuation()));
+    let (first, second) = (words.next()?, words.next().unwrap_or_default());
+    let has_unit = first.ends_with(char::is_alphabetic);
+    humantime::parse_duration(&[first, if has_unit { "" } else { second }].concat()).ok()
+}

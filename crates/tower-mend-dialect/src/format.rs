@@ -1,0 +1,123 @@
+use bytes::Bytes;
+use http::StatusCode;
+use http::request::Parts;
+use tower_mend_core::answer::TurnPart;
+use tower_mend_core::request::Outgoing;
+
+use crate::errors::Complaint;
+use crate::read::Parser;
+use crate::{Ending, Splicer, Transcript};
+
+/// Everything that differs between dialects.
+pub trait Format: Sync {
+    /// The dialect's name in reports and stored answers.
+    fn name(&self) -> &'static str;
+
+    /// Whether the request goes to this dialect's endpoint.
+    fn claims(&self, head: &Parts) -> bool;
+
+    /// How many answers the request asks for.
+    fn choices(&self, _request: &Outgoing) -> u64 {
+        1
+    }
+
+    /// What the request asks for that bears on continuing its answer.
+    fn traits(&self, request: &Outgoing) -> Traits;
+
+    /// A parser for one response.
+    fn parser(&self) -> Box<dyn Parser>;
+
+    /// Keys whose values change from one text event to the next without changing what it says.
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether some of those keys are running token counts.
+    fn counts_as_it_goes(&self) -> bool {
+        false
+    }
+
+    /// The event that follows the finish reason, in a dialect that has one.
+    fn terminator(&self) -> Option<Terminator> {
+        None
+    }
+
+    /// Whether more of the answer can follow a finish reason.
+    fn finishes_early(&self) -> bool {
+        false
+    }
+
+    /// The assistant's turn that `transcript` holds: its text and its complete blocks.
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart>;
+
+    /// The JSON `request` with the assistant's `turn` and `ending` added to its conversation.
+    fn extend(&self, request: &str, turn: &[TurnPart], ending: Ending<'_>) -> Option<String>;
+
+    /// Where a request keeps its output limit.
+    fn output_limit_paths(&self) -> &'static [&'static str];
+
+    /// The JSON `request` without the signed reasoning in its history, if it has any.
+    fn without_signatures(&self, _request: &str) -> Option<String> {
+        None
+    }
+
+    /// Joins a later response to the `delivered` stream.
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer>;
+
+    /// What a provider-run tool was asked to do, without ids, given the data of its events.
+    fn fingerprint(&self, _events: &[String]) -> String {
+        String::new()
+    }
+
+    /// Turns `request` into one for the rest of the `delivered` generation, and gives the splicer
+    /// for its response.
+    fn resume(&self, _request: &mut Outgoing, _delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        None
+    }
+
+    /// The id under which the provider stores the response that an event is part of.
+    fn stored_id(&self, _data: &str) -> Option<String> {
+        None
+    }
+
+    /// The request's field that names an earlier, stored response.
+    fn previous_response_field(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Bytes that the dialect's clients skip between events.
+    fn keep_alive(&self) -> &'static str;
+
+    /// The status of an error response.
+    fn error_status(&self, complaint: &Complaint) -> StatusCode {
+        complaint.status
+    }
+
+    /// The JSON of an error response.
+    fn error_body(&self, complaint: &Complaint) -> String;
+
+    /// An event that makes the dialect's clients raise.
+    fn error_event(&self, complaint: &Complaint) -> Bytes {
+        tower_mend_sse::encode(None, &self.error_body(complaint))
+    }
+}
+
+/// The event that ends a stream.
+#[derive(Clone, Copy, Debug)]
+pub struct Terminator {
+    /// Its bytes.
+    pub wire: &'static str,
+    /// Whether a healthy stream may end without it.
+    pub optional: bool,
+}
+
+/// What a request asks for that bears on continuing its answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// Its output follows a schema or grammar, which would start afresh in a continuation.
+    pub constrained: bool,
+    /// The provider keeps its conversation, so a hidden turn would stay there.
+    pub kept_by_provider: bool,
+    /// It has a setting that the provider does not allow with a prefill.
+    pub forbids_prefill: bool,
+}

@@ -1,0 +1,133 @@
+//! Gemini: each chunk is a whole response with the next few parts, and nothing marks the end.
+
+mod read;
+mod rewrite;
+mod splice;
+
+use http::request::Parts;
+use tower_mend_core::answer::TurnPart;
+use tower_mend_core::json::{self, Object};
+use tower_mend_core::request::Outgoing;
+
+use crate::endpoint::{has_parameter, posts_to};
+use crate::errors::Complaint;
+use crate::read::Parser;
+use crate::{Ending, Format, Splicer, Traits, Transcript};
+
+const PARTS: &str = "candidates.0.content.parts";
+
+pub(crate) struct Gemini;
+
+/// A generation setting, in either of the two spellings that the API takes.
+fn setting<'a>(request: &'a Outgoing, names: [&str; 2]) -> Option<&'a str> {
+    let config = request
+        .field("generationConfig")
+        .or(request.field("generation_config"))?;
+    names.into_iter().find_map(|name| json::get(config, name))
+}
+
+fn is_thought(part: &Object<'_>) -> bool {
+    part.get("thought") == Some("true")
+}
+
+impl Format for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    /// Without `alt=sse` the stream is one JSON array, which passes through unread.
+    fn claims(&self, head: &Parts) -> bool {
+        posts_to(head, ":generateContent")
+            || (posts_to(head, ":streamGenerateContent") && has_parameter(&head.uri, "alt=sse"))
+    }
+
+    fn choices(&self, request: &Outgoing) -> u64 {
+        let count = setting(request, ["candidateCount", "candidate_count"]);
+        count.and_then(|count| count.parse().ok()).unwrap_or(1)
+    }
+
+    fn traits(&self, request: &Outgoing) -> Traits {
+        let media = setting(request, ["responseMimeType", "response_mime_type"]);
+        let schema = setting(request, ["responseSchema", "response_schema"]).or(setting(
+            request,
+            ["responseJsonSchema", "response_json_schema"],
+        ));
+        Traits {
+            constrained: schema.is_some() || media.is_some_and(|media| !media.contains("plain")),
+            ..Traits::default()
+        }
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::<read::Reader>::default()
+    }
+
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &[
+            "candidatesTokenCount",
+            "createTime",
+            "promptTokenCount",
+            "thoughtsTokenCount",
+            "tokenCount",
+            "totalTokenCount",
+        ]
+    }
+
+    fn counts_as_it_goes(&self) -> bool {
+        true
+    }
+
+    fn finishes_early(&self) -> bool {
+        true
+    }
+
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
+        rewrite::turn(transcript)
+    }
+
+    fn extend(&self, request: &str, turn: &[TurnPart], ending: Ending<'_>) -> Option<String> {
+        rewrite::extend(request, turn, ending)
+    }
+
+    fn output_limit_paths(&self) -> &'static [&'static str] {
+        &[
+            "generationConfig.maxOutputTokens",
+            "generation_config.max_output_tokens",
+        ]
+    }
+
+    fn without_signatures(&self, request: &str) -> Option<String> {
+        rewrite::without_signatures(request)
+    }
+
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
+        Box::new(splice::Joiner::after(delivered))
+    }
+
+    fn fingerprint(&self, events: &[String]) -> String {
+        let parts = events.iter().flat_map(|event| json::list(event, PARTS));
+        let asked =
+            |part| json::get(part, "executableCode.code").or(json::get(part, "toolCall.args"));
+        parts.filter_map(asked).collect()
+    }
+
+    /// The Python SDK raises on a comment.
+    fn keep_alive(&self) -> &'static str {
+        "\n"
+    }
+
+    fn error_body(&self, complaint: &Complaint) -> String {
+        let (code, message) = (complaint.status.as_u16(), &complaint.message);
+        let status = match code {
+            401 => "UNAUTHENTICATED",
+            403 => "PERMISSION_DENIED",
+            404 => "NOT_FOUND",
+            402 | 429 => "RESOURCE_EXHAUSTED",
+            ..500 => "INVALID_ARGUMENT",
+            500 => "INTERNAL",
+            504 => "DEADLINE_EXCEEDED",
+            _ => "UNAVAILABLE",
+        };
+        format!(r#"{{"error":{{"code":{code},"message":{message},"status":"{status}"}}}}"#)
+    }
+}

@@ -1,0 +1,88 @@
+use bytes::Bytes;
+use tower_mend_core::json::{self, Object, quote};
+
+use super::rewrite::text_part;
+use super::{PARTS, is_thought};
+use crate::splice::Shift;
+use crate::{Fate, Splicer, Transcript};
+
+/// Lists of notes with byte offsets into the text: the list, then the start and the end in a note.
+const OFFSETS: [[&str; 3]; 3] = [
+    [
+        "candidates.0.groundingMetadata.groundingSupports",
+        "segment.startIndex",
+        "segment.endIndex",
+    ],
+    [
+        "candidates.0.citationMetadata.citationSources",
+        "startIndex",
+        "endIndex",
+    ],
+    [
+        "candidates.0.citationMetadata.citations",
+        "startIndex",
+        "endIndex",
+    ],
+];
+
+pub(super) struct Joiner {
+    /// The first chunk's `responseId`, as JSON.
+    id: Option<String>,
+    shift: Shift,
+}
+
+impl Joiner {
+    pub(super) fn after(delivered: &Transcript) -> Self {
+        let id = |data: &str| json::get(data, "responseId").map(str::to_owned);
+        Self {
+            id: delivered.entries().find_map(|entry| id(&entry.data)),
+            shift: Shift {
+                delivered: delivered.so_far().text().len(),
+                dropped: 0,
+            },
+        }
+    }
+
+    /// What is new in a part. Takes the part's text off what `fate` skips.
+    fn part(&mut self, native: &str, fate: &mut Fate) -> Option<String> {
+        let part = Object::parse(native)?;
+        let Some(text) = part.string("text").filter(|_| !is_thought(&part)) else {
+            let is_new =
+                !fate.repeated && fate.skip == 0 && (fate.from_start || !is_thought(&part));
+            return is_new.then(|| native.to_owned());
+        };
+        let (dropped, new) = fate.split(&text);
+        self.shift.dropped += dropped.len();
+        fate.skip = fate.skip.saturating_sub(dropped.len());
+        (!new.is_empty()).then(|| json::set(native, "text", &quote(new)))
+    }
+}
+
+impl Splicer for Joiner {
+    fn splice(&mut self, data: &str, mut fate: Fate, out: &mut Vec<Bytes>) {
+        let old = json::list(data, PARTS);
+        let mut parts: Vec<_> = old
+            .iter()
+            .filter_map(|part| self.part(part, &mut fate))
+            .collect();
+        let finishes = json::get(data, "candidates.0.finishReason").is_some();
+        if fate.repeated || (parts.is_empty() && !old.is_empty() && !finishes) {
+            return;
+        }
+        let mut chunk = data.to_owned();
+        if !old.is_empty() {
+            if parts.is_empty() {
+                // The SDK leaves a turn out of its history if any chunk has no parts.
+                parts.push(text_part(""));
+            }
+            chunk = json::set(&chunk, PARTS, &json::array(parts));
+        }
+        for [list, start, end] in OFFSETS {
+            chunk = self.shift.apply_to_list(chunk, list, start, end);
+        }
+        if let Some(id) = &self.id {
+            chunk = json::set(&chunk, "responseId", id);
+        }
+        out.push(tower_mend_sse::encode(None, &chunk));
+    }
+}

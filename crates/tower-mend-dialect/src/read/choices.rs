@@ -1,0 +1,35 @@
+use tower_mend_core::stream::Marks;
+
+use super::Notes;
+
+/// Which of a stream's answers have finished, one bit each; providers allow at most 128.
+#[derive(Debug, Default)]
+pub(crate) struct Choices {
+    seen: u128,
+    finished: u128,
+}
+
+impl Choices {
+    pub(crate) fn expecting(count: u64) -> Self {
+        Self {
+            seen: u128::MAX >> (128 - count.clamp(1, 128)),
+            finished: 0,
+        }
+    }
+
+    /// Notes an event of one answer. Content after its finish takes that finish back.
+    pub(crate) fn note(&mut self, index: u64, finishes: bool, notes: &mut Notes<'_, '_>) {
+        let bit = 1 << index.min(127);
+        self.seen |= bit;
+        if finishes {
+            self.finished |= bit;
+        } else if notes.marks.contains(Marks::CONTENT) {
+            self.finished &= !bit;
+        }
+        notes.marks.set(Marks::FINISHED, self.all_finished());
+    }
+
+    pub(crate) fn all_finished(&self) -> bool {
+        self.seen != 0 && self.finished == self.seen
+    }
+}

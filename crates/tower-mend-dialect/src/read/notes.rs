@@ -1,0 +1,229 @@
+//! What a dialect's parser says of an event, in terms that all dialects share.
+
+use smallvec::SmallVec;
+use tower_mend_core::answer::{self, Delta, Finish};
+use tower_mend_core::api::{Failure, FailureKind, Usage};
+use tower_mend_core::call::Served;
+use tower_mend_core::json::{self, Object};
+use tower_mend_core::stream::{Channel, Content, Marks};
+
+use crate::errors;
+
+/// Reads the events of one response.
+///
+/// An event that is noted as [plain](Notes::plain) must be one that could come twice in a row, with
+/// other text, and leave the parser as it was: such repeats are matched without being parsed.
+pub trait Parser: Send {
+    /// Reads an event's JSON. `kind` is its `type`, or else the event's name.
+    fn event<'a>(
+        &mut self,
+        kind: &str,
+        event: &Object<'a>,
+        notes: &mut Notes<'a, '_>,
+    ) -> Result<(), Problem<'a>>;
+
+    /// Reads a non-streaming answer.
+    fn whole<'a>(
+        &mut self,
+        answer: &Object<'a>,
+        notes: &mut Notes<'a, '_>,
+    ) -> Result<(), Problem<'a>>;
+
+    /// Tells the parser how many answers the stream should hold.
+    fn expect_choices(&mut self, _choices: u64) {}
+
+    /// Whether `data: [DONE]` completes a stream.
+    fn ends_with_done(&self) -> bool {
+        false
+    }
+}
+
+/// Why an event ends its stream.
+#[derive(Debug)]
+pub enum Problem<'a> {
+    /// This JSON is the provider's own error.
+    Reported(&'a str),
+    /// The event means failure, or makes no sense.
+    Means(FailureKind, &'static str),
+}
+
+impl Problem<'_> {
+    pub(crate) const SHAPE: Self = Self::Means(
+        FailureKind::Malformed,
+        "the response does not have its dialect's shape",
+    );
+
+    pub(super) fn into_failure(self, data: &str) -> Failure {
+        match self {
+            Self::Reported(error) => errors::in_stream(error),
+            Self::Means(kind, summary) => errors::quoting(Failure::new(kind, summary), data),
+        }
+    }
+}
+
+/// Collects what one event says, and moves the stream's state along.
+#[derive(Debug)]
+pub struct Notes<'a, 's> {
+    /// The event's marks, which start as the stream's state.
+    pub(crate) marks: Marks,
+    pub(crate) served: &'s mut Served,
+    said: SmallVec<[Said<'a>; 2]>,
+}
+
+#[derive(Debug)]
+enum Said<'a> {
+    /// The inside of a JSON string.
+    Piece(Channel, &'a str),
+    Delta(Delta),
+}
+
+impl<'a, 's> Notes<'a, 's> {
+    const NOT_REASONING: Marks = Marks::REASONING.union(Marks::UNSETTLED);
+
+    pub(super) fn new(marks: Marks, served: &'s mut Served) -> Self {
+        let said = SmallVec::new();
+        Self {
+            marks,
+            served,
+            said,
+        }
+    }
+
+    /// The event has nothing worth keeping but its one piece of text, reasoning or arguments.
+    pub(crate) fn plain(&mut self) {
+        self.marks |= Marks::PLAIN;
+    }
+
+    pub(crate) fn text(&mut self, escaped: &'a str) {
+        if self.piece(Channel::Text, escaped) {
+            self.marks -= Self::NOT_REASONING | Marks::TEXT_ENDED;
+        }
+    }
+
+    pub(crate) fn reasoning(&mut self, escaped: &'a str) {
+        if self.piece(Channel::Reasoning, escaped) {
+            self.marks = (self.marks - Marks::UNSETTLED) | Marks::REASONING;
+        }
+    }
+
+    pub(crate) fn refusal(&mut self, escaped: &'a str) {
+        if self.piece(Channel::Refusal, escaped) {
+            self.marks = (self.marks - Self::NOT_REASONING) | Marks::REFUSING;
+        }
+    }
+
+    pub(crate) fn tool_call(&mut self, index: usize, id: Option<String>, name: Option<String>) {
+        let call = answer::tool_call(index, id.unwrap_or_default(), name.unwrap_or_default());
+        self.said.push(Said::Delta(call));
+        self.begin_tool(Marks::CLIENT_TOOL);
+    }
+
+    pub(crate) fn provider_tool(&mut self, side_effects: bool) {
+        self.begin_tool(Marks::PROVIDER_TOOL);
+        if side_effects {
+            self.marks |= Marks::SIDE_EFFECTS;
+        }
+    }
+
+    pub(crate) fn provider_tools_done(&mut self) {
+        self.marks = (self.marks - Marks::PROVIDER_TOOL - Marks::SIDE_EFFECTS) | Marks::CONTENT;
+    }
+
+    /// Arguments that come as the inside of a JSON string.
+    pub(crate) fn arguments(&mut self, index: usize, escaped: &'a str) {
+        let index = u32::try_from(index).unwrap_or(u32::MAX);
+        self.piece(Channel::Arguments(index), escaped);
+    }
+
+    /// Arguments that come as JSON.
+    pub(crate) fn arguments_json(&mut self, index: usize, json: &str) {
+        let arguments = answer::tool_arguments(index, json.to_owned());
+        self.said.push(Said::Delta(arguments));
+    }
+
+    /// The turn is over, so nothing more is awaited.
+    pub(crate) fn finish(&mut self, finish: Finish) {
+        self.finish_reason(finish);
+        self.finished();
+    }
+
+    pub(crate) fn finish_reason(&mut self, finish: Finish) {
+        let refused = self.marks.contains(Marks::REFUSING) && finish == Finish::Stop;
+        let finish = if refused { Finish::Refused } else { finish };
+        self.said.push(Said::Delta(Delta::Finished(finish)));
+    }
+
+    pub(crate) fn finished(&mut self) {
+        let awaited = Marks::CLIENT_TOOL | Marks::PROVIDER_TOOL | Marks::AWAITS_SIGNATURE;
+        self.marks = (self.marks - awaited - Self::NOT_REASONING) | Marks::FINISHED;
+    }
+
+    /// Part of an answer other than the first, which is passed on unread.
+    pub(crate) fn other_choice(&mut self, part: &Object<'_>) {
+        self.marks |= Marks::UNSPLICEABLE;
+        let says =
+            |(key, value): &(&str, &str)| *key != "\"role\"" && !matches!(*value, "null" | "\"\"");
+        if part.members().iter().any(says) {
+            self.marks |= Marks::CONTENT;
+        }
+    }
+
+    /// Notes the response's id and model the first time that they are given.
+    pub(crate) fn identity(&mut self, object: &Object<'_>, id: &str, model: &str) {
+        if self.served.id.is_none() {
+            self.served.id = object.string(id);
+        }
+        if self.served.model.is_none() {
+            self.served.model = object.string(model);
+        }
+    }
+
+    /// Notes running totals of input, output, cache-read and cache-written tokens.
+    pub(crate) fn usage(&mut self, [input, output, read, written]: [Option<u64>; 4]) {
+        let usage: &mut Usage = &mut self.served.usage;
+        usage.input_tokens = input.or(usage.input_tokens);
+        usage.output_tokens = output.or(usage.output_tokens);
+        usage.cache_read_tokens = read.or(usage.cache_read_tokens);
+        usage.cache_write_tokens = written.or(usage.cache_write_tokens);
+    }
+
+    fn begin_tool(&mut self, tool: Marks) {
+        self.marks = (self.marks - Self::NOT_REASONING) | tool | Marks::TEXT_ENDED | Marks::CONTENT;
+    }
+
+    fn piece(&mut self, channel: Channel, escaped: &'a str) -> bool {
+        if !escaped.is_empty() {
+            self.said.push(Said::Piece(channel, escaped));
+            self.marks |= Marks::CONTENT;
+        }
+        !escaped.is_empty()
+    }
+
+    /// The piece of a plain event.
+    pub(super) fn plain_piece(&self) -> Option<(Channel, &'a str)> {
+        match self.said[..] {
+            [Said::Piece(channel, escaped)] if self.marks.contains(Marks::PLAIN) => {
+                Some((channel, escaped))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn into_event_parts(self, wire: &[u8]) -> (Content, Marks) {
+        let content = match self.said[..] {
+            [] => Content::None,
+            [Said::Piece(channel, escaped)] => Content::piece(channel, escaped, wire),
+            _ => Content::Many(self.said.into_iter().map(Said::into_delta).collect()),
+        };
+        (content, self.marks)
+    }
+}
+
+impl Said<'_> {
+    fn into_delta(self) -> Delta {
+        match self {
+            Self::Piece(channel, escaped) => channel.delta(json::unescape(escaped)),
+            Self::Delta(delta) => delta,
+        }
+    }
+}

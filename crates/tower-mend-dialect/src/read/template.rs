@@ -1,0 +1,145 @@
+//! The fast path. Nearly every event of a stream is the one before it with other text, so it is
+//! enough to compare the bytes around the text, and to check the text itself.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use tower_mend_core::json;
+
+/// Larger events are parsed each time, so that an open stream's memory stays small.
+const MOST_LITERAL_BYTES: usize = 1024;
+
+/// An event's JSON, with holes where the next event may differ.
+#[derive(Debug, Default)]
+pub(super) struct Template {
+    literals: Vec<u8>,
+    /// Each hole, and how many literal bytes come before it.
+    holes: SmallVec<[(Hole, u16); 8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Hole {
+    /// The inside of the string that the event is about.
+    Piece,
+    /// The inside of any other string.
+    String,
+    Number,
+    /// Spaces before the closing brace, which is the event's last byte.
+    Padding,
+}
+
+impl Template {
+    /// Learns from the valid JSON object `data`, of which `piece` is a slice. The values of
+    /// `volatile` keys become holes too.
+    pub(super) fn learn(&mut self, data: &str, piece: &str, volatile: &[&str]) -> Option<()> {
+        self.literals.clear();
+        self.holes.clear();
+        let data = data.trim_end_matches(' ').as_bytes();
+        let piece = json::range_in(data, piece.as_bytes())?;
+        if data.len() - piece.len() > MOST_LITERAL_BYTES {
+            return None;
+        }
+        let (mut at, mut copied) = (0, 0);
+        while let Some(quote) = data[at..].iter().position(|byte| *byte == b'"') {
+            let start = at + quote + 1;
+            let end = start + string_len(&data[start..])?;
+            at = end + 1;
+            let hole = if start == piece.start {
+                Some((Hole::Piece, start..end))
+            } else if volatile
+                .iter()
+                .any(|key| key.as_bytes() == &data[start..end])
+            {
+                value_after_key(data, at).filter(|(_, place)| place.start != piece.start)
+            } else {
+                None
+            };
+            if let Some((hole, place)) = hole {
+                self.add(&data[copied..place.start], hole)?;
+                copied = place.end;
+                at = place.end + usize::from(hole != Hole::Number);
+            }
+        }
+        let rest = data[copied..].strip_suffix(b"}")?;
+        let padding = rest.iter().rev().take_while(|byte| **byte == b' ').count();
+        self.add(&rest[..rest.len() - padding], Hole::Padding)
+    }
+
+    fn add(&mut self, literal: &[u8], hole: Hole) -> Option<()> {
+        self.literals.extend_from_slice(literal);
+        self.holes.push((hole, u16::try_from(literal.len()).ok()?));
+        Some(())
+    }
+
+    /// The piece of `data`, if it is not empty and the rest fits.
+    #[inline]
+    pub(super) fn piece_of<'a>(&self, data: &'a str) -> Option<&'a str> {
+        let (mut literals, mut rest) = (&self.literals[..], data.as_bytes());
+        let mut piece = None;
+        for &(hole, before) in &self.holes {
+            let literal;
+            (literal, literals) = literals.split_at_checked(before.into())?;
+            rest = rest.strip_prefix(literal)?;
+            let len = match hole {
+                Hole::Piece | Hole::String => string_len(rest)?,
+                Hole::Number => number_len(rest)?,
+                Hole::Padding => spaces(rest),
+            };
+            if hole == Hole::Piece && len > 0 {
+                let start = data.len() - rest.len();
+                piece = data.get(start..start + len);
+            }
+            rest = &rest[len..];
+        }
+        let after = rest.strip_prefix(b"}")?;
+        piece.filter(|_| spaces(after) == after.len())
+    }
+}
+
+/// The string or whole number after the key that ends at `at`, if that was a key.
+fn value_after_key(data: &[u8], at: usize) -> Option<(Hole, Range<usize>)> {
+    let value = data[at..]
+        .trim_ascii_start()
+        .strip_prefix(b":")?
+        .trim_ascii_start();
+    let start = data.len() - value.len();
+    if let Some(inside) = value.strip_prefix(b"\"") {
+        return Some((Hole::String, start + 1..start + 1 + string_len(inside)?));
+    }
+    let len = number_len(value)?;
+    let is_whole = !matches!(value.get(len), Some(b'.' | b'e' | b'E'));
+    is_whole.then_some((Hole::Number, start..start + len))
+}
+
+/// How many bytes come before the closing quote, if they are a valid JSON string's.
+#[inline]
+fn string_len(bytes: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += match *bytes.get(at)? {
+            b'"' => return Some(at),
+            b'\\' => match bytes.get(at + 1)? {
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
+                b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => 6,
+                _ => return None,
+            },
+            0..0x20 => return None,
+            _ => 1,
+        };
+    }
+}
+
+/// How many digits `bytes` starts with, if they are a valid JSON number.
+#[inline]
+fn number_len(bytes: &[u8]) -> Option<usize> {
+    let len = bytes
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    (len == 1 || (len > 1 && len < 19 && bytes[0] != b'0')).then_some(len)
+}
+
+#[inline]
+fn spaces(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| **byte == b' ').count()
+}

@@ -1,0 +1,119 @@
+//! OpenAI Responses: numbered events that build items, and then restate them whole.
+
+mod output;
+mod read;
+mod resume;
+mod rewrite;
+mod splice;
+mod writer;
+
+use bytes::Bytes;
+use http::Method;
+use http::request::Parts;
+use tower_mend_core::answer::TurnPart;
+use tower_mend_core::json::{self, Object};
+use tower_mend_core::request::Outgoing;
+
+use crate::endpoint::{has_parameter, posts_to};
+use crate::errors::Complaint;
+use crate::read::Parser;
+use crate::splice::named_event;
+use crate::{Ending, Format, Splicer, Traits, Transcript};
+
+pub(crate) struct Responses;
+
+/// An event's type without the `response.` that nearly all have.
+fn step(kind: &str) -> &str {
+    kind.strip_prefix("response.").unwrap_or(kind)
+}
+
+impl Format for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
+    fn claims(&self, head: &Parts) -> bool {
+        let names_one = || head.uri.path().rsplit('/').nth(1) == Some("responses");
+        posts_to(head, "/responses")
+            || (head.method == Method::GET
+                && names_one()
+                && has_parameter(&head.uri, "stream=true"))
+    }
+
+    fn traits(&self, request: &Outgoing) -> Traits {
+        let format = request
+            .field("text")
+            .and_then(|text| json::get(text, "format.type"));
+        Traits {
+            constrained: format.is_some_and(|kind| kind != "\"text\""),
+            kept_by_provider: request.field("conversation").is_some(),
+            ..Traits::default()
+        }
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::<read::Reader>::default()
+    }
+
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &["obfuscation", "sequence_number"]
+    }
+
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
+        rewrite::turn(transcript)
+    }
+
+    fn extend(&self, request: &str, turn: &[TurnPart], ending: Ending<'_>) -> Option<String> {
+        rewrite::extend(request, turn, ending)
+    }
+
+    fn output_limit_paths(&self) -> &'static [&'static str] {
+        &["max_output_tokens"]
+    }
+
+    fn without_signatures(&self, request: &str) -> Option<String> {
+        let keep = |item: &str| (!rewrite::is_reasoning(item)).then(|| item.to_owned());
+        crate::rewrite::edit_each(request, "input", keep)
+    }
+
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
+        Box::new(splice::Joiner::after(delivered))
+    }
+
+    fn fingerprint(&self, events: &[String]) -> String {
+        let events = events.iter().filter_map(|data| Object::parse(data));
+        let done = events.filter(|event| step(event.kind()) == "output_item.done");
+        let fields = ["type", "name", "action", "arguments", "code", "queries"];
+        let asked = |event: Object<'_>| -> String {
+            let item = event.object("item");
+            fields.iter().filter_map(|field| item.get(field)).collect()
+        };
+        done.map(asked).collect()
+    }
+
+    fn resume(&self, request: &mut Outgoing, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        resume::resume(request, delivered)
+    }
+
+    fn stored_id(&self, data: &str) -> Option<String> {
+        json::string(data, "response.id")
+            .filter(|_| json::get(data, "response.store") != Some("false"))
+    }
+
+    fn previous_response_field(&self) -> Option<&'static str> {
+        Some("previous_response_id")
+    }
+
+    fn keep_alive(&self) -> &'static str {
+        crate::chat::Chat.keep_alive()
+    }
+
+    fn error_body(&self, complaint: &Complaint) -> String {
+        complaint.common_json()
+    }
+
+    /// The schema's flat form does not make the Python SDK raise; the nested one does.
+    fn error_event(&self, complaint: &Complaint) -> Bytes {
+        named_event(&json::set(&complaint.common_json(), "type", "\"error\""))
+    }
+}

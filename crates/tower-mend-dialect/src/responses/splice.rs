@@ -1,0 +1,253 @@
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use tower_mend_core::json::{self, Object, quote};
+use tower_mend_core::stream::Marks;
+
+use super::output::Output;
+use super::step;
+use super::writer::{Writer, event};
+use crate::splice::Shift;
+use crate::{Fate, Splicer, Transcript};
+
+const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
+
+pub(super) struct Joiner {
+    writer: Writer,
+    /// Whether the delivered stream had opened.
+    opened: bool,
+    /// Whether it ends with signed reasoning, which wants its next item and no more reasoning.
+    after_signed_reasoning: bool,
+    /// What became of each of the later response's items.
+    places: HashMap<u64, Place>,
+    latest: Option<u64>,
+    /// The later response's message. It is added only once it has something new.
+    message: PendingMessage,
+    /// Reasoning waits here, since it is only kept together with the item after it.
+    reasoning: Vec<(u64, String)>,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Message,
+    Waiting,
+    Kept(usize),
+    Dropped,
+}
+
+#[derive(Default)]
+struct PendingMessage {
+    added: Option<String>,
+    streamed: bool,
+    /// Characters of its current part so far, dropped ones included.
+    characters: usize,
+}
+
+impl Joiner {
+    pub(super) fn after(delivered: &Transcript) -> Self {
+        let output = Output::of(delivered);
+        let ends_in_reasoning = output
+            .items
+            .last()
+            .filter(|item| item.done && item.is("reasoning"));
+        let is_readable = |json: &str| json::get(json, "content.0").is_some();
+        Self {
+            opened: output.id.is_some(),
+            after_signed_reasoning: ends_in_reasoning.is_some_and(|item| !is_readable(&item.json))
+                && delivered.ever(Marks::AWAITS_SIGNATURE),
+            writer: Writer {
+                output,
+                written: Vec::new(),
+            },
+            places: HashMap::new(),
+            latest: None,
+            message: PendingMessage::default(),
+            reasoning: Vec::new(),
+        }
+    }
+
+    fn item_added(&mut self, index: u64, data: &str, kind: &str, fate: Fate) {
+        let place = match kind {
+            "message" => {
+                let added = Some(json::set(data, "item.content", "[]"));
+                self.message = PendingMessage {
+                    added,
+                    ..PendingMessage::default()
+                };
+                Place::Message
+            }
+            _ if fate.repeated => Place::Dropped,
+            "reasoning" if self.after_signed_reasoning => Place::Dropped,
+            "reasoning" => {
+                self.reasoning.push((index, data.to_owned()));
+                Place::Waiting
+            }
+            _ => Place::Kept(self.add_item(data)),
+        };
+        if fate.repeated {
+            self.drop_reasoning();
+        }
+        self.places.insert(index, place);
+    }
+
+    fn add_item(&mut self, added: &str) -> usize {
+        self.release_reasoning();
+        self.after_signed_reasoning = false;
+        // Reasoning that is still streaming is the later response's own to close.
+        if self.places.values().any(|place| self.is_open(*place)) {
+            let index = self.writer.output.items.len();
+            self.writer.write_at(index, added);
+            return index;
+        }
+        self.writer.add_item(added)
+    }
+
+    fn is_open(&self, place: Place) -> bool {
+        matches!(place, Place::Kept(index) if self.writer.output.items.get(index).is_some_and(|item| !item.done))
+    }
+
+    fn release_reasoning(&mut self) {
+        for (index, data) in std::mem::take(&mut self.reasoning) {
+            match self.places.get(&index) {
+                Some(Place::Kept(place)) => self.writer.write_at(*place, &data),
+                _ => drop(
+                    self.places
+                        .insert(index, Place::Kept(self.writer.add_item(&data))),
+                ),
+            }
+        }
+    }
+
+    fn drop_reasoning(&mut self) {
+        for (index, _) in self.reasoning.drain(..) {
+            self.places.insert(index, Place::Dropped);
+        }
+    }
+
+    fn message_event(&mut self, data: &str, event: &Object<'_>, fate: Fate) {
+        match step(event.kind()) {
+            "content_part.added" => self.message.characters = 0,
+            "output_text.delta" => {
+                self.message.streamed = true;
+                self.add_text(data, &event.string("delta").unwrap_or_default(), fate);
+            }
+            "output_text.annotation.added" if !fate.repeated => {
+                self.annotate(event.get("annotation").unwrap_or("{}"));
+            }
+            "output_item.done" => self.message_done(&event.object("item"), fate),
+            _ => {}
+        }
+    }
+
+    fn add_text(&mut self, delta: &str, text: &str, fate: Fate) {
+        self.message.characters += text.chars().count();
+        let (dropped, new) = fate.split(text);
+        if new.is_empty() {
+            return;
+        }
+        let index = self.writer.open_message().unwrap_or_else(|| {
+            let added = self.message.added.take();
+            self.add_item(&added.unwrap_or_else(|| event("output_item.added", "item", MESSAGE)))
+        });
+        self.drop_reasoning();
+        self.writer.ensure_part(index);
+        let mut delta = json::set(delta, "delta", &quote(new));
+        if !dropped.is_empty() {
+            delta = json::set(&delta, "logprobs", "[]");
+        }
+        self.writer.write_in_part(index, &delta);
+    }
+
+    fn annotate(&mut self, annotation: &str) {
+        let Some(index) = self.writer.open_message() else {
+            return;
+        };
+        let Some(part) = self.writer.open_part(index) else {
+            return;
+        };
+        // Both texts end at the same place, so their lengths give the shift.
+        let shift = Shift {
+            delivered: part.text.chars().count(),
+            dropped: self.message.characters,
+        };
+        let moved = match json::get(annotation, "end_index") {
+            Some(_) => shift.apply(annotation, "start_index", "end_index"),
+            None => shift.apply(annotation, "index", "index"),
+        };
+        let Some(moved) = moved.filter(|moved| !part.annotations.contains(moved)) else {
+            return;
+        };
+        let added = event("output_text.annotation.added", "annotation", &moved);
+        let added = json::set(
+            &added,
+            "annotation_index",
+            &part.annotations.len().to_string(),
+        );
+        self.writer.write_in_part(index, &added);
+    }
+
+    fn message_done(&mut self, item: &Object<'_>, fate: Fate) {
+        if !self.message.streamed {
+            let text: String = item
+                .objects("content")
+                .filter_map(|part| part.string("text"))
+                .collect();
+            self.add_text(&event("output_text.delta", "logprobs", "[]"), &text, fate);
+        }
+        if let Some(index) = self.writer.open_message().filter(|_| !fate.repeated) {
+            self.drop_reasoning();
+            self.writer
+                .close(index, item.escaped("status").unwrap_or("completed"));
+        }
+    }
+
+    /// The last event restates the whole output, and clients take their final answer from it.
+    fn conclude(&mut self, data: &str) {
+        self.release_reasoning();
+        self.writer.close_streamed_items("completed");
+        let output = &self.writer.output;
+        let items = json::array(output.items.iter().map(|item| &item.json));
+        let mut data = json::set(data, "response.output", &items);
+        if let Some(id) = &output.id {
+            data = json::set(&data, "response.id", id);
+        }
+        if json::string(&data, "response.output_text").is_some_and(|text| !text.is_empty()) {
+            let messages = output.items.iter().filter(|item| item.is("message"));
+            let text: String = messages.map(|item| item.text()).collect();
+            data = json::set(&data, "response.output_text", &quote(&text));
+        }
+        self.writer.write(&data);
+    }
+}
+
+impl Splicer for Joiner {
+    fn splice(&mut self, data: &str, fate: Fate, out: &mut Vec<Bytes>) {
+        let Some(event) = Object::parse(data) else {
+            return out.push(tower_mend_sse::encode(None, data));
+        };
+        let stated = event.number("output_index");
+        let about_item = stated.is_some() || event.get("item_id").or(event.get("item")).is_some();
+        match step(event.kind()) {
+            "created" | "queued" | "in_progress" if self.opened => {}
+            "created" | "queued" | "in_progress" => self.writer.write(data),
+            "completed" | "incomplete" => self.conclude(data),
+            "output_item.added" => {
+                let index = stated.unwrap_or(self.latest.map_or(0, |last| last.saturating_add(1)));
+                self.latest = Some(index);
+                self.item_added(index, data, event.object("item").kind(), fate);
+            }
+            step if about_item || step == "output_text.delta" => {
+                let index = stated.or(self.latest).unwrap_or(0);
+                match self.places.get(&index).copied().unwrap_or(Place::Message) {
+                    Place::Message => self.message_event(data, &event, fate),
+                    Place::Waiting => self.reasoning.push((index, data.to_owned())),
+                    Place::Kept(place) => self.writer.write_at(place, data),
+                    Place::Dropped => {}
+                }
+            }
+            _ if fate.repeated => {}
+            _ => self.writer.write(data),
+        }
+        out.append(&mut self.writer.written);
+    }
+}

@@ -1,0 +1,162 @@
+//! What a stream has said, in as little memory as continuing it needs.
+
+use bytes::Bytes;
+use tower_mend_core::answer::{Answer, AnswerBuilder, AnswerExt};
+use tower_mend_core::failure::{Failure, too_large};
+use tower_mend_core::stream::{Channel, Content, Event, EventExt, Marks};
+use tower_mend_sse::Decoder;
+
+use crate::{Dialect, DialectExt};
+
+/// A stream's answer so far, and the events that gave it its shape.
+///
+/// A run of plain events is kept as its first one, so text costs no more than its own bytes.
+#[derive(Debug, Default)]
+pub struct Transcript {
+    answer: AnswerBuilder,
+    kept: Vec<Kept>,
+    /// What the run of plain events at the end of `kept` adds to.
+    run: Option<Channel>,
+    /// The last event, if its run stands in for it.
+    latest: Vec<u8>,
+    marks: Marks,
+    kept_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Kept {
+    /// A copy, since a slice would pin the connection's whole read buffer.
+    wire: Bytes,
+    marks: Marks,
+    text_start: usize,
+    reasoning_start: usize,
+}
+
+/// An event of a [`Transcript`], or the first of a run.
+#[derive(Debug)]
+pub struct Entry<'a> {
+    /// Its JSON.
+    pub data: String,
+    /// Its marks.
+    pub marks: Marks,
+    /// The text that it, or its whole run, added.
+    pub text: &'a str,
+    /// The reasoning that it, or its whole run, added.
+    pub reasoning: &'a str,
+}
+
+impl Transcript {
+    /// Adds the stream's next event, unless the transcript already takes more than `limit` bytes.
+    #[inline]
+    pub fn push_within(&mut self, event: &Event, limit: usize) -> Result<(), Failure> {
+        let marks = event.marks();
+        if marks.contains(Marks::KEEP_ALIVE) {
+            return Ok(());
+        }
+        if self.kept_bytes + self.answer.weight() > limit {
+            return Err(too_large("the answer", limit, "output_bytes"));
+        }
+        self.marks = marks;
+        let plain = marks.contains(Marks::PLAIN);
+        let run = match event.content() {
+            Content::Piece { channel, .. } if plain => Some(*channel),
+            Content::None if plain => self.run,
+            _ => None,
+        };
+        self.latest.clear();
+        if run.is_some() && run == self.run {
+            self.latest.extend_from_slice(event.wire());
+        } else if !marks.contains(Marks::LAST) {
+            self.keep(event);
+        }
+        self.run = run;
+        self.answer.push(event);
+        Ok(())
+    }
+
+    fn keep(&mut self, event: &Event) {
+        let answer = self.answer.so_far();
+        self.kept_bytes += size_of::<Kept>() + event.wire().len();
+        self.kept.push(Kept {
+            wire: Bytes::copy_from_slice(event.wire()),
+            marks: event.marks(),
+            text_start: answer.text().len(),
+            reasoning_start: answer.reasoning().len(),
+        });
+    }
+
+    /// The answer so far. Its tool calls may be unfinished.
+    pub fn so_far(&self) -> &Answer {
+        self.answer.so_far()
+    }
+
+    /// The state of the stream after its last event.
+    pub fn marks(&self) -> Marks {
+        self.marks
+    }
+
+    /// Whether nothing but keep-alives has come.
+    pub fn is_empty(&self) -> bool {
+        self.kept.is_empty()
+    }
+
+    /// The kept events, in order.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let (text, reasoning) = (self.so_far().text(), self.so_far().reasoning());
+        self.kept.iter().enumerate().map(move |(index, kept)| {
+            let next = self.kept.get(index + 1);
+            Entry {
+                data: data_in(kept.wire.clone(), kept.marks),
+                marks: kept.marks,
+                text: &text[kept.text_start..next.map_or(text.len(), |n| n.text_start)],
+                reasoning: &reasoning
+                    [kept.reasoning_start..next.map_or(reasoning.len(), |n| n.reasoning_start)],
+            }
+        })
+    }
+
+    /// Whether any kept event has one of `marks`.
+    pub fn ever(&self, marks: Marks) -> bool {
+        self.kept.iter().any(|kept| kept.marks.intersects(marks))
+    }
+
+    /// The answer of a stream that ended well.
+    pub fn whole(&self) -> Answer {
+        self.answer.clone().whole()
+    }
+
+    /// The answer of a stream that broke, with what is needed to continue it elsewhere.
+    pub fn partial(&self, dialect: Dialect) -> Answer {
+        let mut partial = self.answer.clone().partial();
+        let history = partial.history_mut();
+        history.dialect = dialect.format().name().to_owned();
+        history.turn = dialect.format().turn(self);
+        history.text_ended = self.marks.contains(Marks::TEXT_ENDED);
+        partial
+    }
+
+    pub(crate) fn wires(&self) -> impl Iterator<Item = Bytes> {
+        self.kept.iter().map(|kept| kept.wire.clone())
+    }
+
+    /// The JSON of the last event, if [`entries`](Self::entries) does not have it.
+    pub(crate) fn latest(&self) -> String {
+        data_in(Bytes::copy_from_slice(&self.latest), Marks::empty())
+    }
+}
+
+/// The JSON of an event.
+pub fn data_of(event: &Event) -> String {
+    data_in(event.wire().clone(), event.marks())
+}
+
+fn data_in(wire: Bytes, marks: Marks) -> String {
+    if marks.contains(Marks::WHOLE) {
+        return String::from_utf8_lossy(&wire).trim().to_owned();
+    }
+    let mut decoder = Decoder::new().max_event_bytes(usize::MAX);
+    decoder.push(wire);
+    let frame = decoder.next_frame().ok().flatten();
+    let data = frame.and_then(|frame| frame.data());
+    data.unwrap_or_default().trim().to_owned()
+}
