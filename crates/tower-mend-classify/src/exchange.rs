@@ -1,0 +1,151 @@
+//! One request upstream, as far as its response's head.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body::Body;
+use http_body_util::Full;
+use tokio::time::timeout;
+use tower_mend_core::BoxError;
+use tower_mend_core::api::{Event, EventBody, Failure, FailureKind};
+use tower_mend_core::call::{AttemptGuard, Served};
+use tower_mend_core::failure::{FailureExt, too_large};
+use tower_mend_core::request::{Outgoing, Shortfall, buffer};
+use tower_mend_core::service::{Reply, Service, ready_and_call};
+use tower_mend_core::stream::{EventBodyExt, EventExt};
+use tower_mend_dialect::read::{Expectations, StreamReader, read_whole};
+use tower_mend_dialect::{Dialect, DialectExt, endpoint, errors};
+
+use crate::ClassifyLayer;
+use crate::body::{Events, Opaque};
+use crate::chunks::Chunks;
+use crate::verdict::{Judge, unsent};
+
+/// An error's status says most of it, so its body is not worth a long wait.
+const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
+
+pub(crate) async fn exchange<S, B>(layer: &ClassifyLayer, client: &S, request: Outgoing) -> Reply
+where
+    S: Service<Request<Full<Bytes>>, Response = Response<B>, Error: Into<BoxError>> + Clone,
+    B: Body<Error: Into<BoxError>> + Send + 'static,
+{
+    let dialect = Dialect::of_request(request.head(), layer.dialect);
+    let name = dialect.map(|dialect| dialect.format().name());
+    let model = endpoint::model(&request).map(String::from);
+    let attempt = AttemptGuard::begin(&request, name, model)?;
+    let mut judge = Judge::new(attempt, layer, dialect, &request.head().method);
+    let reading = dialect.map(|dialect| (dialect, Expectations::of(&request, dialect)));
+    let streaming = dialect.is_some() && endpoint::is_streaming(&request);
+    let remember = !request.directives.remembered_above;
+    let absolute = request.head().uri.scheme().is_some();
+
+    let mut request = request.into_request();
+    request
+        .headers_mut()
+        .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let sent = judge
+        .ledger()
+        .before_deadline(ready_and_call(client, request))
+        .await;
+    let (mut head, body) =
+        match sent.and_then(|sent| sent.map_err(|failure| unsent(failure, absolute))) {
+            Ok(response) => response.into_parts(),
+            Err(failure) => return Err(judge.failed(failure)),
+        };
+    judge
+        .attempt
+        .answered(head.status, endpoint::request_id(&head.headers));
+
+    if head.status.as_u16() >= if dialect.is_some() { 300 } else { 400 } {
+        let limit = judge.ledger().limits().error_bytes;
+        let read = Box::pin(
+            judge
+                .ledger()
+                .before_deadline(timeout(ERROR_BODY_TIME, buffer(body, limit))),
+        );
+        let body = read.await.ok().and_then(Result::ok).map(|body| body.bytes);
+        let failure = errors::from_response(
+            head.status,
+            head.headers,
+            body.unwrap_or_default(),
+            SystemTime::now(),
+        );
+        return Err(judge.failed(failure));
+    }
+    let body = match reading {
+        None => EventBody::from_source(Opaque::new(Chunks::new(body, judge.ledger()), judge)),
+        Some(_) if is_encoded(&head.headers) => return Err(judge.failed(undecoded())),
+        Some((dialect, expected)) if streaming || is_event_stream(&head.headers) => {
+            // A terminator or a continuation may be added.
+            head.headers.remove(CONTENT_LENGTH);
+            let (chunks, reader) = (
+                Chunks::new(body, judge.ledger()),
+                StreamReader::new(dialect, expected),
+            );
+            EventBody::from_source(Events::new(
+                chunks,
+                reader,
+                judge,
+                remember.then_some(dialect),
+            ))
+        }
+        Some((dialect, _)) => {
+            let limit = judge.ledger().limits().output_bytes;
+            let mut served = Served::default();
+            let read = whole(body, dialect, limit, &mut served);
+            let event = judge
+                .ledger()
+                .before_deadline(read)
+                .await
+                .and_then(|event| event);
+            judge.attempt.served = served;
+            let event = event.map_err(|failure| judge.failed(failure))?;
+            judge.saw(event.marks());
+            judge.attempt.completed();
+            let mut body = EventBody::default();
+            body.put_back([event].into());
+            body
+        }
+    };
+    Ok(Response::from_parts(head, body))
+}
+
+async fn whole<B>(
+    body: B,
+    dialect: Dialect,
+    limit: usize,
+    served: &mut Served,
+) -> Result<Event, Failure>
+where
+    B: Body<Error: Into<BoxError>>,
+{
+    let buffered = buffer(body, limit).await;
+    match buffered.shortfall {
+        None => read_whole(dialect, buffered.bytes, served),
+        Some(Shortfall::TooLarge) => Err(too_large("the response", limit, "output_bytes")),
+        Some(Shortfall::Broken(error)) => Err(error.into()),
+    }
+}
+
+fn is_event_stream(headers: &HeaderMap) -> bool {
+    const MEDIA: &[u8] = b"text/event-stream";
+    let media = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.as_bytes().get(..MEDIA.len()));
+    media.is_some_and(|media| media.eq_ignore_ascii_case(MEDIA))
+}
+
+fn is_encoded(headers: &HeaderMap) -> bool {
+    let coding = headers
+        .get(CONTENT_ENCODING)
+        .map(|value| value.as_bytes().trim_ascii());
+    coding.is_some_and(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity"))
+}
+
+fn undecoded() -> Failure {
+    let summary = "the response is compressed (it has a `content-encoding` such as gzip); \
+                   put a decompression layer beneath `ClassifyLayer`";
+    Failure::new(FailureKind::Malformed, summary).permanent()
+}

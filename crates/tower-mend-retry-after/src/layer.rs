@@ -1,0 +1,146 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use tower_mend_core::api::Failure;
+use tower_mend_core::request::Outgoing;
+use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::stream::{Ending, EventBodyExt};
+use tower_mend_core::table::Table;
+use tower_mend_dialect::{RequestInfo, endpoint, info};
+
+use crate::gate::Gate;
+use crate::pace::Turn;
+
+type Pauses = Table<u64, Arc<Gate>>;
+type KeyFn = dyn Fn(RequestInfo<'_>, &mut dyn Hasher) + Send + Sync;
+
+/// Holds back every call with the same key while a server's delay hint lasts, then paces them.
+///
+/// A call that cannot wait that long, by its `Limits`, fails at once with the time attached.
+/// Clones of the layer, and all the services that they make, share their pauses.
+///
+/// ```
+/// use tower_mend_retry_after::RetryAfterLayer;
+///
+/// // Here all models draw on one limit for each tenant.
+/// let layer = RetryAfterLayer::new().key(|request| request.headers().get("x-tenant").cloned());
+/// ```
+#[derive(Clone, Default)]
+pub struct RetryAfterLayer {
+    key: Option<Arc<KeyFn>>,
+    pauses: Arc<Pauses>,
+}
+
+impl RetryAfterLayer {
+    /// Pauses calls that have the same host, credential and model.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Pauses calls for which `key` gives the same value. Only a keyed hash of it is kept.
+    #[must_use]
+    pub fn key<K: Hash>(
+        mut self,
+        key: impl Fn(RequestInfo<'_>) -> K + Send + Sync + 'static,
+    ) -> Self {
+        self.key = Some(Arc::new(move |request, mut hasher| {
+            key(request).hash(&mut hasher)
+        }));
+        self
+    }
+
+    /// The most keys that are remembered: 10,000 by default. The least recently used goes first.
+    #[must_use]
+    pub fn capacity(mut self, keys: usize) -> Self {
+        self.pauses = Arc::new(Table::new(keys));
+        self
+    }
+
+    fn gate(&self, key: u64) -> Option<Arc<Gate>> {
+        self.pauses.consult(|gates| {
+            let now = Instant::now();
+            // Sweeping the oldest on each look empties the table again, and with it this lock goes.
+            if gates
+                .iter()
+                .next()
+                .is_some_and(|(_, gate)| gate.is_over(now))
+            {
+                gates.remove_lru();
+            }
+            let gate = gates.get(&key)?.clone();
+            if gate.is_over(now) {
+                gates.remove(&key);
+                return None;
+            }
+            Some(gate)
+        })
+    }
+}
+
+impl Handler for RetryAfterLayer {
+    fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            let key = self.pauses.digest(Key(&request, self.key.as_deref()));
+            let turn = match self.gate(key) {
+                Some(gate) => Some(Box::pin(gate.pass(&request.ledger)).await?),
+                None => None,
+            };
+            let reply = next.send(request).await;
+            let mut response =
+                reply.inspect_err(|failure| heed(&self.pauses, key, turn, failure))?;
+            if response.body().has_source() {
+                let pauses = self.pauses.clone();
+                response.body_mut().on_end(move |ending| {
+                    if let Ending::Failed(failure) = ending {
+                        heed(&pauses, key, turn, failure);
+                    }
+                });
+            }
+            Ok(response)
+        })
+    }
+}
+
+fn heed(pauses: &Pauses, key: u64, turn: Option<Turn>, failure: &Failure) {
+    let hint = failure.retry_after().filter(|hint| !hint.is_zero());
+    let Some(hint) = hint.filter(|_| failure.kind().is_transient()) else {
+        return;
+    };
+    pauses.change(|gates| match gates.get(&key) {
+        Some(gate) => gate.hinted(failure.kind(), hint, turn),
+        None => _ = gates.insert(key, Arc::new(Gate::paused(failure.kind(), hint))),
+    });
+}
+
+struct Key<'a>(&'a Outgoing, Option<&'a KeyFn>);
+
+impl Hash for Key<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self(request, own) = *self;
+        if let Some(own) = own {
+            return own(info(request), hasher);
+        }
+        request
+            .head()
+            .uri
+            .authority()
+            .map(|host| host.as_str())
+            .hash(hasher);
+        endpoint::model(request).hash(hasher);
+        endpoint::credentials(request.head()).for_each(|credential| credential.hash(hasher));
+    }
+}
+
+impl fmt::Debug for RetryAfterLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RetryAfterLayer").finish_non_exhaustive()
+    }
+}
+
+/// The service of [`RetryAfterLayer`].
+#[derive(Clone, Debug)]
+pub struct RetryAfter(Next);
+
+tower_mend_core::shell!(RetryAfter from RetryAfterLayer);

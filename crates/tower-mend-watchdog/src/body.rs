@@ -1,0 +1,74 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use tokio::time::{Instant, Sleep, sleep_until};
+use tower_mend_core::api::EventBody;
+use tower_mend_core::request::Pulse;
+use tower_mend_core::stream::{EventBodyExt, EventExt, Marks, Polled, Source};
+
+use crate::WatchdogLayer;
+use crate::silence::Silence;
+
+pub(crate) struct Watched {
+    body: EventBody,
+    limits: WatchdogLayer,
+    silence: Silence,
+    pulse: Arc<Pulse>,
+    beats: u32,
+    /// Set for the earliest time that a limit could pass, and moved on only when it rings.
+    alarm: Option<Pin<Box<Sleep>>>,
+}
+
+impl Watched {
+    pub(crate) fn new(
+        body: EventBody,
+        limits: WatchdogLayer,
+        mut silence: Silence,
+        pulse: Arc<Pulse>,
+    ) -> Self {
+        silence.handed_over(Marks::empty(), Instant::now);
+        Self {
+            body,
+            limits,
+            silence,
+            pulse,
+            beats: 0,
+            alarm: None,
+        }
+    }
+
+    #[inline(never)]
+    fn poll_stall(&mut self, cx: &mut Context<'_>) -> Polled {
+        let beats = self.pulse.beats();
+        let bytes_came = std::mem::replace(&mut self.beats, beats) != beats;
+        let (limit, due) = self.silence.wait(Instant::now(), bytes_came, &self.limits);
+        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(due)));
+        if alarm.deadline() > due {
+            alarm.as_mut().reset(due);
+        }
+        ready!(alarm.as_mut().poll(cx));
+        if alarm.deadline() < due {
+            alarm.as_mut().reset(due);
+            ready!(alarm.as_mut().poll(cx));
+        }
+        // Classify ends the attempt, since only it knows whether the answer is already whole.
+        let stall = self.pulse.interrupt(self.limits.stall(limit));
+        match self.body.poll_event(cx) {
+            Poll::Pending => Poll::Ready(Some(Err(stall.clone()))),
+            ready => ready,
+        }
+    }
+}
+
+impl Source for Watched {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
+        let polled = self.body.poll_event(cx);
+        match &polled {
+            Poll::Ready(Some(Ok(event))) => self.silence.handed_over(event.marks(), Instant::now),
+            Poll::Ready(_) => {}
+            Poll::Pending => return self.poll_stall(cx),
+        }
+        polled
+    }
+}

@@ -1,0 +1,151 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+use tower_mend_core::api::{EventBody, Failure, FailureKind, StallLimit};
+use tower_mend_core::call::later;
+use tower_mend_core::failure::FailureExt;
+use tower_mend_core::request::{Outgoing, Pulse};
+use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::stream::EventBodyExt;
+use tower_mend_dialect::endpoint;
+
+use crate::body::Watched;
+use crate::silence::Silence;
+
+/// Fails an attempt that stays silent too long, with [`FailureKind::Stalled`].
+///
+/// A `WatchdogLayer` in a request's extensions replaces the limits for that request.
+/// `Duration::MAX` turns a limit off.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_mend_watchdog::WatchdogLayer;
+///
+/// let mut request = tower_mend_test::Api::Chat.streaming_request("Think hard.");
+/// let patient = WatchdogLayer::new().first_token(Duration::from_secs(1200)).idle(Duration::MAX);
+/// request.extensions_mut().insert(patient);
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct WatchdogLayer {
+    first_token: Duration,
+    idle: Duration,
+    progress: Duration,
+    tool_progress: Duration,
+    non_streaming: Duration,
+}
+
+impl WatchdogLayer {
+    /// Limits that are long enough for reasoning models.
+    pub fn new() -> Self {
+        Self {
+            first_token: Duration::from_secs(300),
+            idle: Duration::from_secs(180),
+            progress: Duration::from_secs(300),
+            tool_progress: Duration::from_secs(900),
+            non_streaming: Duration::from_secs(600),
+        }
+    }
+
+    /// The most time from sending a streaming request to its first content: 300 s by default.
+    #[must_use]
+    pub fn first_token(mut self, limit: Duration) -> Self {
+        self.first_token = limit;
+        self
+    }
+
+    /// The most time with no bytes at all, once the head has come: 180 s by default.
+    #[must_use]
+    pub fn idle(mut self, limit: Duration) -> Self {
+        self.idle = limit;
+        self
+    }
+
+    /// The most time between two pieces of content, whatever keep-alives come: 300 s by default.
+    #[must_use]
+    pub fn progress(mut self, limit: Duration) -> Self {
+        self.progress = limit;
+        self
+    }
+
+    /// The progress limit while a tool call is open, if this is longer: 900 s by default.
+    #[must_use]
+    pub fn tool_progress(mut self, limit: Duration) -> Self {
+        self.tool_progress = limit;
+        self
+    }
+
+    /// The most time for the whole answer to a non-streaming request: 600 s by default.
+    #[must_use]
+    pub fn non_streaming(mut self, limit: Duration) -> Self {
+        self.non_streaming = limit;
+        self
+    }
+
+    pub(crate) fn time(&self, limit: StallLimit) -> Duration {
+        match limit {
+            StallLimit::FirstToken => self.first_token,
+            StallLimit::Idle => self.idle,
+            StallLimit::ToolProgress => self.tool_progress.max(self.progress),
+            StallLimit::NonStreaming => self.non_streaming,
+            _ => self.progress,
+        }
+    }
+
+    pub(crate) fn stall(&self, limit: StallLimit) -> Failure {
+        let (what, setting) = match limit {
+            StallLimit::FirstToken => ("no first token", "first_token"),
+            StallLimit::Idle => ("no bytes", "idle"),
+            StallLimit::ToolProgress => ("no more of a tool call", "tool_progress"),
+            StallLimit::NonStreaming => ("no answer", "non_streaming"),
+            _ => ("no more content", "progress"),
+        };
+        let time = self.time(limit);
+        let summary = format!(
+            "{what} came for {time:?}; if that is normal, raise `WatchdogLayer::{setting}`"
+        );
+        let mut failure = Failure::new(FailureKind::Stalled, summary);
+        failure.details_mut().stall = Some(limit);
+        failure
+    }
+}
+
+impl Default for WatchdogLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Handler for WatchdogLayer {
+    fn handle<'a>(&'a self, mut request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            let limits = *request.head().extensions.get().unwrap_or(self);
+            let streaming = endpoint::is_streaming(&request);
+            let first = if streaming {
+                StallLimit::FirstToken
+            } else {
+                StallLimit::NonStreaming
+            };
+            let pulse = Arc::<Pulse>::default();
+            request.directives.pulse = Some(pulse.clone());
+
+            let sent = Instant::now();
+            let mut head = next.send(request);
+            // The attempt is dropped after the interruption, so that the report has its cause.
+            let Ok(reply) = timeout_at(later(sent, limits.time(first)), &mut head).await else {
+                return Err(pulse.interrupt(limits.stall(first)).clone());
+            };
+            let silence = Silence::since(sent, first);
+            Ok(reply?.map(|body| match body.has_source() {
+                true => EventBody::from_source(Watched::new(body, limits, silence, pulse)),
+                false => body,
+            }))
+        })
+    }
+}
+
+/// The service of [`WatchdogLayer`].
+#[derive(Clone, Debug)]
+pub struct Watchdog(Next);
+
+tower_mend_core::shell!(Watchdog from WatchdogLayer);
