@@ -1,0 +1,91 @@
+//! What the caller has had, and what is kept from it until a cut could no longer spoil it.
+
+use std::collections::VecDeque;
+
+use tower_mend_core::api::{Delta, Event, Failure};
+use tower_mend_core::call::Ledger;
+use tower_mend_core::stream::{EventExt, Held, Marks};
+use tower_mend_dialect::Transcript;
+
+pub(crate) struct Delivery {
+    pub(crate) transcript: Transcript,
+    /// Events are held while the stream is in one of these states.
+    holds: Marks,
+    held: Held,
+    /// Events that are the caller's, though it has not polled for them yet.
+    ready: VecDeque<Event>,
+    limit: usize,
+}
+
+impl Delivery {
+    pub(crate) fn new(holds: Marks, limit: usize) -> Self {
+        Self {
+            transcript: Transcript::default(),
+            holds,
+            held: Held::default(),
+            ready: VecDeque::new(),
+            limit,
+        }
+    }
+
+    /// Whether `event` can go straight to the caller, by way of [`record`](Self::record).
+    #[inline]
+    pub(crate) fn lets_through(&self, event: &Event) -> bool {
+        !event.marks().intersects(self.holds) && self.held.events().is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn record(&mut self, event: &Event) -> Result<(), Failure> {
+        self.transcript.push_within(event, self.limit)
+    }
+
+    pub(crate) fn push(&mut self, event: Event, ledger: &Ledger) -> Result<(), Failure> {
+        if !event.marks().intersects(self.holds) {
+            self.release()?;
+            return self.make_ready(event);
+        }
+        if ledger.is_observed() && self.holds.contains(Marks::CLIENT_TOOL) {
+            let of_tool = |delta: &Delta| {
+                matches!(delta, Delta::ToolCall { .. } | Delta::ToolArguments { .. })
+            };
+            event
+                .deltas()
+                .filter(of_tool)
+                .for_each(|delta| ledger.provisional(delta));
+        }
+        self.held.push(event, self.limit)
+    }
+
+    pub(crate) fn release(&mut self) -> Result<(), Failure> {
+        self.held
+            .take()
+            .into_iter()
+            .try_for_each(|event| self.make_ready(event))
+    }
+
+    /// Drops what is held, and gives every mark that it had.
+    pub(crate) fn drop_held(&mut self, ledger: &Ledger) -> Marks {
+        let marks = self.held.marks();
+        for delta in self.held.take().iter().flat_map(Event::deltas) {
+            if let Delta::ToolCall { index, name, .. } = delta {
+                ledger.tool_call_dropped(index, name);
+            }
+        }
+        marks
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<Event> {
+        let event = self.ready.pop_front()?;
+        if self.ready.is_empty() {
+            self.ready = VecDeque::new();
+        }
+        Some(event)
+    }
+
+    fn make_ready(&mut self, event: Event) -> Result<(), Failure> {
+        self.record(&event)?;
+        self.ready.push_back(event);
+        Ok(())
+    }
+}

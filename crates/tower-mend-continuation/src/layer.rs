@@ -1,0 +1,217 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower_mend_core::api::{Failure, FailureKind, Jitter};
+use tower_mend_core::call::Schedule;
+use tower_mend_core::json;
+use tower_mend_core::request::Outgoing;
+use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::stream::{EventBodyExt, Marks};
+use tower_mend_core::table::Table;
+use tower_mend_dialect::{Dialect, DialectExt, Prefill, endpoint};
+
+use crate::body::Mended;
+use crate::delivery::Delivery;
+use crate::recovery::Recovery;
+use crate::{Resume, asking};
+
+/// Mends a stream that breaks after content has gone out.
+///
+/// Text is never delayed. Tool calls are held until the turn finishes, so that one which is cut
+/// can be dropped unseen and decided again; observers see them meanwhile as provisional deltas.
+///
+/// ```
+/// use tower_mend_continuation::ContinuationLayer;
+///
+/// let layer = ContinuationLayer::new().hold_reasoning(true).wording(|anchor| {
+///     format!("连接断了，你的回答没有传完。请先原样重复下面这几个字，然后接着写，不要加开场白：\n\n{anchor}")
+/// });
+/// ```
+#[derive(Clone, Default)]
+pub struct ContinuationLayer(pub(crate) Arc<Settings>);
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) continuations: u32,
+    pub(crate) schedule: Schedule,
+    pub(crate) prefill: Option<Prefill>,
+    pub(crate) wording: Arc<dyn Fn(&str) -> String + Send + Sync>,
+    pub(crate) accept_unproven: bool,
+    /// For a mended response that the provider stores: its first id, and its last.
+    pub(crate) aliases: Arc<Table<String, String>>,
+    holds: Marks,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            continuations: 3,
+            schedule: Schedule::default(),
+            prefill: None,
+            wording: Arc::new(asking::default_wording),
+            accept_unproven: false,
+            aliases: Arc::default(),
+            holds: Marks::UNSETTLED | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL,
+        }
+    }
+}
+
+impl ContinuationLayer {
+    /// Up to three continuations, by asking, with tool calls held and reasoning live.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most continuations in one call, those that do not fit included: 3 by default.
+    #[must_use]
+    pub fn continuations(self, most: u32) -> Self {
+        self.with(|settings| settings.continuations = most)
+    }
+
+    /// The first wait before a continuation and the longest, before jitter: 1 s and 30 s by default.
+    #[must_use]
+    pub fn delays(self, first: Duration, longest: Duration) -> Self {
+        self.with(|settings| {
+            (settings.schedule.first, settings.schedule.longest) = (first, longest)
+        })
+    }
+
+    /// How much of each wait is left to chance.
+    #[must_use]
+    pub fn jitter(self, jitter: Jitter) -> Self {
+        self.with(|settings| settings.schedule.jitter = jitter)
+    }
+
+    /// Continues by prefill, which suits small self-hosted models, or with `None` by asking.
+    ///
+    /// Use it only with a server that supports it. One that refuses is asked instead, but one that
+    /// ignores it starts a new answer, and nothing in the reply need show that.
+    #[must_use]
+    pub fn prefill(self, prefill: impl Into<Option<Prefill>>) -> Self {
+        self.with(|settings| settings.prefill = prefill.into())
+    }
+
+    /// Writes the user turn that asks for the rest, given the words that the model must begin with.
+    #[must_use]
+    pub fn wording(self, wording: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.wording = Arc::new(wording))
+    }
+
+    /// Whether tool calls are held until the turn finishes. If not, a cut in or after one fails.
+    #[must_use]
+    pub fn hold_tool_calls(self, hold: bool) -> Self {
+        self.with(|settings| settings.holds.set(Marks::CLIENT_TOOL, hold))
+    }
+
+    /// Whether reasoning is held until its block closes. If not, a cut in signed reasoning fails.
+    #[must_use]
+    pub fn hold_reasoning(self, hold: bool) -> Self {
+        self.with(|settings| {
+            settings
+                .holds
+                .set(Marks::REASONING | Marks::AWAITS_SIGNATURE, hold)
+        })
+    }
+
+    /// Whether the last continuation is used even if it does not fit. Text may then be lost or
+    /// doubled at the seam, which the report marks as unproven.
+    #[must_use]
+    pub fn accept_unproven(self, accept: bool) -> Self {
+        self.with(|settings| settings.accept_unproven = accept)
+    }
+
+    /// The most mended responses whose ids are remembered, so that later requests can name them as
+    /// their previous response: 10,000 by default. The least recently used goes first.
+    #[must_use]
+    pub fn capacity(self, responses: usize) -> Self {
+        self.with(|settings| settings.aliases = Arc::new(Table::new(responses)))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    async fn mend(&self, mut request: Outgoing, next: &Next) -> Reply {
+        self.follow_alias(&mut request);
+        if !endpoint::is_streaming(&request) && request.head().extensions.get::<Resume>().is_none()
+        {
+            return next.send(request).await;
+        }
+        request.directives.remembered_above = true;
+        request.ledger.reserve(self.0.continuations);
+        if request.head().extensions.get::<Resume>().is_some() {
+            return Box::pin(self.resume(request, next)).await;
+        }
+        let response = next.send(request.clone()).await?;
+        Ok(
+            response.map(|body| match Dialect::of_call(&request.ledger) {
+                Some(dialect) if body.has_source() => Mended::first(
+                    body,
+                    self.delivery(&request),
+                    Recovery::new(self.clone(), next.clone(), request, dialect),
+                ),
+                _ => body,
+            }),
+        )
+    }
+
+    async fn resume(&self, request: Outgoing, next: &Next) -> Reply {
+        let invalid = |summary| Failure::new(FailureKind::InvalidRequest, summary);
+        if let Some(objection) = request.head().extensions.get().and_then(Resume::objection) {
+            return Err(invalid(objection));
+        }
+        let dialect =
+            Dialect::of_request(request.head(), None).filter(|_| endpoint::is_streaming(&request));
+        let dialect = dialect.ok_or_else(|| {
+            invalid(
+                "`Resume` needs a streaming request whose path or extensions give its `Dialect`",
+            )
+        })?;
+        let delivery = self.delivery(&request);
+        Mended::resumed(
+            delivery,
+            Recovery::new(self.clone(), next.clone(), request, dialect),
+        )
+        .await
+    }
+
+    fn delivery(&self, request: &Outgoing) -> Delivery {
+        Delivery::new(self.0.holds, request.ledger.limits().output_bytes)
+    }
+
+    fn follow_alias(&self, request: &mut Outgoing) -> Option<()> {
+        self.0.aliases.consult(|_| Some(()))?;
+        let field = Dialect::of_request(request.head(), None)?
+            .format()
+            .previous_response_field()?;
+        let first = request.string(field)?;
+        let last = self
+            .0
+            .aliases
+            .consult(|aliases| aliases.get(&*first).cloned())?;
+        request.rewrite(|body| Some(json::set(body, field, &json::quote(&last))))
+    }
+}
+
+impl Handler for ContinuationLayer {
+    fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
+        Box::pin(self.mend(request, next))
+    }
+}
+
+impl fmt::Debug for ContinuationLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ContinuationLayer")
+            .field("continuations", &self.0.continuations)
+            .field("prefill", &self.0.prefill)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The service of [`ContinuationLayer`].
+#[derive(Clone, Debug)]
+pub struct Continuation(Next);
+
+tower_mend_core::shell!(Continuation from ContinuationLayer);

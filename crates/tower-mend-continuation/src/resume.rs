@@ -1,0 +1,54 @@
+use std::fmt;
+use std::sync::Arc;
+
+use tower_mend_core::answer::AnswerBuilder;
+use tower_mend_core::api::{Answer, Delta};
+
+/// In the extensions of the original request, asks for only the rest of a partial answer.
+///
+/// The response is a stream of its own whose text goes on from the partial's. If it breaks too,
+/// the failure's partial answer holds both.
+///
+/// ```
+/// use tower_mend_continuation::Resume;
+///
+/// let mut request = tower_mend_test::Api::Chat.streaming_request("Tell me a story.");
+/// request.extensions_mut().insert(Resume::after_text("Once upon a time, in a land far"));
+/// ```
+#[derive(Clone)]
+pub struct Resume(pub(crate) Arc<Answer>);
+
+impl Resume {
+    /// Goes on from a failure's partial answer, which may have been stored with serde.
+    pub fn after(partial: Answer) -> Self {
+        Self(Arc::new(partial))
+    }
+
+    /// Goes on from text that you saved as it streamed.
+    pub fn after_text(text: impl Into<String>) -> Self {
+        let mut partial = AnswerBuilder::default();
+        partial.push_delta(&Delta::Text(text.into()));
+        Self::after(partial.partial())
+    }
+
+    /// Why there is no rest to ask for.
+    pub(crate) fn objection(&self) -> Option<&'static str> {
+        let has_calls =
+            !self.0.tool_calls().is_empty() || !self.0.unfinished_tool_calls().is_empty();
+        if self.0.finish().is_some() {
+            Some("`Resume` was given an answer that is already whole")
+        } else if has_calls || self.0.refusal().is_some() {
+            Some(
+                "`Resume` cannot go on from a tool call or a refusal; `Resume::after_text` drops them",
+            )
+        } else {
+            None
+        }
+    }
+}
+
+impl fmt::Debug for Resume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resume").finish_non_exhaustive()
+    }
+}

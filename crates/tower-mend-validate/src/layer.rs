@@ -1,0 +1,217 @@
+use std::fmt;
+use std::sync::Arc;
+
+use tower_mend_core::api::{Answer, EventBody, Failure, FailureKind, Finish, Notice, Purpose};
+use tower_mend_core::failure::{FailureExt, GaveUp};
+use tower_mend_core::request::Outgoing;
+use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::stream::{EventBodyExt, Held};
+use tower_mend_dialect::{Dialect, DialectExt, Ending, Transcript};
+
+use crate::Check;
+use crate::review::{Checks, Faults};
+
+const NOT_RUN: &str =
+    "Not run, because another call in this turn was invalid. Make this call again.";
+
+/// Passes only answers that meet its [`Check`]s, and asks the model to correct others.
+///
+/// When the corrections are spent it fails with [`FailureKind::InvalidOutput`], whose `message` is
+/// the last error and whose `partial` is the last answer. An answer that the output limit cut off
+/// fails at once, since asking again would end the same way.
+///
+/// ```
+/// use tower_mend_validate::{Check, ValidateLayer};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Order {
+///     quantity: u32,
+/// }
+///
+/// let brief = Check::new(|text| if text.len() < 280 { Ok(()) } else { Err("it is too long") });
+/// let layer = ValidateLayer::new().text(brief).tool("place_order", Check::parses::<Order>());
+/// ```
+#[derive(Clone)]
+pub struct ValidateLayer {
+    checks: Checks,
+    corrections: u32,
+    wording: Arc<dyn Fn(&str) -> String + Send + Sync>,
+}
+
+impl ValidateLayer {
+    /// No checks yet, and up to two corrections.
+    pub fn new() -> Self {
+        Self {
+            checks: Checks::default(),
+            corrections: 2,
+            wording: Arc::new(|error| {
+                format!(
+                    "That did not pass validation:\n\n{error}\n\nPlease give it again in full, corrected."
+                )
+            }),
+        }
+    }
+
+    /// Adds a check of the text of answers that call no tool.
+    #[must_use]
+    pub fn text(mut self, check: Check) -> Self {
+        self.checks.text.push(check);
+        self
+    }
+
+    /// Adds a check of the arguments of each call to the tool `name`.
+    #[must_use]
+    pub fn tool(mut self, name: impl Into<String>, check: Check) -> Self {
+        self.checks.tools.push((name.into(), check));
+        self
+    }
+
+    /// How often one route is asked to correct its answer: twice by default.
+    #[must_use]
+    pub fn corrections(mut self, most: u32) -> Self {
+        self.corrections = most;
+        self
+    }
+
+    /// Writes the feedback that the model gets, given a check's error.
+    #[must_use]
+    pub fn wording(mut self, wording: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        self.wording = Arc::new(wording);
+        self
+    }
+
+    async fn validate(&self, mut request: Outgoing, next: &Next) -> Reply {
+        if request.directives.purpose == Purpose::Continuation {
+            let summary = "the rest of an answer cannot be validated alone; send the request without `Resume`";
+            return Err(Failure::new(FailureKind::InvalidRequest, summary));
+        }
+        (
+            request.directives.hold_whole,
+            request.directives.remembered_above,
+        ) = (true, true);
+        let (ledger, mut corrections) = (request.ledger.clone(), self.corrections);
+        loop {
+            let mut response = next.send(request.clone()).await?;
+            let Some(dialect) = Dialect::of_call(&ledger) else {
+                return Ok(response);
+            };
+            if dialect.format().choices(&request) > 1 {
+                return Err(Failure::new(
+                    FailureKind::InvalidRequest,
+                    "only a request for one choice can be validated",
+                ));
+            }
+            let transcript =
+                hold(response.body_mut(), dialect, ledger.limits().output_bytes).await?;
+            let answer = transcript.whole();
+            let failure = match (answer.finish(), self.checks.review(&answer)) {
+                (Some(Finish::Length), _) => invalid(
+                    "the output token limit cut the answer off; raise that limit",
+                    None,
+                ),
+                (Some(Finish::Refused), _) => {
+                    Failure::new(FailureKind::Refused, "the model declined to answer")
+                }
+                (_, None) => return Ok(response),
+                (finish, Some(faults)) => {
+                    ledger.record(Notice::OutputRejected);
+                    let failure = invalid("the answer failed validation", Some(faults.message()));
+                    if ledger.requests_left() == 0 {
+                        failure.given_up(GaveUp::Requests)
+                    } else if corrections > 0
+                        && finish != Some(Finish::Other)
+                        && self
+                            .correct(&mut request, dialect, &transcript, &faults)
+                            .is_some()
+                    {
+                        corrections -= 1;
+                        continue;
+                    } else {
+                        failure.given_up(GaveUp::Tries)
+                    }
+                }
+            };
+            return Err(with_answer(failure, answer));
+        }
+    }
+
+    /// Adds the faulty turn and its feedback to `request`. Each tool call needs a result.
+    fn correct(
+        &self,
+        request: &mut Outgoing,
+        dialect: Dialect,
+        transcript: &Transcript,
+        faults: &Faults<'_>,
+    ) -> Option<()> {
+        let format = dialect.format();
+        (!format.traits(request).kept_by_provider).then_some(())?;
+        let turn = format.turn(transcript);
+        request.directives.purpose = Purpose::Correction;
+        request.rewrite(|body| match faults {
+            Faults::Text(error) => format.extend(body, &turn, Ending::User(&(self.wording)(error))),
+            Faults::Calls(calls) => {
+                let feedback = |error: &Option<String>| {
+                    error.as_deref().map_or(NOT_RUN.to_owned(), &*self.wording)
+                };
+                let errors: Vec<_> = calls
+                    .iter()
+                    .map(|(call, error)| (*call, feedback(error)))
+                    .collect();
+                format.extend(body, &turn, Ending::ToolErrors(&errors))
+            }
+        })
+    }
+}
+
+/// Reads `body` to its end, and puts it back.
+async fn hold(body: &mut EventBody, dialect: Dialect, limit: usize) -> Result<Transcript, Failure> {
+    let (mut transcript, mut held) = (Transcript::default(), Held::default());
+    while let Some(next) = body.next_event().await {
+        let kept = next.and_then(|event| {
+            transcript
+                .push_within(&event, limit)
+                .and_then(|()| held.push(event, limit))
+        });
+        kept.map_err(|failure| with_answer(failure, transcript.partial(dialect)))?;
+    }
+    body.put_back(held.take());
+    Ok(transcript)
+}
+
+fn invalid(summary: &'static str, message: Option<String>) -> Failure {
+    let mut failure = Failure::new(FailureKind::InvalidOutput, summary);
+    failure.details_mut().message = message;
+    failure
+}
+
+fn with_answer(mut failure: Failure, answer: Answer) -> Failure {
+    failure.details_mut().partial = Some(answer);
+    failure
+}
+
+impl Default for ValidateLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Handler for ValidateLayer {
+    fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
+        Box::pin(self.validate(request, next))
+    }
+}
+
+impl fmt::Debug for ValidateLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ValidateLayer")
+            .field("checks", &self.checks)
+            .field("corrections", &self.corrections)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The service of [`ValidateLayer`].
+#[derive(Clone, Debug)]
+pub struct Validate(Next);
+
+tower_mend_core::shell!(Validate from ValidateLayer);
