@@ -1,5 +1,6 @@
 //! What the workspace's tests share: strict readers of whole streams, and recorded traffic.
 
+pub mod calls;
 pub mod recordings;
 pub mod strict;
 

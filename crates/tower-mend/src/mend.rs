@@ -1,0 +1,203 @@
+use std::time::Duration;
+
+use tower_mend_core::BoxError;
+use tower_mend_core::service::macro_support::{Body, Bytes, Full, Request, Response};
+use tower_mend_core::service::{Layer, Next, Service, Shell};
+
+use crate::{
+    BackoffLayer, CallLayer, ClassifyLayer, ContinuationLayer, FallbackLayer, Hold, Limits, Notice,
+    RetryAfterLayer, RetryBudget, WatchdogLayer,
+};
+
+/// The whole stack in one layer: continuation, fallback, backoff, the shared pause, the watchdog
+/// and classification.
+///
+/// Each part is changed by a closure that gets it as the preset has it.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_mend::MendLayer;
+///
+/// let layer = MendLayer::interactive()
+///     .fallback(|fallback| fallback.to("backup-model"))
+///     .watchdog(|watchdog| watchdog.idle(Duration::from_secs(30)))
+///     .limits(|limits| limits.deadline(Duration::from_secs(600)))
+///     .observe(|notice| eprintln!("{notice}"));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct MendLayer {
+    limits: Limits,
+    call: CallLayer,
+    continuation: ContinuationLayer,
+    fallback: FallbackLayer,
+    #[cfg(feature = "validate")]
+    validate: Option<crate::ValidateLayer>,
+    backoff: BackoffLayer,
+    retry_after: RetryAfterLayer,
+    watchdog: WatchdogLayer,
+    classify: ClassifyLayer,
+}
+
+impl MendLayer {
+    /// Every part with its defaults: up to 16 requests and 2 minutes of waiting.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// For a person who is watching: up to 10 requests and 20 seconds of waiting.
+    pub fn interactive() -> Self {
+        let seconds = Duration::from_secs;
+        Self::new()
+            .limits(|limits| {
+                limits
+                    .requests(10)
+                    .waiting(seconds(20))
+                    .longest_hint(seconds(10))
+            })
+            .delays(Duration::from_millis(500), seconds(4))
+            .backoff(|backoff| backoff.tries(3))
+            .watchdog(|watchdog| watchdog.first_token(seconds(90)).idle(seconds(90)))
+    }
+
+    /// For work that can wait: up to 32 requests and an hour of waiting, with answers held whole.
+    pub fn batch() -> Self {
+        let seconds = Duration::from_secs;
+        Self::new()
+            .limits(|limits| {
+                limits
+                    .requests(32)
+                    .waiting(seconds(3600))
+                    .longest_hint(seconds(900))
+            })
+            .delays(seconds(1), seconds(60))
+            .backoff(|backoff| backoff.tries(8).hold(Hold::Whole))
+            .watchdog(|watchdog| {
+                watchdog
+                    .first_token(seconds(600))
+                    .idle(seconds(300))
+                    .progress(seconds(600))
+            })
+    }
+
+    /// The first delay and the longest, before retries and continuations alike.
+    #[must_use]
+    pub fn delays(self, first: Duration, longest: Duration) -> Self {
+        self.backoff(|backoff| backoff.delays(first, longest))
+            .continuation(|continuation| continuation.delays(first, longest))
+    }
+
+    /// Changes what each call may spend.
+    #[must_use]
+    pub fn limits(mut self, change: impl FnOnce(Limits) -> Limits) -> Self {
+        self.limits = change(self.limits);
+        self
+    }
+
+    /// See [`CallLayer::observe`].
+    #[must_use]
+    pub fn observe(mut self, observer: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
+        self.call = self.call.observe(observer);
+        self
+    }
+
+    /// See [`CallLayer::retry_budget`].
+    #[must_use]
+    pub fn retry_budget(mut self, budget: RetryBudget) -> Self {
+        self.call = self.call.retry_budget(budget);
+        self
+    }
+
+    /// See [`CallLayer::seed`].
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.call = self.call.seed(seed);
+        self
+    }
+
+    /// Changes how cut streams are continued.
+    #[must_use]
+    pub fn continuation(
+        mut self,
+        change: impl FnOnce(ContinuationLayer) -> ContinuationLayer,
+    ) -> Self {
+        self.continuation = change(self.continuation);
+        self
+    }
+
+    /// Changes the fallback routes, of which there are none at first.
+    #[must_use]
+    pub fn fallback(mut self, change: impl FnOnce(FallbackLayer) -> FallbackLayer) -> Self {
+        self.fallback = change(self.fallback);
+        self
+    }
+
+    /// Adds validation, between fallback and backoff, or changes it.
+    #[cfg(feature = "validate")]
+    #[must_use]
+    pub fn validate(
+        mut self,
+        change: impl FnOnce(crate::ValidateLayer) -> crate::ValidateLayer,
+    ) -> Self {
+        self.validate = Some(change(self.validate.unwrap_or_default()));
+        self
+    }
+
+    /// Changes how failures are retried.
+    #[must_use]
+    pub fn backoff(mut self, change: impl FnOnce(BackoffLayer) -> BackoffLayer) -> Self {
+        self.backoff = change(self.backoff);
+        self
+    }
+
+    /// Changes the shared pause.
+    #[must_use]
+    pub fn retry_after(mut self, change: impl FnOnce(RetryAfterLayer) -> RetryAfterLayer) -> Self {
+        self.retry_after = change(self.retry_after);
+        self
+    }
+
+    /// Changes the limits on silence.
+    #[must_use]
+    pub fn watchdog(mut self, change: impl FnOnce(WatchdogLayer) -> WatchdogLayer) -> Self {
+        self.watchdog = change(self.watchdog);
+        self
+    }
+
+    /// Changes how responses are classified.
+    #[must_use]
+    pub fn classify(mut self, change: impl FnOnce(ClassifyLayer) -> ClassifyLayer) -> Self {
+        self.classify = change(self.classify);
+        self
+    }
+}
+
+impl<S, B> Layer<S> for MendLayer
+where
+    S: Service<Request<Full<Bytes>>, Response = Response<B>> + Clone + Send + Sync + 'static,
+    S::Future: Send,
+    S::Error: Into<BoxError>,
+    B: Body + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    type Service = Mend;
+
+    fn layer(&self, client: S) -> Mend {
+        let stack = self.classify.layer(client).into_stack();
+        let stack = stack
+            .under(self.watchdog)
+            .under(self.retry_after.clone())
+            .under(self.backoff);
+        #[cfg(feature = "validate")]
+        let stack = self.validate.iter().cloned().fold(stack, Next::under);
+        let stack = stack
+            .under(self.fallback.clone())
+            .under(self.continuation.clone());
+        Mend(stack.under(self.call.clone().limits(self.limits)))
+    }
+}
+
+/// The service of [`MendLayer`].
+#[derive(Clone, Debug)]
+pub struct Mend(Next);
+
+tower_mend_core::shell!(Mend);

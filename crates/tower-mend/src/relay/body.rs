@@ -1,0 +1,166 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use tokio::time::{Instant, Sleep, sleep_until};
+use tower_mend_core::call::later;
+use tower_mend_core::service::{BoxFuture, Reply};
+use tower_mend_core::stream::{Content, EventBodyExt, EventExt, Marks, Polled, Source};
+use tower_mend_dialect::errors::Complaint;
+use tower_mend_dialect::{Dialect, DialectExt, Format};
+
+use crate::{Event, EventBody, Failure};
+
+/// The response body of [`Relay`](super::Relay): plain bytes.
+///
+/// In a known dialect it never fails, since a failure becomes an error event. Any other body has
+/// no way to say that it broke, so it fails, and the server aborts the response.
+#[derive(Default)]
+pub struct RelayBody(EventBody);
+
+impl RelayBody {
+    pub(super) fn plain(body: EventBody) -> Self {
+        Self(body)
+    }
+
+    pub(super) fn whole(bytes: Bytes) -> Self {
+        let mut body = EventBody::default();
+        body.put_back([raw(bytes)].into());
+        Self(body)
+    }
+
+    pub(super) fn events(body: EventBody, dialect: Dialect, interval: Duration) -> Self {
+        Self::relaying(Upstream::Streaming(body), dialect, interval, None)
+    }
+
+    /// A body that opens with a keep-alive, so that the head is sent at once.
+    pub(super) fn awaiting(
+        reply: BoxFuture<'static, Reply>,
+        dialect: Dialect,
+        interval: Duration,
+    ) -> Self {
+        Self::relaying(
+            Upstream::Awaited(reply),
+            dialect,
+            interval,
+            Some(Instant::now()),
+        )
+    }
+
+    fn relaying(
+        upstream: Upstream,
+        dialect: Dialect,
+        interval: Duration,
+        due: Option<Instant>,
+    ) -> Self {
+        let format = dialect.format();
+        Self(EventBody::from_source(Relayed {
+            upstream,
+            format,
+            interval,
+            due,
+            alarm: None,
+            terminated: false,
+        }))
+    }
+}
+
+struct Relayed {
+    upstream: Upstream,
+    format: &'static dyn Format,
+    interval: Duration,
+    /// When the present silence calls for a keep-alive.
+    due: Option<Instant>,
+    /// Moved on only when it rings, so that an event costs no timer.
+    alarm: Option<Pin<Box<Sleep>>>,
+    terminated: bool,
+}
+
+enum Upstream {
+    Awaited(BoxFuture<'static, Reply>),
+    Streaming(EventBody),
+}
+
+impl Relayed {
+    fn poll_upstream(&mut self, cx: &mut Context<'_>) -> Polled {
+        loop {
+            match &mut self.upstream {
+                Upstream::Streaming(body) => return body.poll_event(cx),
+                Upstream::Awaited(reply) => {
+                    self.upstream =
+                        Upstream::Streaming(ready!(reply.as_mut().poll(cx))?.into_body());
+                }
+            }
+        }
+    }
+
+    fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let due = *self
+            .due
+            .get_or_insert_with(|| later(Instant::now(), self.interval));
+        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(due)));
+        ready!(alarm.as_mut().poll(cx));
+        if alarm.deadline() < due {
+            alarm.as_mut().reset(due);
+            ready!(alarm.as_mut().poll(cx));
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Source for Relayed {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
+        let next = match self.poll_upstream(cx) {
+            Poll::Ready(Some(Err(failure))) => {
+                self.upstream = Upstream::Streaming(EventBody::default());
+                Some(raw(self.format.error_event(&Complaint::new(&failure))))
+            }
+            Poll::Ready(next) => next.and_then(Result::ok),
+            Poll::Pending if self.terminated => return Poll::Pending,
+            Poll::Pending => {
+                ready!(self.poll_silence(cx));
+                Some(raw(self.format.keep_alive().into()))
+            }
+        };
+        self.due = None;
+        self.terminated |= next
+            .as_ref()
+            .is_some_and(|event| event.marks().contains(Marks::LAST));
+        Poll::Ready(next.map(Ok))
+    }
+}
+
+fn raw(bytes: Bytes) -> Event {
+    Event::from_parts(bytes, Content::None, Marks::OPAQUE)
+}
+
+impl Body for RelayBody {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        self.0
+            .poll_event(cx)
+            .map_ok(|event| Frame::data(event.into()))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
+impl fmt::Debug for RelayBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RelayBody").finish_non_exhaustive()
+    }
+}

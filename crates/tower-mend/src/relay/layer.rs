@@ -1,0 +1,229 @@
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use http::{Request, Response};
+use http_body::Body;
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
+use tokio::time::timeout;
+use tower_mend_core::BoxError;
+use tower_mend_core::service::{
+    BoxFuture, Layer, Peek, Reply, Service, into_event_body, ready_and_call,
+};
+use tower_mend_dialect::{Dialect, DialectExt, endpoint};
+
+use super::{RelayBody, response};
+use crate::ClassifiedData;
+
+/// The request goes down unbuffered, since the limit on its size is set beneath.
+type AnyRequest = Request<UnsyncBoxBody<Bytes, BoxError>>;
+
+/// Gives plain bytes and no error, for a proxy or for an SDK that takes a Tower service.
+///
+/// A failure before the head becomes the provider's own error response, with
+/// `x-should-retry: false` once the stack's tries are spent. A later one becomes the dialect's
+/// error event. While the layers beneath wait or reconnect, the caller gets keep-alives.
+///
+/// ```
+/// use tower::ServiceBuilder;
+/// use tower_mend::{MendLayer, RelayLayer};
+/// use tower_mend_test::{Api, Provider, Step};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() {
+/// let provider = Provider::new("Hello.").script(|_| Step::overloaded());
+/// let proxy = ServiceBuilder::new().layer(RelayLayer::new()).layer(MendLayer::new()).service(provider);
+///
+/// let Ok(response) = proxy.send(Api::Anthropic.streaming_request("Hi")).await;
+/// assert_eq!(response.status(), 529);
+/// assert_eq!(response.headers()["x-should-retry"], "false");
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct RelayLayer {
+    commit_after: Duration,
+    keep_alive: Duration,
+}
+
+impl RelayLayer {
+    /// Times that suit proxies which give up after a minute of silence.
+    pub fn new() -> Self {
+        Self {
+            commit_after: Duration::from_secs(45),
+            keep_alive: Duration::from_secs(15),
+        }
+    }
+
+    /// How long a streaming call may go without a head before it gets a 200 and keep-alives: 45 s
+    /// by default. From then on, a failure is an error event.
+    #[must_use]
+    pub fn commit_after(mut self, time: Duration) -> Self {
+        self.commit_after = time;
+        self
+    }
+
+    /// The silence after which a stream gets a keep-alive: 15 s by default, and at least 1 ms.
+    #[must_use]
+    pub fn keep_alive(mut self, interval: Duration) -> Self {
+        self.keep_alive = interval.max(Duration::from_millis(1));
+        self
+    }
+}
+
+impl Default for RelayLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S, B> Layer<S> for RelayLayer
+where
+    S: Service<AnyRequest, Response = Response<B>> + Clone + Send + Sync + 'static,
+    S::Future: Send,
+    S::Error: Into<BoxError>,
+    B: Body + Send + 'static,
+    B::Data: ClassifiedData,
+    B::Error: Into<BoxError>,
+{
+    type Service = Relay;
+
+    fn layer(&self, inner: S) -> Relay {
+        let stack = Arc::new(inner);
+        Relay {
+            times: *self,
+            stack,
+        }
+    }
+}
+
+/// Any service that Relay can sit on. The request is a parameter because the compiler cannot
+/// prove a future `Send` that names `BoxError` in its service's type.
+trait Stack<R>: Send + Sync + 'static {
+    fn send(self: Arc<Self>, request: R) -> BoxFuture<'static, Reply>;
+}
+
+impl<S, R, B> Stack<R> for S
+where
+    R: Send + 'static,
+    S: Service<R, Response = Response<B>> + Clone + Send + Sync + 'static,
+    S::Future: Send,
+    S::Error: Into<BoxError>,
+    B: Body<Data: ClassifiedData, Error: Into<BoxError>> + Send + 'static,
+{
+    fn send(self: Arc<Self>, request: R) -> BoxFuture<'static, Reply> {
+        Box::pin(async move { Ok(ready_and_call(&*self, request).await?.map(into_event_body)) })
+    }
+}
+
+/// The service of [`RelayLayer`].
+#[derive(Clone)]
+pub struct Relay {
+    times: RelayLayer,
+    stack: Arc<dyn Stack<AnyRequest>>,
+}
+
+impl Relay {
+    /// Sends one request. The service is always ready, so this is all it takes.
+    pub fn send<B>(&self, request: Request<B>) -> RelayFuture
+    where
+        B: Body + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        let (mut request, peek, times) = (request.map(boxed), Peek::default(), self.times);
+        request.extensions_mut().insert(peek.clone());
+        let mut reply = self.stack.clone().send(request);
+        RelayFuture(Box::pin(async move {
+            let in_time = timeout(times.commit_after, &mut reply).await;
+            let mut response = match (in_time, dialect(&peek, true)) {
+                (Err(_), Some(dialect)) => response::committed(reply, dialect, times.keep_alive),
+                (in_time, _) => match if let Ok(reply) = in_time {
+                    reply
+                } else {
+                    reply.await
+                } {
+                    Ok(response) => {
+                        response::passed(response, dialect(&peek, true), times.keep_alive)
+                    }
+                    Err(failure) => response::failed(failure, dialect(&peek, false)),
+                },
+            };
+            if let Some(request) = peek.0.get() {
+                response
+                    .extensions_mut()
+                    .insert(request.ledger.handle().clone());
+            }
+            response
+        }))
+    }
+
+    /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
+    pub async fn ready(&mut self) -> Result<&mut Self, Infallible> {
+        Ok(self)
+    }
+}
+
+fn dialect(peek: &Peek, only_if_streaming: bool) -> Option<Dialect> {
+    let request = peek
+        .0
+        .get()
+        .filter(|request| !only_if_streaming || endpoint::is_streaming(request))?;
+    Dialect::of_request(request.head(), Dialect::of_call(&request.ledger))
+}
+
+fn boxed<B>(body: B) -> UnsyncBoxBody<Bytes, BoxError>
+where
+    B: Body<Error: Into<BoxError>> + Send + 'static,
+{
+    let body =
+        body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())));
+    body.map_err(Into::into).boxed_unsync()
+}
+
+impl<B> Service<Request<B>> for Relay
+where
+    B: Body + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    type Response = Response<RelayBody>;
+    type Error = Infallible;
+    type Future = RelayFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> RelayFuture {
+        self.send(request)
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay")
+            .field("times", &self.times)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The future of [`Relay`]. Dropping it ends the call.
+#[must_use = "futures do nothing unless polled"]
+pub struct RelayFuture(BoxFuture<'static, Response<RelayBody>>);
+
+impl Future for RelayFuture {
+    type Output = Result<Response<RelayBody>, Infallible>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(cx).map(Ok)
+    }
+}
+
+impl fmt::Debug for RelayFuture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("RelayFuture")
+    }
+}
