@@ -1,0 +1,68 @@
+//! Answers, as the pieces in which a model sends them.
+
+use std::iter;
+
+/// One in eight needs a JSON escape or is not ASCII.
+const WORDS: [&str; 32] = [
+    " the",
+    " of",
+    " and",
+    " a",
+    " to",
+    " in",
+    " is",
+    " that",
+    " river",
+    " stone",
+    " carries",
+    " slowly",
+    " under",
+    " bridge",
+    " morning",
+    " light",
+    " towards",
+    " sea",
+    ",",
+    ".",
+    "ing",
+    " 42",
+    " which was",
+    " old mill",
+    " across the valley",
+    " water",
+    " north",
+    "s",
+    ".\n\n",
+    " \"",
+    " naïve",
+    " —",
+];
+
+/// Endless prose, the same on every run.
+pub fn prose() -> impl Iterator<Item = &'static str> {
+    let mut random = fastrand::Rng::with_seed(1);
+    iter::repeat_with(move || WORDS[random.usize(..WORDS.len())])
+}
+
+/// One table row for ever. No tail of it is unique, which is the worst case for a seam.
+pub fn rows() -> impl Iterator<Item = &'static str> {
+    ["| north", " | 0", " | 0", " | none", " |\n"]
+        .into_iter()
+        .cycle()
+}
+
+/// The first pieces that together hold at least `bytes`.
+pub fn first_bytes(pieces: impl Iterator<Item = &'static str>, bytes: usize) -> Vec<&'static str> {
+    let mut taken = 0;
+    let wanted = pieces.take_while(|piece| {
+        let before = taken;
+        taken += piece.len();
+        before < bytes
+    });
+    wanted.collect()
+}
+
+/// The first `count` pieces of [`prose`].
+pub fn words(count: usize) -> Vec<&'static str> {
+    prose().take(count).collect()
+}
