@@ -52,7 +52,7 @@ pub fn rows() -> impl Iterator<Item = &'static str> {
 }
 
 /// The first pieces that together hold at least `bytes`.
-pub fn first_bytes(pieces: impl Iterator<Item = &'static str>, bytes: usize) -> Vec<&'static str> {
+pub fn first_bytes<'a>(pieces: impl Iterator<Item = &'a str>, bytes: usize) -> Vec<&'a str> {
     let mut taken = 0;
     let wanted = pieces.take_while(|piece| {
         let before = taken;

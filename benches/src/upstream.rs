@@ -12,6 +12,7 @@ use http::{HeaderValue, Request, Response, header};
 use http_body::{Body, Frame};
 use tower::Service;
 
+use crate::text;
 use crate::wire::Shape;
 
 /// Slices of one shared buffer, as an HTTP client gives them: one for each event.
@@ -125,7 +126,9 @@ impl Upstream {
     pub fn cut_near_the_end(shape: Shape, pieces: &[&str], overlap: Overlap) -> Self {
         let cut = pieces.len() * 95 / 100;
         let again = match overlap {
-            Overlap::Tail => cut.saturating_sub(20),
+            Overlap::Tail => {
+                cut - text::first_bytes(pieces[..cut].iter().rev().copied(), 100).len()
+            }
             Overlap::Whole => 0,
         };
         let first = Tape::new(shape.stream(pieces).through(cut)).then(End::Reset);
@@ -141,7 +144,7 @@ impl Upstream {
 /// How much of the delivered text a continuation repeats.
 #[derive(Clone, Copy, Debug)]
 pub enum Overlap {
-    /// The last twenty pieces.
+    /// The last 100 bytes or so.
     Tail,
     /// All of it, which is the only proof of a seam in text with no unique tail.
     Whole,

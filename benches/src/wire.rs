@@ -52,7 +52,9 @@ impl Shape {
 
     /// A streaming request of about `bytes`, with the headers that an official SDK sends.
     pub fn request(self, bytes: usize) -> Request<Full<Bytes>> {
-        let (uri, body) = self.request_body(bytes);
+        // The JSON around the text takes room too; a few corrections settle the text's share.
+        let correct = |text, _| text * bytes / self.request_body(text).1.len();
+        let (uri, body) = self.request_body((0..3).fold(bytes, correct));
         let (key_name, key_prefix) = match self {
             Self::Anthropic => ("x-api-key", ""),
             Self::Chat | Self::Responses => ("authorization", "Bearer "),
@@ -77,8 +79,8 @@ impl Shape {
     }
 
     /// The conversation comes before `model` and `stream`, so no scan can stop early.
-    fn request_body(self, bytes: usize) -> (&'static str, String) {
-        let words = text::first_bytes(text::prose(), bytes * 82 / 100);
+    fn request_body(self, text_bytes: usize) -> (&'static str, String) {
+        let words = text::first_bytes(text::prose(), text_bytes);
         // Turns alternate, and both the first and the last are the user's.
         let count = (words.len() / 400 + 2) | 1;
         let turns = (0..count).map(|turn| {
