@@ -1,7 +1,9 @@
 //! The routes of one call, and which of them a failure may move it to.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
+use http::Uri;
 use http::uri::Authority;
 use tower_mend_core::api::{FailureKind, RouteRole};
 
@@ -14,7 +16,7 @@ pub(crate) struct Chain {
     pub(crate) routes: Arc<[Route]>,
     pub(crate) chosen: bool,
     pub(crate) asked_model: Option<String>,
-    pub(crate) asked_host: Option<Authority>,
+    pub(crate) asked_uri: Uri,
 }
 
 impl Chain {
@@ -40,7 +42,22 @@ impl Chain {
         let own = self
             .route(place)
             .and_then(|route| route.origin.as_ref()?.authority());
-        own.or(self.asked_host.as_ref())
+        own.or(self.asked_uri.authority())
+    }
+
+    /// What tells the route at `place` from any other, in this chain or another.
+    pub(crate) fn identity(&self, place: usize) -> impl Hash {
+        let changes = self.route(place).filter(|route| !route.is_bare());
+        (
+            self.host(place),
+            self.model(place),
+            self.asked_uri.path(),
+            changes.map(Route::changes),
+        )
+    }
+
+    fn is_bare(&self, place: usize) -> bool {
+        self.route(place).is_none_or(Route::is_bare)
     }
 
     /// The first route after `place` that a failure of `kind` there may move to.
@@ -56,7 +73,7 @@ impl Chain {
         (place + 1..end).find(|&next| {
             let same_model = self.model(next) == self.model(place);
             let same_host = self.host(next) == self.host(place);
-            let is_repeat = same_model && same_host && self.route(next).is_some_and(Route::is_bare);
+            let is_repeat = same_model && same_host && self.is_bare(place) && self.is_bare(next);
             // A fault in getting the answer is no reason to accept another model's.
             !is_repeat && (anywhere || (shows_ill_health(kind) && same_model && !same_host))
         })

@@ -30,8 +30,8 @@ pub(crate) enum Circuit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Admission {
     Use,
-    /// Try it once, for all.
-    Probe,
+    /// Try it once, for all; it failed like this.
+    Probe(FailureKind),
     /// Pass it over; it failed like this.
     Skip(FailureKind),
 }
@@ -49,27 +49,30 @@ impl Circuit {
                 until,
                 probing,
             } if *probing || now < *until => Admission::Skip(*cause),
-            Self::Open { probing, .. } => {
+            Self::Open { cause, probing, .. } => {
                 *probing = true;
-                Admission::Probe
+                Admission::Probe(*cause)
             }
         }
     }
 
-    /// `requests` in a row have failed. Once open, only a probe says anything new.
-    pub(crate) fn failed(
+    /// Counts `requests` more that have failed since the last success.
+    pub(crate) fn count(&mut self, requests: u32) {
+        if let Self::Closed { failures } = self {
+            *failures = failures.saturating_add(requests);
+        }
+    }
+
+    /// A call has given the route up. Once open, only a probe says anything new.
+    pub(crate) fn given_up(
         &mut self,
         cause: FailureKind,
-        requests: u32,
         probe: bool,
         now: Instant,
         rule: Tripping,
     ) {
         let opens = match self {
-            Self::Closed { failures } => {
-                *failures = failures.saturating_add(requests);
-                *failures >= rule.failures
-            }
+            Self::Closed { failures } => *failures >= rule.failures,
             Self::Open { .. } => probe,
         };
         if opens {

@@ -7,8 +7,8 @@ use tower_mend_core::call::Ledger;
 use tower_mend_core::failure::FailureExt;
 use tower_mend_core::request::{Outgoing, Tie};
 use tower_mend_core::service::{Next, Reply};
-use tower_mend_core::stream::EventBodyExt;
-use tower_mend_dialect::Continuing;
+use tower_mend_core::stream::{Ending, EventBodyExt};
+use tower_mend_dialect::{Continuing, Dialect, DialectExt};
 
 use crate::chain::Chain;
 use crate::circuit::Admission;
@@ -55,44 +55,40 @@ pub(crate) async fn travel(
         at.switch(place, cause, false, ledger);
     }
     loop {
-        let stop = Arc::new(Stop::new(policy, &at, &request));
-        let admission = if tie == Tie::None {
-            stop.admit()
-        } else {
-            Admission::Use
-        };
-        if let Admission::Skip(cause) = admission {
-            if let Some(place) = stop.after(cause) {
-                at.switch(place, cause, true, ledger);
-                continue;
+        let mut stop = Stop::new(policy, &at, ledger);
+        if tie == Tie::None {
+            if let Admission::Skip(cause) = stop.admit() {
+                if let Some(place) = stop.after(cause) {
+                    at.switch(place, cause, true, ledger);
+                    continue;
+                }
             }
         }
-        let visit = Visit {
-            stop,
-            probe: admission == Admission::Probe,
-        };
-        let sent_before = ledger.requests();
+        let stop = Arc::new(stop);
+        let visit = Visit::new(stop.clone());
         let failure = match visit.send(&request, next).await {
             Ok(mut response) => {
-                if let Some(label) = visit.stop.label() {
+                if let Some(label) = stop.label() {
                     response.headers_mut().insert("tower-mend-fallback", label);
                 }
-                response.body_mut().on_end(|ending| visit.ended(ending));
+                if response.body().has_source() {
+                    response.body_mut().on_end(|ending| visit.ended(ending));
+                } else {
+                    visit.ended(Ending::Complete);
+                }
                 return Ok(response);
             }
             Err(failure) => failure,
         };
-        let (kind, stop) = (failure.kind(), visit.stop.clone());
-        // An unknown endpoint's `model` may be of another sort, such as an embedding model.
-        let may_leave = failure.details().resendable && ledger.dialect().is_some();
-        visit.failed(
-            kind,
-            if may_leave {
-                ledger.requests() - sent_before
-            } else {
-                0
-            },
-        );
+        let kind = stop.counts_as(failure.kind());
+        // An unknown endpoint's `model` may be of another sort, such as an embedding model. The
+        // ledger alone cannot tell, since a shared pause may have kept the call from sending.
+        let is_known =
+            ledger.dialect().is_some() || Dialect::of_request(request.head(), None).is_some();
+        let may_leave = failure.details().resendable && is_known;
+        if may_leave {
+            visit.failed(kind);
+        }
         match (stop.after(kind).filter(|_| may_leave), tie) {
             (Some(place), Tie::None) if ledger.requests_left() > 0 => {
                 at.switch(place, kind, false, ledger)

@@ -113,7 +113,8 @@ impl FallbackLayer {
         self.with(|policy| policy.router = Some(Arc::new(choose)))
     }
 
-    /// How many requests must fail in a row to open a route's circuit: 3 by default.
+    /// How many of a route's requests, from any calls, must fail in a row to open its circuit: 3 by
+    /// default. It opens only once some call has spent its tries there, or lost its stream.
     #[must_use]
     pub fn open_after(self, failures: u32) -> Self {
         self.with(|policy| policy.tripping.failures = failures)
@@ -144,10 +145,12 @@ impl Policy {
         if head.method != Method::POST {
             return None;
         }
+        // A call that the closure left alone must not be routed halfway through its answer.
+        let is_first = request.ledger.requests() == 0;
         let router = self
             .router
             .as_ref()
-            .filter(|_| Dialect::of_request(head, None).is_some());
+            .filter(|_| is_first && Dialect::of_request(head, None).is_some());
         let chosen = router
             .map(|choose| choose(info(request)))
             .filter(|routes| !routes.is_empty());
@@ -172,7 +175,7 @@ impl Policy {
             routes,
             chosen: is_chosen,
             asked_model: model.map(String::from),
-            asked_host: head.uri.authority().cloned(),
+            asked_uri: head.uri.clone(),
         };
         let start = Position {
             chain,

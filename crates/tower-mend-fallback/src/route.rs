@@ -1,4 +1,5 @@
 use std::fmt;
+use std::hash::Hash;
 
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
@@ -79,7 +80,8 @@ impl Route {
 
     /// Continues cut answers on this route by prefill or, with `None`, by asking.
     ///
-    /// Unset, a route follows the continuation layer, except that one with an origin asks.
+    /// Unset, a route that names a model, an origin or a path asks; any other follows the
+    /// continuation layer.
     #[must_use]
     pub fn prefill(mut self, prefill: impl Into<Option<Prefill>>) -> Self {
         self.continuing = prefill
@@ -89,10 +91,11 @@ impl Route {
     }
 
     pub(crate) fn continuing(&self) -> Continuing {
-        match (self.continuing, &self.origin) {
+        let is_elsewhere = self.model.is_some() || self.origin.is_some() || self.path.is_some();
+        match self.continuing {
             // A server that does not know prefill starts a new answer, and nothing would show it.
-            (Continuing::AsSet, Some(_)) => Continuing::Asking,
-            (continuing, _) => continuing,
+            Continuing::AsSet if is_elsewhere => Continuing::Asking,
+            continuing => continuing,
         }
     }
 
@@ -104,6 +107,12 @@ impl Route {
             && self.patches.is_empty()
     }
 
+    /// All that the route changes but the model.
+    pub(crate) fn changes(&self) -> impl Hash {
+        let headers: Vec<_> = self.headers.iter().collect();
+        (&self.origin, &self.path, headers, &self.patches)
+    }
+
     pub(crate) fn apply(&self, request: &mut Outgoing) -> Result<(), Failure> {
         let invalid = |summary| Failure::new(FailureKind::InvalidRequest, summary);
         let bad_target =
@@ -113,6 +122,10 @@ impl Route {
             request.head_mut().headers.extend(self.headers.clone());
         }
         if request.head().method == Method::POST {
+            // In a URL these would name another path, and no escaping prevents it.
+            if matches!(self.model.as_deref(), Some("" | "." | "..")) {
+                return Err(invalid("a route's model may not be empty, `.` or `..`"));
+            }
             let bad_body = "a route's model and patches need a request body, and patches, that are JSON objects";
             self.rewrite(request).ok_or_else(|| invalid(bad_body))?;
         }

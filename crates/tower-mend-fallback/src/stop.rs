@@ -1,6 +1,7 @@
 //! One route of one call: sending to it, and judging it for its circuit.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use http::HeaderValue;
 use tokio::time::Instant;
@@ -23,21 +24,25 @@ pub(crate) struct Stop {
     at: Position,
     circuit: u64,
     ledger: Ledger,
+    /// If this is the probe, the failure that opened the circuit.
+    probing: Option<FailureKind>,
+    /// The call's requests on arrival.
+    sent_before: u32,
+    /// The call's requests that the circuit has heard of.
+    counted: AtomicU32,
 }
 
 impl Stop {
-    pub(crate) fn new(policy: &Arc<Policy>, at: &Position, request: &Outgoing) -> Self {
-        let (chain, place) = (&at.chain, at.place);
-        let key = (
-            chain.host(place).map(|host| host.as_str()),
-            request.head().uri.path(),
-            chain.model(place),
-        );
+    pub(crate) fn new(policy: &Arc<Policy>, at: &Position, ledger: &Ledger) -> Self {
+        let sent_before = ledger.requests();
         Self {
-            circuit: policy.circuits.digest(key),
+            circuit: policy.circuits.digest(at.chain.identity(at.place)),
             policy: policy.clone(),
             at: at.clone(),
-            ledger: request.ledger.clone(),
+            ledger: ledger.clone(),
+            probing: None,
+            sent_before,
+            counted: AtomicU32::new(sent_before),
         }
     }
 
@@ -53,9 +58,42 @@ impl Stop {
             .consult(|circuits| circuits.get_mut(&self.circuit).map(action))
     }
 
-    pub(crate) fn admit(&self) -> Admission {
-        self.with_circuit(|circuit| circuit.admit(Instant::now()))
-            .unwrap_or(Admission::Use)
+    pub(crate) fn admit(&mut self) -> Admission {
+        let admission = self.with_circuit(|circuit| circuit.admit(Instant::now()));
+        if let Some(Admission::Probe(cause)) = admission {
+            self.probing = Some(cause);
+        }
+        admission.unwrap_or(Admission::Use)
+    }
+
+    /// A probe that finds the route still ill, in whatever way, goes where the other calls go.
+    pub(crate) fn counts_as(&self, kind: FailureKind) -> FailureKind {
+        let is_stranded = || shows_ill_health(kind) && self.after(kind).is_none();
+        self.probing.filter(|_| is_stranded()).unwrap_or(kind)
+    }
+
+    fn has_sent(&self) -> bool {
+        self.ledger.requests() > self.sent_before
+    }
+
+    /// Counts the requests since the last count as failed with `kind`, and gives the circuit to
+    /// `then`, if the kind bears on it. Counting as they fail lets any success end the run.
+    fn count(&self, kind: FailureKind, then: impl FnOnce(&mut Circuit)) {
+        let sent = self.ledger.requests();
+        let requests = sent.saturating_sub(self.counted.swap(sent, Ordering::Relaxed));
+        if !shows_ill_health(kind) || self.after(kind).is_none() {
+            return;
+        }
+        self.policy.circuits.change(|circuits| {
+            let known = circuits.remove(&self.circuit);
+            if let Some(mut circuit) =
+                known.or((requests > 0).then_some(Circuit::Closed { failures: 0 }))
+            {
+                circuit.count(requests);
+                then(&mut circuit);
+                circuits.insert(self.circuit, circuit);
+            }
+        });
     }
 
     fn is_open(&self) -> bool {
@@ -63,8 +101,16 @@ impl Stop {
             .unwrap_or(false)
     }
 
-    /// Whether backoff should try this route again, when the call could move on instead.
+    /// Whether the layers beneath should send here after a failure of `kind`, when the call could
+    /// move on instead.
     fn is_worth_another_try(&self, kind: FailureKind) -> bool {
+        if self.probing.is_some() && !self.has_sent() {
+            return true;
+        }
+        let kind = self.counts_as(kind);
+        if self.ledger.dialect().is_some() {
+            self.count(kind, |_| ());
+        }
         let is_down = shows_ill_health(kind) && self.is_open();
         self.after(kind).is_none()
             || !(is_down || self.ledger.requests_left() <= KEPT_FOR_NEXT_ROUTE)
@@ -89,11 +135,16 @@ impl Stop {
 
 /// A request's stay at a [`Stop`]. Dropping it frees the probe's slot.
 pub(crate) struct Visit {
-    pub(crate) stop: Arc<Stop>,
-    pub(crate) probe: bool,
+    stop: Arc<Stop>,
+    holds_slot: bool,
 }
 
 impl Visit {
+    pub(crate) fn new(stop: Arc<Stop>) -> Self {
+        let holds_slot = stop.probing.is_some();
+        Self { stop, holds_slot }
+    }
+
     pub(crate) async fn send(&self, original: &Outgoing, next: &Next) -> Reply {
         let (stop, mut request) = (self.stop.clone(), original.clone());
         let Position { chain, place, .. } = &self.stop.at;
@@ -102,12 +153,11 @@ impl Visit {
             request.directives.leash =
                 Some(Leash(Arc::new(move |kind| stop.is_worth_another_try(kind))));
         }
-        let Some(route) = chain.route(*place) else {
-            return next.send(request).await;
-        };
-        route.apply(&mut request)?;
+        if let Some(route) = chain.route(*place) {
+            route.apply(&mut request)?;
+        }
         match next.send(request.clone()).await {
-            // The history was signed by the model or the provider that the call has left.
+            // Another route signed the history: the one just left, or one that took an earlier turn.
             Err(failure) if errors::rejects_signature(&failure) => {
                 next.send(without_signatures(request).ok_or(failure)?).await
             }
@@ -119,7 +169,7 @@ impl Visit {
     pub(crate) fn ended(mut self, ending: Ending<'_>) {
         match ending {
             Ending::Complete => {
-                let (stop, probe) = (&self.stop, std::mem::take(&mut self.probe));
+                let (stop, probe) = (&self.stop, std::mem::take(&mut self.holds_slot));
                 stop.policy.circuits.consult(|circuits| {
                     let is_well = probe || !circuits.peek(&stop.circuit)?.is_open();
                     is_well.then(|| circuits.remove(&stop.circuit))
@@ -131,8 +181,12 @@ impl Visit {
     }
 
     fn broke(self, failure: &Failure) {
-        let (kind, stop) = (failure.kind(), self.stop.clone());
-        self.failed(kind, u32::from(stop.ledger.dialect().is_some()));
+        let stop = self.stop.clone();
+        if stop.ledger.dialect().is_none() {
+            return;
+        }
+        self.failed(stop.counts_as(failure.kind()));
+        let kind = failure.kind();
         if let Some(place) = stop
             .after(kind)
             .filter(|_| shows_ill_health(kind) && stop.is_open())
@@ -141,25 +195,18 @@ impl Visit {
         }
     }
 
-    pub(crate) fn failed(mut self, kind: FailureKind, requests: u32) {
-        let stop = &self.stop;
-        if requests == 0 || !shows_ill_health(kind) || stop.after(kind).is_none() {
-            return;
-        }
-        let probe = std::mem::take(&mut self.probe);
-        stop.policy.circuits.change(|circuits| {
-            let mut circuit = circuits
-                .remove(&stop.circuit)
-                .unwrap_or(Circuit::Closed { failures: 0 });
-            circuit.failed(kind, requests, probe, Instant::now(), stop.policy.tripping);
-            circuits.insert(stop.circuit, circuit);
+    pub(crate) fn failed(mut self, kind: FailureKind) {
+        let (stop, holds_slot) = (&self.stop, &mut self.holds_slot);
+        stop.count(kind, |circuit| {
+            let probe = std::mem::take(holds_slot);
+            circuit.given_up(kind, probe, Instant::now(), stop.policy.tripping);
         });
     }
 }
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        if self.probe {
+        if self.holds_slot {
             self.stop.with_circuit(Circuit::probe_left);
         }
     }
@@ -167,6 +214,6 @@ impl Drop for Visit {
 
 fn without_signatures(mut request: Outgoing) -> Option<Outgoing> {
     let format = Dialect::of_call(&request.ledger)?.format();
-    request.rewrite(|body| format.without_signatures(body))?;
+    request.rewrite(|body| format.without_signatures(body).filter(|new| new != body))?;
     Some(request)
 }

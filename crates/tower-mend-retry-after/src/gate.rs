@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{Ledger, lock};
 use tower_mend_core::failure::{FailureExt, GaveUp};
+use tower_mend_core::request::Outgoing;
 
 use crate::pace::{Pace, Turn};
 
@@ -44,7 +45,8 @@ impl Gate {
     }
 
     /// Waits for the call's turn, or fails if the call cannot wait that long.
-    pub(crate) async fn pass(&self, ledger: &Ledger) -> Result<Turn, Failure> {
+    pub(crate) async fn pass(&self, request: &Outgoing) -> Result<Turn, Failure> {
+        let ledger = &request.ledger;
         let now = Instant::now();
         if let Some(turn) = self
             .front
@@ -61,18 +63,23 @@ impl Gate {
         };
         let queued = async {
             ledger.may_wait(self.pause_left())?;
-            ledger.queue(cause, estimate, self.wait(ledger)).await?
+            ledger.queue(cause, estimate, self.wait(request)).await?
         };
-        queued.await.map_err(|reason| self.refusal(reason))
+        queued.await.map_err(|reason| self.refusal(reason, ledger))
     }
 
-    async fn wait(&self, ledger: &Ledger) -> Result<Turn, GaveUp> {
+    async fn wait(&self, request: &Outgoing) -> Result<Turn, GaveUp> {
         let _front = self.front.lock().await;
         loop {
+            // The route's circuit may have opened while the call stood in line.
+            let (cause, leash) = (self.cause(), request.directives.leash.as_ref());
+            if leash.is_some_and(|leash| !leash.0(cause)) {
+                return Err(GaveUp::Tries);
+            }
             match self.admit(Instant::now()) {
                 Ok(turn) => return Ok(turn),
                 Err(next) => {
-                    ledger.may_wait(self.pause_left())?;
+                    request.ledger.may_wait(self.pause_left())?;
                     sleep_until(next).await;
                 }
             }
@@ -87,13 +94,24 @@ impl Gate {
         lock(&self.state).pace.pause_left(Instant::now())
     }
 
-    fn refusal(&self, reason: GaveUp) -> Failure {
-        let cause = lock(&self.state).cause;
-        let mut failure = Failure::new(
+    fn cause(&self) -> FailureKind {
+        lock(&self.state).cause
+    }
+
+    /// The provider's own words to this call, if it has had any of the kind that paused the key.
+    fn refusal(&self, reason: GaveUp, ledger: &Ledger) -> Failure {
+        let cause = self.cause();
+        let unsent = Failure::new(
             cause,
             "calls with this key are paused, so this one was not sent",
         );
-        failure.details_mut().hint = Some(self.pause_left()).filter(|left| !left.is_zero());
+        let mut failure = match ledger.last_failure() {
+            Some(last) if last.kind() == cause => last,
+            Some(last) => unsent.with_source(last),
+            None => unsent,
+        };
+        let left = Some(self.pause_left()).filter(|left| !left.is_zero());
+        failure.details_mut().hint = left.or(failure.retry_after());
         failure.given_up(reason)
     }
 }

@@ -84,7 +84,7 @@ impl Handler for RetryAfterLayer {
         Box::pin(async move {
             let key = self.pauses.digest(Key(&request, self.key.as_deref()));
             let turn = match self.gate(key) {
-                Some(gate) => Some(Box::pin(gate.pass(&request.ledger)).await?),
+                Some(gate) => Some(Box::pin(gate.pass(&request)).await?),
                 None => None,
             };
             let reply = next.send(request).await;

@@ -51,7 +51,7 @@ impl AttemptGuard {
             return Err(ledger.deadline_failure());
         }
         if ledger.requests_left() == 0 {
-            let last = ledger.spent().last_failure.clone();
+            let last = ledger.last_failure();
             let none = || Failure::new(FailureKind::LimitExceeded, "no request was sent");
             return Err(last.unwrap_or_else(none).given_up(GaveUp::Requests));
         }

@@ -11,7 +11,8 @@ pub struct RetryBudget(Arc<TpsBudget>);
 
 impl RetryBudget {
     /// Allows `ratio` retries for each call of the last ten seconds, and `per_second` more
-    /// whatever the traffic. `ratio` is kept between 0 and 1,000, and `per_second` under 100,000.
+    /// whatever the traffic. A `ratio` under 1 is rounded up to one retry in a whole number of
+    /// calls. It is kept between 0 and 1,000, and `per_second` under 100,000.
     pub fn new(ratio: f32, per_second: u32) -> Self {
         // tower's budget panics outside these ranges, and overflows on a tiny ratio.
         let ratio = if ratio >= 0.001 {

@@ -96,6 +96,11 @@ impl Ledger {
         usable.max(1).saturating_sub(spent.requests)
     }
 
+    /// How the call's last failed request failed.
+    pub fn last_failure(&self) -> Option<Failure> {
+        self.spent().last_failure.clone()
+    }
+
     /// Keeps `requests` back for later, in place of any kept before.
     pub fn reserve(&self, requests: u32) {
         self.spent().reserved = requests;

@@ -144,6 +144,16 @@ pub enum Purpose {
     Correction,
 }
 
+impl Purpose {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Answer => "answer",
+            Self::Continuation => "continuation",
+            Self::Correction => "correction",
+        }
+    }
+}
+
 /// How a route came to be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -156,6 +166,16 @@ pub enum RouteRole {
     Chosen,
     /// An earlier route failed.
     Fallback,
+}
+
+impl RouteRole {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Requested => "requested",
+            Self::Chosen => "chosen",
+            Self::Fallback => "fallback",
+        }
+    }
 }
 
 pub(super) fn seconds<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {

@@ -1,9 +1,12 @@
 //! Spans, log events and metrics, named as OpenTelemetry's GenAI conventions name them.
 
+use std::time::Duration;
+
 use tracing::field::Empty;
 use tracing::{Span, info, info_span};
 
 use super::{Attempt, Notice, Outcome};
+use crate::failure::FailureKind;
 
 const TARGET: &str = "tower_mend";
 
@@ -33,8 +36,8 @@ pub(super) fn attempt_span(
         server.address = attempt.host,
         http.request.resend_count = number - 1,
         tower_mend.dialect = dialect,
-        tower_mend.purpose = ?attempt.purpose,
-        tower_mend.route = ?attempt.route,
+        tower_mend.purpose = attempt.purpose.as_str(),
+        tower_mend.route = attempt.route.as_str(),
         tower_mend.outcome = Empty,
         "error.type" = Empty,
         http.response.status_code = Empty,
@@ -79,6 +82,13 @@ pub(super) fn notice(call: &Span, notice: &Notice) {
     measure_notice(notice);
 }
 
+/// The time really waited: the notice of a shared pause has only an estimate.
+#[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
+pub(super) fn waited(cause: FailureKind, time: Duration) {
+    #[cfg(feature = "metrics")]
+    metrics::histogram!("tower_mend.wait.duration", "error.type" => cause.as_str()).record(time);
+}
+
 fn record_outcome(span: &Span, outcome: Outcome) {
     span.record("tower_mend.outcome", outcome.as_str());
     if let Outcome::Failed(kind) = outcome {
@@ -116,16 +126,8 @@ fn measure_attempt(attempt: &Attempt) {
 
 #[cfg(feature = "metrics")]
 fn measure_notice(notice: &Notice) {
-    use metrics::{counter, histogram};
-
     let step = match notice {
-        Notice::Waiting {
-            cause, duration, ..
-        } => {
-            histogram!("tower_mend.wait.duration", "error.type" => cause.as_str())
-                .record(*duration);
-            "waiting"
-        }
+        Notice::Waiting { .. } => "waiting",
         Notice::Switched { .. } => "switched",
         Notice::Resumed { .. } => "resumed",
         Notice::SeamRejected => "seam_rejected",
@@ -133,5 +135,5 @@ fn measure_notice(notice: &Notice) {
         Notice::OutputRejected => "output_rejected",
         _ => return,
     };
-    counter!("tower_mend.recoveries", "step" => step).increment(1);
+    metrics::counter!("tower_mend.recoveries", "step" => step).increment(1);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Ledger, Notice, Schedule, WaitReason, later};
+use super::{Ledger, Notice, Schedule, WaitReason, later, telemetry};
 use crate::failure::{Failure, FailureExt, FailureKind, GaveUp};
 
 impl Ledger {
@@ -88,7 +88,7 @@ impl Ledger {
 
     /// The failure of a call whose deadline has come, with the last real failure as its cause.
     pub fn deadline_failure(&self) -> Failure {
-        out_of_time(self.spent().last_failure.clone())
+        out_of_time(self.last_failure())
     }
 
     fn waiting_left(&self) -> Duration {
@@ -111,7 +111,7 @@ impl Ledger {
             cause,
             duration,
         });
-        Waiting(self, Instant::now())
+        Waiting(self, Instant::now(), cause)
     }
 }
 
@@ -127,11 +127,12 @@ pub(super) fn out_of_time(cause: Option<Failure>) -> Failure {
 }
 
 /// Charges the time that was really waited, also when the wait is cancelled.
-struct Waiting<'a>(&'a Ledger, Instant);
+struct Waiting<'a>(&'a Ledger, Instant, FailureKind);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         let waited = self.1.elapsed();
+        telemetry::waited(self.2, waited);
         self.0.report().waited += waited;
         let mut spent = self.0.spent();
         spent.waited += waited;
