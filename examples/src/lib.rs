@@ -1,5 +1,10 @@
 //! Code that the examples share.
 
 mod client;
+mod reqwest_client;
+mod upstream;
+pub mod gateway;
 
 pub use self::client::{HttpsClient, https_client};
+pub use self::reqwest_client::reqwest_client;
+pub use self::upstream::Upstream;

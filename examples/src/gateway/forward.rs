@@ -1,0 +1,96 @@
+//! What a proxy changes in the messages that it forwards.
+
+use http::header::{self, HeaderMap, HeaderName};
+use http::{Request, Response, Uri, Version};
+
+/// Headers about one connection, not about the message.
+const HOP_BY_HOP: [HeaderName; 9] = [
+    header::CONNECTION,
+    header::PROXY_AUTHENTICATE,
+    header::PROXY_AUTHORIZATION,
+    header::TE,
+    header::TRAILER,
+    header::TRANSFER_ENCODING,
+    header::UPGRADE,
+    HeaderName::from_static("keep-alive"),
+    HeaderName::from_static("proxy-connection"),
+];
+
+/// Where requests go.
+pub(super) struct Upstream {
+    /// The origin and any path, with no slash at the end.
+    base: String,
+    query: Option<String>,
+}
+
+impl Upstream {
+    /// The errors never quote the URL, which may hold a key.
+    pub(super) fn parse(url: &str) -> Result<Self, &'static str> {
+        const NOT_A_URL: &str =
+            "--upstream must be an http or https URL, such as https://api.anthropic.com";
+        let url: Uri = url.trim().parse().map_err(|_| NOT_A_URL)?;
+        let (Some(scheme @ ("http" | "https")), Some(authority)) =
+            (url.scheme_str(), url.authority())
+        else {
+            return Err(NOT_A_URL);
+        };
+        if authority.as_str().contains('@') {
+            return Err(
+                "--upstream cannot hold a user name or password; callers send their own credentials",
+            );
+        }
+        let has_bad_port = authority.port().is_none() && authority.as_str() != authority.host();
+        if has_bad_port || authority.host().is_empty() {
+            return Err("--upstream needs a host, and any port must be a number up to 65535");
+        }
+        Ok(Self {
+            base: format!("{scheme}://{authority}{}", url.path().trim_end_matches('/')),
+            query: url.query().map(str::to_owned),
+        })
+    }
+
+    /// The caller's request as the upstream should get it, or `None` if its target is not a path.
+    pub(super) fn aim<B>(&self, mut request: Request<B>) -> Option<Request<B>> {
+        let target = request.uri();
+        let path = Some(target.path()).filter(|path| path.starts_with('/'))?;
+        let mut url = format!("{}{path}", self.base);
+        let queries = [target.query(), self.query.as_deref()]
+            .into_iter()
+            .flatten();
+        for (separator, query) in ['?', '&'].into_iter().zip(queries) {
+            url.push(separator);
+            url.push_str(query);
+        }
+        *request.uri_mut() = url.try_into().ok()?;
+        *request.version_mut() = Version::default();
+        request.extensions_mut().clear();
+        let headers = request.headers_mut();
+        remove_hop_by_hop(headers);
+        // The client sets the upstream's own host, and the body has been read before it is sent.
+        headers.remove(header::HOST);
+        headers.remove(header::EXPECT);
+        Some(request)
+    }
+}
+
+/// The upstream's response as the caller should get it.
+pub(super) fn returned<B>(mut response: Response<B>) -> Response<B> {
+    // An HTTP/1.0 response has no chunks, so its caller could not tell a cut from the end.
+    *response.version_mut() = Version::default();
+    remove_hop_by_hop(response.headers_mut());
+    response
+}
+
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let lists = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|list| list.to_str().ok());
+    let named: Vec<HeaderName> = lists
+        .flat_map(|list| list.split(','))
+        .filter_map(|name| name.trim().parse().ok())
+        .collect();
+    for name in named.into_iter().chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+}

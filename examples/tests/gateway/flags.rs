@@ -1,0 +1,180 @@
+//! Each flag has its effect, and a bad one is explained.
+
+use std::time::Duration;
+
+use examples::gateway::Gateway;
+use tower_mend_test::{Answer, Api, At, Provider, Received, Step};
+
+use crate::support::{TEXT, in_front_of, options};
+
+fn primary_fails(with: Step) -> Provider {
+    Provider::new(TEXT).script(move |request| match request.model() {
+        "primary" => with.clone(),
+        _ => Step::ok(),
+    })
+}
+
+#[tokio::test]
+async fn overload_switches_to_the_fallback_and_says_so() {
+    for &api in Api::ALL {
+        let (caller, _server) =
+            in_front_of(&primary_fails(Step::overloaded()), "--fallback backup").await;
+
+        let response = caller.fetch(api.streaming_request("Hi")).await;
+        assert_eq!(response.headers()["tower-mend-fallback"], "backup");
+        assert_eq!(
+            tests::strict::read(api, response.body()).unwrap().model,
+            "backup"
+        );
+    }
+}
+
+#[tokio::test]
+async fn other_kinds_switch_only_if_named() {
+    for (flags, status) in [
+        ("", 500),
+        ("--fallback-on quota", 500),
+        ("--fallback-on server", 200),
+        (
+            "--fallback-on RateLimited,context-overflow,SERVER,invalid_request",
+            200,
+        ),
+    ] {
+        let provider = primary_fails(Step::server_error());
+        let (caller, _server) = in_front_of(&provider, &format!("--fallback backup {flags}")).await;
+
+        assert_eq!(
+            caller.fetch(Api::Chat.request("Hi")).await.status(),
+            status,
+            "{flags}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_healed_model_is_used_again_after_the_cooldown() {
+    for (cooldown, model) in [("1h", "backup"), ("1ms", "primary")] {
+        let provider = primary_fails(Step::overloaded());
+        let (caller, _server) = in_front_of(
+            &provider,
+            &format!("--fallback backup --cooldown {cooldown}"),
+        )
+        .await;
+        assert_eq!(caller.message(Api::Chat).await.model, "backup");
+
+        provider.push(Step::ok());
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        assert_eq!(caller.message(Api::Chat).await.model, model);
+    }
+}
+
+#[tokio::test]
+async fn prefill_ends_the_continuation_with_the_assistants_turn() {
+    for (flags, role) in [("", "user"), ("--prefill", "assistant")] {
+        let provider = Provider::new(TEXT)
+            .prefill(true)
+            .steps([Step::ok().cut(At::Text(60))]);
+        let (caller, _server) = in_front_of(&provider, flags).await;
+
+        assert_eq!(caller.message(Api::Anthropic).await.text, TEXT);
+        let continuation: Received = provider.received().remove(1);
+        assert_eq!(
+            continuation.json()["messages"]
+                .as_array()
+                .unwrap()
+                .last()
+                .unwrap()["role"],
+            role
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_cut_in_signed_reasoning_is_mended_only_if_it_is_held() {
+    for (flags, is_mended) in [("", false), ("--hold-reasoning", true)] {
+        let answer = Answer::new().reasoning(TEXT).text("Done.");
+        let provider = Provider::new(answer).steps([Step::ok().cut(At::Events(6))]);
+        let (caller, _server) = in_front_of(&provider, flags).await;
+
+        let response = caller.fetch(Api::Anthropic.streaming_request("Hi")).await;
+        assert_eq!(
+            tests::strict::read(Api::Anthropic, response.body()).is_ok(),
+            is_mended
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_missing_first_token_is_retried() {
+    let provider = Provider::new(TEXT).steps([Step::ok().latency(Duration::from_secs(3600))]);
+    let (caller, _server) = in_front_of(&provider, "--first-token 1s").await;
+
+    assert_eq!(caller.message(Api::Chat).await.text, TEXT);
+}
+
+#[tokio::test]
+async fn progress_also_bounds_an_open_tool_call() {
+    let arguments = format!(r#"{{"text":"{TEXT}"}}"#);
+    let pings = Step::ok().ping(At::Events(6), Duration::from_millis(20));
+    let provider = Provider::new(Answer::new().tool_call("note", &arguments)).steps([pings]);
+    let (caller, _server) = in_front_of(&provider, "--progress 300ms").await;
+
+    assert_eq!(
+        caller.message(Api::Anthropic).await.tool_calls[0].arguments,
+        arguments
+    );
+}
+
+#[tokio::test]
+async fn the_longest_times_do_not_overflow() {
+    let times = [
+        "backoff",
+        "first-token",
+        "idle",
+        "progress",
+        "cooldown",
+        "commit-after",
+        "keep-alive",
+    ];
+    let flags = times
+        .map(|flag| format!("--{flag} {}s", u64::MAX))
+        .join(" ");
+    let provider = Provider::new(Answer::from(TEXT).pace(Duration::from_millis(1)));
+    let (caller, _server) = in_front_of(&provider, &flags).await;
+
+    assert_eq!(caller.message(Api::Chat).await.text, TEXT);
+}
+
+#[test]
+fn a_bad_flag_is_explained() {
+    for (flags, explanation) in [
+        ("--backoff 20", "unit"),
+        ("--cooldown soon", "--cooldown"),
+        ("--idle 0s", "more than zero"),
+        ("--fallback-on server,busy", "expected one of rate_limited"),
+        ("--fallback=", "--fallback"),
+    ] {
+        let error = options("http://127.0.0.1", flags).unwrap_err().to_string();
+        assert!(error.contains(explanation), "{flags}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_address_is_explained_without_its_secrets() {
+    for (upstream, flags, explanation) in [
+        ("127.0.0.1:8000", "", "http or https"),
+        ("ftp://127.0.0.1/?key=secret", "", "http or https"),
+        ("http://me:secret@127.0.0.1", "", "password"),
+        ("http://127.0.0.1:99999", "", "port"),
+        ("http://127.0.0.1", "--listen 8080", "cannot listen on 8080"),
+    ] {
+        let error = Gateway::bind(&options(upstream, flags).unwrap())
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(explanation) && !error.contains("secret"),
+            "{upstream}: {error}"
+        );
+    }
+}
