@@ -52,11 +52,15 @@ fn scaled(number: &str, per_second: f64) -> Option<Duration> {
     Some(Duration::try_from_secs_f64(number / per_second).unwrap_or(Duration::MAX))
 }
 
-/// The duration that `text` starts with: `1.5s`, `6m0s` or `20 seconds`.
+/// The longest duration that `text` starts with: `1.5s`, `6m0s` or `1 minute 30 seconds`.
 fn spelled(text: &str) -> Option<Duration> {
-    let words = text.split_whitespace();
-    let mut words = words.map(|word| word.trim_end_matches(|end: char| end.is_ascii_punctuation()));
-    let (first, second) = (words.next()?, words.next().unwrap_or_default());
-    let has_unit = first.ends_with(char::is_alphabetic);
-    humantime::parse_duration(&[first, if has_unit { "" } else { second }].concat()).ok()
+    // This also keeps out the sums just over `Duration::MAX`, on which `humantime` panics.
+    const LONGEST: usize = 24;
+    let ends = (1..=text.len().min(LONGEST)).rev();
+    let mut splits = ends.filter_map(|end| text.split_at_checked(end));
+    splits.find_map(|(words, rest)| {
+        let ends_in_unit =
+            words.ends_with(char::is_alphabetic) && !rest.starts_with(char::is_alphanumeric);
+        ends_in_unit.then(|| humantime::parse_duration(words).ok())?
+    })
 }

@@ -70,10 +70,6 @@ const STATUS_CODES: &[(u16, &[&str])] = &[
         400,
         &[
             "FAILED_PRECONDITION",
-            "INVALID_ARGUMENT",
-            "invalid_prompt",
-            "invalid_request",
-            "invalid_request_error",
             "model_not_found",
             "NOT_FOUND",
             "not_found_error",
@@ -142,7 +138,14 @@ pub(super) fn decide(
     }
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| prose.contains(phrase));
     let status = status.or(error.status).map(|status| status.as_u16());
-    match status.or_else(|| look_up(STATUS_CODES, |codes| error.has_code(codes))) {
+    let status = status.or_else(|| look_up(STATUS_CODES, |codes| error.has_code(codes)));
+    match status.or_else(|| {
+        error
+            .codes
+            .iter()
+            .any(|code| blames_request(code))
+            .then_some(400)
+    }) {
         Some(402) => Quota,
         Some(429) => RateLimited,
         Some(498 | 503 | 529) => Overloaded,
@@ -154,6 +157,12 @@ pub(super) fn decide(
         None => look_up(CLIENT_PROSE, says).unwrap_or(Server),
         Some(_) => Server,
     }
+}
+
+/// The many codes such as `invalid_request_error`, `invalid_image_url` and `INVALID_ARGUMENT`.
+fn blames_request(code: &str) -> bool {
+    let code = code.to_ascii_lowercase();
+    code.starts_with("invalid") || code.starts_with("unsupported")
 }
 
 fn is_quota_spent(error: &Envelope, prose: &str, hint: Option<Duration>) -> bool {

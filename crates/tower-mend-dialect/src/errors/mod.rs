@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::failure::FailureExt;
-use tower_mend_core::json::Object;
+use tower_mend_core::json::{self, Object};
 
 pub use self::complaint::Complaint;
 use self::envelope::Envelope;
@@ -29,7 +29,10 @@ pub fn from_response(
     now: SystemTime,
 ) -> Failure {
     let envelope = Envelope::read(&String::from_utf8_lossy(&body));
-    let hint = hint::in_headers(&headers, now).or_else(|| hint::in_body(&envelope));
+    let hint = match hint::in_headers(&headers, now) {
+        Some(hint) if !hint.is_zero() => Some(hint),
+        zero_or_none => hint::in_body(&envelope).or(zero_or_none),
+    };
     let kind = kind::decide(Some(status), &envelope, hint);
     let mut failure = Failure::new(kind, format!("the provider answered {}", status.as_u16()));
     let details = failure.details_mut();
@@ -57,7 +60,13 @@ pub fn rejects_signature(failure: &Failure) -> bool {
 
 /// The failure that an error inside a successful response stands for.
 pub(crate) fn in_stream(error: &str) -> Failure {
-    let envelope = Envelope::read(error);
+    // An event can be far larger than an error body, and its JSON tree many times larger again.
+    const MOST_PARSED: usize = 1024 * 1024;
+    let small = |text: &&str| text.len() <= MOST_PARSED;
+    let said = Some(error)
+        .filter(small)
+        .or_else(|| json::get(error, "error").filter(small));
+    let envelope = Envelope::read(said.unwrap_or_default());
     let hint = hint::in_body(&envelope);
     let kind = kind::decide(None, &envelope, hint);
     let summary = "the provider reported an error inside its response";
