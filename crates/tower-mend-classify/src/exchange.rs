@@ -1,5 +1,8 @@
 //! One request upstream, as far as its response's head.
 
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -12,7 +15,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::api::{Event, EventBody, Failure, FailureKind};
 use tower_mend_core::call::{AttemptGuard, Served};
 use tower_mend_core::failure::{FailureExt, too_large};
-use tower_mend_core::request::{Outgoing, Shortfall, buffer};
+use tower_mend_core::request::{Outgoing, Pulse, Shortfall, buffer};
 use tower_mend_core::service::{Reply, Service, ready_and_call};
 use tower_mend_core::stream::{EventBodyExt, EventExt};
 use tower_mend_dialect::read::{Expectations, StreamReader, read_whole};
@@ -45,10 +48,7 @@ where
     request
         .headers_mut()
         .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let sent = judge
-        .ledger()
-        .before_deadline(ready_and_call(client, request))
-        .await;
+    let sent = in_time(&judge.attempt, pin!(ready_and_call(client, request))).await;
     let (mut head, body) =
         match sent.and_then(|sent| sent.map_err(|failure| unsent(failure, absolute))) {
             Ok(response) => response.into_parts(),
@@ -59,19 +59,9 @@ where
         .answered(head.status, endpoint::request_id(&head.headers));
 
     if head.status.as_u16() >= if dialect.is_some() { 300 } else { 400 } {
-        let limit = judge.ledger().limits().error_bytes;
-        let read = Box::pin(
-            judge
-                .ledger()
-                .before_deadline(timeout(ERROR_BODY_TIME, buffer(body, limit))),
-        );
-        let body = read.await.ok().and_then(Result::ok).map(|body| body.bytes);
-        let failure = errors::from_response(
-            head.status,
-            head.headers,
-            body.unwrap_or_default(),
-            SystemTime::now(),
-        );
+        let chunks = Chunks::new(body, judge.ledger());
+        let body = Box::pin(error_body(chunks, &judge.attempt)).await;
+        let failure = errors::from_response(head.status, head.headers, body, SystemTime::now());
         return Err(judge.failed(failure));
     }
     let body = match reading {
@@ -94,12 +84,12 @@ where
         Some((dialect, _)) => {
             let limit = judge.ledger().limits().output_bytes;
             let mut served = Served::default();
-            let read = whole(body, dialect, limit, &mut served);
-            let event = judge
-                .ledger()
-                .before_deadline(read)
-                .await
-                .and_then(|event| event);
+            let event = in_time(
+                &judge.attempt,
+                pin!(whole(body, dialect, limit, &mut served)),
+            )
+            .await;
+            let event = event.and_then(|event| event);
             judge.attempt.served = served;
             let event = event.map_err(|failure| judge.failed(failure))?;
             judge.saw(event.marks());
@@ -110,6 +100,36 @@ where
         }
     };
     Ok(Response::from_parts(head, body))
+}
+
+/// Runs `work` unless the deadline or the watchdog ends the attempt first.
+async fn in_time<T>(
+    attempt: &AttemptGuard,
+    mut work: Pin<&mut impl Future<Output = T>>,
+) -> Result<T, Failure> {
+    let watched = poll_fn(|cx| match attempt.pulse().and_then(Pulse::interruption) {
+        Some(stall) => Poll::Ready(Err(stall.clone())),
+        None => work.as_mut().poll(cx).map(Ok),
+    });
+    attempt.ledger().before_deadline(watched).await?
+}
+
+/// As much of an error's body as comes in time and fits its limit.
+async fn error_body<B>(mut chunks: Chunks<B>, attempt: &AttemptGuard) -> Bytes
+where
+    B: Body<Error: Into<BoxError>>,
+{
+    let (limit, mut body) = (attempt.ledger().limits().error_bytes, Vec::new());
+    let read = async {
+        while body.len() < limit {
+            let Ok(Some(chunk)) = poll_fn(|cx| chunks.poll(cx, attempt)).await else {
+                break;
+            };
+            body.extend_from_slice(&chunk[..chunk.len().min(limit - body.len())]);
+        }
+    };
+    let _ = timeout(ERROR_BODY_TIME, read).await;
+    body.into()
 }
 
 async fn whole<B>(

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Method;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{AttemptGuard, Ledger};
-use tower_mend_core::failure::{FailureExt, io_cause};
+use tower_mend_core::failure::{FailureExt, discreetly, io_cause};
 use tower_mend_core::stream::Marks;
 use tower_mend_dialect::Dialect;
 
@@ -81,7 +81,10 @@ pub(crate) fn unsent(mut failure: Failure, absolute_url: bool) -> Failure {
     }
     let cause = failure.source().and_then(io_cause);
     if let Some(cause) = cause.filter(|cause| cause.kind() == ErrorKind::InvalidInput) {
-        let summary = format!("the client could not send the request ({cause})");
+        let summary = format!(
+            "the client could not send the request ({})",
+            discreetly(cause)
+        );
         let details = failure.details_mut();
         (details.kind, details.summary) = (FailureKind::InvalidRequest, summary.into());
         return failure.permanent();

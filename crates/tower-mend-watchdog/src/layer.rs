@@ -1,4 +1,6 @@
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -131,9 +133,17 @@ impl Handler for WatchdogLayer {
 
             let sent = Instant::now();
             let mut head = next.send(request);
-            // The attempt is dropped after the interruption, so that the report has its cause.
-            let Ok(reply) = timeout_at(later(sent, limits.time(first)), &mut head).await else {
-                return Err(pulse.interrupt(limits.stall(first)).clone());
+            let reply = match timeout_at(later(sent, limits.time(first)), &mut head).await {
+                Ok(reply) => reply,
+                // Classify ends the attempt, so that the failure is judged like any other.
+                Err(_) => {
+                    let stall = pulse.interrupt(limits.stall(first));
+                    let judged = poll_fn(|cx| Poll::Ready(head.as_mut().poll(cx))).await;
+                    match judged {
+                        Poll::Ready(reply) => reply,
+                        Poll::Pending => return Err(stall.clone()),
+                    }
+                }
             };
             let silence = Silence::since(sent, first);
             Ok(reply?.map(|body| match body.has_source() {

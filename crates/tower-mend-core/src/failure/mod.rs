@@ -183,9 +183,8 @@ impl From<BoxError> for Failure {
         if let Some(failure) = Self::find(&*error) {
             return failure.clone();
         }
-        // Other errors' text may hold the URL, and so a key; an I/O error's is the system's.
         let summary = match io_cause(&*error) {
-            Some(cause) => format!("the connection failed ({cause})").into(),
+            Some(cause) => format!("the connection failed ({})", discreetly(cause)).into(),
             None => Cow::from("the connection failed"),
         };
         Self::new(FailureKind::Transport, summary).with_source(error)
@@ -236,9 +235,22 @@ pub fn too_large(what: &str, limit: usize, setting: &str) -> Failure {
     Failure::new(FailureKind::LimitExceeded, summary)
 }
 
-/// The I/O error beneath `error`, if there is one.
+/// The deepest I/O error beneath `error`, if there is one.
 pub fn io_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a io::Error> {
-    causes(error).find_map(|cause| cause.downcast_ref())
+    causes(error)
+        .filter_map(|cause| cause.downcast_ref())
+        .last()
+}
+
+/// What `error` says, such as why a name or a certificate failed, unless that could be a URL with
+/// its key.
+pub fn discreetly(error: &io::Error) -> String {
+    let text = error.to_string();
+    if text.contains(['/', '?', '=', '@', '\r', '\n']) {
+        error.kind().to_string()
+    } else {
+        text
+    }
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
