@@ -134,23 +134,24 @@ impl Relay {
         B: Body + Send + 'static,
         B::Error: Into<BoxError>,
     {
-        let (mut request, peek, times) = (request.map(boxed), Peek::default(), self.times);
-        request.extensions_mut().insert(peek.clone());
-        let mut reply = self.stack.clone().send(request);
+        let ((mut head, body), peek, times) = (request.into_parts(), Peek::default(), self.times);
+        // A request whose body is refused never shows in `peek`.
+        let by_head = Dialect::of_request(&head, None);
+        head.extensions.insert(peek.clone());
+        let mut reply = self
+            .stack
+            .clone()
+            .send(Request::from_parts(head, boxed(body)));
         RelayFuture(Box::pin(async move {
+            let respond = |reply: Reply| match reply {
+                Ok(response) => response::passed(response, dialect(&peek, true), times.keep_alive),
+                Err(failure) => response::failed(failure, dialect(&peek, false).or(by_head)),
+            };
             let in_time = timeout(times.commit_after, &mut reply).await;
             let mut response = match (in_time, dialect(&peek, true)) {
                 (Err(_), Some(dialect)) => response::committed(reply, dialect, times.keep_alive),
-                (in_time, _) => match if let Ok(reply) = in_time {
-                    reply
-                } else {
-                    reply.await
-                } {
-                    Ok(response) => {
-                        response::passed(response, dialect(&peek, true), times.keep_alive)
-                    }
-                    Err(failure) => response::failed(failure, dialect(&peek, false)),
-                },
+                (Err(_), None) => respond(reply.await),
+                (Ok(reply), _) => respond(reply),
             };
             if let Some(request) = peek.0.get() {
                 response

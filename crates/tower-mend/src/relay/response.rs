@@ -69,7 +69,9 @@ pub(super) fn failed(failure: Failure, dialect: Option<Dialect>) -> Response<Rel
     headers.remove(CONTENT_LENGTH);
     let sdks_retry = matches!(status.as_u16(), 408 | 409 | 429 | 500..);
     let was_left_to_caller = matches!(failure.details().gave_up, None | Some(GaveUp::LongHint));
-    let is_spent = !was_left_to_caller || (sdks_retry && !failure.is_retryable());
+    // Whether an unknown endpoint is safe to call twice is for its SDK to know.
+    let is_futile = !failure.details().retryable || (dialect.is_some() && !failure.is_retryable());
+    let is_spent = !was_left_to_caller || (sdks_retry && is_futile);
     if is_spent {
         headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     }
