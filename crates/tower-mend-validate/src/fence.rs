@@ -15,13 +15,15 @@ pub fn unfenced(text: &str) -> &str {
     let inside = || {
         let (_, rest) = text.split_once("```")?;
         let (inside, _) = rest.rsplit_once("```")?;
-        let inside = inside.trim_matches('`').trim();
+        let inside = inside.trim_matches('`');
         if is_json(inside) {
-            return Some(inside);
+            return Some(inside.trim());
         }
+        // A language's name is on the fence's own line.
         let after_language = inside
+            .trim_start_matches(' ')
             .trim_start_matches(char::is_alphanumeric)
-            .trim_start();
+            .trim();
         let has_more_fences = inside
             .lines()
             .any(|line| line.trim_start().starts_with("```"));

@@ -85,22 +85,19 @@ impl ValidateLayer {
             let summary = "the rest of an answer cannot be validated alone; send the request without `Resume`";
             return Err(Failure::new(FailureKind::InvalidRequest, summary));
         }
-        (
-            request.directives.hold_whole,
-            request.directives.remembered_above,
-        ) = (true, true);
+        if let Some(dialect) = Dialect::of_request(request.head(), None) {
+            expect_one_choice(dialect, &request)?;
+        }
+        request.directives.hold_whole = true;
+        request.directives.remembered_above = true;
         let (ledger, mut corrections) = (request.ledger.clone(), self.corrections);
         loop {
             let mut response = next.send(request.clone()).await?;
             let Some(dialect) = Dialect::of_call(&ledger) else {
                 return Ok(response);
             };
-            if dialect.format().choices(&request) > 1 {
-                return Err(Failure::new(
-                    FailureKind::InvalidRequest,
-                    "only a request for one choice can be validated",
-                ));
-            }
+            // A dialect that is only set on `ClassifyLayer` was not known above.
+            expect_one_choice(dialect, &request)?;
             let transcript =
                 hold(response.body_mut(), dialect, ledger.limits().output_bytes).await?;
             let answer = transcript.whole();
@@ -161,6 +158,14 @@ impl ValidateLayer {
             }
         })
     }
+}
+
+fn expect_one_choice(dialect: Dialect, request: &Outgoing) -> Result<(), Failure> {
+    if dialect.format().choices(request) > 1 {
+        let summary = "only a request for one choice can be validated";
+        return Err(Failure::new(FailureKind::InvalidRequest, summary));
+    }
+    Ok(())
 }
 
 /// Reads `body` to its end, and puts it back.

@@ -23,7 +23,8 @@ impl Check {
                 serde_json::from_str(unfenced(text)).map_err(|error| error.to_string())?;
             let errors = validator.iter_errors(&value).take(MOST_ERRORS);
             let errors: Vec<_> = errors
-                .map(|error| format!("at #{}: {error}", error.instance_path))
+                // Unmasked, each error would quote its part of the answer, however long.
+                .map(|error| format!("at #{}: {}", error.instance_path, error.masked()))
                 .collect();
             if errors.is_empty() {
                 Ok(())
