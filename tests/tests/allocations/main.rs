@@ -1,0 +1,6 @@
+//! Memory, by a counting allocator, over a bare service that allocates nothing for an event.
+//! `--nocapture` shows the figures.
+
+mod growth;
+mod healthy;
+mod open;
