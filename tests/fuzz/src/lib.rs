@@ -1,0 +1,102 @@
+//! What the fuzz targets share: the layout of an input, and the seeds of a corpus.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use tower::ServiceExt;
+use tower_mend_dialect::Dialect;
+use tower_mend_test::{Answer, Api, Provider, Step};
+
+/// Parts an input's fields. It is in no UTF-8 text.
+const SEPARATOR: u8 = 0xFF;
+
+/// Each dialect, by the scripted provider's name and by the layers'.
+pub const DIALECTS: [(Api, Dialect); 4] = [
+    (Api::Anthropic, Dialect::Anthropic),
+    (Api::Chat, Dialect::Chat),
+    (Api::Responses, Dialect::Responses),
+    (Api::Gemini, Dialect::Gemini),
+];
+
+/// An input is a byte of choices and then `N` fields, of which missing ones are empty.
+pub fn fields<const N: usize>(input: &[u8]) -> (u8, [&[u8]; N]) {
+    let (choices, rest) = input.split_first().unwrap_or((&0, &[]));
+    let mut fields = rest.splitn(N, |byte| *byte == SEPARATOR);
+    (
+        *choices,
+        [(); N].map(|()| fields.next().unwrap_or_default()),
+    )
+}
+
+/// The input that [`fields`] takes apart.
+pub fn input(choices: u8, fields: &[&[u8]]) -> Vec<u8> {
+    [vec![choices], fields.join(&SEPARATOR)].concat()
+}
+
+/// The dialect that the two lowest bits of `choices` stand for.
+pub fn dialect(choices: u8) -> (Api, Dialect) {
+    DIALECTS[usize::from(choices & 3)]
+}
+
+/// `bytes` in pieces, from single bytes to several events.
+pub fn chunks(bytes: &[u8], seed: u8) -> Vec<Bytes> {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    let (mut rest, mut chunks) = (Bytes::copy_from_slice(bytes), Vec::new());
+    while !rest.is_empty() {
+        let largest = 1 << rng.u32(..8);
+        chunks.push(rest.split_to(rng.usize(..=largest).min(rest.len())));
+    }
+    chunks
+}
+
+/// Runs `future` on paused time.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build();
+    runtime.expect("a runtime").block_on(future)
+}
+
+/// Adds `seeds` to the corpus of `target`, before libFuzzer reads it.
+pub fn sow(target: &str, seeds: impl IntoIterator<Item = Vec<u8>>) {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("corpus")
+        .join(target);
+    std::fs::create_dir_all(&corpus).expect("the corpus is writable");
+    for (index, seed) in seeds.into_iter().enumerate() {
+        std::fs::write(corpus.join(format!("seed-{index}")), seed).expect("the corpus is writable");
+    }
+}
+
+/// Small answers with every kind of block.
+pub fn answers() -> Vec<Answer> {
+    vec![
+        Answer::new().text("One \"two\"\n三 four five six seven."),
+        Answer::new()
+            .reasoning("Hm.")
+            .text("Look.")
+            .tool_call("f", r#"{"a":[1,2,3],"b":4}"#),
+        Answer::new()
+            .search("q")
+            .text("Found it there.")
+            .cite("https://example.com/"),
+        Answer::new()
+            .unsigned_reasoning("So.")
+            .mcp_call("m", "{}", "ok")
+            .refusal("No."),
+    ]
+}
+
+/// The body that the scripted provider gives for `step`.
+pub fn served(api: Api, streaming: bool, step: Step) -> Bytes {
+    let request = if streaming {
+        api.streaming_request("Hi")
+    } else {
+        api.request("Hi")
+    };
+    block_on(async {
+        let response = Provider::new("Hi").steps([step]).oneshot(request).await;
+        let body = response.expect("a response").collect().await;
+        body.expect("a body").to_bytes()
+    })
+}

@@ -1,0 +1,134 @@
+//! The readers give one verdict however the bytes are split, and whatever they accept can be
+//! remembered, sent back as a turn and spliced.
+#![no_main]
+
+use bytes::Bytes;
+use fuzz::{DIALECTS, answers, chunks, dialect, fields, input, served, sow};
+use serde_json::value::RawValue;
+use tower_mend_core::api::{Delta, Event, FailureKind};
+use tower_mend_core::stream::{EventExt, Marks};
+use tower_mend_dialect::read::{Expectations, StreamReader, read_whole};
+use tower_mend_dialect::{Dialect, DialectExt, Ending, Fate, Transcript, data_of};
+use tower_mend_test::{At, Step};
+
+const WHOLE: u8 = 4;
+
+fn read(dialect: Dialect, chunks: Vec<Bytes>) -> (Vec<Event>, Option<FailureKind>) {
+    let mut reader = StreamReader::new(dialect, Expectations::default());
+    let mut events = Vec::new();
+    for chunk in chunks {
+        reader.push(chunk);
+        while let Some(next) = reader.next_event().transpose() {
+            match next {
+                Ok(event) => events.push(event),
+                Err(failure) => return (events, Some(failure.kind())),
+            }
+        }
+    }
+    let end = reader.end(None);
+    reader.take_served();
+    events.extend(end.events);
+    (events, end.failure.map(|failure| failure.kind()))
+}
+
+fn deltas(events: &[Event]) -> Vec<Delta> {
+    events.iter().flat_map(Event::deltas).collect()
+}
+
+#[track_caller]
+fn assert_json(text: &str) {
+    assert!(
+        serde_json::from_str::<&RawValue>(text).is_ok(),
+        "not JSON: {text}"
+    );
+}
+
+fn remember(dialect: Dialect, events: &[Event]) -> Transcript {
+    let mut transcript = Transcript::default();
+    for event in events {
+        transcript
+            .push_within(event, usize::MAX)
+            .expect("there is no limit");
+    }
+    let text: String = events.iter().map(EventExt::text).collect();
+    assert_eq!(transcript.whole().text(), text);
+    assert_eq!(transcript.partial(dialect).text(), text);
+
+    let format = dialect.format();
+    let request = r#"{"messages":[],"input":[],"contents":[]}"#;
+    let extended = format.extend(request, &format.turn(&transcript), Ending::User("Go on."));
+    assert_json(&extended.expect("the request has a conversation"));
+    format.fingerprint(&events.iter().map(data_of).collect::<Vec<_>>());
+    transcript
+}
+
+fn splice(dialect: Dialect, delivered: &Transcript, later: &[Event], seed: u8) {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    let (seam, from_start) = (rng.usize(..=later.len()), rng.bool());
+    let (mut splicer, mut wires) = (dialect.format().splicer(delivered), Vec::new());
+    for (index, event) in later.iter().enumerate() {
+        if !event.marks().contains(Marks::KEEP_ALIVE) {
+            let skip = if index == seam {
+                rng.usize(..=event.text().len())
+            } else {
+                0
+            };
+            let fate = Fate {
+                repeated: index < seam,
+                skip,
+                from_start,
+            };
+            splicer.splice(&data_of(event), fate, &mut wires);
+        }
+    }
+    let mut reader = StreamReader::after(delivered, dialect, Expectations::default());
+    for wire in wires {
+        let text = std::str::from_utf8(&wire).expect("a spliced event is text");
+        let lines: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "))
+            .collect();
+        if !matches!(lines[..], [] | ["[DONE]"]) {
+            assert_json(&lines.join("\n"));
+        }
+        reader.push(wire);
+        while let Ok(Some(_)) = reader.next_event() {}
+    }
+}
+
+fn seeds() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for ((api, _), choices) in DIALECTS.into_iter().zip(0..) {
+        for step in answers().into_iter().map(Step::answer) {
+            let body = |streaming, step: &Step| served(api, streaming, step.clone());
+            let stream = body(true, &step);
+            seeds.push(input(choices | WHOLE, &[&body(false, &step)]));
+            seeds.push(input(choices, &[&stream]));
+            seeds.push(input(
+                choices,
+                &[&body(true, &step.cut(At::Text(4))), &stream],
+            ));
+        }
+        let broken = Step::ok().error_event(At::Events(1), 529);
+        seeds.push(input(choices, &[&served(api, true, broken)]));
+    }
+    seeds
+}
+
+libfuzzer_sys::fuzz_target!(init: sow("dialects", seeds()), |data: &[u8]| {
+    let (choices, [first, later]) = fields(data);
+    let (dialect, bytes) = (dialect(choices).1, Bytes::copy_from_slice(first));
+    if choices & WHOLE != 0 {
+        if let Ok(event) = read_whole(dialect, bytes, &mut Default::default()) {
+            assert_eq!(event.wire(), first);
+            remember(dialect, &[event]);
+        }
+        return;
+    }
+    let (events, verdict) = read(dialect, vec![bytes]);
+    let (split_events, split_verdict) = read(dialect, chunks(first, choices));
+    assert_eq!((deltas(&events), verdict), (deltas(&split_events), split_verdict));
+
+    let later = read(dialect, vec![Bytes::copy_from_slice(later)]).0;
+    splice(dialect, &remember(dialect, &events), &later, choices);
+});
