@@ -41,9 +41,11 @@
 //! | `ClassifyLayer` | `classify` | reads events and gives failures their kinds |
 //!
 //! `presets` adds `MendLayer`, which is the whole stack but for `RelayLayer`. `sse` adds an
-//! event-stream decoder that stands alone, and `metrics` records counters and histograms. The
-//! default features are `presets`, `relay` and `sse`.
+//! event-stream decoder that stands alone, `metrics` records counters and histograms, and `reqwest`
+//! adds `ReqwestClient`. The default features are `presets`, `relay` and `sse`.
 
+#[cfg(feature = "reqwest")]
+mod adapter;
 #[cfg(feature = "presets")]
 mod mend;
 #[cfg(feature = "relay")]
@@ -82,6 +84,8 @@ pub use tower_mend_validate::{Check, Validate, ValidateLayer, unfenced};
 #[doc(inline)]
 pub use tower_mend_watchdog::{Watchdog, WatchdogLayer};
 
+#[cfg(feature = "reqwest")]
+pub use self::adapter::{ReqwestClient, ReqwestFuture};
 #[cfg(feature = "presets")]
 pub use self::mend::{Mend, MendLayer};
 #[cfg(feature = "relay")]
