@@ -23,6 +23,14 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! Like every tower-mend layer, it needs `ClassifyLayer` beneath it, and the compiler says so:
+//!
+//! ```compile_fail,E0277
+//! use tower::Layer;
+//!
+//! let client = tower_mend_backoff::BackoffLayer::new().layer(tower_mend_test::Provider::new("Hi"));
+//! ```
 
 mod hold;
 mod layer;
