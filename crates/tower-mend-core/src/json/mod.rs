@@ -5,14 +5,14 @@
 mod edit;
 mod escape;
 mod object;
+mod scan;
 
 use std::ops::Range;
-
-use serde_json::value::RawValue;
 
 pub use self::edit::{merge, remove, set};
 pub use self::escape::{quote, unescape, unescape_into};
 pub use self::object::Object;
+pub use self::scan::closing_quote;
 
 /// The value at `path`, as JSON text.
 pub fn get<'a>(json: &'a str, path: &str) -> Option<&'a str> {
@@ -37,8 +37,9 @@ pub fn list<'a>(json: &'a str, path: &str) -> Vec<&'a str> {
 
 /// The elements of `array`; none if it is anything else.
 pub fn elements(array: &str) -> Vec<&str> {
-    let values: Vec<&RawValue> = serde_json::from_str(array).unwrap_or_default();
-    values.into_iter().map(RawValue::get).collect()
+    let mut values = Vec::new();
+    let is_array = scan::elements(array, |value| values.push(value));
+    is_array.map(|()| values).unwrap_or_default()
 }
 
 /// An array of values that are already JSON text.

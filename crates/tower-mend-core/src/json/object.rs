@@ -1,37 +1,49 @@
-use std::fmt;
-
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::{elements, is_key, unescape, unquote};
+use super::{elements, is_key, scan, unescape, unquote};
 
 /// A JSON object, checked whole but taken apart only one level deep.
 ///
 /// A member that is `null`, or of another type than the one asked for, reads as absent.
 #[derive(Debug, Default)]
-pub struct Object<'a>(SmallVec<[(&'a str, &'a str); 10]>);
+pub struct Object<'a> {
+    members: SmallVec<[(&'a str, &'a str); 10]>,
+    /// A bit for each length of key, so that most absent members are not even searched for.
+    key_lengths: u64,
+}
 
 impl<'a> Object<'a> {
     /// Gives `None` unless `json` is an object.
-    #[inline]
     pub fn parse(json: &'a str) -> Option<Self> {
         let mut object = Self::default();
-        let mut parser = serde_json::Deserializer::from_str(json);
-        parser.deserialize_map(&mut object).ok()?;
-        parser.end().ok().map(|()| object)
+        scan::members(json, |key, value| object.members.push((key, value)))?;
+        let may_escape = memchr::memchr(b'\\', json.as_bytes()).is_some();
+        for (key, _) in &object.members {
+            let is_escaped = may_escape && key.contains('\\');
+            object.key_lengths |= if is_escaped {
+                u64::MAX
+            } else {
+                1 << (key.len() % 64)
+            };
+        }
+        Some(object)
     }
 
     /// The keys, still quoted, and the values.
     pub fn members(&self) -> &[(&'a str, &'a str)] {
-        &self.0
+        &self.members
     }
 
     /// Of duplicate keys the last counts, as in the providers' parsers.
     #[inline]
     pub(super) fn member(&self, name: &str) -> Option<&'a str> {
-        let mut from_last = self.0.iter().rev();
-        let (_, value) = from_last.find(|(key, _)| is_key(key.as_bytes(), name))?;
+        let quoted_len = name.len() + 2;
+        if self.key_lengths & (1 << (quoted_len % 64)) == 0 {
+            return None;
+        }
+        let may_fit = |key: &str| key.len() == quoted_len || self.key_lengths == u64::MAX;
+        let mut from_last = self.members.iter().rev();
+        let (_, value) = from_last.find(|(key, _)| may_fit(key) && is_key(key.as_bytes(), name))?;
         Some(value)
     }
 
@@ -63,11 +75,14 @@ impl<'a> Object<'a> {
     }
 
     /// The elements of an array, as JSON text.
+    #[inline]
     pub fn list(&self, name: &str) -> Vec<&'a str> {
-        self.get(name).map(elements).unwrap_or_default()
+        let array = self.get(name).filter(|value| value.starts_with('['));
+        array.map(elements).unwrap_or_default()
     }
 
     /// The objects in an array.
+    #[inline]
     pub fn objects(&self, name: &str) -> impl Iterator<Item = Self> + use<'a> {
         self.list(name).into_iter().filter_map(Self::parse)
     }
@@ -75,20 +90,5 @@ impl<'a> Object<'a> {
     /// The object's `type`; empty if it has none.
     pub fn kind(&self) -> &'a str {
         self.escaped("type").unwrap_or_default()
-    }
-}
-
-impl<'a> Visitor<'a> for &mut Object<'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            self.0.push((key.get(), value.get()));
-        }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tower_mend_core::json;
+use tower_mend_core::json::{self, closing_quote};
 
 /// Larger events are parsed each time, so that an open stream's memory stays small.
 const MOST_LITERAL_BYTES: usize = 1024;
@@ -42,7 +42,7 @@ impl Template {
         let (mut at, mut copied) = (0, 0);
         while let Some(quote) = data[at..].iter().position(|byte| *byte == b'"') {
             let start = at + quote + 1;
-            let end = start + string_len(&data[start..])?;
+            let end = closing_quote(data, start)?;
             at = end + 1;
             let hole = if start == piece.start {
                 Some((Hole::Piece, start..end))
@@ -81,7 +81,7 @@ impl Template {
             (literal, literals) = literals.split_at_checked(before.into())?;
             rest = rest.strip_prefix(literal)?;
             let len = match hole {
-                Hole::Piece | Hole::String => string_len(rest)?,
+                Hole::Piece | Hole::String => closing_quote(rest, 0)?,
                 Hole::Number => number_len(rest)?,
                 Hole::Padding => spaces(rest),
             };
@@ -104,29 +104,14 @@ fn value_after_key(data: &[u8], at: usize) -> Option<(Hole, Range<usize>)> {
         .trim_ascii_start();
     let start = data.len() - value.len();
     if let Some(inside) = value.strip_prefix(b"\"") {
-        return Some((Hole::String, start + 1..start + 1 + string_len(inside)?));
+        return Some((
+            Hole::String,
+            start + 1..start + 1 + closing_quote(inside, 0)?,
+        ));
     }
     let len = number_len(value)?;
     let is_whole = !matches!(value.get(len), Some(b'.' | b'e' | b'E'));
     is_whole.then_some((Hole::Number, start..start + len))
-}
-
-/// How many bytes come before the closing quote, if they are a valid JSON string's.
-#[inline]
-fn string_len(bytes: &[u8]) -> Option<usize> {
-    let mut at = 0;
-    loop {
-        at += match *bytes.get(at)? {
-            b'"' => return Some(at),
-            b'\\' => match bytes.get(at + 1)? {
-                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
-                b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => 6,
-                _ => return None,
-            },
-            0..0x20 => return None,
-            _ => 1,
-        };
-    }
 }
 
 /// How many digits `bytes` starts with, if they are a valid JSON number.
