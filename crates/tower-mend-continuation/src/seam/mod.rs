@@ -107,7 +107,8 @@ impl Seam {
             self.echo = match &mut self.matcher {
                 Matcher::Replay(verbatim) => verbatim.replay(words, &self.reply),
                 Matcher::Prefill(verbatim) => {
-                    verbatim.prefill(words, &self.reply, words.len() < self.words_end)
+                    let indent = &self.delivered[..self.words_end - words.len()];
+                    verbatim.prefill(indent, words, &self.reply)
                 }
                 Matcher::Ask(anchored) => anchored.feed(&self.reply, more),
             };

@@ -35,15 +35,16 @@ impl Verbatim {
     }
 
     /// For the answer to a prefill, which goes on at once or, on some servers, echoes it first.
-    pub(super) fn prefill(&mut self, delivered: &str, reply: &str, text_is_indented: bool) -> Echo {
+    /// `indent` is the whitespace that the prefill had before `delivered`.
+    pub(super) fn prefill(&mut self, indent: &str, delivered: &str, reply: &str) -> Echo {
         let echo = self.replay(delivered, reply);
         let leading = &reply[..self.leading];
-        // After a line break, the delivered text's first line is a row that really comes again.
-        if !text_is_indented && !matches!(leading, "" | " ") {
+        // After other whitespace, the delivered text's first line is a row that really comes again.
+        if leading != " " && !indent.starts_with(leading) {
             return Echo::Ends(0);
         }
         let is_ambiguous = || {
-            (leading == " " && !text_is_indented)
+            !leading.is_empty()
                 || squeezed(delivered).len() < SHORTEST_ECHO
                 || repeats_itself(delivered)
         };

@@ -16,6 +16,8 @@ bitflags::bitflags! {
         const WHOLE = 1 << 4;
         /// It is a chunk of a response in no known dialect.
         const OPAQUE = 1 << 5;
+        /// It takes back content that earlier events gave.
+        const WITHDRAWS = 1 << 6;
 
         // These describe the stream once the event has passed.
 

@@ -66,10 +66,10 @@ impl EventBody {
                     let next = ready!(self.poll_event(cx));
                     let unread = self.unread.get_or_insert_default();
                     match next {
-                        Some(Ok(event)) if !event.marks().contains(Marks::OPAQUE) => {
+                        Some(Ok(event)) => {
+                            unread.failure = unreadable(event.marks());
                             unread.deltas.extend(event.deltas());
                         }
-                        Some(Ok(_)) => unread.failure = Some(unknown_dialect()),
                         Some(Err(failure)) => unread.failure = Some(failure),
                         None => {
                             unread.ended = true;
@@ -83,13 +83,21 @@ impl EventBody {
     }
 }
 
-fn unknown_dialect() -> Failure {
-    Failure::new(
-        FailureKind::InvalidRequest,
-        "the response cannot be read as an answer, because the request is not a POST to a known \
-         endpoint; check that the URL has the endpoint's whole path, or set \
-         `ClassifyLayer::dialect`",
-    )
+/// Why deltas cannot tell what an event with these marks means.
+fn unreadable(marks: Marks) -> Option<Failure> {
+    if marks.contains(Marks::WITHDRAWS) {
+        let summary =
+            "the provider withdrew a block that had been read; only its own events can say which";
+        return Some(Failure::new(FailureKind::Refused, summary));
+    }
+    marks.contains(Marks::OPAQUE).then(|| {
+        Failure::new(
+            FailureKind::InvalidRequest,
+            "the response cannot be read as an answer, because the request is not a POST to a \
+             known endpoint; check that the URL has the endpoint's whole path, or set \
+             `ClassifyLayer::dialect`",
+        )
+    })
 }
 
 /// The [`Stream`] of [`EventBody::into_deltas`]. It ends after a failure.

@@ -7,6 +7,7 @@ mod splice;
 use bytes::Bytes;
 use http::StatusCode;
 use http::request::Parts;
+use serde_json::Value;
 use tower_mend_core::answer::TurnPart;
 use tower_mend_core::api::FailureKind;
 use tower_mend_core::json;
@@ -79,17 +80,17 @@ impl Format for Anthropic {
     }
 
     fn fingerprint(&self, events: &[String]) -> String {
-        let paths = [
-            "content_block.type",
-            "content_block.name",
-            "delta.partial_json",
-        ];
-        let said = |event| {
-            paths
+        let all = |path| {
+            events
                 .iter()
-                .filter_map(move |path| json::string(event, path))
+                .filter_map(move |event| json::string(event, path))
         };
-        events.iter().map(String::as_str).flat_map(said).collect()
+        // The same input may be spelled with other spacing or escapes, or not at all if it is empty.
+        let inputs: String = all("delta.partial_json").collect();
+        let inputs = serde_json::Deserializer::from_str(&inputs).into_iter::<Value>();
+        let inputs = inputs.map_while(Result::ok).map(|input| input.to_string());
+        let names = all("content_block.type").chain(all("content_block.name"));
+        names.chain(inputs.filter(|input| input != "{}")).collect()
     }
 
     fn keep_alive(&self) -> &'static str {

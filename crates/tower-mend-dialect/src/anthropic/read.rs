@@ -54,7 +54,7 @@ impl Parser for Reader {
                 self.stop(index()?, notes);
                 if event.get("incomplete") == Some("true") {
                     // The block is withdrawn, and its index will be used again.
-                    notes.marks |= Marks::UNSPLICEABLE;
+                    notes.marks |= Marks::WITHDRAWS | Marks::UNSPLICEABLE;
                 }
             }
             "message_delta" => {

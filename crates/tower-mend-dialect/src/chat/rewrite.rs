@@ -1,4 +1,6 @@
-use tower_mend_core::answer::TurnPart;
+use std::collections::HashMap;
+
+use tower_mend_core::answer::{ToolCall, TurnPart};
 use tower_mend_core::json::{self, Object, quote};
 
 use crate::rewrite::{conversation, message, pop_prefill, push_text, text_of};
@@ -17,22 +19,65 @@ pub(super) fn turn(transcript: &Transcript) -> Vec<TurnPart> {
     if answer.tool_calls().is_empty() {
         return turn;
     }
-    let calls = answer.tool_calls().iter().map(|call| {
-        // Some servers parse the arguments in the history, and refuse broken ones.
-        let arguments = Object::parse(&call.arguments).map_or("{}", |_| &call.arguments);
-        let (id, name, arguments) = (quote(&call.id), quote(&call.name), quote(arguments));
-        format!(r#"{{"id":{id},"type":"function","function":{{"name":{name},"arguments":{arguments}}}}}"#)
-    });
-    let mut native = json::set(r#"{"role":"assistant"}"#, "tool_calls", &json::array(calls));
-    // DeepSeek wants the reasoning back with a tool call, and others refuse the field.
-    if transcript
-        .entries()
-        .any(|entry| entry.data.contains("\"reasoning_content\""))
-    {
-        native = json::set(&native, "reasoning_content", &quote(answer.reasoning()));
+    // Providers want back the reasoning and signatures that came with a tool call.
+    let mut native = String::from(r#"{"role":"assistant"}"#);
+    let (mut openings, mut seals, mut reasoning) = (HashMap::new(), Vec::new(), String::new());
+    for entry in transcript.entries() {
+        let bodies = ["choices.0.delta", "choices.0.message"];
+        let body = bodies.iter().find_map(|path| json::get(&entry.data, path));
+        let body = body.and_then(Object::parse).unwrap_or_default();
+        for call in body.list("tool_calls") {
+            openings
+                .entry(json::string(call, "id"))
+                .or_insert_with(|| json::remove(call, "index"));
+        }
+        reasoning.push_str(entry.reasoning);
+        for detail in body.list("reasoning_details") {
+            if json::string(detail, "signature").is_some_and(|signature| !signature.is_empty()) {
+                seals.push(json::set(
+                    detail,
+                    "text",
+                    &quote(&std::mem::take(&mut reasoning)),
+                ));
+            } else if json::get(detail, "data").is_some() {
+                seals.push(detail.to_owned());
+            }
+        }
+        if body.get("reasoning_content").is_some()
+            && json::get(&native, "reasoning_content").is_none()
+        {
+            native = json::set(&native, "reasoning_content", &quote(answer.reasoning()));
+        }
     }
-    turn.push(TurnPart::Native(native));
+    if !seals.is_empty() {
+        native = json::set(&native, "reasoning_details", &json::array(seals));
+    }
+    let calls = answer.tool_calls().iter();
+    let calls = calls.map(|call| whole_call(call, openings.get(&Some(call.id.clone()))));
+    turn.push(TurnPart::Native(json::set(
+        &native,
+        "tool_calls",
+        &json::array(calls),
+    )));
     turn
+}
+
+fn whole_call(call: &ToolCall, opening: Option<&String>) -> String {
+    if let Some(custom) = opening.filter(|opening| json::get(opening, "custom").is_some()) {
+        return json::set(custom, "custom.input", &quote(&call.arguments));
+    }
+    // Some servers parse the arguments in the history, and refuse broken ones.
+    let arguments = Object::parse(&call.arguments).map_or("{}", |_| &call.arguments);
+    let fields = [
+        ("id", &*call.id),
+        ("type", "function"),
+        ("function.name", &call.name),
+        ("function.arguments", arguments),
+    ];
+    let opening = opening.map_or("{}", String::as_str).to_owned();
+    fields.iter().fold(opening, |call, (path, value)| {
+        json::set(&call, path, &quote(value))
+    })
 }
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], ending: Ending<'_>) -> Option<String> {

@@ -57,7 +57,7 @@ impl FrameReader {
         {
             return None;
         }
-        if self.served.usage.input_tokens.is_some() && self.format.counts_as_it_goes() {
+        if self.format.counts_as_it_goes() {
             data.clone_into(&mut self.uncounted);
         }
         Some((Content::piece(channel, piece, frame.wire()), marks))
@@ -83,10 +83,13 @@ impl FrameReader {
         self.repeat = None;
         let mut notes = Notes::new(self.state, &mut self.served);
         match Object::parse(data) {
-            Some(event) if errors::reported_in(&event) => return Err(errors::in_stream(data)),
             Some(event) => {
                 let kind = event.escaped("type").unwrap_or(name);
+                // An error is parsed too, for the usage that it may carry.
                 let outcome = self.parser.event(kind, &event, &mut notes);
+                if errors::reported_in(&event) {
+                    return Err(errors::in_stream(data));
+                }
                 outcome.map_err(|problem: Problem<'_>| problem.into_failure(data))?;
                 // An event that is known by its name could fit the template under another.
                 let piece = notes.plain_piece().filter(|_| kind == event.kind());

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use tower_mend_core::api::{FailureKind, Finish};
-use tower_mend_core::json::{self, Object};
+use tower_mend_core::json::Object;
 use tower_mend_core::stream::Marks;
 
 use super::step;
@@ -63,15 +63,16 @@ impl Parser for Reader {
                 }
             }
             "completed" | "incomplete" | "failed" => {
-                let response = event.get("response").ok_or(Problem::SHAPE)?;
-                if step(kind) == "failed" || json::get(response, "error").is_some() {
-                    return Err(Problem::Reported(response));
-                }
+                let text = event.get("response").ok_or(Problem::SHAPE)?;
                 let response = event.object("response");
                 if self.latest.is_none() && !notes.marks.intersects(Marks::RESUMABLE) {
                     self.output(&response, notes);
                 }
-                self.conclude(&response, step(kind), notes)?;
+                let concluded = self.conclude(&response, step(kind), notes);
+                if step(kind) == "failed" || response.get("error").is_some() {
+                    return Err(Problem::Reported(text));
+                }
+                concluded?;
                 notes.marks |= Marks::LAST;
             }
             "output_item.added" => {
@@ -121,9 +122,15 @@ impl Parser for Reader {
 
 impl Reader {
     fn begin(&mut self, item: &Object<'_>, notes: &mut Notes<'_, '_>) -> Item {
+        let after_shown_reasoning =
+            notes.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
         notes.marks -= Marks::REASONING | Marks::UNSETTLED;
         match item.kind() {
-            "message" => Item::Message,
+            "message" => {
+                // A cut would leave it empty; but reasoning that has gone out needs this very item.
+                notes.marks.set(Marks::UNSETTLED, !after_shown_reasoning);
+                Item::Message
+            }
             "reasoning" => {
                 // History may not have reasoning without the item after it, so until there is
                 // something to show, the two go out together.

@@ -194,7 +194,13 @@ impl Joiner {
                 .collect();
             self.add_text(&event("output_text.delta", "logprobs", "[]"), &text, fate);
         }
-        if let Some(index) = self.writer.open_message().filter(|_| !fate.repeated) {
+        let has_text = |index: &usize| !self.writer.output.items[*index].text().is_empty();
+        if let Some(index) = self
+            .writer
+            .open_message()
+            .filter(has_text)
+            .filter(|_| !fate.repeated)
+        {
             self.drop_reasoning();
             self.writer
                 .close(index, item.escaped("status").unwrap_or("completed"));

@@ -85,6 +85,9 @@ impl Writer {
     }
 
     pub(super) fn close(&mut self, index: usize, status: &str) {
+        if self.open_message() == Some(index) && self.output.items[index].parts.is_empty() {
+            self.ensure_part(index);
+        }
         let item = &self.output.items[index];
         let (mut json, mut parts) = (item.json.clone(), item.parts.clone());
         let kind = if item.is("message") {

@@ -148,8 +148,9 @@ impl Turn {
                 self.append("reasoning_content", text);
             }
             Block::Reasoning { text, signed: true } => {
+                const FORMAT: &str = "anthropic-claude-v1";
                 let index = list(&self.message["reasoning_details"]).len();
-                let detail = |field: &str, value: &str| json!({"type": "reasoning.text", "index": index, field: value});
+                let detail = |field: &str, value: &str| json!({"type": "reasoning.text", "format": FORMAT, "index": index, field: value});
                 out.deltas(text, |out, text| {
                     let delta =
                         json!({"reasoning": text, "reasoning_details": [detail("text", text)]});

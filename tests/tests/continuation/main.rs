@@ -1,0 +1,47 @@
+//! Cutting streams, and checking what the caller reads.
+
+mod blocks;
+mod prefill;
+mod reasoning;
+mod responses;
+mod restart;
+mod seam_properties;
+mod seam_rules;
+mod sweep;
+mod text;
+mod tools;
+
+use tests::calls::{Seen, through};
+use tower_mend::{MendLayer, Notice, ResumeMethod};
+use tower_mend_test::{Api, Provider};
+
+const PROSE: &str = "The lighthouse keeper climbed the stairs at dusk, trimmed the wick, and \
+                     wrote the weather in his log before the first ship passed.";
+
+async fn call(api: Api, provider: &Provider) -> Seen {
+    call_with(MendLayer::new(), api, provider).await
+}
+
+/// Also checks that the provider had no cause to reject any request.
+async fn call_with(layer: MendLayer, api: Api, provider: &Provider) -> Seen {
+    let seen = through(layer, provider, api.streaming_request("Hi")).await;
+    for request in provider.received() {
+        assert_eq!(request.rejection(), None, "{api:?}: {}", request.json());
+    }
+    assert_eq!(provider.open_responses(), 0);
+    seen
+}
+
+fn methods(seen: &Seen) -> Vec<ResumeMethod> {
+    let method = |notice: &Notice| match notice {
+        Notice::Resumed { method, .. } => Some(*method),
+        _ => None,
+    };
+    seen.report.notices.iter().filter_map(method).collect()
+}
+
+/// How many events a healthy stream of the provider's answer has.
+async fn event_count(api: Api, provider: &Provider) -> usize {
+    let body = String::from_utf8(call(api, provider).await.body).unwrap();
+    body.replace('\r', "").matches("\n\n").count()
+}

@@ -1,0 +1,70 @@
+//! What only the Responses dialect has: background generations and stored responses.
+
+use serde_json::json;
+use tests::calls::{request_with, see, through};
+use tower::Layer;
+use tower_mend::{MendLayer, ResumeMethod};
+use tower_mend_test::{Answer, Api, At, Provider, Step};
+
+use crate::{PROSE, event_count, methods};
+
+const API: Api = Api::Responses;
+
+#[tokio::test(start_paused = true)]
+async fn a_background_response_is_fetched_from_any_event_and_generated_once() {
+    let answer = Answer::new()
+        .reasoning("Dusk.")
+        .text(PROSE)
+        .tool_call("ring", r#"{"times":3}"#)
+        .delta_size(20);
+    for layer in [
+        MendLayer::new(),
+        MendLayer::batch().continuation(|layer| layer.hold_tool_calls(false)),
+    ] {
+        for events in 1..event_count(API, &Provider::new(answer.clone())).await {
+            let steps = [
+                Step::ok().reset(At::Events(events)),
+                Step::server_error(),
+                Step::ok().cut(At::Events(1)),
+            ];
+            let provider = Provider::new(answer.clone()).steps(steps);
+            let seen = through(
+                layer.clone(),
+                &provider,
+                request_with(API, json!({"background": true})).await,
+            )
+            .await;
+            let message = seen.message(API);
+            assert_eq!((&*message.text, &*message.reasoning), (PROSE, "Dusk."));
+            assert_eq!(message.tool_calls[0].arguments, r#"{"times":3}"#);
+            assert_eq!(methods(&seen)[0], ResumeMethod::Native);
+            for fetch in &provider.received()[1..] {
+                assert_eq!(fetch.method(), "GET");
+                assert!(
+                    fetch
+                        .uri()
+                        .query()
+                        .unwrap()
+                        .starts_with("stream=true&starting_after=")
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mended_responses_first_id_stands_for_its_last() {
+    let provider = Provider::new(PROSE).steps([Step::ok().cut(At::Text(50))]);
+    let client = MendLayer::new().layer(provider.clone());
+    let seen = see(&client, API.streaming_request("Hi")).await;
+    let (first, last) = (seen.message(API).id, seen.report.response_id().unwrap());
+    assert_ne!(first, last);
+
+    let next = see(
+        &client,
+        request_with(API, json!({"previous_response_id": first})).await,
+    )
+    .await;
+    assert_eq!(next.message(API).text, PROSE);
+    assert_eq!(provider.received()[2].json()["previous_response_id"], last);
+}

@@ -1,0 +1,127 @@
+//! Going on from a stored partial answer, as a new process would.
+
+use tests::calls::{Seen, through};
+use tower_mend::{Answer, FailureKind, MendLayer, Resume};
+use tower_mend_test::{self as scripted, Api, At, Manner, Provider, Step};
+
+use crate::{PROSE, call_with};
+
+fn researched() -> scripted::Answer {
+    scripted::Answer::new()
+        .reasoning("Look it up.")
+        .search("keepers")
+        .text(PROSE)
+}
+
+fn never_continuing() -> MendLayer {
+    MendLayer::new().continuation(|layer| layer.continuations(0))
+}
+
+async fn resume(layer: MendLayer, api: Api, provider: &Provider, resume: Resume) -> Seen {
+    let mut request = api.streaming_request("Hi");
+    request.extensions_mut().insert(resume);
+    through(layer, provider, request).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_partial_gets_only_the_rest() {
+    for &api in Api::ALL {
+        for cut in [10, 41, 90] {
+            let provider = Provider::new(researched()).steps([Step::ok().cut(At::Text(cut))]);
+            let seen = call_with(never_continuing(), api, &provider).await;
+            let stored = serde_json::to_string(seen.failed().partial().unwrap()).unwrap();
+
+            let partial = Resume::after(serde_json::from_str(&stored).unwrap());
+            let rest = resume(MendLayer::new(), api, &provider, partial)
+                .await
+                .message(api);
+            assert_eq!(rest.text, PROSE[cut..], "{api:?}");
+            assert!(rest.provider_tools.is_empty(), "{api:?} {cut}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn saved_text_is_enough_and_the_rest_is_mended_like_any_stream() {
+    for &api in Api::ALL {
+        let steps = [
+            Step::overloaded(),
+            Step::ok().manner(Manner::OffTopic),
+            Step::ok().cut(At::Text(60)),
+        ];
+        let provider = Provider::new(PROSE).steps(steps);
+        let seen = resume(
+            MendLayer::new(),
+            api,
+            &provider,
+            Resume::after_text(&PROSE[..50]),
+        )
+        .await;
+        assert_eq!(seen.message(api).text, PROSE[50..]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_failure_holds_both_parts() {
+    let provider = Provider::new(PROSE).steps([Step::ok().cut(At::Text(60))]);
+    let seen = resume(
+        never_continuing(),
+        Api::Chat,
+        &provider,
+        Resume::after_text(&PROSE[..50]),
+    )
+    .await;
+    let partial = seen.failed().partial().unwrap().text();
+    assert!(partial.len() > 60 && PROSE.starts_with(partial));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_does_not_stream_is_refused_with_the_reason() {
+    let (provider, mut request) = (Provider::new(PROSE), Api::Chat.request("Hi"));
+    request.extensions_mut().insert(Resume::after_text("The"));
+    let seen = through(MendLayer::new(), &provider, request).await;
+    assert_eq!(seen.failed().kind(), FailureKind::InvalidRequest);
+    assert_eq!(provider.request_count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn format_version_1_opens_whole() {
+    let stored = include_str!("partial-v1.json");
+    let partial: Answer = serde_json::from_str(stored).unwrap();
+    assert_eq!(
+        (partial.text(), partial.reasoning()),
+        (&PROSE[..50], "Look it up.")
+    );
+
+    let provider = Provider::new(researched());
+    let seen = resume(
+        MendLayer::new(),
+        Api::Anthropic,
+        &provider,
+        Resume::after(partial),
+    )
+    .await;
+    assert_eq!(seen.message(Api::Anthropic).text, PROSE[50..]);
+    let sent = provider.received()[0].json()["messages"][1]["content"].clone();
+    let kinds: Vec<_> = sent
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|block| block["type"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        kinds,
+        [
+            "thinking",
+            "server_tool_use",
+            "web_search_tool_result",
+            "text"
+        ]
+    );
+}
+
+#[test]
+fn a_later_format_is_refused_by_name() {
+    let error = serde_json::from_str::<Answer>(r#"{"version":2,"text":""}"#).unwrap_err();
+    assert!(error.to_string().contains("format version 2"));
+}
