@@ -1,36 +1,33 @@
 //! The queue of one key.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{Ledger, lock};
 use tower_mend_core::failure::{FailureExt, GaveUp};
 use tower_mend_core::request::Outgoing;
 
+use crate::line::{Line, Ticket};
 use crate::pace::{Pace, Turn};
 
 pub(crate) struct Gate {
     state: Mutex<State>,
-    /// Fair, so calls leave in the order that they came. Its holder watches the clock for all.
-    front: tokio::sync::Mutex<()>,
-    waiting: AtomicUsize,
 }
 
 struct State {
     pace: Pace,
+    line: Line,
     cause: FailureKind,
 }
 
 impl Gate {
     pub(crate) fn paused(cause: FailureKind, hint: Duration) -> Self {
-        let pace = Pace::paused(Instant::now(), hint);
+        let now = Instant::now();
+        let (pace, line) = (Pace::paused(now, hint), Line::new(now));
         Self {
-            state: Mutex::new(State { pace, cause }),
-            front: tokio::sync::Mutex::new(()),
-            waiting: AtomicUsize::new(0),
+            state: Mutex::new(State { pace, line, cause }),
         }
     }
 
@@ -41,53 +38,55 @@ impl Gate {
     }
 
     pub(crate) fn is_over(&self, now: Instant) -> bool {
-        self.waiting.load(Ordering::Relaxed) == 0 && lock(&self.state).pace.is_over(now)
+        let state = lock(&self.state);
+        state.line.holders() == 0 && state.pace.is_over(now)
     }
 
     /// Waits for the call's turn, or fails if the call cannot wait that long.
     pub(crate) async fn pass(&self, request: &Outgoing) -> Result<Turn, Failure> {
         let ledger = &request.ledger;
-        let now = Instant::now();
-        if let Some(turn) = self
-            .front
-            .try_lock()
-            .ok()
-            .and_then(|_front| self.admit(now).ok())
-        {
-            return Ok(turn);
-        }
-        let (_place, ahead) = Place::take(&self.waiting);
-        let (cause, estimate) = {
-            let state = lock(&self.state);
-            (state.cause, state.pace.estimate(now, ahead))
+        let (place, cause, estimate) = {
+            let (mut state, now) = (lock(&self.state), Instant::now());
+            if let Some(Ok(turn)) = state.line.is_clear().then(|| state.pace.admit(now)) {
+                return Ok(turn);
+            }
+            let estimate = state.pace.estimate(now, state.line.holders());
+            (Place(self, state.line.join()), state.cause, estimate)
         };
         let queued = async {
             ledger.may_wait(self.pause_left())?;
-            ledger.queue(cause, estimate, self.wait(request)).await?
+            ledger
+                .queue(cause, estimate, self.wait(&place.1, request))
+                .await?
         };
         queued.await.map_err(|reason| self.refusal(reason, ledger))
     }
 
-    async fn wait(&self, request: &Outgoing) -> Result<Turn, GaveUp> {
-        let _front = self.front.lock().await;
+    async fn wait(&self, ticket: &Ticket, request: &Outgoing) -> Result<Turn, GaveUp> {
         loop {
             // The route's circuit may have opened while the call stood in line.
             let (cause, leash) = (self.cause(), request.directives.leash.as_ref());
             if leash.is_some_and(|leash| !leash.0(cause)) {
                 return Err(GaveUp::Tries);
             }
-            match self.admit(Instant::now()) {
+            match self.admit(ticket) {
                 Ok(turn) => return Ok(turn),
-                Err(next) => {
+                Err(again) => {
                     request.ledger.may_wait(self.pause_left())?;
-                    sleep_until(next).await;
+                    _ = timeout_at(again, ticket.bell.notified()).await;
                 }
             }
         }
     }
 
-    fn admit(&self, now: Instant) -> Result<Turn, Instant> {
-        lock(&self.state).pace.admit(now)
+    /// Lets the call out, or says when it should look again.
+    fn admit(&self, ticket: &Ticket) -> Result<Turn, Instant> {
+        let State { pace, line, .. } = &mut *lock(&self.state);
+        let now = Instant::now();
+        match line.stand(ticket, now, pace.due(), pace.interval()) {
+            Some(again) => Err(again),
+            None => pace.admit(now),
+        }
     }
 
     fn pause_left(&self) -> Duration {
@@ -116,17 +115,11 @@ impl Gate {
     }
 }
 
-/// Counts a call as waiting until it leaves or is dropped.
-struct Place<'a>(&'a AtomicUsize);
-
-impl<'a> Place<'a> {
-    fn take(waiting: &'a AtomicUsize) -> (Self, usize) {
-        (Self(waiting), waiting.fetch_add(1, Ordering::Relaxed))
-    }
-}
+/// Keeps a call in line until it leaves or is dropped.
+struct Place<'a>(&'a Gate, Ticket);
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
+        lock(&self.0.state).line.leave(&self.1, Instant::now());
     }
 }

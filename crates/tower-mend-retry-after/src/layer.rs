@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use tower_mend_core::api::Failure;
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::service::{BoxFuture, Handler, Next, Place, Reply};
 use tower_mend_core::stream::{Ending, EventBodyExt};
 use tower_mend_core::table::Table;
 use tower_mend_dialect::{RequestInfo, endpoint, info};
@@ -80,6 +80,8 @@ impl RetryAfterLayer {
 }
 
 impl Handler for RetryAfterLayer {
+    const PLACE: Option<Place> = Some(Place::RetryAfter);
+
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(async move {
             let key = self.pauses.digest(Key(&request, self.key.as_deref()));

@@ -30,6 +30,7 @@
 
 mod gate;
 mod layer;
+mod line;
 mod pace;
 
 #[doc(inline)]

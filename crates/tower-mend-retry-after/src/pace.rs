@@ -1,7 +1,8 @@
 //! When the next waiting call may go.
 //!
 //! The provider's limit is unknown, so the pace searches for it as TCP does for bandwidth: it
-//! climbs fast at first, and after each new hint it drops back and climbs more gently.
+//! climbs fast at first, and after each new hint it drops back and climbs more gently. Every hint
+//! costs a whole pause, so staying a little under the limit beats touching it often.
 
 use std::time::Duration;
 
@@ -9,16 +10,28 @@ use tokio::time::Instant;
 use tower_mend_core::call::later;
 
 /// Calls a second when nothing is known.
-const FIRST_RATE: f64 = 5.0;
+const FIRST_RATE: f64 = 10.0;
 const SLOWEST_RATE: f64 = 0.2;
 /// Beyond this, pacing holds nothing back and is dropped.
 const FASTEST_RATE: f64 = 10_000.0;
 /// The share by which the rate grows each second: at first, and at least.
-const FIRST_GAIN: f64 = 1.0;
-const LEAST_GAIN: f64 = 0.015;
-/// The gain doubles in this time without a hint, so that a raised limit is found.
-const GAIN_DOUBLING: f64 = 10.0;
-/// A key with no calls for this long starts afresh.
+const FIRST_GAIN: f64 = 0.6;
+const LEAST_GAIN: f64 = 0.003;
+/// The share of the gain that is left after a hint.
+const GAIN_KEPT: f64 = 0.04;
+/// The gain doubles in this many seconds without a hint, so that a raised limit is found.
+const GAIN_DOUBLING: f64 = 12.0;
+/// The share of the rate that a hint takes: at least, at least in a short round, and at most.
+const LEAST_CUT: f64 = 0.05;
+const SHORT_ROUND_CUT: f64 = 0.12;
+const DEEPEST_CUT: f64 = 0.4;
+/// Hints of more seconds than this make the pace no more careful.
+const MOST_CAUTION: f64 = 30.0;
+/// A round that is refused within this many seconds began above the limit.
+const SHORT_ROUND: f64 = 3.0;
+/// If no more calls than this pass between two pauses, the limit is about that many a pause.
+const HANDFUL: u32 = 3;
+/// A pace that has held no call back for this long is forgotten.
 const MEMORY: Duration = Duration::from_secs(10);
 /// Timers are late by a tick, so a fast pace makes up for this much.
 const CATCH_UP: Duration = Duration::from_millis(2);
@@ -26,20 +39,56 @@ const CATCH_UP: Duration = Duration::from_millis(2);
 #[derive(Debug)]
 pub(crate) struct Pace {
     paused_until: Instant,
+    /// When the last call that had to wait was due.
+    held_until: Instant,
     next: Instant,
     rate: f64,
     gain: f64,
-    /// The calls let out since the last pause.
-    round: Turn,
+    /// A round is the calls let out since the last pause.
+    round_start: Instant,
+    let_out: u32,
 }
 
-/// A call's place among those that were let out.
+/// How things stood when a call was let out. Its hint comes back later, when they have moved on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Turn {
-    /// Tells rounds apart.
     round_start: Instant,
-    /// How many went before it in its round.
+    /// How many went before it in its round, and in how many seconds.
     after: u32,
+    seconds: f64,
+    rate: f64,
+    gain: f64,
+}
+
+impl Turn {
+    /// The rate and gain to go on with, now that this call was refused with `hint`.
+    fn lesson(&self, hint: Duration) -> (f64, f64) {
+        if self.after == 0 {
+            // Not even one was accepted, so the pace was not the trouble.
+            return (FIRST_RATE, FIRST_GAIN);
+        }
+        let twice_accepted = 2.0 * f64::from(self.after);
+        let ceiling = if self.after <= HANDFUL {
+            twice_accepted / (self.seconds + hint.as_secs_f64())
+        } else {
+            // With few callers the rate climbs far beyond what was really sent.
+            (twice_accepted / self.seconds).max(FIRST_RATE)
+        };
+        let least_cut = if self.seconds < SHORT_ROUND {
+            SHORT_ROUND_CUT
+        } else {
+            LEAST_CUT
+        };
+        // The longer a pause, the more it is worth staying clear of the next.
+        let caution = hint.as_secs_f64().clamp(1.0, MOST_CAUTION);
+        // The steeper the climb, the further it overshot.
+        let cut = self.gain.max(least_cut * caution.sqrt()).min(DEEPEST_CUT);
+        let rate = self.rate * (1.0 - cut);
+        (
+            rate.min(ceiling).max(SLOWEST_RATE),
+            (self.gain * GAIN_KEPT).max(LEAST_GAIN) / caution,
+        )
+    }
 }
 
 impl Pace {
@@ -47,13 +96,12 @@ impl Pace {
         let end = later(now, hint);
         Self {
             paused_until: end,
+            held_until: end,
             next: end,
             rate: FIRST_RATE,
             gain: FIRST_GAIN,
-            round: Turn {
-                round_start: end,
-                after: 0,
-            },
+            round_start: end,
+            let_out: 0,
         }
     }
 
@@ -61,44 +109,49 @@ impl Pace {
     pub(crate) fn hinted(&mut self, now: Instant, hint: Duration, turn: Option<Turn>) {
         self.paused_until = self.paused_until.max(later(now, hint));
         self.next = self.next.max(self.paused_until);
+        self.held_until = self.next;
         // Calls that were already under way say nothing new about the pace.
-        let Some(turn) = turn.filter(|turn| turn.round_start == self.round.round_start) else {
-            return;
-        };
-        if turn.after == 0 {
-            // Not even one was accepted, so the pace was not the trouble.
-            (self.rate, self.gain) = (FIRST_RATE, FIRST_GAIN);
-        } else {
-            let round = self
-                .paused_until
-                .saturating_duration_since(turn.round_start);
-            let accepted = f64::from(turn.after) / round.as_secs_f64().max(0.001);
-            // The steeper the climb, the further it overshot.
-            let kept = 1.0 - self.gain.clamp(0.1, 0.4);
-            self.rate = (self.rate * kept).min(accepted * 2.0).max(SLOWEST_RATE);
-            self.gain = (self.gain / 8.0).max(LEAST_GAIN);
+        if let Some(turn) = turn.filter(|turn| turn.round_start == self.round_start) {
+            (self.rate, self.gain) = turn.lesson(hint);
+            self.let_out = 0;
         }
-        self.round = Turn {
-            round_start: self.paused_until,
-            after: 0,
-        };
+        if self.let_out == 0 {
+            self.round_start = self.paused_until;
+        }
     }
 
     /// Lets one call out, or says when to ask again.
     pub(crate) fn admit(&mut self, now: Instant) -> Result<Turn, Instant> {
         if now < self.next {
+            self.held_until = self.next;
             return Err(self.next);
         }
+        let turn = Turn {
+            round_start: self.round_start,
+            after: self.let_out,
+            seconds: (now - self.round_start).as_secs_f64(),
+            rate: self.rate,
+            gain: self.gain,
+        };
         let interval = self.rate.recip();
         let from = now
             .checked_sub(CATCH_UP)
             .map_or(self.next, |recent| recent.max(self.next));
-        self.next = from + Duration::from_secs_f64(interval);
+        self.next = from + self.interval();
         self.rate += self.gain;
         self.gain = (self.gain * (interval / GAIN_DOUBLING).exp2()).min(FIRST_GAIN);
-        let turn = self.round;
-        self.round.after = turn.after.saturating_add(1);
+        self.let_out = self.let_out.saturating_add(1);
         Ok(turn)
+    }
+
+    /// When the next call may go.
+    pub(crate) fn due(&self) -> Instant {
+        self.next
+    }
+
+    /// The time between two calls.
+    pub(crate) fn interval(&self) -> Duration {
+        Duration::from_secs_f64(self.rate.recip())
     }
 
     /// What is left of the pause that the server asked for.
@@ -114,6 +167,6 @@ impl Pace {
 
     /// Whether there is nothing left to hold back.
     pub(crate) fn is_over(&self, now: Instant) -> bool {
-        now >= self.next + MEMORY || (self.rate > FASTEST_RATE && now >= self.paused_until)
+        now >= self.held_until + MEMORY || (self.rate > FASTEST_RATE && now >= self.paused_until)
     }
 }

@@ -36,7 +36,7 @@ impl Ledger {
         if self.0.budget.as_ref().is_some_and(|b| !b.withdraw()) {
             return Err(GaveUp::Budget);
         }
-        let _waiting = self.start_waiting(reason, failure.kind(), duration);
+        let _waiting = self.start_waiting(reason, failure.kind(), duration, duration);
         sleep(duration).await;
         Ok(())
     }
@@ -66,7 +66,12 @@ impl Ledger {
             Some(deadline) if deadline <= allowed => (deadline, GaveUp::Deadline),
             _ => (allowed, GaveUp::Waiting),
         };
-        let _waiting = self.start_waiting(WaitReason::SharedPause, cause, estimate);
+        let _waiting = self.start_waiting(
+            WaitReason::SharedPause,
+            cause,
+            estimate,
+            self.waiting_left(),
+        );
         timeout_at(end, turn).await.map_err(|_| reason)
     }
 
@@ -105,13 +110,19 @@ impl Ledger {
         reason: WaitReason,
         cause: FailureKind,
         duration: Duration,
+        longest: Duration,
     ) -> Waiting<'_> {
         self.record(Notice::Waiting {
             reason,
             cause,
             duration,
         });
-        Waiting(self, Instant::now(), cause)
+        Waiting {
+            ledger: self,
+            cause,
+            since: Instant::now(),
+            longest,
+        }
     }
 }
 
@@ -127,14 +138,20 @@ pub(super) fn out_of_time(cause: Option<Failure>) -> Failure {
 }
 
 /// Charges the time that was really waited, also when the wait is cancelled.
-struct Waiting<'a>(&'a Ledger, Instant, FailureKind);
+struct Waiting<'a> {
+    ledger: &'a Ledger,
+    cause: FailureKind,
+    since: Instant,
+    /// Mid-stream a wait ends only when the caller reads on, and its slowness is no wait of ours.
+    longest: Duration,
+}
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        let waited = self.1.elapsed();
-        telemetry::waited(self.2, waited);
-        self.0.report().waited += waited;
-        let mut spent = self.0.spent();
+        let waited = self.since.elapsed().min(self.longest);
+        telemetry::waited(self.cause, waited);
+        self.ledger.report().waited += waited;
+        let mut spent = self.ledger.spent();
         spent.waited += waited;
         spent.waited_since_request += waited;
     }
