@@ -1,0 +1,12 @@
+//! Many calls at once, and what an operator sees of them.
+
+mod allowance;
+mod circuits;
+mod memory;
+mod pacing;
+mod pauses;
+mod reports;
+mod rewrites;
+mod routes;
+mod support;
+mod telemetry;
