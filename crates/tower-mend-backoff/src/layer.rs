@@ -4,7 +4,7 @@ use tower_mend_core::api::{FailureKind, Jitter};
 use tower_mend_core::call::Schedule;
 use tower_mend_core::failure::{FailureExt, GaveUp};
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::service::{BoxFuture, Handler, Next, Place, Reply};
 
 use crate::Hold;
 use crate::tries::Tries;
@@ -113,6 +113,8 @@ impl Default for BackoffLayer {
 }
 
 impl Handler for BackoffLayer {
+    const PLACE: Option<Place> = Some(Place::Backoff);
+
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(self.retry(request, next))
     }

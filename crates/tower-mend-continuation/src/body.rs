@@ -102,7 +102,7 @@ impl Mended {
             (_, None) => {}
         }
         if is_over {
-            self.delivery.release()?;
+            self.delivery.release();
             self.phase = Phase::Over(None);
         }
         Ok(())

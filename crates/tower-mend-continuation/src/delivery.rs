@@ -41,8 +41,11 @@ impl Delivery {
 
     pub(crate) fn push(&mut self, event: Event, ledger: &Ledger) -> Result<(), Failure> {
         if !event.marks().intersects(self.holds) {
-            self.release()?;
-            return self.make_ready(event);
+            // Checked once, since what is held goes out whole or not at all.
+            self.transcript.check_size(self.limit)?;
+            self.release();
+            self.make_ready(event);
+            return Ok(());
         }
         if ledger.is_observed() && self.holds.contains(Marks::CLIENT_TOOL) {
             let of_tool = |delta: &Delta| {
@@ -56,11 +59,10 @@ impl Delivery {
         self.held.push(event, self.limit)
     }
 
-    pub(crate) fn release(&mut self) -> Result<(), Failure> {
-        self.held
-            .take()
-            .into_iter()
-            .try_for_each(|event| self.make_ready(event))
+    pub(crate) fn release(&mut self) {
+        for event in self.held.take() {
+            self.make_ready(event);
+        }
     }
 
     /// Drops what is held, and gives every mark that it had.
@@ -83,9 +85,8 @@ impl Delivery {
         Some(event)
     }
 
-    fn make_ready(&mut self, event: Event) -> Result<(), Failure> {
-        self.record(&event)?;
+    fn make_ready(&mut self, event: Event) {
+        self.transcript.push(&event);
         self.ready.push_back(event);
-        Ok(())
     }
 }

@@ -49,13 +49,16 @@ impl Gate {
             .deltas()
             .any(|delta| matches!(delta, Delta::ToolCall { .. }));
         self.held.push(event, limit)?;
-        match (verdict, self.seam.settle()) {
-            (Verdict::Fits(fit), _) => self.open(fit, true),
-            (Verdict::Pending, _) if !calls_tool => return Ok(None),
-            (Verdict::Pending, Some(fit)) => self.open(fit, true),
-            _ => self.open_without_anchor(),
+        let fit = match verdict {
+            Verdict::Pending if !calls_tool => return Ok(None),
+            Verdict::Pending => self.seam.settle(),
+            Verdict::Fits(fit) => Some(fit),
+            Verdict::Misfits => None,
+        };
+        match fit {
+            Some(fit) => self.open(fit, true).map(Some),
+            None => self.open_without_anchor().map(Some),
         }
-        .map(Some)
     }
 
     /// The reply is complete, and no new text has followed an echo.

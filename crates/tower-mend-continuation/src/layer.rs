@@ -6,7 +6,7 @@ use tower_mend_core::api::{Failure, FailureKind, Jitter};
 use tower_mend_core::call::Schedule;
 use tower_mend_core::json;
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::service::{BoxFuture, Handler, Next, Place, Reply};
 use tower_mend_core::stream::{EventBodyExt, Marks};
 use tower_mend_core::table::Table;
 use tower_mend_dialect::{Dialect, DialectExt, Prefill, endpoint};
@@ -196,6 +196,8 @@ impl ContinuationLayer {
 }
 
 impl Handler for ContinuationLayer {
+    const PLACE: Option<Place> = Some(Place::Continuation);
+
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(self.mend(request, next))
     }

@@ -27,7 +27,7 @@ pub mod api {
         Prices, Purpose, Report, ResumeMethod, RetryBudget, RouteRole, Usage, WaitReason,
     };
     pub use crate::failure::{Failure, FailureKind, StallLimit, UnknownKind};
-    pub use crate::service::{ClassifiedData, ResponseFuture};
+    pub use crate::service::{ClassifiedData, RequestBody, ResponseFuture};
     pub use crate::stream::{Deltas, Event, EventBody};
 }
 

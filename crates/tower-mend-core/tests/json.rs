@@ -95,7 +95,7 @@ proptest! {
     #[test]
     fn scanning_agrees_with_serde_json(text in nearly_json()) {
         let theirs: Vec<&RawValue> = serde_json::from_str(&text).unwrap_or_default();
-        prop_assert_eq!(json::elements(&text), theirs.iter().map(|value| value.get()).collect::<Vec<_>>());
+        prop_assert_eq!(json::elements(&text).to_vec(), theirs.iter().map(|value| value.get()).collect::<Vec<_>>());
 
         let is_object = serde_json::from_str::<&RawValue>(&text).is_ok_and(|value| value.get().starts_with('{'));
         let ours = Object::parse(&text);

@@ -62,10 +62,10 @@ impl Shift {
 
     /// `event` with [`apply`](Self::apply) done to each note of the array at `path`.
     pub(crate) fn apply_to_list(self, event: String, path: &str, start: &str, end: &str) -> String {
-        let notes = json::list(&event, path);
-        if notes.is_empty() || self.delivered == self.dropped {
+        if self.delivered == self.dropped || json::list(&event, path).is_empty() {
             return event;
         }
+        let notes = json::list(&event, path);
         let moved = notes.iter().filter_map(|note| self.apply(note, start, end));
         json::set(&event, path, &json::array(moved))
     }

@@ -46,15 +46,27 @@ pub struct Entry<'a> {
 }
 
 impl Transcript {
-    /// Adds the stream's next event, unless the transcript already takes more than `limit` bytes.
+    /// Fails if the transcript has grown past `limit`. An event's bytes are not counted twice.
+    #[inline]
+    pub fn check_size(&self, limit: usize) -> Result<(), Failure> {
+        if self.kept_bytes.max(self.answer.weight()) > limit {
+            return Err(too_large("the answer", limit, "output_bytes"));
+        }
+        Ok(())
+    }
+
+    /// Adds the stream's next event, unless the transcript has already grown past `limit`.
     #[inline]
     pub fn push_within(&mut self, event: &Event, limit: usize) -> Result<(), Failure> {
+        self.check_size(limit).map(|()| self.push(event))
+    }
+
+    /// Adds the stream's next event.
+    #[inline]
+    pub fn push(&mut self, event: &Event) {
         let marks = event.marks();
         if marks.contains(Marks::KEEP_ALIVE) {
-            return Ok(());
-        }
-        if self.kept_bytes + self.answer.weight() > limit {
-            return Err(too_large("the answer", limit, "output_bytes"));
+            return;
         }
         self.marks = marks;
         let plain = marks.contains(Marks::PLAIN);
@@ -71,7 +83,6 @@ impl Transcript {
         }
         self.run = run;
         self.answer.push(event);
-        Ok(())
     }
 
     fn keep(&mut self, event: &Event) {

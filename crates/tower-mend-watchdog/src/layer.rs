@@ -8,7 +8,7 @@ use tower_mend_core::api::{EventBody, Failure, FailureKind, StallLimit};
 use tower_mend_core::call::later;
 use tower_mend_core::failure::FailureExt;
 use tower_mend_core::request::{Outgoing, Pulse};
-use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::service::{BoxFuture, Handler, Next, Place, Reply};
 use tower_mend_core::stream::EventBodyExt;
 use tower_mend_dialect::endpoint;
 
@@ -119,6 +119,8 @@ impl Default for WatchdogLayer {
 }
 
 impl Handler for WatchdogLayer {
+    const PLACE: Option<Place> = Some(Place::Watchdog);
+
     fn handle<'a>(&'a self, mut request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(async move {
             let limits = *request.head().extensions.get().unwrap_or(self);
@@ -137,7 +139,9 @@ impl Handler for WatchdogLayer {
                 Ok(reply) => reply,
                 // Classify ends the attempt, so that the failure is judged like any other.
                 Err(_) => {
-                    let stall = pulse.interrupt(limits.stall(first));
+                    let mut stall = limits.stall(first);
+                    stall.details_mut().summary += ", and if not, check the URL's scheme and port";
+                    let stall = pulse.interrupt(stall);
                     let judged = poll_fn(|cx| Poll::Ready(head.as_mut().poll(cx))).await;
                     match judged {
                         Poll::Ready(reply) => reply,

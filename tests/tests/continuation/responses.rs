@@ -53,6 +53,18 @@ async fn a_background_response_is_fetched_from_any_event_and_generated_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_server_that_repeats_its_item_ids_still_gives_distinct_ones() {
+    let answer = Answer::new().unsigned_reasoning(PROSE).text("Yes.");
+    let healthy = crate::call(API, &Provider::new(answer)).await.body;
+    let replay = Step::raw_stream([healthy.clone()]);
+    let provider =
+        Provider::new("").steps([replay.clone().cut(At::Bytes(healthy.len() / 3)), replay]);
+    let message = crate::call(API, &provider).await.message(API);
+    assert!(message.reasoning.len() > PROSE.len() && message.reasoning.ends_with(PROSE));
+    assert_eq!(message.text, "Yes.");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_mended_responses_first_id_stands_for_its_last() {
     let provider = Provider::new(PROSE).steps([Step::ok().cut(At::Text(50))]);
     let client = MendLayer::new().layer(provider.clone());

@@ -13,6 +13,10 @@ pub use self::edit::{merge, remove, set};
 pub use self::escape::{quote, unescape, unescape_into};
 pub use self::object::Object;
 pub use self::scan::closing_quote;
+pub(crate) use self::scan::member_places;
+
+/// An array's values, as JSON text. In events, most arrays have one.
+pub type Elements<'a> = smallvec::SmallVec<[&'a str; 2]>;
 
 /// The value at `path`, as JSON text.
 pub fn get<'a>(json: &'a str, path: &str) -> Option<&'a str> {
@@ -31,13 +35,13 @@ pub fn number(json: &str, path: &str) -> Option<u64> {
 }
 
 /// The elements of the array at `path`; none if it is anything else.
-pub fn list<'a>(json: &'a str, path: &str) -> Vec<&'a str> {
+pub fn list<'a>(json: &'a str, path: &str) -> Elements<'a> {
     get(json, path).map(elements).unwrap_or_default()
 }
 
 /// The elements of `array`; none if it is anything else.
-pub fn elements(array: &str) -> Vec<&str> {
-    let mut values = Vec::new();
+pub fn elements(array: &str) -> Elements<'_> {
+    let mut values = Elements::new();
     let is_array = scan::elements(array, |value| values.push(value));
     is_array.map(|()| values).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 use smallvec::SmallVec;
 
-use super::{elements, is_key, scan, unescape, unquote};
+use super::{Elements, elements, is_key, scan, unescape, unquote};
 
 /// A JSON object, checked whole but taken apart only one level deep.
 ///
@@ -16,7 +16,10 @@ impl<'a> Object<'a> {
     /// Gives `None` unless `json` is an object.
     pub fn parse(json: &'a str) -> Option<Self> {
         let mut object = Self::default();
-        scan::members(json, |key, value| object.members.push((key, value)))?;
+        scan::member_places(json.as_bytes(), |key, value| {
+            object.members.push((json.get(key)?, json.get(value)?));
+            Some(())
+        })?;
         let may_escape = memchr::memchr(b'\\', json.as_bytes()).is_some();
         for (key, _) in &object.members {
             let is_escaped = may_escape && key.contains('\\');
@@ -76,7 +79,7 @@ impl<'a> Object<'a> {
 
     /// The elements of an array, as JSON text.
     #[inline]
-    pub fn list(&self, name: &str) -> Vec<&'a str> {
+    pub fn list(&self, name: &str) -> Elements<'a> {
         let array = self.get(name).filter(|value| value.starts_with('['));
         array.map(elements).unwrap_or_default()
     }

@@ -4,17 +4,21 @@
 //! A property test holds the two to the same verdicts. Positions are byte offsets, and `None`
 //! means that the text is not JSON.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
-/// Calls `member` with each key, still quoted, and value of the object that is all of `json`.
+/// Calls `member` with the places of each key, quotes included, and value of the object that is
+/// all of `json`.
 #[inline]
-pub(super) fn members<'a>(json: &'a str, mut member: impl FnMut(&'a str, &'a str)) -> Option<()> {
-    let bytes = json.as_bytes();
-    entries(bytes, b'{', |start| {
-        let (key_end, value_start) = key(bytes, start)?;
-        let end = value_end(bytes, value_start)?;
-        member(json.get(start..key_end)?, json.get(value_start..end)?);
-        Some(end)
+pub(crate) fn member_places(
+    json: &[u8],
+    mut member: impl FnMut(Range<usize>, Range<usize>) -> Option<()>,
+) -> Option<()> {
+    entries(json, b'{', |start| {
+        let (key_end, value_start) = key(json, start)?;
+        let end = value_end(json, value_start)?;
+        member(start..key_end, value_start..end).map(|()| end)
     })
 }
 

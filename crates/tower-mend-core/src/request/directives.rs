@@ -4,10 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use crate::call::{Purpose, RouteRole};
 use crate::failure::{Failure, FailureExt, FailureKind};
+use crate::service::Place;
 
 /// What one layer asks of the layers beneath it, for one request.
 #[derive(Clone, Debug, Default)]
 pub struct Directives {
+    /// The last layer that the request has passed.
+    pub above: Option<Place>,
     /// Why the request is sent.
     pub purpose: Purpose,
     /// How its route came to be used.

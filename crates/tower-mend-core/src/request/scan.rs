@@ -6,12 +6,16 @@ use smallvec::SmallVec;
 
 use crate::json;
 
-type Fields = SmallVec<[(Range<usize>, Range<usize>); 8]>;
-
 /// A request body, and the places of its top-level fields once someone has asked for one.
 pub(crate) struct ScannedBody {
     pub(crate) bytes: Bytes,
-    fields: OnceLock<Option<Fields>>,
+    fields: OnceLock<Option<SmallVec<[Field; 8]>>>,
+}
+
+struct Field {
+    key: Range<usize>,
+    value: Range<usize>,
+    key_has_escapes: bool,
 }
 
 impl ScannedBody {
@@ -29,21 +33,32 @@ impl ScannedBody {
         self.fields().is_some()
     }
 
+    #[inline]
     pub(crate) fn field(&self, name: &str) -> Option<&str> {
-        let mut from_last = self.fields()?.iter().rev();
-        let (_, value) = from_last.find(|(key, _)| json::is_key(&self.bytes[key.clone()], name))?;
-        let value = std::str::from_utf8(&self.bytes[value.clone()]).ok()?;
+        let field = self.fields()?.iter().rev().find(|field| {
+            (field.key.len() == name.len() + 2 || field.key_has_escapes)
+                && json::is_key(&self.bytes[field.key.clone()], name)
+        })?;
+        let value = std::str::from_utf8(&self.bytes[field.value.clone()]).ok()?;
         (value != "null").then_some(value)
     }
 
-    fn fields(&self) -> Option<&Fields> {
+    /// Only the fields that are read need be UTF-8, so the body is gone over just once.
+    #[inline]
+    fn fields(&self) -> Option<&[Field]> {
         let scan = || {
-            let text = simdutf8::basic::from_utf8(&self.bytes).ok()?;
-            let place = |part: &str| json::range_in(&self.bytes, part.as_bytes());
-            let object = json::Object::parse(text)?;
-            let places = object.members().iter().map(|m| place(m.0).zip(place(m.1)));
-            places.collect()
+            let mut fields = SmallVec::new();
+            json::member_places(&self.bytes, |key, value| {
+                let key_has_escapes = self.bytes[key.clone()].contains(&b'\\');
+                fields.push(Field {
+                    key,
+                    value,
+                    key_has_escapes,
+                });
+                Some(())
+            })?;
+            Some(fields)
         };
-        self.fields.get_or_init(scan).as_ref()
+        self.fields.get_or_init(scan).as_deref()
     }
 }

@@ -9,11 +9,22 @@ use bytes::Bytes;
 use http::Request;
 use http_body::Body;
 
+use super::order::misplaced_settings;
 use super::{BoxFuture, Next, Reply};
 use crate::BoxError;
 use crate::call::{Call, Ledger, OpenCall};
 use crate::failure::{Failure, FailureKind, too_large};
 use crate::request::{Carried, Outgoing, Shortfall, buffer};
+
+/// Any HTTP body that can move between threads. It exists to give a clear compile error.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an HTTP body",
+    note = "use a `String`, or `http_body_util::Full<Bytes>` for bytes"
+)]
+pub trait RequestBody: Body<Error: Into<BoxError>> + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<B: Body<Error: Into<BoxError>> + Send + 'static> RequestBody for B {}
 
 /// The future of a tower-mend service. Dropping it ends the call.
 #[must_use = "futures do nothing unless polled"]
@@ -66,14 +77,6 @@ where
         };
         call.close_with(reply)
     }))
-}
-
-fn misplaced_settings() -> Failure {
-    Failure::new(
-        FailureKind::InvalidRequest,
-        "`CallLayer` or `MendLayer` is beneath another tower-mend layer, where its limits would \
-         not hold; move it above them all, with only `RelayLayer` higher",
-    )
 }
 
 async fn read<B>(body: B, ledger: &Ledger) -> Result<Bytes, Failure>

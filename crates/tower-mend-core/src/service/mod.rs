@@ -5,6 +5,7 @@
 
 mod entry;
 mod foreign;
+mod order;
 mod shell;
 
 use std::fmt;
@@ -14,8 +15,9 @@ use std::sync::Arc;
 use http::Response;
 pub use tower::{Layer, Service};
 
-pub use self::entry::{Peek, ResponseFuture, enter};
+pub use self::entry::{Peek, RequestBody, ResponseFuture, enter};
 pub use self::foreign::{Classified, ClassifiedData, into_event_body, ready_and_call};
+pub use self::order::Place;
 use crate::call::CallLayer;
 use crate::failure::Failure;
 use crate::request::Outgoing;
@@ -29,6 +31,9 @@ pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// The work of one layer.
 pub trait Handler: Send + Sync + 'static {
+    /// Where the layer must be among the others, if that matters.
+    const PLACE: Option<Place> = None;
+
     /// Answers `request`, usually by sending it to `next`.
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply>;
 
@@ -86,7 +91,17 @@ pub trait Shell {
 struct Stacked<H>(H, Next);
 
 impl<H: Handler> Stage for Stacked<H> {
-    fn send(&self, request: Outgoing) -> BoxFuture<'_, Reply> {
+    fn send(&self, mut request: Outgoing) -> BoxFuture<'_, Reply> {
+        if let Some(place) = H::PLACE {
+            if let Some(above) = request
+                .directives
+                .above
+                .replace(place)
+                .filter(|above| *above > place)
+            {
+                return Box::pin(std::future::ready(Err(order::misordered(above, place))));
+            }
+        }
         self.0.handle(request, &self.1)
     }
 

@@ -34,7 +34,7 @@ macro_rules! shell {
         const _: () = {
             use std::task::{Context, Poll};
 
-            use $crate::api::{EventBody, Failure, ResponseFuture};
+            use $crate::api::{EventBody, Failure, RequestBody, ResponseFuture};
             use $crate::service::macro_support::{Body, Request, Response};
             use $crate::service::{Next, Service, Shell, enter};
 
@@ -46,11 +46,7 @@ macro_rules! shell {
 
             impl $service {
                 /// Sends one request. The service is always ready, so this is all it takes.
-                pub fn send<B>(&self, request: Request<B>) -> ResponseFuture
-                where
-                    B: Body + Send + 'static,
-                    B::Error: Into<$crate::BoxError>,
-                {
+                pub fn send<B: RequestBody>(&self, request: Request<B>) -> ResponseFuture {
                     enter(&self.0, request)
                 }
 

@@ -45,7 +45,7 @@ pub struct EventBody {
     ahead: VecDeque<Event>,
     source: Option<SyncWrapper<Box<dyn Source>>>,
     /// Layers with no work for each event leave a hook here instead of wrapping the body.
-    hooks: SyncWrapper<SmallVec<[Hook; 2]>>,
+    hooks: SyncWrapper<SmallVec<[Hook; 3]>>,
     terminated: bool,
     pub(super) unread: Option<Box<Unread>>,
 }

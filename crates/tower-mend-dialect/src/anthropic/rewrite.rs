@@ -102,7 +102,7 @@ pub(super) fn without_signatures(request: &str) -> Option<String> {
     edit_each(request, "messages", |message| {
         let keep = |block: &str| (!is_thinking_block(block)).then(|| block.to_owned());
         match edit_each(message, "content", keep) {
-            Some(edited) => (!json::list(&edited, "content").is_empty()).then_some(edited),
+            Some(edited) => Some(edited).filter(|edited| json::get(edited, "content.0").is_some()),
             None => Some(message.to_owned()),
         }
     })

@@ -56,6 +56,7 @@ fn scaled(number: &str, per_second: f64) -> Option<Duration> {
 fn spelled(text: &str) -> Option<Duration> {
     // This also keeps out the sums just over `Duration::MAX`, on which `humantime` panics.
     const LONGEST: usize = 24;
+    let text = without_excess_decimals(text);
     let ends = (1..=text.len().min(LONGEST)).rev();
     let mut splits = ends.filter_map(|end| text.split_at_checked(end));
     splits.find_map(|(words, rest)| {
@@ -63,4 +64,15 @@ fn spelled(text: &str) -> Option<Duration> {
             words.ends_with(char::is_alphabetic) && !rest.starts_with(char::is_alphanumeric);
         ends_in_unit.then(|| humantime::parse_duration(words).ok())?
     })
+}
+
+/// `humantime` refuses a fraction that is not a whole number of nanoseconds.
+fn without_excess_decimals(text: &str) -> String {
+    const MOST_DECIMALS: usize = 6;
+    let Some((whole, rest)) = text.split_once('.') else {
+        return text.to_owned();
+    };
+    let decimals = rest.bytes().take_while(u8::is_ascii_digit).count();
+    let kept = &rest[..decimals.min(MOST_DECIMALS)];
+    format!("{whole}.{kept}{}", &rest[decimals..])
 }

@@ -94,10 +94,8 @@ impl Joiner {
         self.release_reasoning();
         self.after_signed_reasoning = false;
         // Reasoning that is still streaming is the later response's own to close.
-        if self.places.values().any(|place| self.is_open(*place)) {
-            let index = self.writer.output.items.len();
-            self.writer.write_at(index, added);
-            return index;
+        if !self.places.values().any(|place| self.is_open(*place)) {
+            self.writer.close_streamed_items();
         }
         self.writer.add_item(added)
     }
@@ -110,10 +108,11 @@ impl Joiner {
         for (index, data) in std::mem::take(&mut self.reasoning) {
             match self.places.get(&index) {
                 Some(Place::Kept(place)) => self.writer.write_at(*place, &data),
-                _ => drop(
-                    self.places
-                        .insert(index, Place::Kept(self.writer.add_item(&data))),
-                ),
+                _ => {
+                    self.writer.close_streamed_items();
+                    let place = self.writer.add_item(&data);
+                    self.places.insert(index, Place::Kept(place));
+                }
             }
         }
     }
@@ -209,8 +208,17 @@ impl Joiner {
 
     /// The last event restates the whole output, and clients take their final answer from it.
     fn conclude(&mut self, data: &str) {
-        self.release_reasoning();
-        self.writer.close_streamed_items("completed");
+        // Reasoning with nothing after it is worth keeping only if it is all there is.
+        if self
+            .writer
+            .output
+            .items
+            .iter()
+            .all(|item| item.is("reasoning"))
+        {
+            self.release_reasoning();
+        }
+        self.writer.close_streamed_items();
         let output = &self.writer.output;
         let items = json::array(output.items.iter().map(|item| &item.json));
         let mut data = json::set(data, "response.output", &items);

@@ -31,7 +31,18 @@ impl Writer {
 
     /// Writes an event about the item at `index`.
     pub(super) fn write_at(&mut self, index: usize, data: &str) {
-        self.write(&json::set(data, "output_index", &index.to_string()));
+        let mut data = json::set(data, "output_index", &index.to_string());
+        let id = self
+            .output
+            .items
+            .get(index)
+            .and_then(|item| json::get(&item.json, "id"));
+        for path in ["item_id", "item.id"] {
+            if let Some(id) = id.filter(|_| json::get(&data, path).is_some()) {
+                data = json::set(&data, path, id);
+            }
+        }
+        self.write(&data);
     }
 
     /// Writes an event about the open part of the item at `index`.
@@ -39,22 +50,26 @@ impl Writer {
         let Some(item) = self.output.items.get(index) else {
             return;
         };
-        let data = json::set(
-            data,
-            "item_id",
-            json::get(&item.json, "id").unwrap_or("\"\""),
-        );
-        self.write_at(
-            index,
-            &json::set(&data, "content_index", &item.parts.len().to_string()),
-        );
+        let data = json::set(data, "content_index", &item.parts.len().to_string());
+        self.write_at(index, &json::set(&data, "item_id", "\"\""));
     }
 
-    /// Closes what is open, begins the item that `added` announces, and gives its index.
+    /// Begins the item that `added` announces, and gives its index.
     pub(super) fn add_item(&mut self, added: &str) -> usize {
-        self.close_streamed_items("completed");
-        let index = self.output.items.len();
-        self.write_at(index, added);
+        let (index, id) = (self.output.items.len(), json::string(added, "item.id"));
+        // Some servers number their items afresh in each response, and clients refuse a repeated id.
+        let mut ids = self
+            .output
+            .items
+            .iter()
+            .map(|item| json::string(&item.json, "id"));
+        match id.as_ref().filter(|_| ids.any(|used| used == id)) {
+            Some(id) => self.write_at(
+                index,
+                &json::set(added, "item.id", &quote(&format!("{id}_{index}"))),
+            ),
+            None => self.write_at(index, added),
+        }
         index
     }
 
@@ -75,11 +90,11 @@ impl Writer {
     }
 
     /// Closes the open messages and reasoning, restating each from all that it was sent.
-    pub(super) fn close_streamed_items(&mut self, status: &str) {
+    pub(super) fn close_streamed_items(&mut self) {
         for index in 0..self.output.items.len() {
             let item = &self.output.items[index];
             if !item.done && (item.is("message") || item.is("reasoning")) {
-                self.close(index, status);
+                self.close(index, "completed");
             }
         }
     }

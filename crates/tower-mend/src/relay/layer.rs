@@ -18,7 +18,7 @@ use tower_mend_core::service::{
 use tower_mend_dialect::{Dialect, DialectExt, endpoint};
 
 use super::{RelayBody, response};
-use crate::ClassifiedData;
+use crate::{ClassifiedData, RequestBody};
 
 /// The request goes down unbuffered, since the limit on its size is set beneath.
 type AnyRequest = Request<UnsyncBoxBody<Bytes, BoxError>>;
@@ -129,11 +129,7 @@ pub struct Relay {
 
 impl Relay {
     /// Sends one request. The service is always ready, so this is all it takes.
-    pub fn send<B>(&self, request: Request<B>) -> RelayFuture
-    where
-        B: Body + Send + 'static,
-        B::Error: Into<BoxError>,
-    {
+    pub fn send<B: RequestBody>(&self, request: Request<B>) -> RelayFuture {
         let ((mut head, body), peek, times) = (request.into_parts(), Peek::default(), self.times);
         // A request whose body is refused never shows in `peek`.
         let by_head = Dialect::of_request(&head, None);

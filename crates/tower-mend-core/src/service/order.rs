@@ -1,0 +1,30 @@
+//! Layers in the wrong order compile, and would quietly recover less. So they refuse the request.
+
+use crate::failure::{Failure, FailureKind};
+
+/// A layer's place in the stack, from the top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "each is a layer's name")]
+pub enum Place {
+    Continuation,
+    Fallback,
+    Backoff,
+    RetryAfter,
+    Watchdog,
+}
+
+pub(super) fn misordered(upper: Place, lower: Place) -> Failure {
+    let summary = format!(
+        "`{upper:?}Layer` is above `{lower:?}Layer`; swap them, or use `MendLayer`. From the top, \
+         the order is Continuation, Fallback, Backoff, RetryAfter, Watchdog, Classify"
+    );
+    Failure::new(FailureKind::InvalidRequest, summary)
+}
+
+pub(super) fn misplaced_settings() -> Failure {
+    Failure::new(
+        FailureKind::InvalidRequest,
+        "`CallLayer` or `MendLayer` is beneath another tower-mend layer, where its limits would \
+         not hold; move it above them all, with only `RelayLayer` higher",
+    )
+}
