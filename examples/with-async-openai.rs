@@ -1,7 +1,7 @@
 //! async-openai reading a recovered stream, through its Tower hook.
 //!
-//! `cargo run --example with-async-openai`. Set `LLM_BASE_URL`, `LLM_KEY` and `LLM_MODEL` to use a
-//! real server.
+//! `cargo run --example with-async-openai --features adapters`. Set `LLM_BASE_URL`, `LLM_KEY` and
+//! `LLM_MODEL` to use a real server.
 
 use std::io::{self, Write};
 

@@ -1,7 +1,7 @@
 //! The stack over reqwest, with a request from reqwest's own builder.
 //!
-//! `cargo run --example with-reqwest`. Set `LLM_BASE_URL`, `LLM_KEY` and `LLM_MODEL` to use a real
-//! server.
+//! `cargo run --example with-reqwest --features adapters`. Set `LLM_BASE_URL`, `LLM_KEY` and
+//! `LLM_MODEL` to use a real server.
 
 #[cfg(test)]
 mod tests;
