@@ -1,0 +1,40 @@
+use tests::calls::through;
+use tower::ServiceExt;
+use tower_mend::{MendLayer, Prefill};
+use tower_mend_test::{Answer, Api, At, Manner, Provider, Step};
+
+const TEXT: &str = "The river runs north past the old stone bridge, and then it turns to the east.";
+
+#[tokio::test(start_paused = true)]
+async fn no_output_limit_lets_part_of_a_held_tool_call_out() {
+    let answer = Answer::new().text(TEXT).search("rivers").text(TEXT);
+    let provider = Provider::new(answer.tool_call("locate", r#"{"river":"the north one"}"#));
+    let mut outcomes = [0, 0];
+    for limit in (0..8000).step_by(50) {
+        let layer = MendLayer::new().limits(|limits| limits.output_bytes(limit));
+        let seen = through(layer, &provider, Api::Anthropic.streaming_request("Hi")).await;
+        let body = String::from_utf8_lossy(&seen.body);
+        let is_finished = body.contains(r#""stop_reason":"tool_use""#);
+        assert_eq!(body.contains("locate"), is_finished, "within {limit} bytes");
+        outcomes[usize::from(is_finished)] += 1;
+    }
+    assert!(!outcomes.contains(&0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_continuation_that_only_thinks_leaves_a_valid_history() {
+    let provider = Provider::new(TEXT)
+        .prefill(true)
+        .manner(Manner::ThinksFirst);
+    provider.push(Step::ok().cut(At::EventsLeft(1)));
+    let layer = MendLayer::new().continuation(|layer| layer.prefill(Prefill::Plain));
+    let request = || Api::Responses.streaming_request("Hi");
+    let message = through(layer, &provider, request())
+        .await
+        .message(Api::Responses);
+    assert_eq!(message.text, TEXT);
+
+    let mut next = request().map(|body| message.follow_up(&body.parse().unwrap()).to_string());
+    next.headers_mut().remove("content-length");
+    assert_eq!(provider.oneshot(next).await.unwrap().status(), 200);
+}

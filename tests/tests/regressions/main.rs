@@ -1,0 +1,5 @@
+//! The smallest case of each fault that the simulation or a fuzzer has found.
+
+mod continuations;
+mod hints;
+mod slow_readers;

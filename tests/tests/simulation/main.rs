@@ -1,0 +1,100 @@
+//! Crowds of calls through random stacks with random faults, on paused time.
+//!
+//! `TOWER_MEND_SIMULATION_CALLS` sets how many calls are made, and `TOWER_MEND_SIMULATION_SEED` the
+//! first seed. A failure prints the values that repeat it.
+
+mod caller;
+mod dice;
+mod faults;
+mod promises;
+mod script;
+mod settings;
+mod stack;
+mod upstream;
+mod world;
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::Mutex;
+use std::thread;
+
+use crate::promises::Breach;
+
+#[derive(Default)]
+struct Tally {
+    outcomes: BTreeMap<&'static str, u64>,
+    breaches: Vec<(u64, Breach)>,
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+fn simulate(default_calls: u64) {
+    let first = setting("TOWER_MEND_SIMULATION_SEED", 0);
+    let calls = setting("TOWER_MEND_SIMULATION_CALLS", default_calls);
+    let seeds = Mutex::new(first..first + calls.div_ceil(world::CALLS));
+    let next_seed = || seeds.lock().unwrap().next();
+    let tally = Mutex::new(Tally::default());
+    let work = || {
+        while let Some(seed) = next_seed() {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+            let outcomes = runtime.block_on(world::run(seed));
+            let mut tally = tally.lock().unwrap();
+            for outcome in outcomes {
+                match outcome {
+                    Ok(name) => *tally.outcomes.entry(name).or_default() += 1,
+                    Err(breach) => tally.breaches.push((seed, breach)),
+                }
+            }
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
+            scope.spawn(work);
+        }
+    });
+
+    let Tally {
+        outcomes,
+        mut breaches,
+    } = tally.into_inner().unwrap();
+    println!("{calls} calls: {outcomes:#?}");
+    breaches.sort();
+    for (seed, (promise, account)) in &breaches {
+        println!(
+            "seed {seed} broke \"{promise}\": {}",
+            account.lines().next().unwrap_or_default()
+        );
+    }
+    if let Some((seed, (_, account))) = breaches.first() {
+        let (count, calls) = (breaches.len(), world::CALLS);
+        panic!(
+            "{account}\n{count} breaches; repeat the first with \
+             TOWER_MEND_SIMULATION_SEED={seed} TOWER_MEND_SIMULATION_CALLS={calls}"
+        );
+    }
+    // A stack that failed every call would keep most promises too.
+    if calls >= default_calls {
+        for outcome in [
+            "whole, after retries",
+            "whole, from a fallback",
+            "whole, across a seam",
+        ] {
+            let count = outcomes.get(outcome).copied().unwrap_or_default();
+            assert!(count * 50 > calls, "only {count} calls were {outcome}");
+        }
+    }
+}
+
+#[test]
+fn every_call_keeps_every_promise() {
+    simulate(2_500);
+}
+
+#[test]
+#[ignore = "takes minutes in release"]
+fn long_a_million_calls_keep_every_promise() {
+    simulate(1_000_000);
+}

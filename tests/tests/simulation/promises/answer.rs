@@ -1,0 +1,254 @@
+//! The promises about what the caller reads.
+
+use serde_json::Value;
+use tests::strict::{self, Message};
+use tower::ServiceExt;
+use tower_mend::{FailureKind, Notice, Outcome};
+use tower_mend_test::{Api, Manner, Provider, Received, Step};
+
+use super::{Case, Checked};
+use crate::caller::End;
+use crate::faults::OTHER_ANSWER;
+use crate::script::{CLIENT_TOOL, arguments};
+use crate::settings::INVALID;
+use crate::upstream::Exchange;
+
+/// The SDKs skip a ping by its name, so the layers let a garbled one pass.
+const GARBLED_PING: &str = "event: ping\ndata: {\"type\"\n\n";
+
+impl Case<'_> {
+    pub(super) fn whole_or_failure(&self, message: Option<Message>) -> Checked<&'static str> {
+        let (seen, meant) = (self.seen, self.meant);
+        let text: String = seen.pieces.iter().map(|piece| &*piece.text).collect();
+        if self.has_seam(false) {
+            return Ok("unproven seam, as asked");
+        }
+        ensure!(
+            meant.text.starts_with(&text) || OTHER_ANSWER.starts_with(&text),
+            "delivered {text:?}"
+        );
+        if !self.succeeded() {
+            let is_typed = seen.failure().is_some() || !matches!(seen.end, End::Failed(_));
+            ensure!(is_typed, "the error is no `Failure`");
+            return Ok(if matches!(seen.end, End::Left) {
+                "cancelled"
+            } else {
+                "typed failure"
+            });
+        }
+        let last = self.exchanges.last().ok_or("an answer from nowhere")?;
+        let Some(mut message) = message else {
+            let json: Value = serde_json::from_slice(&seen.body).map_err(|e| e.to_string())?;
+            ensure!(
+                seen.body == last.body(),
+                "the answer is not the last response"
+            );
+            ensure!(
+                json["error"].is_null() && !json.to_string().contains(INVALID),
+                "it is no answer"
+            );
+            return Ok(self.manner_of_success());
+        };
+        ensure!(
+            seen.relayed || message.text == text,
+            "the deltas say {text:?}"
+        );
+        if message.text == OTHER_ANSWER && message.tool_calls.is_empty() {
+            return Ok(self.manner_of_success());
+        }
+        for citation in &message.citations {
+            let mut blocks = self.script.blocks();
+            let (block, _) = blocks
+                .find(|(_, source)| *source == citation.source)
+                .ok_or("an unknown source")?;
+            let overlaps = citation.span.start < block.end && block.start < citation.span.end;
+            ensure!(overlaps, "{citation:?} is not about {block:?}");
+        }
+        message
+            .tool_calls
+            .iter_mut()
+            .for_each(|call| call.arguments = arguments(0));
+        match message.same_answer_as(meant) {
+            Ok(()) => Ok(self.manner_of_success()),
+            Err(_)
+                if last.plan.manner == Manner::EchoesAndStops
+                    && self.may_stop_at(&message.text) =>
+            {
+                Ok("ended early by the model")
+            }
+            Err(problem) => Err(problem),
+        }
+    }
+
+    pub(super) fn transparent(&self) -> Checked {
+        let (seen, settings) = (self.seen, self.settings);
+        let Some((first, request)) = self.exchanges.first().zip(self.requests.first()) else {
+            return Ok(());
+        };
+        if request.model() == "primary" {
+            ensure!(
+                request.body() == self.caller.request().body(),
+                "the request was changed"
+            );
+        }
+        let first_outcome = seen.report.attempts.first().map(|attempt| attempt.outcome);
+        let timed_out = first_outcome == Some(Outcome::Failed(FailureKind::Stalled))
+            || settings
+                .deadline
+                .is_some_and(|deadline| seen.took >= deadline);
+        if first.plan.fault.is_some() || timed_out || matches!(seen.end, End::Left) {
+            return Ok(());
+        }
+        if !self.succeeded() {
+            let is_invalid = settings.validates && self.script.runs_out;
+            ensure!(
+                settings.has_small_buffers || is_invalid,
+                "a healthy call failed"
+            );
+            return Ok(());
+        }
+        ensure!(self.exchanges.len() == 1, "a healthy call was sent again");
+        let (sent, mut at) = (first.body(), 0);
+        for piece in &seen.pieces {
+            if !sent[at..].starts_with(&piece.bytes) {
+                ensure!(
+                    seen.relayed && is_keep_alive(&piece.bytes),
+                    "the body differs after {at} bytes"
+                );
+                continue;
+            }
+            at += piece.bytes.len();
+            let is_prompt = self.caller.dawdle.is_zero() && !settings.delays_text;
+            if is_prompt && self.caller.streams && !piece.text.trim().is_empty() {
+                let mut length = 0;
+                let came = first.chunks.iter().find(|(_, chunk)| {
+                    length += chunk.len();
+                    length >= at
+                });
+                ensure!(
+                    came.is_some_and(|(time, _)| *time == piece.time),
+                    "{:?} was delayed",
+                    piece.text
+                );
+            }
+        }
+        ensure!(at == sent.len(), "the body ends after {at} bytes");
+        Ok(())
+    }
+
+    /// The message of a stream that succeeded, once the provider has taken it back as history.
+    pub(super) async fn one_message(&self) -> Checked<Option<Message>> {
+        let mut refusals = self.requests.iter().filter_map(Received::rejection);
+        let refusal = refusals.find(|why| !(self.settings.prefills && is_about_prefill(why)));
+        ensure!(
+            refusal.is_none(),
+            "the provider refused a request: {refusal:?}"
+        );
+        if !self.succeeded() || !self.caller.streams {
+            return Ok(None);
+        }
+        let body = std::str::from_utf8(&self.seen.body).map_err(|error| error.to_string())?;
+        let mut body = body.replace(GARBLED_PING, "");
+        if self.ends_as_the_server_did(&body) {
+            body = format!("{}\n\n", body.trim_end());
+        }
+        let message = strict::read(self.caller.api, body.as_bytes())?;
+        let mut request = self.caller.request();
+        let body = message.follow_up(&serde_json::from_str(request.body()).unwrap());
+        *request.body_mut() = body.to_string();
+        request.headers_mut().remove("content-length");
+        let provider = Provider::new(self.script.answer(0)).steps([Step::raw(200, "")]);
+        let status = provider.clone().oneshot(request).await.unwrap().status();
+        ensure!(
+            status == 200,
+            "refused as history: {:?}",
+            provider.received()[0].rejection()
+        );
+        Ok(Some(message))
+    }
+
+    pub(super) fn no_half_tool_call(&self, message: Option<&Message>) -> Checked {
+        let calls = message.iter().flat_map(|message| &message.tool_calls);
+        let json = |text: &str| serde_json::from_str::<Value>(text).ok();
+        let is_from = |attempt| {
+            calls
+                .clone()
+                .all(|call| json(&call.arguments) == json(&arguments(attempt)))
+        };
+        ensure!(
+            message.is_none() || (0..self.exchanges.len()).any(is_from),
+            "the calls are of no one attempt"
+        );
+
+        let is_over = !matches!(self.seen.end, End::Left);
+        if self.settings.holds_tool_calls && self.caller.streams && is_over {
+            let finish = match self.caller.api {
+                Api::Anthropic => r#""stop_reason":"tool_use""#,
+                Api::Chat => r#""finish_reason":"tool_calls""#,
+                Api::Responses => "event: response.completed",
+                _ => r#""finishReason":"STOP""#,
+            };
+            let body = String::from_utf8_lossy(&self.seen.body);
+            let shows_call =
+                self.seen.status.is_some_and(|s| s == 200) && body.contains(CLIENT_TOOL);
+            ensure!(
+                !shows_call || body.contains(finish),
+                "a call went out of an unfinished turn"
+            );
+        }
+        Ok(())
+    }
+
+    fn has_seam(&self, is_proven: bool) -> bool {
+        let mut notices = self.seen.report.notices.iter();
+        notices
+            .any(|notice| matches!(notice, Notice::Resumed { proven, .. } if *proven == is_proven))
+    }
+
+    /// A model that repeats its last words and stops is believed after a block or a sentence.
+    fn may_stop_at(&self, text: &str) -> bool {
+        let words = text.trim_end();
+        let ends_block = self
+            .script
+            .blocks()
+            .any(|(block, _)| self.meant.text[..block.end].trim_end() == words);
+        let ends_sentence = words
+            .trim_end_matches(['"', '”'])
+            .ends_with(['.', '?', '。']);
+        self.meant.text.starts_with(text) && (ends_block || ends_sentence)
+    }
+
+    /// After the finish reason, a server may leave out its last blank line, and that is kept so.
+    fn ends_as_the_server_did(&self, body: &str) -> bool {
+        let line = &body[body.rfind("data:").unwrap_or_default()..];
+        let trailers = ["[DONE]", r#""choices":[]"#, "message_stop"];
+        let sent = self
+            .exchanges
+            .last()
+            .map(Exchange::body)
+            .unwrap_or_default();
+        trailers.iter().any(|trailer| line.contains(trailer)) && sent.ends_with(line.as_bytes())
+    }
+
+    fn manner_of_success(&self) -> &'static str {
+        match self.exchanges.len() {
+            _ if self.has_seam(true) => "whole, across a seam",
+            _ if self.seen.report.fell_back() => "whole, from a fallback",
+            1 => "whole, at once",
+            _ => "whole, after retries",
+        }
+    }
+}
+
+fn is_keep_alive(bytes: &[u8]) -> bool {
+    bytes == b"\n" || bytes.starts_with(b":") || bytes.starts_with(b"event: ping\n")
+}
+
+fn is_about_prefill(refusal: &str) -> bool {
+    [
+        "does not support assistant message prefill",
+        "ending with a model turn",
+    ]
+    .iter()
+    .any(|words| refusal.contains(words))
+}

@@ -1,0 +1,135 @@
+//! Random settings for each layer.
+
+use std::time::Duration;
+
+use http::Uri;
+use tower_mend::{
+    BackoffLayer, Check, ContinuationLayer, FailureKind, FallbackLayer, Hold, Jitter, Limits,
+    Prefill, RelayLayer, Route, ValidateLayer, WatchdogLayer,
+};
+
+use crate::dice::{Dice, Rng};
+
+/// The answer that validation turns down.
+pub(crate) const INVALID: &str = "This will not pass.";
+/// More permits than there are calls.
+pub(crate) const AMPLE_PERMITS: usize = 1000;
+
+/// What the faults and the checks must know of a stack.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) requests: u32,
+    pub(crate) waiting: Duration,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) has_small_buffers: bool,
+    pub(crate) limits: Limits,
+    /// Whether the limits must come with each call, for want of a `CallLayer`.
+    pub(crate) limits_by_call: bool,
+    pub(crate) permits: usize,
+    pub(crate) watches: bool,
+    pub(crate) validates: bool,
+    pub(crate) prefills: bool,
+    pub(crate) holds_tool_calls: bool,
+    pub(crate) delays_text: bool,
+    /// The layers, from the bottom up, for the account of a failure.
+    pub(crate) layers: Vec<String>,
+}
+
+pub(crate) fn limits(rng: &mut Rng) -> Settings {
+    let requests = rng.pick(&[1, 2, 3, 5, 8, 8, 16, 16, 16, 16, 16, 16]);
+    let waiting = Duration::from_secs(rng.pick(&[0, 3, 20, 120, 120, 120, 3600, 3600, 3600, 3600]));
+    let deadline = rng.one_in(6).then(|| rng.time(300));
+    let limits = Limits::new().requests(requests).waiting(waiting);
+    let limits = limits.longest_hint(Duration::from_secs(rng.pick(&[5, 60, 900])));
+    let mut limits = deadline.into_iter().fold(limits, Limits::deadline);
+    let has_small_buffers = rng.one_in(16);
+    if has_small_buffers {
+        limits = limits
+            .output_bytes(rng.usize(..12_000))
+            .event_bytes(rng.usize(200..4000));
+        limits = limits.error_bytes(rng.usize(..400));
+    }
+    Settings {
+        requests,
+        waiting,
+        deadline,
+        has_small_buffers,
+        limits,
+        permits: rng.pick(&[1, 3, AMPLE_PERMITS, AMPLE_PERMITS]),
+        ..Settings::default()
+    }
+}
+
+pub(crate) fn watchdog(rng: &mut Rng) -> WatchdogLayer {
+    let mut limit = || Duration::from_secs(rng.pick(&[5, 30, 90]));
+    let layer = WatchdogLayer::new()
+        .first_token(limit())
+        .idle(limit())
+        .progress(limit());
+    layer.tool_progress(limit()).non_streaming(limit())
+}
+
+fn jitter(rng: &mut Rng) -> Jitter {
+    rng.pick(&[Jitter::Full, Jitter::Equal, Jitter::None])
+}
+
+pub(crate) fn backoff(rng: &mut Rng, settings: &mut Settings) -> BackoffLayer {
+    let bytes = Hold::Bytes(rng.usize(..100));
+    let hold = rng.pick(&[
+        Hold::Opening,
+        Hold::Opening,
+        Hold::Opening,
+        bytes,
+        Hold::Whole,
+    ]);
+    settings.delays_text |= hold != Hold::Opening;
+    let layer = BackoffLayer::new().tries(rng.u32(1..=6)).hold(hold);
+    layer.delays(rng.time(2), rng.time(60)).jitter(jitter(rng))
+}
+
+pub(crate) fn validate(rng: &mut Rng) -> ValidateLayer {
+    let check = Check::new(|text| {
+        if text == INVALID {
+            Err("it does not pass")
+        } else {
+            Ok(())
+        }
+    });
+    ValidateLayer::new().text(check).corrections(rng.u32(..3))
+}
+
+pub(crate) fn fallback(rng: &mut Rng) -> FallbackLayer {
+    let mut layer = FallbackLayer::new()
+        .open_after(rng.u32(1..=4))
+        .cooldown(rng.time(30));
+    if !rng.one_in(4) {
+        layer = layer.to("backup");
+    }
+    if rng.bool() {
+        layer = layer.to(Route::new().origin(Uri::from_static("http://elsewhere.test")));
+    }
+    if rng.one_in(4) {
+        layer = layer.on(rng.pick(&[FailureKind::RateLimited, FailureKind::Truncated]));
+    }
+    layer
+}
+
+pub(crate) fn continuation(rng: &mut Rng, settings: &mut Settings) -> ContinuationLayer {
+    (settings.prefills, settings.holds_tool_calls) = (rng.one_in(5), !rng.one_in(5));
+    let prefill = rng.pick(&[Prefill::Plain, Prefill::Vllm, Prefill::PrefixFlag]);
+    ContinuationLayer::new()
+        .continuations(rng.pick(&[0, 1, 3, 3, 3, 6]))
+        .delays(rng.time(2), rng.time(60))
+        .jitter(jitter(rng))
+        .prefill(settings.prefills.then_some(prefill))
+        .hold_tool_calls(settings.holds_tool_calls)
+        .hold_reasoning(rng.bool())
+        .accept_unproven(rng.one_in(16))
+}
+
+pub(crate) fn relay(rng: &mut Rng) -> RelayLayer {
+    let keep_alive = Duration::from_secs(rng.pick(&[2, 15]));
+    RelayLayer::new()
+        .commit_after(rng.time(45))
+        .keep_alive(keep_alive)
+}
