@@ -1,10 +1,10 @@
 //! Code that the examples share.
 
 mod client;
+pub mod gateway;
 #[cfg(feature = "adapters")]
 mod reqwest_client;
 mod upstream;
-pub mod gateway;
 
 pub use self::client::{HttpsClient, https_client};
 #[cfg(feature = "adapters")]
