@@ -242,7 +242,7 @@ impl Recovery {
             }
             Method::Ask => {
                 let only_text = [TurnPart::text(text)];
-                let turn = if self.lessons.text_only {
+                let turn = if self.lessons.text_only && !delivered.history().side_effects {
                     &only_text
                 } else {
                     &delivered.history().turn[..]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::Method;
 use tower_mend_core::api::FailureKind;
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
+use tower_mend_core::service::{BoxFuture, Handler, Next, Place, Reply};
 use tower_mend_core::table::Table;
 use tower_mend_dialect::{Dialect, DialectExt, RequestInfo, endpoint, info};
 
@@ -193,6 +193,8 @@ impl Policy {
 }
 
 impl Handler for FallbackLayer {
+    const PLACE: Option<Place> = Some(Place::Fallback);
+
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         let policy = &self.0;
         if policy.routes.is_empty() && policy.chains.is_empty() && policy.router.is_none() {
