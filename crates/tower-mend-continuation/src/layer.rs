@@ -182,7 +182,9 @@ impl ContinuationLayer {
     }
 
     fn follow_alias(&self, request: &mut Outgoing) -> Option<()> {
-        self.0.aliases.consult(|_| Some(()))?;
+        if self.0.aliases.is_empty() {
+            return None;
+        }
         let field = Dialect::of_request(request.head(), None)?
             .format()
             .previous_response_field()?;

@@ -41,11 +41,15 @@ impl<K: Eq + Hash, V> Table<K, V> {
         result
     }
 
+    /// Whether the table has no entries.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.in_use.load(Ordering::Acquire)
+    }
+
     /// Runs `action` on the entries, unless there are none.
     pub fn consult<T>(&self, action: impl FnOnce(&mut LruCache<K, V>) -> Option<T>) -> Option<T> {
-        self.in_use
-            .load(Ordering::Acquire)
-            .then(|| self.change(action))?
+        (!self.is_empty()).then(|| self.change(action))?
     }
 }
 

@@ -22,7 +22,6 @@ const KEPT_FOR_NEXT_ROUTE: u32 = 2;
 pub(crate) struct Stop {
     policy: Arc<Policy>,
     at: Position,
-    circuit: u64,
     ledger: Ledger,
     /// If this is the probe, the failure that opened the circuit.
     probing: Option<FailureKind>,
@@ -36,7 +35,6 @@ impl Stop {
     pub(crate) fn new(policy: &Arc<Policy>, at: &Position, ledger: &Ledger) -> Self {
         let sent_before = ledger.requests();
         Self {
-            circuit: policy.circuits.digest(at.chain.identity(at.place)),
             policy: policy.clone(),
             at: at.clone(),
             ledger: ledger.clone(),
@@ -52,10 +50,17 @@ impl Stop {
             .after(self.at.place, kind, &self.policy.widened)
     }
 
+    /// The key of the route's circuit. While all routes are well, nothing asks for it.
+    fn circuit(&self) -> u64 {
+        self.policy
+            .circuits
+            .digest(self.at.chain.identity(self.at.place))
+    }
+
     fn with_circuit<T>(&self, action: impl FnOnce(&mut Circuit) -> T) -> Option<T> {
         self.policy
             .circuits
-            .consult(|circuits| circuits.get_mut(&self.circuit).map(action))
+            .consult(|circuits| circuits.get_mut(&self.circuit()).map(action))
     }
 
     pub(crate) fn admit(&mut self) -> Admission {
@@ -85,13 +90,13 @@ impl Stop {
             return;
         }
         self.policy.circuits.change(|circuits| {
-            let known = circuits.remove(&self.circuit);
+            let known = circuits.remove(&self.circuit());
             if let Some(mut circuit) =
                 known.or((requests > 0).then_some(Circuit::Closed { failures: 0 }))
             {
                 circuit.count(requests);
                 then(&mut circuit);
-                circuits.insert(self.circuit, circuit);
+                circuits.insert(self.circuit(), circuit);
             }
         });
     }
@@ -171,8 +176,8 @@ impl Visit {
             Ending::Complete => {
                 let (stop, probe) = (&self.stop, std::mem::take(&mut self.holds_slot));
                 stop.policy.circuits.consult(|circuits| {
-                    let is_well = probe || !circuits.peek(&stop.circuit)?.is_open();
-                    is_well.then(|| circuits.remove(&stop.circuit))
+                    let is_well = probe || !circuits.peek(&stop.circuit())?.is_open();
+                    is_well.then(|| circuits.remove(&stop.circuit()))
                 });
             }
             Ending::Failed(failure) => self.broke(failure),

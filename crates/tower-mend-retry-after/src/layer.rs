@@ -13,7 +13,6 @@ use tower_mend_dialect::{RequestInfo, endpoint, info};
 use crate::gate::Gate;
 use crate::pace::Turn;
 
-type Pauses = Table<u64, Arc<Gate>>;
 type KeyFn = dyn Fn(RequestInfo<'_>, &mut dyn Hasher) + Send + Sync;
 
 /// Holds back every call with the same key while a server's delay hint lasts, then paces them.
@@ -28,9 +27,12 @@ type KeyFn = dyn Fn(RequestInfo<'_>, &mut dyn Hasher) + Send + Sync;
 /// let layer = RetryAfterLayer::new().key(|request| request.headers().get("x-tenant").cloned());
 /// ```
 #[derive(Clone, Default)]
-pub struct RetryAfterLayer {
+pub struct RetryAfterLayer(Arc<Shared>);
+
+#[derive(Clone, Default)]
+struct Shared {
     key: Option<Arc<KeyFn>>,
-    pauses: Arc<Pauses>,
+    pauses: Arc<Table<u64, Arc<Gate>>>,
 }
 
 impl RetryAfterLayer {
@@ -45,7 +47,7 @@ impl RetryAfterLayer {
         mut self,
         key: impl Fn(RequestInfo<'_>) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.key = Some(Arc::new(move |request, mut hasher| {
+        Arc::make_mut(&mut self.0).key = Some(Arc::new(move |request, mut hasher| {
             key(request).hash(&mut hasher)
         }));
         self
@@ -54,11 +56,31 @@ impl RetryAfterLayer {
     /// The most keys that are remembered: 10,000 by default. The least recently used goes first.
     #[must_use]
     pub fn capacity(mut self, keys: usize) -> Self {
-        self.pauses = Arc::new(Table::new(keys));
+        Arc::make_mut(&mut self.0).pauses = Arc::new(Table::new(keys));
         self
     }
+}
 
-    fn gate(&self, key: u64) -> Option<Arc<Gate>> {
+impl Shared {
+    /// While no key is paused, nothing asks for this.
+    fn key_of(&self, request: &Outgoing) -> u64 {
+        self.pauses.digest(Key(request, self.key.as_deref()))
+    }
+
+    fn heed(&self, request: &Outgoing, turn: Option<Turn>, failure: &Failure) {
+        let hint = failure.retry_after().filter(|hint| !hint.is_zero());
+        let Some(hint) = hint.filter(|_| failure.kind().is_transient()) else {
+            return;
+        };
+        let key = self.key_of(request);
+        self.pauses.change(|gates| match gates.get(&key) {
+            Some(gate) => gate.hinted(failure.kind(), hint, turn),
+            None => _ = gates.insert(key, Arc::new(Gate::paused(failure.kind(), hint))),
+        });
+    }
+
+    fn gate(&self, request: &Outgoing) -> Option<Arc<Gate>> {
+        let key = self.key_of(request);
         self.pauses.consult(|gates| {
             let now = Instant::now();
             // Sweeping the oldest on each look empties the table again, and with it this lock goes.
@@ -84,36 +106,28 @@ impl Handler for RetryAfterLayer {
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(async move {
-            let key = self.pauses.digest(Key(&request, self.key.as_deref()));
-            let turn = match self.gate(key) {
+            let gate = if self.0.pauses.is_empty() {
+                None
+            } else {
+                self.0.gate(&request)
+            };
+            let turn = match gate {
                 Some(gate) => Some(Box::pin(gate.pass(&request)).await?),
                 None => None,
             };
-            let reply = next.send(request).await;
-            let mut response =
-                reply.inspect_err(|failure| heed(&self.pauses, key, turn, failure))?;
+            let reply = next.send(request.clone()).await;
+            let mut response = reply.inspect_err(|failure| self.0.heed(&request, turn, failure))?;
             if response.body().has_source() {
-                let pauses = self.pauses.clone();
+                let shared = self.0.clone();
                 response.body_mut().on_end(move |ending| {
                     if let Ending::Failed(failure) = ending {
-                        heed(&pauses, key, turn, failure);
+                        shared.heed(&request, turn, failure);
                     }
                 });
             }
             Ok(response)
         })
     }
-}
-
-fn heed(pauses: &Pauses, key: u64, turn: Option<Turn>, failure: &Failure) {
-    let hint = failure.retry_after().filter(|hint| !hint.is_zero());
-    let Some(hint) = hint.filter(|_| failure.kind().is_transient()) else {
-        return;
-    };
-    pauses.change(|gates| match gates.get(&key) {
-        Some(gate) => gate.hinted(failure.kind(), hint, turn),
-        None => _ = gates.insert(key, Arc::new(Gate::paused(failure.kind(), hint))),
-    });
 }
 
 struct Key<'a>(&'a Outgoing, Option<&'a KeyFn>);

@@ -3,6 +3,8 @@
 mod allowance;
 mod circuits;
 mod memory;
+#[cfg(feature = "metrics")]
+mod meters;
 mod pacing;
 mod pauses;
 mod reports;
