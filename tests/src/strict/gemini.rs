@@ -17,7 +17,7 @@ impl Read for Reader {
         let json = event.json()?;
         required(&json, "responseId")?;
         message.identify(&json["responseId"], &json["modelVersion"])?;
-        if !message.finish.is_empty() {
+        if !["", "CONTINUATION"].contains(&&*message.finish) {
             ensure!(
                 message.finish == "STOP" && self.awaiting_result,
                 "a chunk after the finish"

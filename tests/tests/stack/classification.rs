@@ -235,6 +235,21 @@ async fn a_non_streaming_answer_is_held_whole_and_retried() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn geminis_continuation_finish_is_a_cut() {
+    let unfinished = healthy(Api::Gemini, &TEXT[..60])
+        .await
+        .replace("STOP", "CONTINUATION");
+    let step = Step::raw_stream([unfinished]);
+    assert_eq!(
+        failure_of(Api::Gemini, step.clone()).await.kind(),
+        Truncated
+    );
+    run(steady(), Api::Gemini, after([step]))
+        .await
+        .assert_whole(2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_huge_failed_response_is_still_known_by_its_code() {
     let error = json!({"code": "server_is_overloaded", "message": "Busy."});
     let response = json!({"instructions": "x".repeat(2 << 20), "error": error});

@@ -71,6 +71,8 @@ async fn every_form_in_a_message_is_read_in_a_response_or_an_event() {
             1898,
         ),
         ("Please try again in 644ms.", 644),
+        ("Please try again in 644.1234567891ms.", 644),
+        ("Please retry in 1.9809999999999999s.", 1980),
         ("Please try again in 6m0s.", 360_000),
         ("Please try again in 1m26.4s. Need more tokens?", 86_400),
         ("Please try again in 1m 30s", 90_000),

@@ -13,7 +13,7 @@ use serde_json::json;
 use tests::calls::{Seen, see, through};
 use tower::{Layer, service_fn};
 use tower_mend::{Failure, FailureKind, Hold, MendLayer};
-use tower_mend_test::{Api, At, Step};
+use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use crate::support::*;
 
@@ -156,6 +156,29 @@ async fn an_event_may_be_as_large_as_its_limit_and_no_larger() {
         assert_over(failure, "Limits::event_bytes");
         assert_eq!(failure.partial().unwrap().text(), "Hello. ");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn output_just_below_its_limit_works() {
+    for api in apis() {
+        // A Responses stream restates its output three times, and all of that is remembered.
+        let copies = if api == Api::Responses { 4 } else { 1 };
+        let text = "x".repeat(LIMIT * 9 / 10 / copies);
+        let long = Provider::new(Answer::from(&*text).delta_size(4000));
+        assert!(run(small(), api, long).await.message().text == text);
+
+        let arguments = format!(r#"{{"text":"{text}"}}"#);
+        let call = Provider::new(
+            Answer::new()
+                .tool_call("write", &arguments)
+                .delta_size(8000),
+        );
+        assert!(run(small(), api, call).await.message().tool_calls[0].arguments == arguments);
+    }
+    let waiting = Step::ok().insert(At::Events(0), ": wait\n\n".repeat(LIMIT / 9));
+    run(small(), Api::Chat, after([waiting]))
+        .await
+        .assert_whole(1);
 }
 
 fn nested() -> String {

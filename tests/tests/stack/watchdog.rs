@@ -72,6 +72,18 @@ async fn each_limit_fires_at_its_time_and_is_named() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_a_stall_before_the_head_doubts_the_url() {
+    let doubts = async |step| {
+        failure_of(Api::Chat, step)
+            .await
+            .to_string()
+            .contains("URL")
+    };
+    assert!(doubts(Step::ok().latency(secs(999))).await);
+    assert!(!doubts(Step::ok().ping(At::Text(0), secs(7))).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_request_brings_its_own_limits() {
     for api in apis() {
         let pausing = || after([Step::ok().pause(At::Text(60), secs(100))]);

@@ -68,11 +68,11 @@ fn spelled(text: &str) -> Option<Duration> {
 
 /// `humantime` refuses a fraction that is not a whole number of nanoseconds.
 fn without_excess_decimals(text: &str) -> String {
-    const MOST_DECIMALS: usize = 6;
     let Some((whole, rest)) = text.split_once('.') else {
         return text.to_owned();
     };
     let decimals = rest.bytes().take_while(u8::is_ascii_digit).count();
-    let kept = &rest[..decimals.min(MOST_DECIMALS)];
+    let in_millis = rest[decimals..].trim_start().starts_with('m');
+    let kept = &rest[..decimals.min(if in_millis { 6 } else { 9 })];
     format!("{whole}.{kept}{}", &rest[decimals..])
 }
