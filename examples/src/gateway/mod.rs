@@ -47,8 +47,9 @@ impl Gateway {
     /// If the upstream URL or the address cannot be used.
     pub async fn bind(options: &Options) -> Result<Self, BoxError> {
         let router = proxy::router(options)?;
-        // Each call takes two descriptors, and the usual soft limit is 1,024.
-        rlimit::increase_nofile_limit(u64::MAX)?;
+        // Each call takes two descriptors, and the usual soft limit is 1,024. A sandbox may forbid
+        // raising it, which is no reason not to serve.
+        _ = rlimit::increase_nofile_limit(u64::MAX);
         let listener = listen(&options.listen)
             .await
             .map_err(|error| format!("cannot listen on {}: {error}", options.listen))?;

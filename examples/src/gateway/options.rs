@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Parser;
 use humantime::parse_duration;
 use tower::BoxError;
-use tower_mend::{FailureKind, FallbackLayer, MendLayer, Prefill, RelayLayer};
+use tower_mend::{FailureKind, FallbackLayer, MendLayer, Prefill, RelayLayer, Route};
 
 /// A reverse proxy that mends LLM API calls. Point an SDK's base URL at it.
 ///
@@ -81,9 +81,13 @@ pub struct Options {
 impl Options {
     pub(super) fn mend_layer(&self) -> MendLayer {
         let prefill = self.prefill.then_some(Prefill::Plain);
+        let routes = self
+            .fallback
+            .iter()
+            .map(|model| Route::new().model(model).prefill(prefill));
         let mut layer = MendLayer::new()
             .continuation(|layer| layer.prefill(prefill).hold_reasoning(self.hold_reasoning))
-            .fallback(|layer| self.fallback.iter().cloned().fold(layer, FallbackLayer::to))
+            .fallback(|layer| routes.fold(layer, FallbackLayer::to))
             .fallback(|layer| {
                 self.fallback_on
                     .iter()

@@ -68,6 +68,11 @@ async fn a_healed_model_is_used_again_after_the_cooldown() {
     }
 }
 
+fn last_role(request: &Received) -> &str {
+    let turns = request.json()["messages"].as_array().unwrap();
+    turns.last().unwrap()["role"].as_str().unwrap()
+}
+
 #[tokio::test]
 async fn prefill_ends_the_continuation_with_the_assistants_turn() {
     for (flags, role) in [("", "user"), ("--prefill", "assistant")] {
@@ -77,16 +82,25 @@ async fn prefill_ends_the_continuation_with_the_assistants_turn() {
         let (caller, _server) = in_front_of(&provider, flags).await;
 
         assert_eq!(caller.message(Api::Anthropic).await.text, TEXT);
-        let continuation: Received = provider.received().remove(1);
-        assert_eq!(
-            continuation.json()["messages"]
-                .as_array()
-                .unwrap()
-                .last()
-                .unwrap()["role"],
-            role
-        );
+        assert_eq!(last_role(&provider.received()[1]), role);
     }
+}
+
+#[tokio::test]
+async fn prefill_applies_to_the_fallback_too() {
+    let mut backup_steps = [Step::ok().cut(At::Text(60))].into_iter();
+    let provider = Provider::new(TEXT)
+        .prefill(true)
+        .script(move |request| match request.model() {
+            "primary" => Step::overloaded(),
+            _ => backup_steps.next().unwrap_or_default(),
+        });
+    let (caller, _server) = in_front_of(&provider, "--prefill --fallback backup").await;
+
+    assert_eq!(caller.message(Api::Chat).await.text, TEXT);
+    let continuation = provider.received().pop().unwrap();
+    assert_eq!(continuation.model(), "backup");
+    assert_eq!(last_role(&continuation), "assistant");
 }
 
 #[tokio::test]
