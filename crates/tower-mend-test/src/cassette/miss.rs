@@ -12,12 +12,13 @@ const EXCERPT: usize = 60;
 
 /// The error of a request that the cassette cannot answer.
 ///
-/// Its `source()` is an [`io::Error`] of kind `InvalidInput` with the same text, so that retrying
+/// Its `source()` is an [`io::Error`] of kind `InvalidInput` with a shorter text, so that retrying
 /// layers do not take it for a passing network fault. The text says where the nearest recorded
 /// request differs, but quotes no string of either body; [`excerpts`](Self::excerpts) does.
 #[derive(thiserror::Error)]
-#[error("{source}")]
+#[error("{text}")]
 pub struct Miss {
+    text: String,
     source: io::Error,
     excerpts: String,
 }
@@ -49,8 +50,15 @@ impl Miss {
             sent.method.0,
             sent.path
         );
+        // A `Failure` shows its I/O error's text only if no part of that could be a URL.
+        let brief = if why.contains(['/', '?', '=', '@']) {
+            "the cassette has no answer; the failure's `source()` says why".to_owned()
+        } else {
+            format!("the cassette has no answer: {why}")
+        };
         Self {
-            source: io::Error::new(io::ErrorKind::InvalidInput, text),
+            text,
+            source: io::Error::new(io::ErrorKind::InvalidInput, brief),
             excerpts,
         }
     }
@@ -63,9 +71,7 @@ impl Miss {
 
 impl fmt::Debug for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Miss")
-            .field(&self.source.to_string())
-            .finish()
+        f.debug_tuple("Miss").field(&self.text).finish()
     }
 }
 

@@ -10,7 +10,13 @@ use crate::support::{Sent, Shelf, ask, kind, ok, post, watch};
 async fn miss(player: &Cassette, request: Sent) -> Miss {
     let error = player.clone().oneshot(request).await.unwrap_err();
     assert_eq!(kind(&*error), io::ErrorKind::InvalidInput);
-    assert_eq!(error.source().unwrap().to_string(), error.to_string());
+    // The source gives the same reason, unless that has a path, which a `Failure` would not show.
+    let (whole, brief) = (error.to_string(), error.source().unwrap().to_string());
+    assert!(!brief.contains(['/', '?', '=', '@']), "{brief}");
+    match brief.strip_prefix("the cassette has no answer: ") {
+        Some(why) => assert!(whole.ends_with(why), "{brief}"),
+        None => assert!(whole.contains("the request is POST /"), "{whole}"),
+    }
     *error.downcast().unwrap()
 }
 
