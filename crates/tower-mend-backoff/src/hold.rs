@@ -1,4 +1,3 @@
-use tower_mend_core::answer::AnswerBuilder;
 use tower_mend_core::api::{Delta, Event, EventBody, Failure};
 use tower_mend_core::failure::FailureExt;
 use tower_mend_core::stream::{EventBodyExt, EventExt, Held, Marks};
@@ -8,10 +7,12 @@ use tower_mend_core::stream::{EventBodyExt, EventExt, Held, Marks};
 const MOST_OPENING_BYTES: usize = 1024 * 1024;
 
 /// How much of a streamed response is kept back, so that a failure in it can be retried unseen.
+///
+/// A background generation is never held, since a retry would pay for a second one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hold {
-    /// The head and the events before the first content. No text is delayed.
+    /// The head and the events before the first content, up to 1 MiB. No text is delayed.
     #[default]
     Opening,
     /// All until this many bytes of text, reasoning or arguments have come.
@@ -64,9 +65,7 @@ fn content_bytes(event: &Event) -> usize {
 
 fn with_partial(mut failure: Failure, held: &Held) -> Failure {
     if failure.partial().is_none() && held.marks().contains(Marks::CONTENT) {
-        let mut partial = AnswerBuilder::default();
-        held.events().iter().for_each(|event| partial.push(event));
-        failure.details_mut().partial = Some(partial.partial());
+        failure.details_mut().partial = Some(held.answer().partial());
     }
     failure
 }

@@ -23,7 +23,7 @@ use crate::tries::Tries;
 ///     .delays(Duration::from_millis(250), Duration::from_secs(10))
 ///     .hold(Hold::Bytes(200));
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct BackoffLayer {
     tries: u32,
     schedule: Schedule,
@@ -112,6 +112,7 @@ impl Default for BackoffLayer {
     }
 }
 
+#[doc(hidden)]
 impl Handler for BackoffLayer {
     const PLACE: Option<Place> = Some(Place::Backoff);
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use tower_mend_core::api::{Delta, Event, Failure};
+use tower_mend_core::api::{Delta, Event, Failure, FailureKind};
 use tower_mend_core::call::Ledger;
 use tower_mend_core::stream::{EventExt, Held, Marks};
 use tower_mend_dialect::Transcript;
@@ -41,6 +41,7 @@ impl Delivery {
 
     pub(crate) fn push(&mut self, event: Event, ledger: &Ledger) -> Result<(), Failure> {
         if !event.marks().intersects(self.holds) {
+            self.check_calls_are_whole(&event)?;
             // Checked once, since what is held goes out whole or not at all.
             self.transcript.check_size(self.limit)?;
             self.release();
@@ -57,6 +58,27 @@ impl Delivery {
                 .for_each(|delta| ledger.provisional(delta));
         }
         self.held.push(event, self.limit)
+    }
+
+    /// A terminator with no finish reason completes a stream, but does not vouch for a tool call.
+    fn check_calls_are_whole(&self, next: &Event) -> Result<(), Failure> {
+        let ends_bare = next.marks().contains(Marks::LAST) && next.deltas().next().is_none();
+        if !ends_bare || !self.held.marks().contains(Marks::CLIENT_TOOL) {
+            return Ok(());
+        }
+        if self
+            .held
+            .answer()
+            .whole()
+            .unfinished_tool_calls()
+            .is_empty()
+        {
+            return Ok(());
+        }
+        Err(Failure::new(
+            FailureKind::Truncated,
+            "the stream ended inside a tool call",
+        ))
     }
 
     pub(crate) fn release(&mut self) {

@@ -185,10 +185,10 @@ impl ContinuationLayer {
         if self.0.aliases.is_empty() {
             return None;
         }
-        let field = Dialect::of_request(request.head(), None)?
-            .format()
-            .previous_response_field()?;
-        let first = request.string(field)?;
+        // A setting beneath may be all that gives the request's dialect, so any one's field counts.
+        let mut fields =
+            Dialect::all().filter_map(|dialect| dialect.format().previous_response_field());
+        let (field, first) = fields.find_map(|field| Some((field, request.string(field)?)))?;
         let last = self
             .0
             .aliases
@@ -197,6 +197,7 @@ impl ContinuationLayer {
     }
 }
 
+#[doc(hidden)]
 impl Handler for ContinuationLayer {
     const PLACE: Option<Place> = Some(Place::Continuation);
 

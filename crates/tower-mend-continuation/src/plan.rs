@@ -14,8 +14,6 @@ pub(crate) struct Cut<'a> {
     pub(crate) delivered: &'a Answer,
     /// The state of the caller's stream.
     pub(crate) marks: Marks,
-    /// Every mark of the events that were dropped unseen.
-    pub(crate) dropped: Marks,
     pub(crate) traits: Traits,
     /// How the route in use takes a prefill, if it does.
     pub(crate) prefill: Option<Prefill>,
@@ -94,7 +92,7 @@ fn obstacle(cut: &Cut<'_>) -> Option<&'static str> {
         "an answer in a server-side conversation cannot be continued"
     } else if cut.marks.contains(Marks::UNSPLICEABLE) {
         "an answer with several choices, audio, images or a withdrawn block cannot be continued"
-    } else if cut.dropped.contains(Marks::SIDE_EFFECTS) {
+    } else if answer.history().tool_in_doubt {
         "the provider was running a tool that may have had side effects"
     } else if cut.marks.contains(Marks::AWAITS_SIGNATURE) {
         "reasoning had gone out without its signature; `ContinuationLayer::hold_reasoning` \

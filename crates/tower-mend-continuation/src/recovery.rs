@@ -30,6 +30,8 @@ pub(crate) struct Recovery {
     cause: Option<Failure>,
     /// Whether some dropped event showed that the delivered text was over.
     text_ended: bool,
+    /// Whether some dropped event was of a tool with side effects.
+    tool_in_doubt: bool,
 }
 
 /// A continuation on its way.
@@ -55,6 +57,7 @@ impl Recovery {
             method: None,
             cause: None,
             text_ended: false,
+            tool_in_doubt: false,
         }
     }
 
@@ -64,7 +67,7 @@ impl Recovery {
             FailureKind::Truncated,
             "the stored answer is incomplete",
         ));
-        self.reconnect(transcript, Marks::empty(), false)
+        self.reconnect(transcript, false)
     }
 
     /// Plans what follows `setback`. `joined` is whether the last continuation had delivered.
@@ -82,6 +85,8 @@ impl Recovery {
                 ..self.lessons
             };
         }
+        self.tool_in_doubt |=
+            dropped.contains(Marks::SIDE_EFFECTS) && !transcript.marks().contains(Marks::RESUMABLE);
         if joined || self.method.is_none() {
             self.text_ended = dropped.contains(Marks::TEXT_ENDED);
         }
@@ -92,7 +97,7 @@ impl Recovery {
             }
         };
         let is_new_try = is_new_try.map_err(|failure| self.with_partial(failure, transcript))?;
-        self.reconnect(transcript, dropped, is_new_try)
+        self.reconnect(transcript, is_new_try)
     }
 
     fn misfit(&mut self, only_echoed: bool) -> bool {
@@ -122,6 +127,7 @@ impl Recovery {
             .gave_up
             .as_ref()
             .is_some_and(|why| !matches!(why, GaveUp::Tries | GaveUp::Requests));
+        self.tool_in_doubt |= hides_effects;
         if details.retryable && !hides_effects && !generation_failed && !call_is_spent {
             self.cause = Some(failure);
             return Ok(true);
@@ -166,7 +172,6 @@ impl Recovery {
     fn reconnect(
         &mut self,
         transcript: &Transcript,
-        dropped: Marks,
         is_new_try: bool,
     ) -> Result<Reconnection, Failure> {
         let cause = self
@@ -174,15 +179,14 @@ impl Recovery {
             .clone()
             .unwrap_or_else(|| Failure::new(FailureKind::Truncated, "the stream broke"));
         let delivered = self.partial(transcript);
-        let (request, join) =
-            match self.plan(&delivered, transcript, cause.kind(), dropped, is_new_try) {
-                Ok(planned) => planned,
-                Err(reason) => {
-                    let mut failure = cause.given_up(GaveUp::Unmendable(reason.into()));
-                    failure.details_mut().partial = Some(delivered);
-                    return Err(failure);
-                }
-            };
+        let (request, join) = match self.plan(&delivered, transcript, cause.kind(), is_new_try) {
+            Ok(planned) => planned,
+            Err(reason) => {
+                let mut failure = cause.given_up(GaveUp::Unmendable(reason.into()));
+                failure.details_mut().partial = Some(delivered);
+                return Err(failure);
+            }
+        };
         request.ledger.reserve(self.left);
         let (next, schedule) = (self.next.clone(), self.layer.0.schedule);
         let reply = Box::pin(async move {
@@ -204,17 +208,18 @@ impl Recovery {
         delivered: &Answer,
         transcript: &Transcript,
         kind: FailureKind,
-        dropped: Marks,
         is_new_try: bool,
     ) -> Result<(Outgoing, Join), &'static str> {
         let format = self.dialect.format();
         let traits = format.traits(&self.request);
-        let marks = transcript.marks();
+        let mut marks = transcript.marks();
+        if format.choices(&self.request) > 1 {
+            marks |= Marks::UNSPLICEABLE;
+        }
         let cut = Cut {
             kind,
             delivered,
             marks,
-            dropped,
             traits,
             prefill: self.prefill(),
         };
@@ -310,6 +315,7 @@ impl Recovery {
     fn partial(&self, transcript: &Transcript) -> Answer {
         let mut partial = transcript.partial(self.dialect);
         partial.history_mut().text_ended |= self.text_ended;
+        partial.history_mut().tool_in_doubt |= self.tool_in_doubt;
         if let Some(Resume(earlier)) = self.request.head().extensions.get() {
             partial.prepend(earlier);
         }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tower_mend_core::answer::AnswerBuilder;
+use tower_mend_core::answer::{AnswerBuilder, AnswerExt};
 use tower_mend_core::api::{Answer, Delta};
 
 /// In the extensions of the original request, asks for only the rest of a partial answer.
@@ -35,8 +35,11 @@ impl Resume {
     pub(crate) fn objection(&self) -> Option<&'static str> {
         let has_calls =
             !self.0.tool_calls().is_empty() || !self.0.unfinished_tool_calls().is_empty();
+        let history = self.0.history();
         if self.0.finish().is_some() {
             Some("`Resume` was given an answer that is already whole")
+        } else if history.tool_in_doubt || (history.side_effects && history.turn.is_empty()) {
+            Some("`Resume` could make the provider run a tool again that may have had side effects")
         } else if has_calls || self.0.refusal().is_some() {
             Some(
                 "`Resume` cannot go on from a tool call or a refusal; `Resume::after_text` drops them",

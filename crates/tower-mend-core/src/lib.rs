@@ -26,7 +26,7 @@ pub mod api {
         Attempt, Call, CallLayer, CallService, Cost, Jitter, Limits, Notice, Outcome, Price,
         Prices, Purpose, Report, ResumeMethod, RetryBudget, RouteRole, Usage, WaitReason,
     };
-    pub use crate::failure::{Failure, FailureKind, StallLimit, UnknownKind};
+    pub use crate::failure::{Failure, FailureKind, ParseFailureKindError, StallLimit};
     pub use crate::service::{ClassifiedData, RequestBody, ResponseFuture};
     pub use crate::stream::{Deltas, Event, EventBody};
 }

@@ -38,12 +38,15 @@ pub trait DialectExt: Sized {
     fn of_request(head: &Parts, setting: Option<Self>) -> Option<Self>;
     /// The dialect that a call's responses have been read in.
     fn of_call(ledger: &Ledger) -> Option<Self>;
+    /// Every dialect.
+    fn all() -> impl Iterator<Item = Self>;
     /// The dialect with this name in reports.
     fn named(name: &str) -> Option<Self>;
     /// How the dialect is read and written.
     fn format(self) -> &'static dyn Format;
 }
 
+#[doc(hidden)]
 impl DialectExt for Dialect {
     fn of_request(head: &Parts, setting: Option<Self>) -> Option<Self> {
         let by_path = || {
@@ -56,6 +59,10 @@ impl DialectExt for Dialect {
 
     fn of_call(ledger: &Ledger) -> Option<Self> {
         Self::named(ledger.dialect()?)
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        ALL.into_iter()
     }
 
     fn named(name: &str) -> Option<Self> {

@@ -106,11 +106,6 @@ impl Transcript {
         self.marks
     }
 
-    /// Whether nothing but keep-alives has come.
-    pub fn is_empty(&self) -> bool {
-        self.kept.is_empty()
-    }
-
     /// The kept events, in order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let (text, reasoning) = (self.so_far().text(), self.so_far().reasoning());
@@ -143,6 +138,7 @@ impl Transcript {
         history.dialect = dialect.format().name().to_owned();
         history.turn = dialect.format().turn(self);
         history.text_ended = self.marks.contains(Marks::TEXT_ENDED);
+        history.tool_in_doubt = self.marks.contains(Marks::SIDE_EFFECTS);
         partial
     }
 
@@ -167,6 +163,8 @@ fn data_in(wire: Bytes, marks: Marks) -> String {
     }
     let mut decoder = Decoder::new().max_event_bytes(usize::MAX);
     decoder.push(wire);
+    // A stream's last event may lack its blank line.
+    decoder.push(Bytes::from_static(b"\n\n"));
     let frame = decoder.next_frame().ok().flatten();
     let data = frame.and_then(|frame| frame.data());
     data.unwrap_or_default().trim().to_owned()

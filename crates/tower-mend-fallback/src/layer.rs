@@ -192,6 +192,7 @@ impl Policy {
     }
 }
 
+#[doc(hidden)]
 impl Handler for FallbackLayer {
     const PLACE: Option<Place> = Some(Place::Fallback);
 

@@ -101,6 +101,7 @@ impl Shared {
     }
 }
 
+#[doc(hidden)]
 impl Handler for RetryAfterLayer {
     const PLACE: Option<Place> = Some(Place::RetryAfter);
 

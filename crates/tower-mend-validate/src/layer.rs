@@ -200,6 +200,7 @@ impl Default for ValidateLayer {
     }
 }
 
+#[doc(hidden)]
 impl Handler for ValidateLayer {
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(self.validate(request, next))

@@ -1,11 +1,10 @@
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
 use tower_mend_core::api::EventBody;
 use tower_mend_core::request::Pulse;
-use tower_mend_core::stream::{EventBodyExt, EventExt, Marks, Polled, Source};
+use tower_mend_core::stream::{Alarm, EventBodyExt, EventExt, Marks, Polled, Source};
 
 use crate::WatchdogLayer;
 use crate::silence::Silence;
@@ -16,8 +15,7 @@ pub(crate) struct Watched {
     silence: Silence,
     pulse: Arc<Pulse>,
     beats: u32,
-    /// Set for the earliest time that a limit could pass, and moved on only when it rings.
-    alarm: Option<Pin<Box<Sleep>>>,
+    alarm: Alarm,
 }
 
 impl Watched {
@@ -34,7 +32,7 @@ impl Watched {
             silence,
             pulse,
             beats: 0,
-            alarm: None,
+            alarm: Alarm::default(),
         }
     }
 
@@ -43,15 +41,7 @@ impl Watched {
         let beats = self.pulse.beats();
         let bytes_came = std::mem::replace(&mut self.beats, beats) != beats;
         let (limit, due) = self.silence.wait(Instant::now(), bytes_came, &self.limits);
-        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(due)));
-        if alarm.deadline() > due {
-            alarm.as_mut().reset(due);
-        }
-        ready!(alarm.as_mut().poll(cx));
-        if alarm.deadline() < due {
-            alarm.as_mut().reset(due);
-            ready!(alarm.as_mut().poll(cx));
-        }
+        ready!(self.alarm.poll(due, cx));
         // Classify ends the attempt, since only it knows whether the answer is already whole.
         let stall = self.pulse.interrupt(self.limits.stall(limit));
         match self.body.poll_event(cx) {

@@ -28,7 +28,7 @@ use crate::silence::Silence;
 /// let patient = WatchdogLayer::new().first_token(Duration::from_secs(1200)).idle(Duration::MAX);
 /// request.extensions_mut().insert(patient);
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct WatchdogLayer {
     first_token: Duration,
     idle: Duration,
@@ -118,12 +118,13 @@ impl Default for WatchdogLayer {
     }
 }
 
+#[doc(hidden)]
 impl Handler for WatchdogLayer {
     const PLACE: Option<Place> = Some(Place::Watchdog);
 
     fn handle<'a>(&'a self, mut request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(async move {
-            let limits = *request.head().extensions.get().unwrap_or(self);
+            let limits = request.head().extensions.get().unwrap_or(self).clone();
             let streaming = endpoint::is_streaming(&request);
             let first = if streaming {
                 StallLimit::FirstToken

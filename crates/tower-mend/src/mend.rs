@@ -184,9 +184,9 @@ where
     fn layer(&self, client: S) -> Mend {
         let stack = self.classify.layer(client).into_stack();
         let stack = stack
-            .under(self.watchdog)
+            .under(self.watchdog.clone())
             .under(self.retry_after.clone())
-            .under(self.backoff);
+            .under(self.backoff.clone());
         #[cfg(feature = "validate")]
         let stack = self.validate.iter().cloned().fold(stack, Next::under);
         let stack = stack

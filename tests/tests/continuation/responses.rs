@@ -80,3 +80,19 @@ async fn a_mended_responses_first_id_stands_for_its_last() {
     assert_eq!(next.message(API).text, PROSE);
     assert_eq!(provider.received()[2].json()["previous_response_id"], last);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_continuation_that_comes_only_in_its_last_event_is_spliced() {
+    let answer = Answer::new()
+        .text(PROSE)
+        .tool_call("ring", r#"{"times":3}"#);
+    let healthy =
+        String::from_utf8(crate::call(API, &Provider::new(answer.clone())).await.body).unwrap();
+    let last = healthy[healthy.rfind("event: ").unwrap()..].to_owned();
+    let steps = [Step::ok().cut(At::Text(50)), Step::raw_stream([last])];
+    let client = MendLayer::new().layer(Provider::new(answer).steps(steps));
+    let response = client.send(API.streaming_request("Hi")).await.unwrap();
+    let answer = response.into_body().answer().await.unwrap();
+    assert_eq!(answer.text(), PROSE);
+    assert_eq!(answer.tool_calls()[0].arguments, r#"{"times":3}"#);
+}

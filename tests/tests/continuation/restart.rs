@@ -1,6 +1,6 @@
 //! Going on from a stored partial answer, as a new process would.
 
-use tests::calls::{Seen, through};
+use tests::calls::{Seen, request_with, through};
 use tower_mend::{Answer, FailureKind, MendLayer, Resume};
 use tower_mend_test::{self as scripted, Api, At, Manner, Provider, Step};
 
@@ -124,4 +124,24 @@ async fn format_version_1_opens_whole() {
 fn a_later_format_is_refused_by_name() {
     let error = serde_json::from_str::<Answer>(r#"{"version":2,"text":""}"#).unwrap_err();
     assert!(error.to_string().contains("format version 2"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_could_not_be_continued_cannot_be_resumed_either() {
+    let answer = scripted::Answer::new()
+        .text(PROSE)
+        .mcp_call("pay", "{}", "paid");
+    let provider = Provider::new(answer).steps([Step::ok().cut(At::EventsLeft(4))]);
+    let seen = call_with(MendLayer::new(), Api::Anthropic, &provider).await;
+    let partial = Resume::after(seen.failed().partial().unwrap().clone());
+    let seen = resume(MendLayer::new(), Api::Anthropic, &provider, partial).await;
+    assert!(seen.failed().to_string().contains("side effects"));
+
+    let mut request = request_with(Api::Chat, serde_json::json!({"n": 2})).await;
+    request
+        .extensions_mut()
+        .insert(Resume::after_text(&PROSE[..50]));
+    let seen = through(MendLayer::new(), &provider, request).await;
+    assert!(seen.failed().to_string().contains("several choices"));
+    assert_eq!(provider.request_count(), 1);
 }

@@ -317,3 +317,19 @@ async fn a_continuation_changes_nothing_in_the_request_but_its_conversation() {
     );
     assert!(!second.headers().contains_key("idempotency-key"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_continuations_last_event_counts_without_its_blank_line() {
+    for &api in Api::ALL {
+        let mut whole = call(api, &Provider::new(PROSE)).await.body;
+        whole.pop();
+        let steps = [Step::ok().cut(At::Text(50)), Step::raw_stream([whole])];
+        assert_eq!(
+            call(api, &Provider::new(PROSE).steps(steps))
+                .await
+                .message(api)
+                .text,
+            PROSE
+        );
+    }
+}

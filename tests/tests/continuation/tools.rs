@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use tower::Layer;
 use tower_mend::{Delta, MendLayer, Notice};
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
@@ -96,4 +97,33 @@ async fn a_tool_call_cannot_stand_in_for_the_rest_of_a_sentence() {
         .await
         .message(Api::Anthropic);
     assert_eq!((&*message.text, message.tool_calls.len()), (PROSE, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_terminator_inside_a_call_is_a_cut() {
+    let early = Step::ok().insert(At::EventsLeft(6), "data: [DONE]\n\n");
+    let seen = call(Api::Chat, &Provider::new(two_calls()).steps([early])).await;
+    assert_eq!(seen.message(Api::Chat).tool_calls[1].arguments, FILE);
+    assert_eq!(seen.report.attempts.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn collecting_after_a_calls_start_gives_only_the_later_calls() {
+    let client = MendLayer::new().layer(Provider::new(two_calls()));
+    let mut body = client
+        .send(Api::Chat.streaming_request("Hi"))
+        .await
+        .unwrap()
+        .into_body();
+    while !matches!(
+        body.next_delta().await.unwrap().unwrap(),
+        Delta::ToolCall { .. }
+    ) {}
+    let answer = body.answer().await.unwrap();
+    let calls: Vec<_> = answer
+        .tool_calls()
+        .iter()
+        .map(|call| (&*call.name, &*call.arguments))
+        .collect();
+    assert_eq!(calls, [("write", FILE)]);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tests::calls::{Seen, see, through};
 use tokio::time::{Instant, sleep};
-use tower_mend::{Call, Failure, FailureKind, Limits, MendLayer, RetryBudget};
+use tower_mend::{Call, Failure, FailureKind, MendLayer, RetryBudget};
 use tower_mend_test::{Api, At, Provider, Step};
 
 use crate::support::*;
@@ -62,7 +62,7 @@ async fn a_server_that_keeps_asking_for_patience_leaves_requests_for_the_backup(
 
 #[tokio::test(start_paused = true)]
 async fn a_request_can_bring_limits_of_its_own() {
-    let call = Call::new().limits(Limits::new().requests(2));
+    let call = Call::new().limits(|limits| limits.requests(2));
     let seen = through(
         MendLayer::batch(),
         &always(Step::overloaded()),
@@ -219,4 +219,13 @@ async fn a_slow_reader_is_not_charged_for_its_slowness() {
     read_for(&mut body, secs(1)).await;
     assert_eq!(call.report().attempts.len(), 2);
     assert!(call.report().waited <= secs(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_requests_own_limit_leaves_the_presets_others_as_they_are() {
+    let call = Call::new().limits(|limits| limits.deadline(secs(3000)));
+    let provider = always(Step::ok()).steps([Step::rate_limited().retry_after(secs(600))]);
+    let seen = through(MendLayer::batch(), &provider, with(plain(), call)).await;
+    assert!(seen.failure.is_none());
+    assert_eq!(seen.report.waited, secs(600));
 }

@@ -135,7 +135,8 @@ impl Caller {
         let mut call = Call::new().seed(self.seed);
         call = call.observe(move |notice| heard.lock().unwrap().push(notice.clone()));
         if settings.limits_by_call {
-            call = call.limits(settings.limits);
+            let limits = settings.limits;
+            call = call.limits(move |_| limits);
         }
         let mut request = self.request().map(Full::from);
         request.extensions_mut().insert(call.clone());

@@ -48,6 +48,8 @@ impl Anchored {
         let anchor = &delivered[self.anchor_start..];
         while let Some(found) = squeezed
             .get(self.searched..)
+            // A search first goes over the whole anchor, which can be all of the text.
+            .filter(|rest| rest.len() >= anchor.len())
             .and_then(|rest| memmem::find(rest, anchor))
         {
             let (at, end) = (self.searched + found, self.searched + found + anchor.len());

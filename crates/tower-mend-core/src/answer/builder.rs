@@ -9,6 +9,8 @@ use crate::stream::{Channel, Content, Event, EventExt, Marks};
 pub struct AnswerBuilder {
     answer: Answer,
     weight: usize,
+    /// The index of the first tool call; not 0 if the body had been partly read.
+    first_call: usize,
 }
 
 impl AnswerBuilder {
@@ -36,14 +38,19 @@ impl AnswerBuilder {
             Delta::Text(text) => answer.text.push_str(text),
             Delta::Reasoning(text) => answer.reasoning.push_str(text),
             Delta::Refusal(text) => answer.refusal.push_str(text),
-            Delta::ToolCall { id, name, .. } => answer.tool_calls.push(ToolCall {
-                id: id.clone(),
-                name: name.clone(),
-                arguments: String::new(),
-            }),
+            Delta::ToolCall { index, id, name } => {
+                if answer.tool_calls.is_empty() {
+                    self.first_call = *index;
+                }
+                answer.tool_calls.push(ToolCall {
+                    id: id.clone(),
+                    name: name.clone(),
+                    arguments: String::new(),
+                });
+            }
             Delta::ToolArguments { index, json } => {
-                if let Some(call) = answer.tool_calls.get_mut(*index) {
-                    call.arguments.push_str(json);
+                if let Some(arguments) = self.arguments(*index) {
+                    arguments.push_str(json);
                 }
             }
             Delta::Finished(finish) => answer.finish = Some(*finish),
@@ -51,13 +58,17 @@ impl AnswerBuilder {
     }
 
     fn channel(&mut self, channel: Channel) -> Option<&mut String> {
-        let answer = &mut self.answer;
-        Some(match channel {
-            Channel::Text => &mut answer.text,
-            Channel::Reasoning => &mut answer.reasoning,
-            Channel::Refusal => &mut answer.refusal,
-            Channel::Arguments(index) => &mut answer.tool_calls.get_mut(index as usize)?.arguments,
-        })
+        match channel {
+            Channel::Text => Some(&mut self.answer.text),
+            Channel::Reasoning => Some(&mut self.answer.reasoning),
+            Channel::Refusal => Some(&mut self.answer.refusal),
+            Channel::Arguments(index) => self.arguments(index as usize),
+        }
+    }
+
+    fn arguments(&mut self, index: usize) -> Option<&mut String> {
+        let place = index.checked_sub(self.first_call)?;
+        Some(&mut self.answer.tool_calls.get_mut(place)?.arguments)
     }
 
     /// Everything so far, with tool calls not yet told apart from unfinished ones.

@@ -29,7 +29,7 @@ pub enum Delta {
         /// A piece of JSON text.
         json: String,
     },
-    /// The answer is whole, and ended for this reason.
+    /// The provider has sent all that it will, and stopped for this reason.
     Finished(Finish),
 }
 
@@ -46,7 +46,8 @@ pub enum Finish {
     Length,
     /// It declined, or a filter stopped it.
     Refused,
-    /// Any other reason; the stream's own events name it.
+    /// Any other reason, such as a pause or the provider's time limit, so the text may be cut
+    /// short. The stream's own events name it.
     Other,
 }
 

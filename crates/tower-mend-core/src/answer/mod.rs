@@ -85,6 +85,8 @@ pub struct History {
     pub text_ended: bool,
     /// Whether the provider ran a tool that may have changed something.
     pub side_effects: bool,
+    /// Whether it was running such a tool at the cut, so that the turn does not show it.
+    pub tool_in_doubt: bool,
 }
 
 /// A piece of an assistant's turn, as it is sent back to the provider.
@@ -120,6 +122,7 @@ pub trait AnswerExt {
     fn prepend(&mut self, earlier: &Answer);
 }
 
+#[doc(hidden)]
 impl AnswerExt for Answer {
     fn history(&self) -> &History {
         &self.history

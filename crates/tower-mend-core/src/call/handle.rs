@@ -20,7 +20,7 @@ pub struct Call {
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
-    pub(super) limits: Option<Limits>,
+    pub(super) limits: Vec<Arc<dyn Fn(Limits) -> Limits + Send + Sync>>,
     pub(super) observers: Vec<Observer>,
     pub(super) seed: Option<u64>,
 }
@@ -36,10 +36,10 @@ impl Call {
         response.extensions().get()
     }
 
-    /// Replaces the layer's limits for this call.
+    /// Changes the layer's limits for this call.
     #[must_use]
-    pub fn limits(mut self, limits: Limits) -> Self {
-        self.settings_mut().limits = Some(limits);
+    pub fn limits(mut self, change: impl Fn(Limits) -> Limits + Send + Sync + 'static) -> Self {
+        self.settings_mut().limits.push(Arc::new(change));
         self
     }
 

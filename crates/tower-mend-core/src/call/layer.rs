@@ -68,6 +68,7 @@ impl CallLayer {
     }
 }
 
+#[doc(hidden)]
 impl Handler for CallLayer {
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         next.send(request)

@@ -45,8 +45,9 @@ pub(super) struct Spent {
 impl Ledger {
     pub(super) fn new(handle: Call, layer: Option<&CallLayer>) -> Self {
         let own = handle.settings.as_deref();
-        let limits = own.and_then(|own| own.limits).or(layer.map(|l| l.limits));
-        let limits = limits.unwrap_or_default().0;
+        let limits = layer.map(|layer| layer.limits).unwrap_or_default();
+        let changes = own.iter().flat_map(|own| &own.limits);
+        let limits = changes.fold(limits, |limits, change| change(limits)).0;
         let seed = own.and_then(|own| own.seed).or_else(|| layer?.next_seed());
         let observers = layer.iter().flat_map(|layer| &layer.observers);
         let observers = observers.chain(own.iter().flat_map(|own| &own.observers));

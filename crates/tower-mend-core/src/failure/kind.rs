@@ -111,30 +111,30 @@ impl fmt::Display for FailureKind {
 
 /// Reads a kind's name in any case, with or without `_` or `-`.
 impl FromStr for FailureKind {
-    type Err = UnknownKind;
+    type Err = ParseFailureKindError;
 
-    fn from_str(name: &str) -> Result<Self, UnknownKind> {
+    fn from_str(name: &str) -> Result<Self, ParseFailureKindError> {
         let letters = |name: &str| name.trim().replace(['_', '-'], "").to_ascii_lowercase();
         let wanted = letters(name);
         let mut kinds = Self::ALL.into_iter();
         kinds
             .find(|kind| letters(kind.as_str()) == wanted)
-            .ok_or(UnknownKind(()))
+            .ok_or(ParseFailureKindError(()))
     }
 }
 
 /// The text is not the name of a [`FailureKind`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct UnknownKind(());
+pub struct ParseFailureKindError(());
 
-impl fmt::Display for UnknownKind {
+impl fmt::Display for ParseFailureKindError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names = FailureKind::ALL.map(FailureKind::as_str).join(", ");
         write!(f, "not a failure kind; expected one of {names}")
     }
 }
 
-impl std::error::Error for UnknownKind {}
+impl std::error::Error for ParseFailureKindError {}
 
 /// The watchdog limit that a stalled call passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

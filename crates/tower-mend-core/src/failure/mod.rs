@@ -12,7 +12,7 @@ use std::{io, iter};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
-pub use self::kind::{FailureKind, StallLimit, UnknownKind};
+pub use self::kind::{FailureKind, ParseFailureKindError, StallLimit};
 use crate::BoxError;
 use crate::answer::Answer;
 use crate::call::Report;
@@ -219,6 +219,7 @@ pub trait FailureExt: Sized {
     }
 }
 
+#[doc(hidden)]
 impl FailureExt for Failure {
     fn details(&self) -> &Details {
         &self.0

@@ -14,7 +14,7 @@ pub fn unescape(escaped: &str) -> String {
 }
 
 /// Appends what [`unescape`] gives. A lone surrogate becomes U+FFFD.
-pub fn unescape_into(mut escaped: &str, text: &mut String) {
+pub(crate) fn unescape_into(mut escaped: &str, text: &mut String) {
     while let Some(at) = escaped.bytes().position(|byte| byte == b'\\') {
         text.push_str(&escaped[..at]);
         let (character, rest) = escape(&escaped[at..]);

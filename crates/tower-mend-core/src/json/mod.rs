@@ -10,7 +10,8 @@ mod scan;
 use std::ops::Range;
 
 pub use self::edit::{merge, remove, set};
-pub use self::escape::{quote, unescape, unescape_into};
+pub(crate) use self::escape::unescape_into;
+pub use self::escape::{quote, unescape};
 pub use self::object::Object;
 pub use self::scan::closing_quote;
 pub(crate) use self::scan::member_places;
@@ -65,7 +66,7 @@ pub fn unquote(value: &str) -> Option<&str> {
 
 /// Whether the quoted `key` spells `name`.
 #[inline]
-pub fn is_key(key: &[u8], name: &str) -> bool {
+pub(crate) fn is_key(key: &[u8], name: &str) -> bool {
     let [b'"', inside @ .., b'"'] = key else {
         return false;
     };

@@ -35,6 +35,7 @@ pub trait Classified {
 
 impl ClassifiedData for Event {}
 
+#[doc(hidden)]
 impl Classified for Event {
     fn into_event(self) -> Event {
         self

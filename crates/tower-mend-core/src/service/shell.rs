@@ -38,6 +38,7 @@ macro_rules! shell {
             use $crate::service::macro_support::{Body, Request, Response};
             use $crate::service::{Next, Service, Shell, enter};
 
+            #[doc(hidden)]
             impl Shell for $service {
                 fn into_stack(self) -> Next {
                     self.0

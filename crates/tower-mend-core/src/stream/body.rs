@@ -113,6 +113,7 @@ pub trait EventBodyExt: Sized {
     }
 }
 
+#[doc(hidden)]
 impl EventBodyExt for EventBody {
     fn from_source(source: impl Source) -> Self {
         let mut body = Self::default();

@@ -117,6 +117,7 @@ pub trait EventExt {
     fn text(&self) -> String;
 }
 
+#[doc(hidden)]
 impl EventExt for Event {
     #[inline]
     fn from_parts(wire: Bytes, content: Content, marks: Marks) -> Self {

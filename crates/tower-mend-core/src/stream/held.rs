@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 
 use super::{Event, EventExt, Marks};
+use crate::answer::AnswerBuilder;
 use crate::failure::{Failure, too_large};
 
 /// Events that a layer keeps from its caller for now.
@@ -36,6 +37,13 @@ impl Held {
     #[inline]
     pub fn events(&self) -> &VecDeque<Event> {
         &self.events
+    }
+
+    /// What the events say.
+    pub fn answer(&self) -> AnswerBuilder {
+        let mut answer = AnswerBuilder::default();
+        self.events.iter().for_each(|event| answer.push(event));
+        answer
     }
 
     /// The memory that the events take.

@@ -8,7 +8,7 @@ bitflags::bitflags! {
         const KEEP_ALIVE = 1;
         /// The model produced something.
         const CONTENT = 1 << 1;
-        /// Once its deltas are noted, the next plain event can stand in for it.
+        /// Once its deltas are noted, the first plain event of its run can stand in for it.
         const PLAIN = 1 << 2;
         /// It is the dialect's terminator.
         const LAST = 1 << 3;

@@ -1,11 +1,13 @@
 //! The response body that passes between the layers.
 
+mod alarm;
 mod body;
 mod event;
 mod held;
 mod marks;
 mod reading;
 
+pub use self::alarm::Alarm;
 pub use self::body::{Ending, EventBody, EventBodyExt, Polled, Source};
 pub use self::event::{Channel, Content, Event, EventExt};
 pub use self::held::Held;

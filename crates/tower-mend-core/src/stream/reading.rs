@@ -22,7 +22,8 @@ pub(super) struct Unread {
 }
 
 impl EventBody {
-    /// The next piece of visible text, or `None` once the answer is whole.
+    /// The next piece of visible text, or `None` once the model has stopped. To learn why it
+    /// stopped, as at the output limit, use [`next_delta`](Self::next_delta).
     pub async fn next_text(&mut self) -> Result<Option<String>, Failure> {
         loop {
             match self.next_delta().await? {
@@ -43,7 +44,8 @@ impl EventBody {
         Deltas(Some(self))
     }
 
-    /// Collects what has not been read yet into one answer.
+    /// Collects what has not been read yet into one answer. A tool call whose start had been read
+    /// is left out.
     pub async fn answer(mut self) -> Result<Answer, Failure> {
         let mut answer = AnswerBuilder::default();
         while let Some(delta) = self.next_delta().await? {

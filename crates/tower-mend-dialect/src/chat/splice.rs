@@ -43,8 +43,15 @@ impl Joiner {
         self.shift.dropped += dropped.chars().count();
         let mut delta = json::remove(delta, "role");
         if !fate.from_start || self.reasoning_is_signed {
+            // One that names a tool call is that call's signature, which history must have.
+            let mut seals = json::list(&delta, "reasoning_details").to_vec();
+            seals.retain(|seal| json::get(seal, "data").and(json::get(seal, "id")).is_some());
+            let seals = (!seals.is_empty()).then(|| json::array(seals));
             for field in REASONING_FIELDS {
                 delta = json::remove(&delta, field);
+            }
+            if let Some(seals) = seals {
+                delta = json::set(&delta, "reasoning_details", &seals);
             }
             if json::get(&delta, "content").is_some() {
                 delta = json::set(&delta, "content", &quote(new));

@@ -125,7 +125,9 @@ impl StreamReader {
                     return StreamEnd::failed(failure);
                 }
                 Ok(event) if !event.marks().contains(Marks::KEEP_ALIVE) => {
-                    let needed = !before.contains(Marks::FINISHED) || broke.is_some();
+                    let needed = !before.contains(Marks::FINISHED)
+                        || broke.is_some()
+                        || event.marks().contains(Marks::CONTENT);
                     events.push(if needed {
                         with_blank_line(&event)
                     } else {

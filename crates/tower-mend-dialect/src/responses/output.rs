@@ -93,7 +93,7 @@ impl Output {
 }
 
 impl Item {
-    fn new(json: &str, done: bool) -> Self {
+    pub(super) fn new(json: &str, done: bool) -> Self {
         Self {
             json: json.to_owned(),
             done,

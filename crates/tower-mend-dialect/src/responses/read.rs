@@ -4,6 +4,7 @@ use tower_mend_core::api::{FailureKind, Finish};
 use tower_mend_core::json::Object;
 use tower_mend_core::stream::Marks;
 
+use super::cursor::Cursor;
 use super::step;
 use crate::read::{Notes, Parser, Problem};
 
@@ -21,8 +22,7 @@ const CLIENT_TOOLS: [&str; 7] = [
 #[derive(Default)]
 pub(super) struct Reader {
     open: BTreeMap<u64, Open>,
-    /// The last item begun, for servers whose events do not say which item they are about.
-    latest: Option<u64>,
+    cursor: Cursor,
     tool_calls: usize,
     /// Provider-run tools that are not done yet.
     awaited: usize,
@@ -49,8 +49,6 @@ impl Parser for Reader {
         event: &Object<'a>,
         notes: &mut Notes<'a, '_>,
     ) -> Result<(), Problem<'a>> {
-        let stated = event.number("output_index");
-        let index = stated.or(self.latest).unwrap_or(0);
         match step(kind) {
             "keepalive" => notes.marks |= Marks::KEEP_ALIVE,
             "created" | "queued" | "in_progress" => {
@@ -65,7 +63,7 @@ impl Parser for Reader {
             "completed" | "incomplete" | "failed" => {
                 let text = event.get("response").ok_or(Problem::SHAPE)?;
                 let response = event.object("response");
-                if self.latest.is_none() && !notes.marks.intersects(Marks::RESUMABLE) {
+                if self.cursor.is_unused() && !notes.marks.intersects(Marks::RESUMABLE) {
                     self.output(&response, notes);
                 }
                 let concluded = self.conclude(&response, step(kind), notes);
@@ -76,7 +74,7 @@ impl Parser for Reader {
                 notes.marks |= Marks::LAST;
             }
             "output_item.added" => {
-                let index = stated.unwrap_or(self.latest.map_or(0, |last| last.saturating_add(1)));
+                let index = self.cursor.add(event);
                 let item = self.begin(&event.object("item"), notes);
                 self.open.insert(
                     index,
@@ -85,10 +83,9 @@ impl Parser for Reader {
                         streamed: false,
                     },
                 );
-                self.latest = Some(index);
             }
             "output_item.done" => {
-                if let Some(open) = self.open.remove(&index) {
+                if let Some(open) = self.open.remove(&self.cursor.follow(event)) {
                     self.end(&open, &event.object("item"), notes);
                 }
             }
@@ -102,7 +99,7 @@ impl Parser for Reader {
                 }
             }
             other => match other.strip_suffix(".delta") {
-                Some(what) => self.delta(what, index, event, notes)?,
+                Some(what) => self.delta(what, event, notes)?,
                 None => notes.marks.set(Marks::CONTENT, self.awaited > 0),
             },
         }
@@ -159,12 +156,11 @@ impl Reader {
     fn delta<'a>(
         &mut self,
         what: &str,
-        index: u64,
         event: &Object<'a>,
         notes: &mut Notes<'a, '_>,
     ) -> Result<(), Problem<'a>> {
         let delta = || event.escaped("delta").ok_or(Problem::SHAPE);
-        self.latest.get_or_insert(index);
+        let index = self.cursor.follow(event);
         let item = self.open.get_mut(&index).map(|open| {
             open.streamed = true;
             open.item

@@ -4,7 +4,8 @@ use bytes::Bytes;
 use tower_mend_core::json::{self, Object, quote};
 use tower_mend_core::stream::Marks;
 
-use super::output::Output;
+use super::cursor::Cursor;
+use super::output::{Item, Output};
 use super::step;
 use super::writer::{Writer, event};
 use crate::splice::Shift;
@@ -20,7 +21,7 @@ pub(super) struct Joiner {
     after_signed_reasoning: bool,
     /// What became of each of the later response's items.
     places: HashMap<u64, Place>,
-    latest: Option<u64>,
+    cursor: Cursor,
     /// The later response's message. It is added only once it has something new.
     message: PendingMessage,
     /// Reasoning waits here, since it is only kept together with the item after it.
@@ -60,7 +61,7 @@ impl Joiner {
                 written: Vec::new(),
             },
             places: HashMap::new(),
-            latest: None,
+            cursor: Cursor::default(),
             message: PendingMessage::default(),
             reasoning: Vec::new(),
         }
@@ -206,6 +207,23 @@ impl Joiner {
         }
     }
 
+    /// Splices the items of a response that came only in its last event, as if they had streamed.
+    fn splice_unstreamed(&mut self, data: &str, mut fate: Fate, out: &mut Vec<Bytes>) {
+        for item in json::list(data, "response.output") {
+            let text = Item::new(item, true).text();
+            let is_message = json::get(item, "type") == Some("\"message\"");
+            fate.repeated = fate.skip > if is_message { text.len() } else { 0 };
+            for step in ["output_item.added", "output_item.done"] {
+                self.splice(&event(step, "item", item), fate, out);
+            }
+            fate.skip -= if is_message {
+                text.len().min(fate.skip)
+            } else {
+                0
+            };
+        }
+    }
+
     /// The last event restates the whole output, and clients take their final answer from it.
     fn conclude(&mut self, data: &str) {
         // Reasoning with nothing after it is worth keeping only if it is all there is.
@@ -239,19 +257,24 @@ impl Splicer for Joiner {
         let Some(event) = Object::parse(data) else {
             return out.push(tower_mend_sse::encode(None, data));
         };
-        let stated = event.number("output_index");
-        let about_item = stated.is_some() || event.get("item_id").or(event.get("item")).is_some();
+        let about_item = ["output_index", "item_id", "item"]
+            .iter()
+            .any(|field| event.get(field).is_some());
         match step(event.kind()) {
             "created" | "queued" | "in_progress" if self.opened => {}
             "created" | "queued" | "in_progress" => self.writer.write(data),
-            "completed" | "incomplete" => self.conclude(data),
+            "completed" | "incomplete" => {
+                if self.cursor.is_unused() {
+                    self.splice_unstreamed(data, fate, out);
+                }
+                self.conclude(data);
+            }
             "output_item.added" => {
-                let index = stated.unwrap_or(self.latest.map_or(0, |last| last.saturating_add(1)));
-                self.latest = Some(index);
+                let index = self.cursor.add(&event);
                 self.item_added(index, data, event.object("item").kind(), fate);
             }
             step if about_item || step == "output_text.delta" => {
-                let index = stated.or(self.latest).unwrap_or(0);
+                let index = self.cursor.follow(&event);
                 match self.places.get(&index).copied().unwrap_or(Place::Message) {
                     Place::Message => self.message_event(data, &event, fate),
                     Place::Waiting => self.reasoning.push((index, data.to_owned())),

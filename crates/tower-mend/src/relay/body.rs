@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
 use tower_mend_core::call::later;
 use tower_mend_core::service::{BoxFuture, Reply};
-use tower_mend_core::stream::{Content, EventBodyExt, EventExt, Marks, Polled, Source};
+use tower_mend_core::stream::{Alarm, Content, EventBodyExt, EventExt, Marks, Polled, Source};
 use tower_mend_dialect::errors::Complaint;
 use tower_mend_dialect::{Dialect, DialectExt, Format};
 
@@ -62,7 +62,7 @@ impl RelayBody {
             format,
             interval,
             due,
-            alarm: None,
+            alarm: Alarm::default(),
             terminated: false,
         }))
     }
@@ -74,8 +74,7 @@ struct Relayed {
     interval: Duration,
     /// When the present silence calls for a keep-alive.
     due: Option<Instant>,
-    /// Moved on only when it rings, so that an event costs no timer.
-    alarm: Option<Pin<Box<Sleep>>>,
+    alarm: Alarm,
     terminated: bool,
 }
 
@@ -101,13 +100,7 @@ impl Relayed {
         let due = *self
             .due
             .get_or_insert_with(|| later(Instant::now(), self.interval));
-        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(due)));
-        ready!(alarm.as_mut().poll(cx));
-        if alarm.deadline() < due {
-            alarm.as_mut().reset(due);
-            ready!(alarm.as_mut().poll(cx));
-        }
-        Poll::Ready(())
+        self.alarm.poll(due, cx)
     }
 }
 

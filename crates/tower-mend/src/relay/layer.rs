@@ -44,7 +44,7 @@ type AnyRequest = Request<UnsyncBoxBody<Bytes, BoxError>>;
 /// assert_eq!(response.headers()["x-should-retry"], "false");
 /// # }
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct RelayLayer {
     commit_after: Duration,
     keep_alive: Duration,
@@ -95,7 +95,7 @@ where
     fn layer(&self, inner: S) -> Relay {
         let stack = Arc::new(inner);
         Relay {
-            times: *self,
+            times: self.clone(),
             stack,
         }
     }
@@ -130,7 +130,8 @@ pub struct Relay {
 impl Relay {
     /// Sends one request. The service is always ready, so this is all it takes.
     pub fn send<B: RequestBody>(&self, request: Request<B>) -> RelayFuture {
-        let ((mut head, body), peek, times) = (request.into_parts(), Peek::default(), self.times);
+        let ((mut head, body), peek, times) =
+            (request.into_parts(), Peek::default(), self.times.clone());
         // A request whose body is refused never shows in `peek`.
         let by_head = Dialect::of_request(&head, None);
         head.extensions.insert(peek.clone());
