@@ -35,6 +35,8 @@ pub(crate) struct Gate {
     pub(crate) format: &'static dyn Format,
     /// Whether the delivered text was known to be over.
     pub(crate) text_ended: bool,
+    /// Whether reasoning was delivered after that text. History may not end with it.
+    pub(crate) ends_in_reasoning: bool,
     /// Fingerprints of the provider-run tools that were delivered.
     pub(crate) tools_run: Vec<String>,
     pub(crate) accepts_unproven: bool,
@@ -66,6 +68,9 @@ impl Gate {
         let Some(fit) = self.seam.settle() else {
             return self.open_without_anchor();
         };
+        if self.ends_in_reasoning && !self.seam.has_news() {
+            return Err(Setback::OnlyEcho);
+        }
         let deltas = self.held.events().iter().flat_map(Event::deltas);
         let ran_out = deltas.last() == Some(Delta::Finished(Finish::Length));
         // A model that was shown its own text may copy it and stop; a replay is a whole answer.

@@ -265,6 +265,7 @@ impl Recovery {
             method: method.into(),
             format,
             text_ended: delivered.history().text_ended,
+            ends_in_reasoning: transcript.ends_in_reasoning(),
             tools_run,
             accepts_unproven: self.layer.0.accept_unproven
                 && self.left == 0

@@ -121,6 +121,15 @@ impl Transcript {
         })
     }
 
+    /// Whether the last thing that the stream said was reasoning.
+    pub fn ends_in_reasoning(&self) -> bool {
+        let blocks = Marks::REASONING | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL;
+        let last = self.kept.iter().rfind(|kept| kept.marks.intersects(blocks));
+        last.is_some_and(|kept| {
+            kept.marks & blocks == Marks::REASONING && kept.text_start == self.so_far().text().len()
+        })
+    }
+
     /// Whether any kept event has one of `marks`.
     pub fn ever(&self, marks: Marks) -> bool {
         self.kept.iter().any(|kept| kept.marks.intersects(marks))
