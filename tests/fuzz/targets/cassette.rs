@@ -89,7 +89,8 @@ async fn record(path: &Path, response: &[u8], body: &[u8], choices: u8) {
     let replayed = play(player.without_client(), "POST", "/any", body).await;
     let replayed = replayed.expect("the same request is found");
     assert!(!String::from_utf8_lossy(&replayed.0).contains(KEY));
-    if !String::from_utf8_lossy(response).contains(KEY) {
+    // The start of a key is redacted too, where a cut may have taken the rest.
+    if !String::from_utf8_lossy(response).contains(&KEY[..4]) {
         assert_eq!(Some(replayed), live);
     }
 }

@@ -38,3 +38,24 @@ async fn a_continuation_that_only_thinks_leaves_a_valid_history() {
     next.headers_mut().remove("content-length");
     assert_eq!(provider.oneshot(next).await.unwrap().status(), 200);
 }
+
+#[tokio::test(start_paused = true)]
+async fn reasoning_whose_tool_call_was_dropped_does_not_end_a_turn() {
+    let cut = Step::ok().cut(At::EventsLeft(2));
+    let provider = Provider::new(Answer::new().text(TEXT).tool_call("locate", "{}"))
+        .prefill(true)
+        .steps([
+            cut.clone(),
+            cut.manner(Manner::ThinksFirst),
+            Step::ok().manner(Manner::EchoesAndStops),
+        ]);
+    let layer = MendLayer::new().continuation(|layer| layer.prefill(Prefill::Plain));
+    let request = || Api::Responses.streaming_request("Hi");
+    let message = through(layer, &provider, request())
+        .await
+        .message(Api::Responses);
+
+    let mut next = request().map(|body| message.follow_up(&body.parse().unwrap()).to_string());
+    next.headers_mut().remove("content-length");
+    assert_eq!(provider.oneshot(next).await.unwrap().status(), 200);
+}

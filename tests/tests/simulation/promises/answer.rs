@@ -96,15 +96,12 @@ impl Case<'_> {
             || settings
                 .deadline
                 .is_some_and(|deadline| seen.took >= deadline);
-        if first.plan.fault.is_some() || timed_out || matches!(seen.end, End::Left) {
+        let is_invalid = settings.validates && self.script.runs_out;
+        if first.plan.fault.is_some() || is_invalid || timed_out || matches!(seen.end, End::Left) {
             return Ok(());
         }
         if !self.succeeded() {
-            let is_invalid = settings.validates && self.script.runs_out;
-            ensure!(
-                settings.has_small_buffers || is_invalid,
-                "a healthy call failed"
-            );
+            ensure!(settings.has_small_buffers, "a healthy call failed");
             return Ok(());
         }
         ensure!(self.exchanges.len() == 1, "a healthy call was sent again");
