@@ -1,6 +1,7 @@
 //! Any error response is a failure, whose hint is the server's and whose text forges nothing.
 #![no_main]
 
+use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -81,9 +82,10 @@ libfuzzer_sys::fuzz_target!(init: sow("errors", seeds()), |data: &[u8]| {
     assert_eq!((failure.status(), &failure.body()[..]), (Some(status), body));
 
     let is_digits = values[0].iter().all(u8::is_ascii_digit) && values[1].is_empty();
-    let seconds = String::from_utf8_lossy(values[0]).parse::<u32>().ok();
+    // A hint of zero gives way to one in the body.
+    let seconds = String::from_utf8_lossy(values[0]).parse::<NonZeroU32>().ok();
     if let Some(seconds) = seconds.filter(|_| is_digits && failure.kind() != FailureKind::Quota) {
-        assert_eq!(failure.retry_after(), Some(Duration::from_secs(seconds.into())));
+        assert_eq!(failure.retry_after(), Some(Duration::from_secs(seconds.get().into())));
     }
 
     let dialect = dialect(choices).1;
