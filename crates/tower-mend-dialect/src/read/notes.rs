@@ -11,7 +11,7 @@ use crate::errors;
 
 /// Reads the events of one response.
 ///
-/// An event that is noted as [plain](Notes::plain) must be one that could come twice in a row, with
+/// An event that is noted as plain must be one that could come twice in a row, with
 /// other text, and leave the parser as it was: such repeats are matched without being parsed.
 pub trait Parser: Send {
     /// Reads an event's JSON. `kind` is its `type`, or else the event's name.
