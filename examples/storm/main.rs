@@ -66,13 +66,14 @@ impl Run {
 impl Storm {
     async fn compare(&self) -> Result<[Run; 4], BoxError> {
         let (second, jittered) = (Duration::from_secs(1), BackoffLayer::new());
-        let exponential = jittered.jitter(Jitter::None);
-        let fixed = exponential.delays(second, second);
+        let exponential = jittered.clone().jitter(Jitter::None);
+        let fixed = exponential.clone().delays(second, second);
         let pause = Some(RetryAfterLayer::new());
         Ok([
             self.run("Fixed interval", fixed, None).await?,
             self.run("Exponential backoff", exponential, None).await?,
-            self.run("Backoff with jitter", jittered, None).await?,
+            self.run("Backoff with jitter", jittered.clone(), None)
+                .await?,
             self.run("Jitter and shared pause", jittered, pause).await?,
         ])
     }
