@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, SharedString, Unit};
 
-use crate::support::*;
 use crate::telemetry::{assert_line, secretive_call};
 
 /// Writes a line for each measurement.
