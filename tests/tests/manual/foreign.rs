@@ -27,7 +27,10 @@ async fn a_concurrency_permit_is_not_held_in_a_wait_or_while_streaming() -> Resu
     let (first, second) = (client.send(request()), client.send(request()));
     let _streams = tokio::try_join!(tokio::spawn(first), tokio::spawn(second))?;
     let times = provider.received().into_iter().map(|it| it.time());
-    assert_eq!(Vec::from_iter(times), [Duration::ZERO, Duration::ZERO, SECOND]);
+    assert_eq!(
+        Vec::from_iter(times),
+        [Duration::ZERO, Duration::ZERO, SECOND]
+    );
     assert_eq!(provider.open_responses(), 2);
     Ok(())
 }
