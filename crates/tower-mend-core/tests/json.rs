@@ -119,3 +119,11 @@ proptest! {
 fn half_a_surrogate_pair_is_a_replacement_character() {
     assert_eq!(json::unescape(r"a\ud83d\u0062\ude00"), "a\u{fffd}b\u{fffd}");
 }
+
+#[test]
+fn a_key_is_known_by_what_it_says_and_not_by_its_spelling() {
+    let object = Object::parse(r#"{"a\nb": 1, "c\\d": 2}"#).unwrap();
+    assert_eq!(object.get("a\nb"), Some("1"));
+    assert_eq!(object.get(r"a\nb"), None);
+    assert_eq!(object.get(r"c\d"), Some("2"));
+}

@@ -75,7 +75,7 @@ pub(crate) fn is_key(key: &[u8], name: &str) -> bool {
             && inside.contains(&b'\\')
             && std::str::from_utf8(inside).is_ok_and(|inside| unescape(inside) == name)
     };
-    inside == name.as_bytes() || spelled_with_escapes()
+    (inside == name.as_bytes() && !name.contains('\\')) || spelled_with_escapes()
 }
 
 /// Where `part` lies in `whole`, if it is a slice of it.
