@@ -40,6 +40,7 @@ pub(crate) struct Gate {
     /// Fingerprints of the provider-run tools that were delivered.
     pub(crate) tools_run: Vec<String>,
     pub(crate) accepts_unproven: bool,
+    pub(crate) accepts_early_stop: bool,
     pub(crate) held: Held,
 }
 
@@ -71,19 +72,22 @@ impl Gate {
         if self.ends_in_reasoning && !self.seam.has_news() {
             return Err(Setback::OnlyEcho);
         }
+        // A model that was shown its own text may copy it and stop; a replay is a whole answer.
+        let adds_nothing = self.method != ResumeMethod::Replay && !self.seam.has_news();
+        let proven = !adds_nothing || self.may_stop_after(fit);
+        if !proven && !self.accepts_unproven {
+            return Err(Setback::OnlyEcho);
+        }
+        self.open(fit, proven)
+    }
+
+    /// Whether a reply that adds nothing is believed that the answer was over.
+    fn may_stop_after(&self, fit: Fit) -> bool {
         let deltas = self.held.events().iter().flat_map(Event::deltas);
         let ran_out = deltas.last() == Some(Delta::Finished(Finish::Length));
-        // A model that was shown its own text may copy it and stop; a replay is a whole answer.
-        let only_echoes =
-            self.method != ResumeMethod::Replay && fit.echo_end > 0 && !self.seam.has_news();
-        if only_echoes && !self.text_ended && (ran_out || !self.seam.could_be_whole()) {
-            return if self.accepts_unproven {
-                self.open(fit, false)
-            } else {
-                Err(Setback::OnlyEcho)
-            };
-        }
-        self.open(fit, true)
+        let looks_whole = self.text_ended || (!ran_out && self.seam.could_be_whole());
+        let is_empty_prefill = fit.echo_end == 0;
+        self.accepts_early_stop && (looks_whole || is_empty_prefill)
     }
 
     /// After closed text, a reply that opens with a tool call needs no anchor.

@@ -38,6 +38,7 @@ pub(crate) struct Settings {
     pub(crate) prefill: Option<Prefill>,
     pub(crate) wording: Arc<dyn Fn(&str) -> String + Send + Sync>,
     pub(crate) accept_unproven: bool,
+    pub(crate) accept_early_stop: bool,
     /// For a mended response that the provider stores: its first id, and its last.
     pub(crate) aliases: Arc<Table<String, String>>,
     holds: Marks,
@@ -51,6 +52,7 @@ impl Default for Settings {
             prefill: None,
             wording: Arc::new(asking::default_wording),
             accept_unproven: false,
+            accept_early_stop: true,
             aliases: Arc::default(),
             holds: Marks::UNSETTLED | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL,
         }
@@ -119,6 +121,14 @@ impl ContinuationLayer {
     #[must_use]
     pub fn accept_unproven(self, accept: bool) -> Self {
         self.with(|settings| settings.accept_unproven = accept)
+    }
+
+    /// Whether a continuation that adds nothing may end an answer that looks whole, as it does by
+    /// default. If not, only a replay can show that the answer was over, so a model that gives up
+    /// early is caught, but a cut just before the finish reason fails more often.
+    #[must_use]
+    pub fn accept_early_stop(self, accept: bool) -> Self {
+        self.with(|settings| settings.accept_early_stop = accept)
     }
 
     /// The most mended responses whose ids are remembered, so that later requests can name them as

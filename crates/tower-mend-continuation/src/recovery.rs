@@ -270,6 +270,7 @@ impl Recovery {
             accepts_unproven: self.layer.0.accept_unproven
                 && self.left == 0
                 && method == Method::Ask,
+            accepts_early_stop: self.layer.0.accept_early_stop,
             held: Held::default(),
         });
         let expected = Expectations {

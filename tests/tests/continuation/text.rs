@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tests::calls::{request_with, through};
-use tower_mend::{FailureKind, MendLayer, Notice, Purpose, ResumeMethod};
+use tower_mend::{FailureKind, MendLayer, Notice, Prefill, Purpose, ResumeMethod};
 use tower_mend_test::{Answer, Api, At, Manner, Provider, Step};
 
 use crate::{PROSE, call, call_with, methods};
@@ -143,6 +143,64 @@ async fn replies_that_do_not_fit_are_discarded_and_the_call_fails_with_the_parti
                 .iter()
                 .filter(|n| **n == Notice::SeamRejected);
             assert_eq!(rejected.count(), 3, "{api:?} {manner:?}");
+        }
+    }
+}
+
+const TWO_SENTENCES: &str = "The keeper climbed the stairs at dusk. Then he trimmed the wick.";
+const FIRST_SENTENCE: usize = 38;
+
+/// Cuts after the first sentence, where the model then says that it had finished.
+fn stops_early() -> Provider {
+    Provider::new(TWO_SENTENCES)
+        .prefill(true)
+        .manner(Manner::EchoesAndStops)
+        .steps([Step::ok().cut(At::Text(FIRST_SENTENCE))])
+}
+
+fn doubting_early_stops(prefill: Option<Prefill>) -> MendLayer {
+    MendLayer::new().continuation(|layer| layer.accept_early_stop(false).prefill(prefill))
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_early_stop_is_believed_unless_a_replay_is_demanded() {
+    for &api in Api::ALL {
+        let seen = call(api, &stops_early()).await;
+        assert_eq!(seen.message(api).text, TWO_SENTENCES[..FIRST_SENTENCE]);
+        for prefill in [None, Some(Prefill::Plain)] {
+            let seen = call_with(doubting_early_stops(prefill), api, &stops_early()).await;
+            assert_eq!(seen.message(api).text, TWO_SENTENCES, "{api:?} {prefill:?}");
+            assert_eq!(methods(&seen), [ResumeMethod::Replay]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubted_early_stop_fails_if_the_replay_differs() {
+    for &api in Api::ALL {
+        let provider = stops_early().script(|request| match request.is_continuation() {
+            true => Step::ok(),
+            false => Step::answer("Another answer."),
+        });
+        let seen = call_with(doubting_early_stops(None), api, &provider).await;
+        let partial = seen.failed().partial().unwrap();
+        assert_eq!(partial.text(), &TWO_SENTENCES[..FIRST_SENTENCE]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubted_stop_at_the_true_end_is_proven_by_a_replay() {
+    for &api in Api::ALL {
+        for prefill in [None, Some(Prefill::Plain)] {
+            let cut = Step::ok().cut(At::Text(PROSE.len()));
+            let provider = Provider::new(PROSE).prefill(true).steps([cut]);
+            let seen = call_with(doubting_early_stops(prefill), api, &provider).await;
+            assert_eq!(seen.message(api).text, PROSE);
+            assert_eq!(
+                methods(&seen),
+                [ResumeMethod::Replay],
+                "{api:?} {prefill:?}"
+            );
         }
     }
 }
