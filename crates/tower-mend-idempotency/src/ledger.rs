@@ -12,6 +12,8 @@ use crate::{Error, Store, UnknownRun};
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_LEASE: Duration = Duration::from_millis(10);
 const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+/// Waiting duplicates poll, and one that missed the result would run the tool again.
+const SHORTEST_TTL: Duration = Duration::from_secs(3);
 /// A longer life is "for ever", which spares every store the arithmetic.
 const LONGEST_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 /// A swap fails only when another writer succeeded, so this many in a row means a faulty store.
@@ -47,9 +49,10 @@ impl Ledger {
     }
 
     /// How long a result is kept, after which its key runs again. The default is 24 hours;
-    /// `Duration::MAX` is for ever.
+    /// `Duration::MAX` is for ever. It is kept for at least 3 seconds, so that waiting duplicates
+    /// find it.
     pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.ttl = ttl;
+        self.ttl = ttl.max(SHORTEST_TTL);
         self
     }
 

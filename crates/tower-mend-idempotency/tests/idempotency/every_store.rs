@@ -10,6 +10,7 @@ use tower_mend_idempotency::{ErrorKind, Ledger, MemoryStore, Store};
 
 use crate::support::{DAY, Declined, SECOND, Shop, Then, kind};
 
+const SHORTEST_TTL: Duration = Duration::from_secs(3);
 const BRIEF: Duration = Duration::from_millis(100);
 
 async fn concurrent_duplicates_share_one_run(store: impl Store) {
@@ -19,6 +20,14 @@ async fn concurrent_duplicates_share_one_run(store: impl Store) {
         assert_eq!(result.unwrap().unwrap(), 1);
     }
     assert_eq!(shop.runs(), 1);
+}
+
+async fn waiting_duplicates_find_the_result_however_short_its_life(store: impl Store) {
+    let shop = Shop::new(Ledger::new(store).ttl(Duration::ZERO));
+    let calls = (0..10).map(|_| shop.order(Then::Take(BRIEF)));
+    for result in join_all(calls).await {
+        assert_eq!(result.unwrap(), 1);
+    }
 }
 
 async fn other_arguments_under_one_key_are_an_error(store: impl Store) {
@@ -145,10 +154,10 @@ async fn a_finding_about_one_run_cannot_settle_the_next(store: impl Store) {
 }
 
 async fn results_expire_and_unknown_runs_do_not(store: impl Store) {
-    let shop = Shop::new(Ledger::new(store).ttl(BRIEF));
+    let shop = Shop::new(Ledger::new(store).ttl(SHORTEST_TTL));
     shop.order(Then::TimeOut).await.unwrap_err();
     assert_eq!(shop.call("done", "1", Then::Succeed).await.unwrap(), 2);
-    sleep(BRIEF * 2).await;
+    sleep(SHORTEST_TTL + BRIEF).await;
     assert_eq!(shop.call("done", "2", Then::Succeed).await.unwrap(), 3);
     shop.unknown().await;
 }
@@ -213,6 +222,7 @@ macro_rules! on_every_store {
 
 on_every_store! {
     concurrent_duplicates_share_one_run
+    waiting_duplicates_find_the_result_however_short_its_life
     other_arguments_under_one_key_are_an_error
     names_are_only_text
     an_error_that_means_nothing_happened_frees_the_key

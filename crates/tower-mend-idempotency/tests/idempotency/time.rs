@@ -79,6 +79,8 @@ async fn extreme_durations_are_safe() {
         let mut shop = Shop::new(ledger().lease(time).ttl(time).unknown_ttl(time));
         shop.layer = shop.layer.longest_wait(time);
         assert_eq!(shop.order(Then::Take(SECOND)).await.unwrap(), 1);
+        // Past the shortest life of a result.
+        sleep(SECOND * 4).await;
         assert_eq!(
             shop.order(Then::Succeed).await.unwrap(),
             if time.is_zero() { 2 } else { 1 }
