@@ -3,6 +3,7 @@
 //! `cargo run --example agent`. The stream is cut inside a tool call, and the scripted model later
 //! repeats the order under a new call id. One order is placed.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -38,7 +39,7 @@ async fn run(client: &Mend, shop: &Shop, ledger: &Path, cart: &str) -> Result<Va
         Ok(Key::from_json(name, &call.arguments)?)
     };
     let once = IdempotencyLayer::new(Ledger::new(SqliteStore::open(ledger).await?), key)
-        .nothing_happened(|error| error.is::<serde_json::Error>());
+        .nothing_happened(|error| error.is::<BadArguments>());
     let shop = shop.clone();
     let tools = ServiceBuilder::new()
         .layer(once)
@@ -91,12 +92,24 @@ struct Order {
     count: u32,
 }
 
+/// A type of its own, since a JSON error could also come from the shop's reply, after the order.
+#[derive(Debug)]
+struct BadArguments(serde_json::Error);
+
+impl fmt::Display for BadArguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "bad arguments: {}", self.0)
+    }
+}
+
+impl std::error::Error for BadArguments {}
+
 impl Shop {
     fn run(&self, call: &ToolCall) -> Result<String, BoxError> {
         if call.name != "place_order" {
             return Ok(format!("there is no tool named {}", call.name));
         }
-        let Order { item, count } = serde_json::from_str(&call.arguments)?;
+        let Order { item, count } = serde_json::from_str(&call.arguments).map_err(BadArguments)?;
         let mut orders = self.0.lock().expect("not poisoned");
         orders.push(format!("{count} x {item}"));
         Ok(format!("order {} is placed", orders.len()))
