@@ -19,6 +19,8 @@ pub enum ErrorKind {
     TooLarge,
     /// A response was compressed, so it could not be searched for credentials.
     Compressed,
+    /// A streamed answer repeats a secret in pieces, so it could not be redacted.
+    Secret,
 }
 
 /// A failure to open or save a cassette.

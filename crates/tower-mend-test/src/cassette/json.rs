@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
+/// Bounds the recursion here. A deeper body is matched by its bytes.
+const DEEPEST: u8 = 128;
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Json {
     /// A number in one fixed spelling, `true`, `false` or `null`.
@@ -16,29 +19,26 @@ pub(super) enum Json {
 
 impl Json {
     pub(super) fn parse(text: &str) -> serde_json::Result<Self> {
-        // This pass refuses deep nesting, which bounds the recursion below.
-        serde_json::from_str::<serde_json::Value>(text)?;
-        Self::from_raw(serde_json::from_str(text)?)
+        Self::from_raw(serde_json::from_str(text)?, DEEPEST)
     }
 
-    fn from_raw(raw: &RawValue) -> serde_json::Result<Self> {
+    fn from_raw(raw: &RawValue, levels: u8) -> serde_json::Result<Self> {
+        let inner = |raw| match levels.checked_sub(1) {
+            Some(levels) => Self::from_raw(raw, levels),
+            None => Err(de::Error::custom("nested too deep")),
+        };
         let text = raw.get();
         Ok(match text.as_bytes().first() {
             Some(b'"') => Self::String(serde_json::from_str(text)?),
             Some(b'[') => {
                 let items: Vec<&RawValue> = serde_json::from_str(text)?;
-                Self::Array(
-                    items
-                        .into_iter()
-                        .map(Self::from_raw)
-                        .collect::<Result<_, _>>()?,
-                )
+                Self::Array(items.into_iter().map(inner).collect::<Result<_, _>>()?)
             }
             Some(b'{') => {
                 let members: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
                 let members = members
                     .into_iter()
-                    .map(|(name, raw)| Ok((name, Self::from_raw(raw)?)));
+                    .map(|(name, raw)| Ok((name, inner(raw)?)));
                 Self::Object(members.collect::<serde_json::Result<_>>()?)
             }
             _ => Self::Word(match text.parse::<f64>() {
@@ -68,7 +68,7 @@ impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // The inner error's place would be relative to the body, so the outer one is used.
         Self::parse(<&RawValue>::deserialize(deserializer)?.get()).map_err(|_| {
-            de::Error::custom("a request body is nested too deep, or has a bad string or number")
+            de::Error::custom("a request body is nested too deep, or has a bad string")
         })
     }
 }

@@ -108,7 +108,8 @@ impl CassetteLayer {
     ///
     /// # Errors
     ///
-    /// If the file cannot be written, the size limit was passed, or a response was compressed.
+    /// If the file cannot be written, the size limit was passed, a response was compressed, or a
+    /// streamed answer repeats a secret.
     pub async fn save(&self) -> Result<(), Error> {
         let tape = self.tape.clone();
         off_thread(&self.tape.path, move || tape.save()).await

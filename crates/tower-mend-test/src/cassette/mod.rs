@@ -36,11 +36,14 @@ mod json;
 mod layer;
 mod miss;
 mod record;
+mod redactor;
 mod replay;
 mod secrets;
 mod service;
+mod take;
 mod tape;
 pub(crate) mod transport;
+mod unescaped;
 
 pub use error::{Error, ErrorKind};
 pub use layer::{CassetteLayer, Mode};

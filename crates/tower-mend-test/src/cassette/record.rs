@@ -11,12 +11,13 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
-use http::{HeaderName, HeaderValue, Request, Response};
+use http::{HeaderName, Request, Response};
 use http_body::{Body, Frame};
 use tokio::time::{Duration, Instant};
 
 use super::exchange::{Answer, Chunk, End, Exchange, Header, IoKind, Query, Status};
 use super::secrets::{Secrets, userinfo};
+use super::take::Take;
 use super::tape::{Tape, lock};
 use super::transport::{BoxError, Client};
 use super::{CassetteLayer, ResponseBody};
@@ -32,40 +33,6 @@ const KEPT: &[&str] = &[
     "request-id",
     "retry",
 ];
-
-/// An exchange as it is being recorded, with its secrets still in.
-#[derive(Clone)]
-pub(super) struct Take {
-    exchange: Exchange,
-    secrets: Secrets,
-    pub(super) compressed: bool,
-}
-
-impl Take {
-    pub(super) fn redacted(self) -> Exchange {
-        let Self {
-            mut exchange,
-            secrets,
-            ..
-        } = self;
-        if let Some(answer) = &mut exchange.response {
-            for Header(_, value) in &mut answer.headers {
-                let redacted = HeaderValue::from_bytes(&secrets.redact(value.as_bytes()));
-                *value = redacted.unwrap_or(HeaderValue::from_static(""));
-            }
-            let mut chunks: Vec<_> = answer
-                .chunks
-                .iter_mut()
-                .map(|chunk| &mut chunk.data)
-                .collect();
-            secrets.redact_chunks(&mut chunks);
-        }
-        if let End::Error { message, .. } = &mut exchange.end {
-            *message = secrets.redact_str(message);
-        }
-        exchange
-    }
-}
 
 pub(super) async fn record(
     layer: &CassetteLayer,
@@ -84,6 +51,7 @@ pub(super) async fn record(
     };
     let take = tape.add(Take {
         exchange,
+        sent: request.body().clone(),
         secrets,
         compressed: false,
     });

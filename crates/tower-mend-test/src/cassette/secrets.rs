@@ -1,10 +1,9 @@
-//! Finding a request's credentials, and taking them out of whatever repeats them.
+//! Finding a request's credentials.
 //!
-//! Request headers, the query and the authority are never written at all. This module is for the
+//! Request headers, the query and the authority are never written at all. These are for the
 //! places that are: a server may quote a key in its error, and a client may quote the URL.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -12,10 +11,8 @@ use http::header::SET_COOKIE;
 use http::{HeaderMap, Request};
 use memchr::memmem;
 
-const MARK: &[u8] = b"[REDACTED]";
-
 /// Shorter values are stand-ins such as `test`, and replacing them would garble ordinary text.
-const SHORTEST: usize = 8;
+pub(super) const SHORTEST: usize = 8;
 const LONGEST_WORD: usize = 12;
 
 /// Parts of a header's or parameter's name that mark a credential.
@@ -44,23 +41,16 @@ const PUBLIC: &[&str] = &[
 ];
 
 #[derive(Clone, Default)]
-pub(super) struct Secrets(BTreeSet<Vec<u8>>);
+pub(super) struct Secrets {
+    /// These are taken out of the whole cassette.
+    pub(super) credentials: BTreeSet<Vec<u8>>,
+    /// Values that only may be keys. Other exchanges can have an innocent use for them.
+    pub(super) suspects: BTreeSet<Vec<u8>>,
+}
 
 impl Secrets {
-    /// Adds a secret as it is, and as it would be quoted in JSON or a URL.
     pub(super) fn add(&mut self, secret: &[u8]) {
-        if secret.is_empty() {
-            return;
-        }
-        let quoted = serde_json::Value::from(String::from_utf8_lossy(secret)).to_string();
-        let escaped = &quoted[1..quoted.len() - 1];
-        let in_url: String = form_urlencoded::byte_serialize(secret).collect();
-        self.0.extend([
-            secret.into(),
-            escaped.into(),
-            escaped.replace('/', "\\/").into(),
-            in_url.into(),
-        ]);
+        self.credentials.extend(spellings(secret));
     }
 
     pub(super) fn learn_from_request(&mut self, request: &Request<Bytes>) {
@@ -80,7 +70,7 @@ impl Secrets {
                     && !word
                     && !open.any(|text| memmem::find(text, value).is_some())
                 {
-                    self.add(value);
+                    self.suspects.extend(spellings(value));
                 }
             }
         };
@@ -140,72 +130,20 @@ impl Secrets {
             self.add(token);
         }
     }
+}
 
-    pub(super) fn redact(&self, text: &[u8]) -> Vec<u8> {
-        splice(text, 0..text.len(), &self.find(text))
-    }
-
-    pub(super) fn redact_str(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.redact(text.as_bytes())).into_owned()
-    }
-
-    /// Redacts a body, whose secrets may span chunks, and leaves every other byte in its chunk.
-    pub(super) fn redact_chunks(&self, chunks: &mut [&mut Bytes]) {
-        let body = chunks
-            .iter()
-            .map(|chunk| &chunk[..])
-            .collect::<Vec<_>>()
-            .concat();
-        let found = self.find(&body);
-        let mut start = 0;
-        for chunk in chunks {
-            let end = start + chunk.len();
-            **chunk = splice(&body, start..end, &found).into();
-            start = end;
-        }
-    }
-
-    /// Where the secrets are: in order, and not overlapping.
-    fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let mut found = Vec::new();
-        for secret in &self.0 {
-            found.extend(memmem::find_iter(text, secret).map(|at| at..at + secret.len()));
-            // A body may be cut inside a key, one character before its end.
-            let cut = (SHORTEST..secret.len())
-                .rev()
-                .find(|&length| text.ends_with(&secret[..length]));
-            found.extend(cut.map(|length| text.len() - length..text.len()));
-        }
-        found.sort_by_key(|range| range.start);
-        found.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        found
-    }
+/// A secret as it is, and as it would most likely be quoted in JSON or a URL.
+fn spellings(secret: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let quoted = serde_json::Value::from(String::from_utf8_lossy(secret)).to_string();
+    let in_url: String = form_urlencoded::byte_serialize(secret).collect();
+    let all: [Vec<u8>; 3] = [
+        secret.into(),
+        quoted[1..quoted.len() - 1].into(),
+        in_url.into(),
+    ];
+    all.into_iter().filter(|spelling| !spelling.is_empty())
 }
 
 pub(super) fn userinfo<B>(request: &Request<B>) -> Option<&str> {
     Some(request.uri().authority()?.as_str().rsplit_once('@')?.0)
-}
-
-/// The `part` of `text` without its `secrets`, and with a mark for each one that begins in it.
-fn splice(text: &[u8], part: Range<usize>, secrets: &[Range<usize>]) -> Vec<u8> {
-    let (mut out, mut at) = (Vec::with_capacity(part.len()), part.start);
-    let first = secrets.partition_point(|secret| secret.end <= part.start);
-    for secret in secrets[first..]
-        .iter()
-        .take_while(|secret| secret.start < part.end)
-    {
-        if secret.start >= at {
-            out.extend_from_slice(&text[at..secret.start]);
-            out.extend_from_slice(MARK);
-        }
-        at = secret.end.min(part.end);
-    }
-    out.extend_from_slice(&text[at..part.end]);
-    out
 }

@@ -9,6 +9,7 @@ use http_body::Body;
 
 use super::exchange::Query;
 use super::record::record;
+use super::redactor::Redactor;
 use super::replay::replay;
 use super::transport::{BoxError, Client, buffer};
 use super::{CassetteLayer, ResponseBody};
@@ -40,7 +41,10 @@ impl Cassette {
             request.uri().path(),
             request.body(),
         );
-        let (clean_path, clean_body) = (secrets.redact_str(path), secrets.redact(body));
+        let redactor = Redactor::default()
+            .and(&secrets.credentials)?
+            .and(&secrets.suspects)?;
+        let (clean_path, clean_body) = (redactor.redact_str(path), redactor.redact(body));
         let query = Query::new(method, &clean_path, &clean_body);
         let recorded = tape.play(&query).or_else(|| {
             // A replay's stand-in for the key may be a word of the prompt, as the real key was not.

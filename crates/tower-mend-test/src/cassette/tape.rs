@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::exchange::{Exchange, Query};
-use super::record::Take;
+use super::take::{self, Take};
 use super::{Error, ErrorKind, Miss, Mode, file};
 
 pub(super) struct Tape {
@@ -98,15 +98,8 @@ impl Tape {
             return Ok(());
         }
         let mut exchanges: Vec<_> = self.loaded.iter().map(|old| Exchange::clone(old)).collect();
-        for take in takes {
-            let take = lock(&take).clone();
-            if take.compressed {
-                let problem = "a response is compressed, so it cannot be searched for credentials; \
-                               decompress beneath the cassette, or ask for `accept-encoding: identity`";
-                return Err(Error::new(ErrorKind::Compressed, &self.path, problem));
-            }
-            exchanges.push(take.redacted());
-        }
+        let takes = takes.iter().map(|take| lock(take).clone()).collect();
+        exchanges.extend(take::redacted(takes, &self.path)?);
         file::write(&self.path, exchanges, self.limit)
     }
 }

@@ -126,3 +126,11 @@ async fn a_miss_names_another_path_a_spent_recording_or_an_empty_file() {
             .ends_with("it is empty")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_largest_and_smallest_numbers_are_saved_and_matched() {
+    let numbers = format!("[{:e},{:e},5e-324,1e999]", f64::MAX, f64::MIN);
+    let shelf = Shelf::recorded([(ask(&numbers), ok("hi"))]).await;
+    let respaced = ask(&numbers.replace(',', " , "));
+    assert_eq!(watch(&shelf.player().await, respaced).await, ok("hi"));
+}

@@ -171,3 +171,72 @@ async fn a_compressed_response_is_not_saved() {
     );
     assert!(!shelf.path.exists());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_redacted_however_it_is_escaped() {
+    let spellings = [
+        r"made-up/KEY\u002B0123",
+        r"\u006dade-up\u002fKEY\u002b012\u0033",
+        "made-up%2fKEY%2b0123",
+        r"made%2Dup\/KEY+0123",
+    ];
+    for key in spellings {
+        let text = |key| format!(r#"{{"\u0041":"%41 {key}\"%"}}"#);
+        let request = |key| with_header(ask(&text(key)), "x-api-key", KEY);
+        let shelf = Shelf::recorded([(request(key), ok(&text(key)))]).await;
+        assert!(!shelf.text().contains("KEY"), "{}", shelf.text());
+        let seen = watch(&shelf.player().await, request(KEY)).await;
+        assert_eq!(seen, ok(&text("[REDACTED]")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_one_exchange_uses_is_redacted_in_the_others() {
+    let signed = |token| with_header(ask("{}"), "authorization", &format!("Bearer {token}"));
+    let shelf = Shelf::recorded([
+        (post("/login", ""), ok(KEY)),
+        (signed(KEY), ok("hi")),
+        (post("/logout", KEY), ok("bye")),
+    ])
+    .await;
+    assert!(!shelf.text().contains("made-up"), "{}", shelf.text());
+
+    let player = shelf.player().await;
+    assert_eq!(watch(&player, post("/login", "")).await, ok("[REDACTED]"));
+    assert_eq!(watch(&player, signed("[REDACTED]")).await, ok("hi"));
+    assert_eq!(
+        watch(&player, post("/logout", "[REDACTED]")).await,
+        ok("bye")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_only_may_be_a_key_is_left_in_other_exchanges() {
+    let shelf = Shelf::recorded([
+        (with_header(ask("1"), "x-model", "some-model-5"), ok("hi")),
+        (ask("some-model-5"), ok("some-model-5")),
+    ])
+    .await;
+    let seen = watch(&shelf.player().await, ask("some-model-5")).await;
+    assert_eq!(seen, ok("some-model-5"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_streams_a_secret_in_pieces_is_not_saved() {
+    let event = |text| {
+        data(format!(
+            "data: {{\"id\":\"a\",\"parts\":[{{\"text\":\"{text}\"}}]}}\r\n\r\n"
+        ))
+    };
+    for (pieces, outcome) in [
+        (["It is ma", "de-up/K", "EY+0123."], Err(ErrorKind::Secret)),
+        (["It is ", KEY, "."], Ok(())),
+    ] {
+        let shelf = Shelf::new();
+        let recorder = shelf.open(Mode::Record).await.redact(KEY);
+        let script = [&[Head(200)], &pieces.map(event)[..]].concat();
+        watch(&recorder.layer(client([script])), ask(KEY)).await;
+        assert_eq!(recorder.save().await.map_err(|error| error.kind()), outcome);
+        assert_eq!(shelf.path.exists(), outcome.is_ok());
+    }
+}
