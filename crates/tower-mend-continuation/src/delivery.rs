@@ -50,7 +50,10 @@ impl Delivery {
         }
         if ledger.is_observed() && self.holds.contains(Marks::CLIENT_TOOL) {
             let of_tool = |delta: &Delta| {
-                matches!(delta, Delta::ToolCall { .. } | Delta::ToolArguments { .. })
+                matches!(
+                    delta,
+                    Delta::ToolCall { .. } | Delta::ToolName { .. } | Delta::ToolArguments { .. }
+                )
             };
             event
                 .deltas()

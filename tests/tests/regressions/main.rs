@@ -1,5 +1,6 @@
 //! The smallest case of each fault that the simulation or a fuzzer has found.
 
+mod chat_calls;
 mod continuations;
 mod hints;
 mod slow_readers;

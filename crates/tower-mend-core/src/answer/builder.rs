@@ -48,9 +48,14 @@ impl AnswerBuilder {
                     arguments: String::new(),
                 });
             }
+            Delta::ToolName { index, name } => {
+                if let Some(call) = self.call(*index) {
+                    call.name.push_str(name);
+                }
+            }
             Delta::ToolArguments { index, json } => {
-                if let Some(arguments) = self.arguments(*index) {
-                    arguments.push_str(json);
+                if let Some(call) = self.call(*index) {
+                    call.arguments.push_str(json);
                 }
             }
             Delta::Finished(finish) => answer.finish = Some(*finish),
@@ -62,13 +67,13 @@ impl AnswerBuilder {
             Channel::Text => Some(&mut self.answer.text),
             Channel::Reasoning => Some(&mut self.answer.reasoning),
             Channel::Refusal => Some(&mut self.answer.refusal),
-            Channel::Arguments(index) => self.arguments(index as usize),
+            Channel::Arguments(index) => Some(&mut self.call(index as usize)?.arguments),
         }
     }
 
-    fn arguments(&mut self, index: usize) -> Option<&mut String> {
+    fn call(&mut self, index: usize) -> Option<&mut ToolCall> {
         let place = index.checked_sub(self.first_call)?;
-        Some(&mut self.answer.tool_calls.get_mut(place)?.arguments)
+        self.answer.tool_calls.get_mut(place)
     }
 
     /// Everything so far, with tool calls not yet told apart from unfinished ones.
@@ -133,6 +138,7 @@ fn weight(delta: &Delta) -> usize {
     match delta {
         Delta::Text(text) | Delta::Reasoning(text) | Delta::Refusal(text) => text.len(),
         Delta::ToolCall { id, name, .. } => size_of::<ToolCall>() + id.len() + name.len(),
+        Delta::ToolName { name, .. } => name.len(),
         Delta::ToolArguments { json, .. } => json.len(),
         Delta::Finished(_) => 0,
     }

@@ -21,6 +21,14 @@ pub enum Delta {
         /// The tool's name.
         name: String,
     },
+    /// More of a tool call's name, from the few servers that do not begin with all of it.
+    #[non_exhaustive]
+    ToolName {
+        /// The call that it belongs to.
+        index: usize,
+        /// A piece of the name.
+        name: String,
+    },
     /// More of a tool call's arguments.
     #[non_exhaustive]
     ToolArguments {
@@ -54,6 +62,11 @@ pub enum Finish {
 /// The start of the tool call at `index`.
 pub fn tool_call(index: usize, id: String, name: String) -> Delta {
     Delta::ToolCall { index, id, name }
+}
+
+/// A piece of the name of the tool call at `index`.
+pub fn tool_name(index: usize, name: String) -> Delta {
+    Delta::ToolName { index, name }
 }
 
 /// A piece of the arguments of the tool call at `index`.

@@ -6,7 +6,7 @@ mod delta;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::builder::AnswerBuilder;
-pub use self::delta::{Delta, Finish, tool_arguments, tool_call};
+pub use self::delta::{Delta, Finish, tool_arguments, tool_call, tool_name};
 
 /// A collected answer or, in a [`Failure`](crate::api::Failure), the part that was delivered.
 ///

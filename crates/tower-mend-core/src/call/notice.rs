@@ -71,7 +71,7 @@ pub enum Notice {
     /// Part of a tool call that is being held back. Show it, but never act on it.
     #[non_exhaustive]
     Provisional {
-        /// A [`Delta::ToolCall`] or [`Delta::ToolArguments`].
+        /// A [`Delta::ToolCall`], [`Delta::ToolName`] or [`Delta::ToolArguments`].
         delta: Delta,
     },
     /// A held tool call was cut and is gone; forget its provisional deltas.

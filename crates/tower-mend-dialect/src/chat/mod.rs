@@ -1,5 +1,6 @@
 //! OpenAI Chat Completions, with the variations of the servers that copy it.
 
+mod calls;
 mod read;
 mod rewrite;
 mod splice;

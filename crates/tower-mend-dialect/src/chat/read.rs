@@ -1,17 +1,14 @@
-use std::collections::BTreeMap;
-
 use tower_mend_core::api::{FailureKind, Finish};
 use tower_mend_core::json::{self, Object};
 use tower_mend_core::stream::Marks;
 
+use super::calls::Calls;
 use crate::read::{Choices, Notes, Parser, Problem};
 
 #[derive(Default)]
 pub(super) struct Reader {
     choices: Choices,
-    /// For each of the provider's tool indices, the call's id and our own index.
-    calls: BTreeMap<u64, (Option<String>, usize)>,
-    call_count: usize,
+    calls: Calls,
 }
 
 impl Parser for Reader {
@@ -33,6 +30,7 @@ impl Parser for Reader {
             .get("choices")
             .filter(|list| list.contains('{'))
             .ok_or(Problem::SHAPE)?;
+        self.calls = Calls::each_whole();
         self.completion(answer, "message", notes)
     }
 
@@ -77,7 +75,7 @@ impl Reader {
             let index = choice.number("index").unwrap_or(0);
             if index == 0 {
                 plain &= self.delta(&choice.object(body), notes) && reason.is_none();
-                reason.inspect(|reason| notes.finish_reason(finish(reason, self.call_count)));
+                reason.inspect(|reason| notes.finish_reason(finish(reason, self.calls.count())));
             } else {
                 notes.other_choice(&choice.object(body));
             }
@@ -116,10 +114,12 @@ impl Reader {
             } else {
                 "function"
             };
-            plain &= self.tool_call(&call, &call.object(function), notes);
+            plain &= self.calls.read(&call, &call.object(function), notes);
         }
         if delta.get("function_call").is_some() {
-            plain &= self.tool_call(&Object::default(), &delta.object("function_call"), notes);
+            plain &= self
+                .calls
+                .read(&Object::default(), &delta.object("function_call"), notes);
         }
         if delta.get("audio").is_some() || !delta.list("images").is_empty() {
             notes.marks |= Marks::CONTENT | Marks::UNSPLICEABLE;
@@ -128,33 +128,6 @@ impl Reader {
             notes.marks -= Marks::AWAITS_SIGNATURE;
         }
         plain
-    }
-
-    /// Says whether this only adds to a call that had begun.
-    fn tool_call<'a>(
-        &mut self,
-        call: &Object<'a>,
-        function: &Object<'a>,
-        notes: &mut Notes<'a, '_>,
-    ) -> bool {
-        let (theirs, id) = (call.number("index").unwrap_or(0), call.string("id"));
-        // Some servers give every call index 0 and tell them apart by id.
-        let known = self
-            .calls
-            .get(&theirs)
-            .filter(|(known, _)| id.is_none() || *known == id);
-        let known = known.map(|(_, index)| *index);
-        let index = known.unwrap_or(self.call_count);
-        if known.is_none() {
-            self.call_count += 1;
-            self.calls.insert(theirs, (id.clone(), index));
-            notes.tool_call(index, id, function.string("name"));
-        }
-        match function.get("arguments").or(function.get("input")) {
-            Some(object) if object.starts_with('{') => notes.arguments_json(index, object),
-            string => notes.arguments(index, string.and_then(json::unquote).unwrap_or_default()),
-        }
-        known.is_some()
     }
 }
 

@@ -118,6 +118,10 @@ impl<'a, 's> Notes<'a, 's> {
         self.begin_tool(Marks::CLIENT_TOOL);
     }
 
+    pub(crate) fn tool_name(&mut self, index: usize, name: String) {
+        self.said.push(Said::Delta(answer::tool_name(index, name)));
+    }
+
     pub(crate) fn provider_tool(&mut self, side_effects: bool) {
         self.begin_tool(Marks::PROVIDER_TOOL);
         if side_effects {
