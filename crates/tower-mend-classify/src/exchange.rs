@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use http_body::Body;
 use http_body_util::Full;
 use tokio::time::timeout;
@@ -35,6 +35,12 @@ where
     B: Body<Error: Into<BoxError>> + Send + 'static,
 {
     let dialect = Dialect::of_request(request.head(), layer.dialect);
+    if dialect.is_none()
+        && request.directives.needs_dialect
+        && request.head().method == Method::POST
+    {
+        return Err(unreadable());
+    }
     let name = dialect.map(|dialect| dialect.format().name());
     let model = endpoint::model(&request).map(String::from);
     let attempt = AttemptGuard::begin(&request, name, model)?;
@@ -168,4 +174,10 @@ fn undecoded() -> Failure {
     let summary = "the response is compressed (it has a `content-encoding` such as gzip); \
                    put a decompression layer beneath `ClassifyLayer`";
     Failure::new(FailureKind::Malformed, summary).permanent()
+}
+
+fn unreadable() -> Failure {
+    let summary = "the request's path shows no known dialect, so its answer cannot be validated; \
+                   set `ClassifyLayer::dialect`, or `ValidateLayer::pass_unknown`";
+    Failure::new(FailureKind::InvalidRequest, summary)
 }

@@ -21,7 +21,7 @@ pub trait Format: Sync {
         1
     }
 
-    /// What the request asks for that bears on continuing its answer.
+    /// What the request asks for that bears on continuing or checking its answer.
     fn traits(&self, request: &Outgoing) -> Traits;
 
     /// A parser for one response.
@@ -111,7 +111,7 @@ pub struct Terminator {
     pub optional: bool,
 }
 
-/// What a request asks for that bears on continuing its answer.
+/// What a request asks for that bears on continuing or checking its answer.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traits {
     /// Its output follows a schema or grammar, which would start afresh in a continuation.
@@ -120,4 +120,8 @@ pub struct Traits {
     pub kept_by_provider: bool,
     /// It has a setting that the provider does not allow with a prefill.
     pub forbids_prefill: bool,
+    /// Its conversation ends with text of the assistant's.
+    pub prefilled: bool,
+    /// Its response only says that the generation has been queued.
+    pub answered_later: bool,
 }

@@ -102,6 +102,18 @@ pub(crate) fn pop_prefill(messages: &mut Vec<String>) -> Option<String> {
         .then(|| messages.pop())?
 }
 
+/// Whether the last message of `conversation` is by `role`, and its `content` ends with text.
+pub(crate) fn ends_with_text_by(conversation: Option<&str>, role: &str, content: &str) -> bool {
+    let messages = conversation.filter(|list| list.starts_with('['));
+    let last = messages.and_then(|list| Object::parse(json::elements(list).pop()?));
+    last.filter(|message| message.escaped("role") == Some(role))
+        .and_then(|message| {
+            let last_part = || message.objects(content).last()?.string("text");
+            message.string(content).or_else(last_part)
+        })
+        .is_some()
+}
+
 /// `request` with each element of the array `field` passed through `edit`, if that changes any.
 pub(crate) fn edit_each(
     request: &str,

@@ -3,7 +3,8 @@ use serde::de::IgnoredAny;
 /// The JSON in an answer's text: the inside of its one code fence, or else the text itself.
 ///
 /// The layer leaves the provider's bytes as they are, so use this to parse a validated answer.
-/// Text with several fences is given back whole, since any choice among them would be a guess.
+/// Text with several fences, or with JSON before the fence, is given back whole, since any choice
+/// would be a guess.
 ///
 /// ```
 /// # use tower_mend_validate::unfenced;
@@ -11,27 +12,39 @@ use serde::de::IgnoredAny;
 /// ```
 pub fn unfenced(text: &str) -> &str {
     let text = text.trim();
-    let is_json = |text| serde_json::from_str::<IgnoredAny>(text).is_ok();
-    let inside = || {
-        let (_, rest) = text.split_once("```")?;
-        let (inside, _) = rest.rsplit_once("```")?;
-        let inside = inside.trim_matches('`');
-        if is_json(inside) {
-            return Some(inside.trim());
-        }
-        // A language's name is on the fence's own line.
-        let after_language = inside
-            .trim_start_matches(' ')
-            .trim_start_matches(char::is_alphanumeric)
-            .trim();
-        let has_more_fences = inside
-            .lines()
-            .any(|line| line.trim_start().starts_with("```"));
-        (!has_more_fences).then_some(after_language)
-    };
-    if is_json(text) {
-        text
+    inside_fence(text).unwrap_or(text)
+}
+
+fn inside_fence(text: &str) -> Option<&str> {
+    let (before, rest) = text.split_once("```")?;
+    if begins_json(before) {
+        return None;
+    }
+    let inside = rest.rsplit_once("```")?.0.trim_matches('`');
+    if serde_json::from_str::<IgnoredAny>(inside).is_ok() {
+        return Some(inside.trim());
+    }
+    let is_fence = |line: &str| line.trim_start().starts_with("```");
+    (!inside.lines().any(is_fence)).then(|| without_language(inside).trim())
+}
+
+/// Then a fence may be part of one of its strings, whether or not that JSON is well formed.
+fn begins_json(text: &str) -> bool {
+    text.starts_with(['{', '[', '"'])
+        || text.matches(['{', '[']).count() > text.matches(['}', ']']).count()
+}
+
+/// A language's name is `json`, or any word that has the fence's line to itself.
+fn without_language(inside: &str) -> &str {
+    let inside = inside.trim_start_matches([' ', '\t']);
+    let rest = inside.trim_start_matches(char::is_alphanumeric);
+    let word = &inside[..inside.len() - rest.len()];
+    let ends_line = rest
+        .trim_start_matches([' ', '\t'])
+        .starts_with(['\r', '\n']);
+    if word.eq_ignore_ascii_case("json") || (ends_line && word.starts_with(char::is_alphabetic)) {
+        rest
     } else {
-        inside().unwrap_or(text)
+        inside
     }
 }

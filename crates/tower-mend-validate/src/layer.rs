@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tower_mend_core::answer::AnswerExt;
 use tower_mend_core::api::{Answer, EventBody, Failure, FailureKind, Finish, Notice, Purpose};
 use tower_mend_core::failure::{FailureExt, GaveUp};
 use tower_mend_core::request::Outgoing;
@@ -8,8 +9,8 @@ use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
 use tower_mend_core::stream::{EventBodyExt, Held};
 use tower_mend_dialect::{Dialect, DialectExt, Ending, Transcript};
 
-use crate::Check;
 use crate::review::{Checks, Faults};
+use crate::{Check, obstacle};
 
 const NOT_RUN: &str =
     "Not run, because another call in this turn was invalid. Make this call again.";
@@ -35,6 +36,7 @@ const NOT_RUN: &str =
 pub struct ValidateLayer {
     checks: Checks,
     corrections: u32,
+    pass_unknown: bool,
     wording: Arc<dyn Fn(&str) -> String + Send + Sync>,
 }
 
@@ -44,6 +46,7 @@ impl ValidateLayer {
         Self {
             checks: Checks::default(),
             corrections: 2,
+            pass_unknown: false,
             wording: Arc::new(|error| {
                 format!(
                     "That did not pass validation:\n\n{error}\n\nPlease give it again in full, corrected."
@@ -80,14 +83,24 @@ impl ValidateLayer {
         self
     }
 
+    /// Whether a `POST` in no known dialect, such as one for embeddings, passes unchecked. By
+    /// default it is refused, since it may be for an answer that was meant to be checked.
+    #[must_use]
+    pub fn pass_unknown(mut self, pass: bool) -> Self {
+        self.pass_unknown = pass;
+        self
+    }
+
     async fn validate(&self, mut request: Outgoing, next: &Next) -> Reply {
         if request.directives.purpose == Purpose::Continuation {
             let summary = "the rest of an answer cannot be validated alone; send the request without `Resume`";
             return Err(Failure::new(FailureKind::InvalidRequest, summary));
         }
-        if let Some(dialect) = Dialect::of_request(request.head(), None) {
-            expect_one_choice(dialect, &request)?;
+        let mut admitted = Dialect::of_request(request.head(), None);
+        if let Some(dialect) = admitted {
+            self.admit(&request, dialect)?;
         }
+        request.directives.needs_dialect = !self.pass_unknown;
         request.directives.hold_whole = true;
         request.directives.remembered_above = true;
         let (ledger, mut corrections) = (request.ledger.clone(), self.corrections);
@@ -97,7 +110,9 @@ impl ValidateLayer {
                 return Ok(response);
             };
             // A dialect that is only set on `ClassifyLayer` was not known above.
-            expect_one_choice(dialect, &request)?;
+            if admitted.replace(dialect).is_none() {
+                self.admit(&request, dialect)?;
+            }
             let transcript =
                 hold(response.body_mut(), dialect, ledger.limits().output_bytes).await?;
             let answer = transcript.whole();
@@ -110,26 +125,31 @@ impl ValidateLayer {
                     Failure::new(FailureKind::Refused, "the model declined to answer")
                 }
                 (_, None) => return Ok(response),
-                (finish, Some(faults)) => {
+                (_, Some(faults)) => {
                     ledger.record(Notice::OutputRejected);
-                    let failure = invalid("the answer failed validation", Some(faults.message()));
-                    if ledger.requests_left() == 0 {
-                        failure.given_up(GaveUp::Requests)
-                    } else if corrections > 0
-                        && finish != Some(Finish::Other)
-                        && self
-                            .correct(&mut request, dialect, &transcript, &faults)
-                            .is_some()
+                    let reason = if ledger.requests_left() == 0 {
+                        GaveUp::Requests
+                    } else if corrections == 0 {
+                        GaveUp::Tries
+                    } else if let Err(why) =
+                        self.correct(&mut request, dialect, &transcript, &faults)
                     {
+                        GaveUp::Unmendable(why.into())
+                    } else {
                         corrections -= 1;
                         continue;
-                    } else {
-                        failure.given_up(GaveUp::Tries)
-                    }
+                    };
+                    invalid("the answer failed validation", Some(faults.message())).given_up(reason)
                 }
             };
             return Err(with_answer(failure, answer));
         }
+    }
+
+    fn admit(&self, request: &Outgoing, dialect: Dialect) -> Result<(), Failure> {
+        obstacle::to_validating(request, dialect.format(), &self.checks).map_or(Ok(()), |why| {
+            Err(Failure::new(FailureKind::InvalidRequest, why))
+        })
     }
 
     /// Adds the faulty turn and its feedback to `request`. Each tool call needs a result.
@@ -139,12 +159,12 @@ impl ValidateLayer {
         dialect: Dialect,
         transcript: &Transcript,
         faults: &Faults<'_>,
-    ) -> Option<()> {
+    ) -> Result<(), &'static str> {
         let format = dialect.format();
-        (!format.traits(request).kept_by_provider).then_some(())?;
+        obstacle::to_correcting(request, format, transcript.so_far()).map_or(Ok(()), Err)?;
         let turn = format.turn(transcript);
         request.directives.purpose = Purpose::Correction;
-        request.rewrite(|body| match faults {
+        let rewritten = request.rewrite(|body| match faults {
             Faults::Text(error) => format.extend(body, &turn, Ending::User(&(self.wording)(error))),
             Faults::Calls(calls) => {
                 let feedback = |error: &Option<String>| {
@@ -156,16 +176,9 @@ impl ValidateLayer {
                     .collect();
                 format.extend(body, &turn, Ending::ToolErrors(&errors))
             }
-        })
+        });
+        rewritten.ok_or("the request has no conversation to add feedback to")
     }
-}
-
-fn expect_one_choice(dialect: Dialect, request: &Outgoing) -> Result<(), Failure> {
-    if dialect.format().choices(request) > 1 {
-        let summary = "only a request for one choice can be validated";
-        return Err(Failure::new(FailureKind::InvalidRequest, summary));
-    }
-    Ok(())
 }
 
 /// Reads `body` to its end, and puts it back.
@@ -190,7 +203,9 @@ fn invalid(summary: &'static str, message: Option<String>) -> Failure {
 }
 
 fn with_answer(mut failure: Failure, answer: Answer) -> Failure {
-    failure.details_mut().partial = Some(answer);
+    let details = failure.details_mut();
+    details.resendable &= !answer.history().side_effects;
+    details.partial = Some(answer);
     failure
 }
 
@@ -212,6 +227,7 @@ impl fmt::Debug for ValidateLayer {
         f.debug_struct("ValidateLayer")
             .field("checks", &self.checks)
             .field("corrections", &self.corrections)
+            .field("pass_unknown", &self.pass_unknown)
             .finish_non_exhaustive()
     }
 }

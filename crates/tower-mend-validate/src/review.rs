@@ -33,7 +33,7 @@ impl Checks {
             return self
                 .text
                 .iter()
-                .find_map(|check| check.error_in(answer.text()))
+                .find_map(|check| check.error_in_text(answer.text()))
                 .map(Faults::Text);
         }
         calls
@@ -44,7 +44,7 @@ impl Checks {
 
     fn error_in(&self, call: &ToolCall) -> Option<String> {
         let mut checks = self.tools.iter().filter(|(name, _)| *name == call.name);
-        checks.find_map(|(_, check)| check.error_in(&call.arguments))
+        checks.find_map(|(_, check)| check.error_in_arguments(&call.arguments))
     }
 }
 

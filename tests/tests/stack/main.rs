@@ -17,4 +17,5 @@ mod recorded;
 mod relay;
 mod support;
 mod validation;
+mod validation_obstacles;
 mod watchdog;

@@ -198,6 +198,35 @@ async fn json_in_a_code_fence_is_ordinary() {
     assert_eq!(unfenced("```\nabout 42\n```"), "about 42");
 }
 
+#[test]
+fn a_piece_of_a_faulty_answer_is_never_taken_for_its_json() {
+    let whole = [
+        "{\"note\": \"Use:\n```json\n{}\n```\n\"}",
+        "Here: {\"note\": \"```[1]```\",}",
+        "\"```1```",
+        "{\"a\": 1}\n```json\n{\"a\": 2}\n```",
+    ];
+    for text in whole {
+        assert_eq!(unfenced(text), text);
+    }
+    for inside in ["12 34", "not true", "12\n34"] {
+        assert_eq!(unfenced(&format!("```{inside}```")), inside);
+    }
+    assert_eq!(unfenced("See [1]:\n``` json5 \n{}\n```"), "{}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_code_fence_around_tool_arguments_is_a_fault() {
+    let schema = Check::schema(&json!({"required": ["quantity"]})).unwrap();
+    for check in [Check::parses::<Order>(), schema] {
+        let fenced = Answer::new().tool_call("order", format!("```json\n{GOOD}\n```"));
+        let provider =
+            Provider::new(Answer::new().tool_call("order", GOOD)).steps([Step::answer(fenced)]);
+        let (answer, _) = call(checking(check), &provider, Api::Chat.request("Hi")).await;
+        assert_eq!(answer.unwrap().tool_calls()[0].arguments, GOOD);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_output_limit_and_a_refusal_are_named_and_not_asked_for_again() {
     let ends = [
@@ -267,13 +296,6 @@ async fn feedback_stays_text_and_out_of_the_failures_display() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn several_choices_are_refused_before_anything_is_sent() {
-    let request = edited(Api::Chat.request("Hi"), |body| body["n"] = 2.into());
-    let run = send(orders(), Api::Chat, Provider::new(GOOD), request).await;
-    run.assert_failed(FailureKind::InvalidRequest, 0);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_deeply_nested_answer_is_invalid_and_its_feedback_is_short() {
     let schema = Check::schema(&json!({"type": "object"})).unwrap();
     for text in [
@@ -316,17 +338,23 @@ async fn a_schemas_remote_reference_is_refused_and_never_fetched() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_paused_turn_or_a_providers_own_conversation_gets_no_hidden_feedback() {
-    let paused = Provider::new(Answer::from(BAD).finish(Finish::Other("pause_turn".into())));
-    run(orders(), Api::Anthropic, paused)
-        .await
-        .assert_failed(FailureKind::InvalidOutput, 1);
-
-    let api = Api::Responses;
-    let request = edited(api.request("Hi"), |body| {
-        body["conversation"] = "conv_1".into()
-    });
-    send(orders(), api, Provider::new(BAD), request)
-        .await
-        .assert_failed(FailureKind::InvalidOutput, 1);
+async fn a_schema_holds_for_formats_negative_multiples_and_cycles() {
+    let cycle = json!({"$ref": "#/$defs/a", "type": "integer",
+        "$defs": {"a": {"allOf": [{"$ref": "#/$defs/b"}]}, "b": {"allOf": [{"$ref": "#/$defs/a"}]}}});
+    let cases = [
+        (json!({"format": "date"}), r#""2026-02-28""#, r#""soon""#),
+        (json!({"multipleOf": 0.5}), "-1.5", "-1.25"),
+        (
+            json!({"const": 9007199254740993_u64}),
+            "9007199254740993",
+            "9007199254740992",
+        ),
+        (cycle, "1", "true"),
+    ];
+    for (schema, good, bad) in cases {
+        let provider = Provider::new(good).steps([Step::answer(bad)]);
+        let layer = checking(Check::schema(&schema).unwrap());
+        let (answer, _) = call(layer, &provider, Api::Chat.request("Hi")).await;
+        assert_eq!(answer.unwrap().text(), good, "{schema}");
+    }
 }

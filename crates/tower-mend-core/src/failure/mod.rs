@@ -78,7 +78,7 @@ pub enum GaveUp {
     LongHint,
     /// The shared retry budget is empty.
     Budget,
-    /// The answer cannot be continued, for this reason.
+    /// The answer cannot be continued or corrected, for this reason.
     Unmendable(Cow<'static, str>),
 }
 

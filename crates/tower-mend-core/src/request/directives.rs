@@ -21,6 +21,8 @@ pub struct Directives {
     pub remembered_above: bool,
     /// A layer above wants the whole answer, so a cut is best met with a fresh request.
     pub hold_whole: bool,
+    /// A layer above must read the answer, so a `POST` in no known dialect is not to be sent.
+    pub needs_dialect: bool,
     /// Fallback's say in whether the route is tried again.
     pub leash: Option<Leash>,
     /// The watchdog's line to the layer that reads the bytes.

@@ -16,6 +16,7 @@ use tower_mend_core::request::Outgoing;
 use crate::endpoint::posts_to;
 use crate::errors::Complaint;
 use crate::read::Parser;
+use crate::rewrite::ends_with_text_by;
 use crate::splice::named_event;
 use crate::{Ending, Format, Splicer, Terminator, Traits, Transcript};
 
@@ -44,6 +45,7 @@ impl Format for Anthropic {
                 .or(request.field("output_format"))
                 .is_some(),
             forbids_prefill: inside("thinking", "type").is_some_and(|kind| kind != "\"disabled\""),
+            prefilled: ends_with_text_by(request.field("messages"), "assistant", "content"),
             ..Traits::default()
         }
     }

@@ -13,6 +13,7 @@ use tower_mend_core::request::Outgoing;
 use crate::endpoint::posts_to;
 use crate::errors::Complaint;
 use crate::read::Parser;
+use crate::rewrite::ends_with_text_by;
 use crate::{Ending, Format, Splicer, Terminator, Traits, Transcript};
 
 /// How self-hosted servers are asked for constrained output.
@@ -50,6 +51,7 @@ impl Format for Chat {
                 || GRAMMAR_FIELDS
                     .iter()
                     .any(|field| request.field(field).is_some()),
+            prefilled: ends_with_text_by(request.field("messages"), "assistant", "content"),
             ..Traits::default()
         }
     }

@@ -12,6 +12,7 @@ use tower_mend_core::request::Outgoing;
 use crate::endpoint::{has_parameter, posts_to};
 use crate::errors::Complaint;
 use crate::read::Parser;
+use crate::rewrite::ends_with_text_by;
 use crate::{Ending, Format, Splicer, Traits, Transcript};
 
 const PARTS: &str = "candidates.0.content.parts";
@@ -54,6 +55,7 @@ impl Format for Gemini {
         ));
         Traits {
             constrained: schema.is_some() || media.is_some_and(|media| !media.contains("plain")),
+            prefilled: ends_with_text_by(request.field("contents"), "model", "parts"),
             ..Traits::default()
         }
     }

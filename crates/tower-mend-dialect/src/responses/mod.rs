@@ -15,9 +15,10 @@ use tower_mend_core::answer::TurnPart;
 use tower_mend_core::json::{self, Object};
 use tower_mend_core::request::Outgoing;
 
-use crate::endpoint::{has_parameter, posts_to};
+use crate::endpoint::{has_parameter, is_streaming, posts_to};
 use crate::errors::Complaint;
 use crate::read::Parser;
+use crate::rewrite::ends_with_text_by;
 use crate::splice::named_event;
 use crate::{Ending, Format, Splicer, Traits, Transcript};
 
@@ -48,6 +49,8 @@ impl Format for Responses {
         Traits {
             constrained: format.is_some_and(|kind| kind != "\"text\""),
             kept_by_provider: request.field("conversation").is_some(),
+            prefilled: ends_with_text_by(request.field("input"), "assistant", "content"),
+            answered_later: request.field("background") == Some("true") && !is_streaming(request),
             ..Traits::default()
         }
     }
