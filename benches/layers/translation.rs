@@ -4,7 +4,7 @@ use benches::text::words;
 use criterion::{Criterion, SamplingMode};
 use serde_json::{Value, json};
 use tower_mend::Dialect;
-use tower_mend_translate::{Target, translate};
+use tower_mend_wire::translate::{Target, translate};
 
 const DIALECTS: [Dialect; 4] = [
     Dialect::Anthropic,

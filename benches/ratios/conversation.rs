@@ -4,7 +4,7 @@ use benches::text::words;
 use benches::wire::Shape;
 use serde_json::{Value, json};
 use tower_mend::Dialect;
-use tower_mend_translate::{Target, translate};
+use tower_mend_wire::translate::{Target, translate};
 
 const CODE: &str = include_str!("stack.rs");
 

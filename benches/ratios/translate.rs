@@ -7,9 +7,9 @@ use benches::text::words;
 use benches::timing::{Side, measured};
 use benches::wire::Shape;
 use serde_json::Value;
-use tower_mend_core::stream::{Content, EventInternals};
-use tower_mend_dialect::read::{ReaderOptions, StreamReader};
-use tower_mend_translate::{StreamTranslator, Target, Translated, translate};
+use tower_mend_wire::event::Content;
+use tower_mend_wire::read::{ReaderOptions, StreamReader};
+use tower_mend_wire::translate::{StreamTranslator, Target, Translated, translate};
 
 use crate::Cell;
 use crate::conversation::{body, dialect};

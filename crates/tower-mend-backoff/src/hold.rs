@@ -1,6 +1,5 @@
 use tower_mend_core::api::{Delta, Event, EventBody, Failure};
-use tower_mend_core::failure::FailureInternals;
-use tower_mend_core::stream::{BodyInternals, EventInternals, HeldEvents, Marks};
+use tower_mend_wire::event::{HeldEvents, Marks};
 
 /// A response that opens with more than this is passed on, so that endless keep-alives or opening
 /// events cannot pile up.
@@ -44,7 +43,7 @@ impl Hold {
             // The event that ends the hold is not held, so the limit is not about it.
             let limit = if is_enough { usize::MAX } else { limit };
             held.push(event, limit)
-                .map_err(|failure| with_partial(failure, &held))?;
+                .map_err(|error| with_partial(error.into(), &held))?;
             if is_enough {
                 break;
             }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tower_mend_core::api::{Failure, Jitter};
 use tower_mend_core::call::Schedule;
-use tower_mend_core::failure::{FailureInternals, GaveUp};
+use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::{Failover, Outgoing};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
 

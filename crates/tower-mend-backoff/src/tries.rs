@@ -92,7 +92,6 @@ impl Tries {
 
 #[cfg(test)]
 mod tests {
-    use tower_mend_core::failure::FailureInternals;
 
     use super::*;
 

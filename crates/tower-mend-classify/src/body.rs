@@ -8,10 +8,11 @@ use http_body::Body;
 use tokio::time::{Sleep, sleep};
 use tower_mend_core::BoxError;
 use tower_mend_core::api::{Event, Failure, FailureKind};
-use tower_mend_core::failure::{FailureInternals, too_large};
-use tower_mend_core::stream::{Content, EventInternals, Marks, Polled, Source, Transcribe};
-use tower_mend_dialect::read::{StreamEnd, StreamReader};
-use tower_mend_dialect::{Dialect, Transcript};
+use tower_mend_core::stream::{Polled, Source};
+use tower_mend_wire::errors::too_large;
+use tower_mend_wire::event::{Content, Marks};
+use tower_mend_wire::read::{StreamEnd, StreamReader};
+use tower_mend_wire::{Dialect, Transcript};
 
 use crate::chunks::Chunks;
 use crate::classifier::Classifier;
@@ -38,7 +39,7 @@ pub(crate) struct ParsedBody<B> {
 
 enum State<B> {
     Open(Chunks<B>),
-    Ended(StreamEnd),
+    Ended(StreamEnd<Failure>),
 }
 
 impl<B> ParsedBody<B> {
@@ -94,7 +95,7 @@ impl<B> ParsedBody<B> {
     }
 
     /// Ends a body that has nothing ready, if its answer has been over for long enough.
-    fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<StreamEnd> {
+    fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<StreamEnd<Failure>> {
         let is_terminated = self.reader.is_terminated();
         if !is_terminated && !self.reader.has_said_all() {
             return Poll::Pending;
@@ -116,9 +117,9 @@ impl<B> ParsedBody<B> {
     }
 
     #[cold]
-    fn fail(&mut self, failure: Failure) -> Failure {
+    fn fail(&mut self, failure: impl Into<Failure>) -> Failure {
         self.finished = false;
-        let mut failure = self.classifier.failed(failure);
+        let mut failure = self.classifier.failed(failure.into());
         if let Some((transcript, dialect)) = self.transcript.as_deref() {
             failure.details_mut().partial = Some(transcript.partial(*dialect));
         }
@@ -130,7 +131,7 @@ impl<B> Source for ParsedBody<B>
 where
     B: Body<Error: Into<BoxError>> + Send + 'static,
 {
-    fn transcript(&mut self) -> Option<&mut dyn Transcribe> {
+    fn transcript(&mut self) -> Option<&mut Transcript> {
         Some(&mut self.transcript.as_mut()?.0)
     }
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{AttemptGuard, CallState, Purpose};
-use tower_mend_core::failure::{FailureInternals, discreetly, io_cause};
+use tower_mend_core::failure::{discreetly, io_cause};
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::stream::Marks;
-use tower_mend_dialect::{Dialect, DialectInternals, RequestFeatures};
+use tower_mend_wire::errors::ErrorFields;
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Dialect, RequestFeatures};
 
 use crate::ClassifyLayer;
 
@@ -93,7 +94,7 @@ impl Classifier {
             let summary = "the stream broke while the model was refusing";
             failure = Failure::new(FailureKind::Refused, summary).with_source(failure);
         }
-        failure.details_mut().dialect = self.dialect.map(|dialect| dialect.format().name());
+        failure.details_mut().dialect = self.dialect;
         cap(&mut failure, self.call().limits().error_bytes);
         if let Some(rules) = &self.rules {
             rules.apply(&mut failure);
@@ -182,7 +183,7 @@ fn was_not_processed(failure: &Failure) -> bool {
 
 /// An error event can be as large as any other.
 fn cap(failure: &mut Failure, limit: usize) {
-    let details = failure.details_mut();
+    let details: &mut ErrorFields = failure.details_mut();
     if details.body.len() > limit {
         details.body = Bytes::copy_from_slice(&details.body[..limit]);
         for text in details.message.iter_mut().chain(&mut details.code) {

@@ -13,13 +13,12 @@ use http_body_util::Full;
 use tokio::time::timeout;
 use tower_mend_core::BoxError;
 use tower_mend_core::api::{Event, EventBody, Failure, FailureKind};
-use tower_mend_core::call::{AttemptGuard, ResponseInfo};
-use tower_mend_core::failure::{FailureInternals, too_large};
+use tower_mend_core::call::AttemptGuard;
 use tower_mend_core::request::{BufferError, Liveness, Outgoing, buffer};
 use tower_mend_core::service::{Reply, Service, ready_and_call};
-use tower_mend_core::stream::{BodyInternals, EventInternals};
-use tower_mend_dialect::read::{ReaderOptions, StreamReader, read_whole};
-use tower_mend_dialect::{Dialect, DialectInternals, endpoint, errors};
+use tower_mend_wire::errors::{self, too_large};
+use tower_mend_wire::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use tower_mend_wire::{Dialect, endpoint};
 
 use crate::ClassifyLayer;
 use crate::body::{ParsedBody, PassedBody};
@@ -36,11 +35,11 @@ where
     S: Service<Request<Full<Bytes>>, Response = Response<B>, Error: Into<BoxError>> + Clone,
     B: Body<Error: Into<BoxError>> + Send + 'static,
 {
-    let dialect = Dialect::of(&request).or_else(|| {
+    let dialect = request.dialect().or_else(|| {
         let set = layer
             .dialect
             .filter(|_| request.head().method == Method::POST);
-        set.inspect(|dialect| dialect.resolve(&request))
+        set.map(|dialect| request.call.set_dialect(dialect))
     });
     if dialect.is_none()
         && request.directives.needs_dialect
@@ -52,7 +51,12 @@ where
     let mut attempt = AttemptGuard::begin(&request, model)?;
     attempt.describe(&request, || endpoint::operation(&request, dialect));
     let mut classifier = Classifier::new(attempt, layer, dialect, &request);
-    let reading = dialect.map(|dialect| (dialect, ReaderOptions::of(&request, dialect)));
+    let reading = dialect.map(|dialect| {
+        (
+            dialect,
+            ReaderOptions::of(&request, dialect, request.call.limits().event_bytes),
+        )
+    });
     let streaming = dialect.is_some() && endpoint::is_streaming(&request);
     let remember = !request.directives.remembered_above;
     let absolute = request.head().uri.scheme().is_some();
@@ -75,7 +79,7 @@ where
         let chunks = Chunks::new(body, classifier.call());
         let body = Box::pin(error_body(chunks, &classifier.attempt)).await;
         let failure = errors::from_response(head.status, head.headers, body, SystemTime::now());
-        return Err(classifier.failed(failure));
+        return Err(classifier.failed(failure.into()));
     }
     let body = match reading {
         None => EventBody::from_source(PassedBody::new(
@@ -168,8 +172,8 @@ where
 {
     let buffered = buffer(body, limit).await;
     match buffered.shortfall {
-        None => read_whole(dialect, buffered.bytes, served),
-        Some(BufferError::TooLarge) => Err(too_large("the response", limit, "output_bytes")),
+        None => Ok(read_whole(dialect, buffered.bytes, served)?),
+        Some(BufferError::TooLarge) => Err(too_large("the response", limit, "output_bytes").into()),
         Some(BufferError::Broken(error)) => Err(error.into()),
     }
 }

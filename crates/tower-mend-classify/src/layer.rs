@@ -10,7 +10,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Layer, Next, Reply, Service, Stage};
-use tower_mend_dialect::Dialect;
+use tower_mend_wire::Dialect;
 
 use crate::classifier::Rules;
 use crate::exchange::exchange;

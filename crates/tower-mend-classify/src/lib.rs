@@ -32,6 +32,6 @@ mod layer;
 #[doc(inline)]
 pub use tower_mend_core::api::*;
 #[doc(inline)]
-pub use tower_mend_dialect::Dialect;
+pub use tower_mend_wire::Dialect;
 
 pub use self::layer::{Classify, ClassifyLayer};

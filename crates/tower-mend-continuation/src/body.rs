@@ -6,7 +6,9 @@ use std::task::{Context, Poll, ready};
 use http::Response;
 use tower_mend_core::api::{Event, EventBody, Failure};
 use tower_mend_core::service::Reply;
-use tower_mend_core::stream::{BodyInternals, EventInternals, Marks, Polled, Source, Transcribe};
+use tower_mend_core::stream::{Polled, Source};
+use tower_mend_wire::Transcript;
+use tower_mend_wire::event::Marks;
 
 use crate::delivery::Delivery;
 use crate::error::ReplyError;
@@ -146,7 +148,7 @@ impl From<Result<Reconnection, Failure>> for Phase {
 }
 
 impl Source for ContinuedBody {
-    fn transcript(&mut self) -> Option<&mut dyn Transcribe> {
+    fn transcript(&mut self) -> Option<&mut Transcript> {
         Some(&mut self.delivery.transcript)
     }
 

@@ -2,8 +2,8 @@
 
 use tower_mend_core::api::{Delta, Event, Failure, Notice};
 use tower_mend_core::call::CallState;
-use tower_mend_core::stream::{EventInternals, EventQueue, HeldEvents, Marks};
-use tower_mend_dialect::Transcript;
+use tower_mend_wire::Transcript;
+use tower_mend_wire::event::{EventQueue, HeldEvents, Marks};
 
 pub(crate) struct Delivery {
     pub(crate) transcript: Transcript,
@@ -34,7 +34,7 @@ impl Delivery {
 
     #[inline]
     pub(crate) fn record(&mut self, event: &Event) -> Result<(), Failure> {
-        self.transcript.push_within(event, self.limit)
+        Ok(self.transcript.push_within(event, self.limit)?)
     }
 
     pub(crate) fn push(&mut self, event: Event, call: &CallState) -> Result<(), Failure> {
@@ -59,7 +59,7 @@ impl Delivery {
                 .filter(is_held)
                 .for_each(|delta| call.provisional(delta));
         }
-        self.held.push(event, self.limit)
+        Ok(self.held.push(event, self.limit)?)
     }
 
     pub(crate) fn release(&mut self) {

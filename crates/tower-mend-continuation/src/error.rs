@@ -1,4 +1,5 @@
 use tower_mend_core::api::Failure;
+use tower_mend_wire::errors::WireError;
 
 use crate::seam::Misfit;
 
@@ -29,5 +30,11 @@ impl From<Failure> for ReplyError {
 impl From<Misfit> for ReplyError {
     fn from(misfit: Misfit) -> Self {
         Self::Misfit(misfit)
+    }
+}
+
+impl From<WireError> for ReplyError {
+    fn from(error: WireError) -> Self {
+        Failure::from(error).into()
     }
 }

@@ -2,10 +2,10 @@
 
 use tower_mend_core::api::{Delta, Event, Failure, FailureKind, Finish};
 use tower_mend_core::call::CallState;
-use tower_mend_core::failure::too_large;
-use tower_mend_core::stream::{EventInternals, Marks};
-use tower_mend_dialect::read::StreamReader;
-use tower_mend_dialect::{Overlap, Splicer, data_of};
+use tower_mend_wire::errors::too_large;
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::read::StreamReader;
+use tower_mend_wire::{Overlap, Splicer, data_of};
 
 use crate::delivery::Delivery;
 use crate::error::ReplyError;

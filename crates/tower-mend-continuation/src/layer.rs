@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use tower_mend_core::api::{Failure, FailureKind, Jitter};
 use tower_mend_core::call::Schedule;
-use tower_mend_core::json;
 use tower_mend_core::replicas::Aliases;
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, PrefillPolicy};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
-use tower_mend_core::stream::{BodyInternals, Marks};
-use tower_mend_dialect::{Dialect, DialectInternals, Prefill, PrefillPolicy, endpoint};
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Dialect, Prefill, endpoint, json};
 
 use crate::Resume;
 use crate::body::ContinuedBody;
@@ -182,7 +181,7 @@ impl ContinuationLayer {
             return Box::pin(self.resume(request, next)).await;
         }
         let response = next.send(request.clone()).await?;
-        let dialect = Dialect::of(&request).filter(|_| response.body().has_source());
+        let dialect = request.dialect().filter(|_| response.body().has_source());
         let Some(dialect) = dialect else {
             return Ok(response);
         };
@@ -197,7 +196,9 @@ impl ContinuationLayer {
         if let Some(objection) = request.head().extensions.get().and_then(Resume::objection) {
             return Err(invalid(objection));
         }
-        let dialect = Dialect::of(&request).filter(|_| endpoint::is_streaming(&request));
+        let dialect = request
+            .dialect()
+            .filter(|_| endpoint::is_streaming(&request));
         let dialect = dialect.ok_or_else(|| {
             invalid(
                 "`Resume` needs a streaming request whose path or extensions give its `Dialect`",

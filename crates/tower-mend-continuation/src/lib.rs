@@ -47,7 +47,7 @@ mod seam;
 mod surrogates;
 
 #[doc(inline)]
-pub use tower_mend_dialect::Prefill;
+pub use tower_mend_wire::Prefill;
 
 pub use self::layer::{Continuation, ContinuationLayer};
 pub use self::resume::Resume;

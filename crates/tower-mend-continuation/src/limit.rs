@@ -1,7 +1,6 @@
 //! One output limit covers all of a call's attempts, give or take an estimate.
 
-use tower_mend_core::json;
-use tower_mend_dialect::Format;
+use tower_mend_wire::{Format, json};
 
 /// Roughly, in English and in Chinese.
 const BYTES_A_TOKEN: usize = 4;

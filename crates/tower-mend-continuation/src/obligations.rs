@@ -1,9 +1,8 @@
 //! What a joined reply must have before its finish reason is passed on.
 
 use tower_mend_core::api::{Delta, Event, Finish};
-use tower_mend_core::stream::{EventInternals, Marks};
-
-use tower_mend_dialect::Format;
+use tower_mend_wire::Format;
+use tower_mend_wire::event::Marks;
 
 use crate::error::ReplyError;
 use crate::seam::THINK_END;

@@ -1,9 +1,9 @@
 //! How a cut is mended, or why it cannot be.
 
-use tower_mend_core::answer::{AnswerInternals, TurnPart};
 use tower_mend_core::api::{Answer, FailureKind, ResumeMethod};
-use tower_mend_core::stream::Marks;
-use tower_mend_dialect::{Prefill, RequestFeatures};
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Prefill, RequestFeatures};
 
 use crate::request::rewound;
 use crate::seam;
@@ -200,8 +200,8 @@ fn obstacle(cut: &Cut<'_>) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use tower_mend_core::answer::AnswerBuilder;
     use tower_mend_core::api::Delta;
+    use tower_mend_wire::answer::AnswerBuilder;
 
     use super::Method::*;
     use super::*;

@@ -3,14 +3,12 @@
 use std::borrow::Cow;
 
 use http::HeaderMap;
-use tower_mend_core::answer::{AnswerInternals, TurnPart};
 use tower_mend_core::api::{Answer, FailureKind, Purpose};
-use tower_mend_core::request::{Affinity, Outgoing};
-use tower_mend_core::stream::Marks;
-use tower_mend_dialect::read::{ReaderOptions, StreamReader};
-use tower_mend_dialect::{
-    Dialect, DialectInternals, NextRoute, Prefill, PrefillPolicy, Transcript,
-};
+use tower_mend_core::request::{Affinity, NextRoute, Outgoing, PrefillPolicy};
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::read::{ReaderOptions, StreamReader};
+use tower_mend_wire::{Dialect, Prefill, Transcript};
 
 use crate::budget::Continuations;
 use crate::early_stop::Evidence;
@@ -142,10 +140,7 @@ impl Planner {
     ) -> Option<Join> {
         let (settings, format) = (&self.layer.0, self.dialect.format());
         let (text, history) = (cut.delivered.text(), cut.delivered.history());
-        let expected = ReaderOptions {
-            event_bytes: None,
-            ..ReaderOptions::of(&self.request, self.dialect)
-        };
+        let expected = ReaderOptions::of(&self.request, self.dialect, usize::MAX);
         let mut join = Join {
             method,
             proof: None,

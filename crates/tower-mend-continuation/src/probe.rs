@@ -5,13 +5,12 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tower_mend_core::answer::TurnPart;
 use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_core::json;
-use tower_mend_core::request::{Affinity, Outgoing};
+use tower_mend_core::request::{Affinity, NextRoute, Outgoing};
 use tower_mend_core::service::Reply;
 use tower_mend_core::table::Table;
-use tower_mend_dialect::{FollowUp, Format, NextRoute, Prefill, endpoint};
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::{FollowUp, Format, Prefill, endpoint, json};
 
 const QUESTION: &str = "Repeat this sentence: The zoo has one very large hippopotamus.";
 /// It stops inside a word, where no new turn would begin, and a long word is several tokens anyway.

@@ -1,8 +1,8 @@
 //! Holds a continuation's events until its seam is proven, then says what becomes of each.
 
 use tower_mend_core::api::{Delta, Event, Finish};
-use tower_mend_core::stream::{EventInternals, HeldEvents, Marks};
-use tower_mend_dialect::{Format, Overlap, data_of};
+use tower_mend_wire::event::{HeldEvents, Marks};
+use tower_mend_wire::{Format, Overlap, data_of};
 
 use crate::early_stop::{Belief, Evidence, Sequel, judge};
 use crate::error::ReplyError;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use tower_mend_core::stream::Marks;
-use tower_mend_dialect::{Format, Transcript};
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Format, Transcript};
 
 /// The events from a tool's start to its result.
 pub(crate) struct ToolRun {

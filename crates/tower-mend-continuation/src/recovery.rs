@@ -2,14 +2,14 @@
 
 use std::error::Error;
 
-use tower_mend_core::answer::{AnswerInternals, TurnPart};
 use tower_mend_core::api::{Answer, Event, Failure, FailureKind, Notice};
 use tower_mend_core::call::Schedule;
-use tower_mend_core::failure::{FailureInternals, GaveUp};
+use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Next, Reply};
-use tower_mend_core::stream::Marks;
-use tower_mend_dialect::{Dialect, DialectInternals, Transcript, data_of};
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Dialect, Transcript, data_of};
 
 use crate::budget::Continuations;
 use crate::error::ReplyError;

@@ -1,8 +1,8 @@
 //! The requests for the rest of a text. Each comes with the seam that its reply must fit.
 
-use tower_mend_core::answer::TurnPart;
 use tower_mend_core::request::{Affinity, Outgoing};
-use tower_mend_dialect::{CUT_SIGNATURE, Dialect, DialectInternals, FollowUp, Format, Prefill};
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::{CUT_SIGNATURE, Dialect, FollowUp, Format, Prefill};
 
 use crate::limit::{OutputLimit, echo_tokens};
 use crate::plan::Method;
@@ -143,7 +143,7 @@ pub(crate) fn remove_cut_reasoning(request: &mut Outgoing) {
         return;
     }
     // A request that counts tokens has a history too, and no dialect.
-    let own = Dialect::of(request);
+    let own = request.dialect();
     let dialects = Dialect::all().filter(|dialect| own.is_none_or(|own| own == *dialect));
     request.rewrite(|body| {
         { dialects }.find_map(|dialect| dialect.format().without_cut_reasoning(body))

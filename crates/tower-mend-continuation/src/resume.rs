@@ -1,8 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tower_mend_core::answer::{AnswerBuilder, AnswerInternals};
 use tower_mend_core::api::{Answer, Delta};
+use tower_mend_wire::answer::AnswerBuilder;
 
 /// In the extensions of the original request, asks for only the rest of a partial answer.
 ///

@@ -1,4 +1,4 @@
-//! What the tower-mend layers share: failures, events, the call and its report.
+//! What the tower-mend layers share: the call, its report and failure, and the Tower shell.
 //!
 //! This crate is internal. Only the items of [`api`] are stable, and only where `tower-mend` or a
 //! layer's crate re-exports them; depend on one of those instead.
@@ -10,10 +10,9 @@
 //! assert!(failure.is_retryable());
 //! ```
 
-pub mod answer;
 pub mod call;
+pub mod conversation;
 pub mod failure;
-pub mod json;
 pub mod outage;
 pub mod replicas;
 pub mod request;
@@ -23,15 +22,16 @@ pub mod table;
 
 /// The items that the public crates re-export.
 pub mod api {
-    pub use crate::answer::{Answer, Delta, Finish, ToolCall};
     pub use crate::call::{
         Attempt, Call, CallLayer, CallService, Cost, Jitter, Limits, Notice, Outcome, Price,
-        Prices, Purpose, Report, ResumeMethod, RetryBudget, RouteRole, Usage, WaitReason,
+        Prices, Purpose, Report, ResumeMethod, RetryBudget, RouteRole, WaitReason,
     };
     pub use crate::failure::{Failure, FailureKind, ParseFailureKindError, StallLimit};
     pub use crate::replicas::Replicas;
     pub use crate::service::{ClassifiedData, RequestBody, ResponseFuture};
-    pub use crate::stream::{Deltas, Event, EventBody};
+    pub use crate::stream::{Deltas, EventBody};
+    pub use tower_mend_wire::answer::{Answer, Delta, Finish, ToolCall, Usage};
+    pub use tower_mend_wire::event::Event;
 }
 
 /// The error type that Tower middleware passes around.

@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::uri::Authority;
 use tower_mend_core::api::{FailureKind, RouteRole};
 use tower_mend_core::outage::RouteLabel;
-use tower_mend_dialect::endpoint;
+use tower_mend_wire::endpoint;
 
 use crate::circuit::shows_ill_health;
 use crate::route::Route;

@@ -6,10 +6,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::CallState;
-use tower_mend_core::failure::FailureInternals;
-use tower_mend_core::request::{Affinity, Failover, Outgoing};
+use tower_mend_core::request::{Affinity, Failover, NextRoute, Outgoing, Routing};
 use tower_mend_core::service::{BoxFuture, Next, Reply};
-use tower_mend_dialect::{Dialect, DialectInternals, NextRoute, Routing};
 
 use crate::chain::{Reach, Target};
 use crate::circuit::Admission;
@@ -27,7 +25,7 @@ impl Routing for CallRoutes {
             .as_ref()
             .map_or(progress.at, |step| step.to)
             .route;
-        let caller = call.dialect().and_then(Dialect::named);
+        let caller = call.dialect();
         let prefill = self.chain.route(index).prefill_policy(caller);
         NextRoute { index, prefill }
     }

@@ -9,8 +9,8 @@ use tower_mend_core::api::{EventBody, Failure, FailureKind, Purpose};
 use tower_mend_core::call::later;
 use tower_mend_core::request::{Affinity, Outgoing};
 use tower_mend_core::service::{BoxFuture, Next, Reply};
-use tower_mend_core::stream::{BodyInternals, EventInternals, HeldEvents, IdleTimer, Marks};
-use tower_mend_dialect::{Dialect, DialectInternals};
+use tower_mend_core::stream::IdleTimer;
+use tower_mend_wire::event::{HeldEvents, Marks};
 
 use crate::chain::Reach;
 use crate::circuit::Admission;
@@ -27,10 +27,7 @@ pub(crate) fn delay(routes: &CallRoutes, request: &Outgoing) -> Option<Duration>
     let delay = routes.policy.hedge.filter(|_| routes.chain.len() > 1)?;
     let directives = &request.directives;
     let is_free = directives.purpose == Purpose::Answer && directives.affinity == Affinity::None;
-    let has_side_effects = Dialect::of(request)?
-        .format()
-        .features(request)
-        .side_effects;
+    let has_side_effects = request.dialect()?.format().features(request).side_effects;
     (is_free && !has_side_effects).then_some(delay)
 }
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tower_mend_core::api::FailureKind;
 use tower_mend_core::outage::Outage;
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, Routing};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
-use tower_mend_dialect::{RequestInfo, Routing};
+use tower_mend_wire::RequestInfo;
 
 use crate::check::{InvalidRoute, check};
 use crate::health::HealthTables;

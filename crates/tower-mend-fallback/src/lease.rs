@@ -8,7 +8,6 @@ use http::{HeaderValue, Response};
 use tokio::time::Instant;
 use tower_mend_core::api::{EventBody, Failure, FailureKind, RouteRole};
 use tower_mend_core::call::{CallState, later, lock};
-use tower_mend_core::failure::FailureInternals;
 use tower_mend_core::request::{Affinity, AttemptEvent, Failover, Outgoing, RouteLease};
 use tower_mend_core::service::{Next, Reply};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use tower_mend_core::api::{Failure, FailureKind, Purpose};
-use tower_mend_core::failure::{FailureInternals, GaveUp};
+use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Affinity;
 
 use crate::chain::Reach;

@@ -41,7 +41,7 @@ mod route;
 mod routes;
 
 #[doc(inline)]
-pub use tower_mend_dialect::{Dialect, ParseDialectError, Prefill, RequestInfo};
+pub use tower_mend_wire::{Dialect, ParseDialectError, Prefill, RequestInfo};
 
 pub use self::check::InvalidRoute;
 pub use self::layer::{Fallback, FallbackLayer};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::Method;
 use tower_mend_core::api::FailureKind;
 use tower_mend_core::request::Outgoing;
-use tower_mend_dialect::{Dialect, DialectInternals, RequestInfo, endpoint, info};
+use tower_mend_wire::{RequestInfo, endpoint, info};
 
 use crate::chain::Chain;
 use crate::circuit::CircuitSettings;
@@ -65,7 +65,7 @@ impl Policy {
             return None;
         }
         // Resolved here, before any route changes the path.
-        let is_known = Dialect::of(request).is_some();
+        let is_known = request.dialect().is_some();
         let is_post = head.method == Method::POST;
         let (chosen, routed) = match given {
             Some(route) => (Some(Arc::new(route.clone())), None),

@@ -90,7 +90,6 @@ pub(crate) fn refuses_key(kind: FailureKind) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use tower_mend_core::failure::FailureInternals;
 
     use super::*;
 

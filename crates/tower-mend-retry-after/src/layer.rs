@@ -6,9 +6,9 @@ use std::time::Duration;
 use tower_mend_core::outage::Outage;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
-use tower_mend_core::stream::{BodyEnd, BodyInternals};
+use tower_mend_core::stream::BodyEnd;
 use tower_mend_core::table::Table;
-use tower_mend_dialect::RequestInfo;
+use tower_mend_wire::RequestInfo;
 
 use crate::pause::Admission;
 use crate::pauses::Pauses;

@@ -35,6 +35,6 @@ mod pauses;
 mod queue;
 
 #[doc(inline)]
-pub use tower_mend_dialect::RequestInfo;
+pub use tower_mend_wire::RequestInfo;
 
 pub use self::layer::{RetryAfter, RetryAfterLayer};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{CallState, later, lock};
-use tower_mend_core::failure::{FailureInternals, GaveUp};
+use tower_mend_core::failure::GaveUp;
 use tower_mend_core::outage::{Outage, RouteLabel};
 use tower_mend_core::request::{FAILOVER_TIME, Failover, Outgoing};
 

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_core::failure::FailureInternals;
 use tower_mend_core::outage::{Outage, RouteLabel};
 use tower_mend_core::replicas::{Fact, Topic};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::table::Table;
-use tower_mend_dialect::{RequestInfo, endpoint, info};
+use tower_mend_wire::{RequestInfo, endpoint, info};
 
 use crate::pause::{Admission, Pause};
 

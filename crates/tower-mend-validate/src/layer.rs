@@ -1,13 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tower_mend_core::answer::AnswerInternals;
 use tower_mend_core::api::{Answer, EventBody, Failure, FailureKind, Finish, Notice, Purpose};
-use tower_mend_core::failure::{FailureInternals, GaveUp};
+use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
-use tower_mend_core::stream::{BodyInternals, HeldEvents};
-use tower_mend_dialect::{Dialect, DialectInternals, FollowUp, Transcript};
+use tower_mend_wire::event::HeldEvents;
+use tower_mend_wire::{Dialect, FollowUp, Transcript};
 
 use crate::review::{Checks, Faults};
 use crate::{Check, obstacle};
@@ -96,7 +95,7 @@ impl ValidateLayer {
             let summary = "the rest of an answer cannot be validated alone; send the request without `Resume`";
             return Err(Failure::new(FailureKind::InvalidRequest, summary));
         }
-        let mut admitted = Dialect::of(&request);
+        let mut admitted = request.dialect();
         if let Some(dialect) = admitted {
             self.admit(&request, dialect)?;
         }
@@ -106,7 +105,7 @@ impl ValidateLayer {
         let (call, mut corrections) = (request.call.clone(), self.corrections);
         loop {
             let mut response = next.send(request.clone()).await?;
-            let Some(dialect) = Dialect::of(&request) else {
+            let Some(dialect) = request.dialect() else {
                 return Ok(response);
             };
             // A dialect that is only set on `ClassifyLayer` was not known above.
@@ -187,9 +186,8 @@ async fn hold(body: &mut EventBody, dialect: Dialect, limit: usize) -> Result<Tr
     let (mut transcript, mut held) = (Transcript::default(), HeldEvents::default());
     while let Some(next) = body.next_event().await {
         let kept = next.and_then(|event| {
-            transcript
-                .push_within(&event, limit)
-                .and_then(|()| held.push(event, limit))
+            transcript.push_within(&event, limit)?;
+            Ok(held.push(event, limit)?)
         });
         kept.map_err(|failure| with_answer(failure, transcript.partial(dialect)))?;
     }

@@ -1,9 +1,8 @@
 //! Why a request cannot be validated, or a faulty answer not corrected.
 
-use tower_mend_core::answer::AnswerInternals;
 use tower_mend_core::api::{Answer, Finish};
 use tower_mend_core::request::Outgoing;
-use tower_mend_dialect::Format;
+use tower_mend_wire::Format;
 
 use crate::review::Checks;
 

@@ -4,9 +4,9 @@ use std::task::{Context, Poll, ready};
 use tokio::time::Instant;
 use tower_mend_core::api::EventBody;
 use tower_mend_core::request::Liveness;
-use tower_mend_core::stream::{
-    BodyInternals, EventInternals, IdleTimer, Marks, Polled, Source, Transcribe,
-};
+use tower_mend_core::stream::{IdleTimer, Polled, Source};
+use tower_mend_wire::Transcript;
+use tower_mend_wire::event::Marks;
 
 use crate::WatchdogLayer;
 use crate::silence::Silence;
@@ -54,7 +54,7 @@ impl WatchedBody {
 }
 
 impl Source for WatchedBody {
-    fn transcript(&mut self) -> Option<&mut dyn Transcribe> {
+    fn transcript(&mut self) -> Option<&mut Transcript> {
         self.body.transcript()
     }
 

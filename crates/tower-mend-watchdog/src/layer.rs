@@ -6,11 +6,9 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tower_mend_core::api::{EventBody, Failure, FailureKind, StallLimit};
 use tower_mend_core::call::later;
-use tower_mend_core::failure::FailureInternals;
 use tower_mend_core::request::{Liveness, Outgoing};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
-use tower_mend_core::stream::BodyInternals;
-use tower_mend_dialect::{Dialect, DialectInternals, endpoint};
+use tower_mend_wire::endpoint;
 
 use crate::body::WatchedBody;
 use crate::silence::Silence;
@@ -119,7 +117,9 @@ impl Default for WatchdogLayer {
 }
 
 fn has_side_effects(request: &Outgoing) -> bool {
-    Dialect::of(request).is_some_and(|dialect| dialect.format().features(request).side_effects)
+    request
+        .dialect()
+        .is_some_and(|dialect| dialect.format().features(request).side_effects)
 }
 
 #[doc(hidden)]

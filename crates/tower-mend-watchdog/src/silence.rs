@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tower_mend_core::api::StallLimit;
 use tower_mend_core::call::later;
-use tower_mend_core::stream::Marks;
+use tower_mend_wire::event::Marks;
 
 use crate::WatchdogLayer;
 

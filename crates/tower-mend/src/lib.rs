@@ -69,7 +69,7 @@ pub use tower_mend_continuation::{Continuation, ContinuationLayer, Resume};
 pub use tower_mend_core::api::*;
 #[cfg(feature = "classify")]
 #[doc(inline)]
-pub use tower_mend_dialect::{Conversation, Dialect, ParseDialectError, Prefill, RequestInfo};
+pub use tower_mend_core::conversation::Conversation;
 #[cfg(feature = "fallback")]
 #[doc(inline)]
 pub use tower_mend_fallback::{ApiKey, Fallback, FallbackLayer, InvalidRoute, NoFallback, Route};
@@ -88,6 +88,9 @@ pub use tower_mend_validate::{Check, Validate, ValidateLayer, unfenced};
 #[cfg(feature = "watchdog")]
 #[doc(inline)]
 pub use tower_mend_watchdog::{Watchdog, WatchdogLayer};
+#[cfg(feature = "classify")]
+#[doc(inline)]
+pub use tower_mend_wire::{Dialect, ParseDialectError, Prefill, RequestInfo};
 
 #[cfg(feature = "reqwest-middleware")]
 pub use self::adapter::MendMiddleware;

@@ -5,8 +5,8 @@ use std::path::Path;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use tower::ServiceExt;
-use tower_mend_dialect::Dialect;
 use tower_mend_test::{Answer, Api, Provider, Step};
+use tower_mend_wire::Dialect;
 
 /// Parts an input's fields. It is in no UTF-8 text.
 const SEPARATOR: u8 = 0xFF;

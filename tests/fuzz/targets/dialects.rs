@@ -5,11 +5,11 @@
 use bytes::Bytes;
 use fuzz::{DIALECTS, answers, chunks, dialect, fields, input, served, sow};
 use serde_json::value::RawValue;
-use tower_mend_core::api::{Delta, Event, FailureKind};
-use tower_mend_core::stream::{EventInternals, Marks};
-use tower_mend_dialect::read::{ReaderOptions, StreamReader, read_whole};
-use tower_mend_dialect::{Dialect, DialectInternals, FollowUp, Overlap, Transcript, data_of};
 use tower_mend_test::{At, Step};
+use tower_mend_core::api::{Delta, Event, FailureKind};
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::read::{ReaderOptions, StreamReader, read_whole};
+use tower_mend_wire::{Dialect, FollowUp, Overlap, Transcript, data_of};
 
 const WHOLE: u8 = 4;
 

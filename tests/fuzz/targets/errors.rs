@@ -8,12 +8,12 @@ use bytes::Bytes;
 use fuzz::{DIALECTS, dialect, fields, input, served, sow};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
-use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_dialect::errors::{ErrorReply, from_response};
-use tower_mend_dialect::read::StreamReader;
-use tower_mend_dialect::{Dialect, DialectInternals};
 use tower_mend_sse::Decoder;
 use tower_mend_test::Step;
+use tower_mend_core::api::{Failure, FailureKind};
+use tower_mend_wire::errors::{ErrorReply, from_response};
+use tower_mend_wire::read::StreamReader;
+use tower_mend_wire::Dialect;
 
 const HEADERS: [&str; 4] = ["retry-after", "retry-after-ms", "date", "x-should-retry"];
 const STATUSES: [u16; 16] = [

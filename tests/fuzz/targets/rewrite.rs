@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use fuzz::{DIALECTS, block_on, dialect, fields, input, sow};
 use serde_json::{Value, json};
-use tower_mend_core::answer::TurnPart;
-use tower_mend_core::json;
+use tower_mend_test::Api;
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::{json, Dialect, FollowUp, Prefill, endpoint};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Next, Reply, RequestSlot, Stage, enter};
-use tower_mend_dialect::{Dialect, DialectInternals, FollowUp, Prefill, endpoint};
-use tower_mend_test::Api;
 
 /// The members that extending a conversation may change.
 const EXTENDED: [&str; 5] = [

@@ -4,8 +4,8 @@
 use fuzz::{DIALECTS, dialect, fields, input, sow};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tower_mend_core::json::Object;
-use tower_mend_translate::{Target, translate};
+use tower_mend_wire::json::Object;
+use tower_mend_wire::translate::{Target, translate};
 
 /// A tool loop with an image and a schema, in the dialect from which the other seeds are made.
 const SEED: &str = r#"{"max_tokens":9,"reasoning_effort":"low","tool_choice":"required",

@@ -3,22 +3,14 @@ use std::time::Duration;
 
 use http::StatusCode;
 use tokio::time::Instant;
+use tower_mend_wire::Dialect;
+use tower_mend_wire::endpoint::Operation;
+use tower_mend_wire::read::ResponseInfo;
 use tracing::Span;
 
-use super::{Attempt, CallState, Notice, Operation, Outcome, Usage, telemetry};
-use crate::failure::{Failure, FailureInternals, FailureKind, GaveUp};
+use super::{Attempt, CallState, Notice, Outcome, telemetry};
+use crate::failure::{Failure, FailureKind, GaveUp};
 use crate::request::{AttemptEvent, Liveness, Outgoing, RouteLease};
-
-/// What a response says of itself.
-#[derive(Clone, Debug, Default)]
-pub struct ResponseInfo {
-    /// The response's id.
-    pub id: Option<String>,
-    /// The model that it names.
-    pub model: Option<String>,
-    /// The tokens that it has reported.
-    pub usage: Usage,
-}
 
 /// One request, charged to its call. Dropping it gives the attempt's outcome, once, to the report
 /// and to its route.
@@ -42,7 +34,7 @@ pub struct AttemptGuard {
 impl AttemptGuard {
     /// Charges `request` to its call, or fails if the call has no request or time left.
     pub fn begin(request: &Outgoing, model: Option<String>) -> Result<Self, Failure> {
-        let dialect = request.dialect();
+        let dialect = request.dialect().map(Dialect::name);
         let call = request.call.clone();
         let started = Instant::now();
         if call.deadline().is_some_and(|deadline| started >= deadline) {
@@ -76,7 +68,7 @@ impl AttemptGuard {
         let span = telemetry::attempt_span(&call.0.span, &attempt, number);
         let index = {
             let mut report = call.report();
-            report.dialect = call.dialect();
+            report.dialect = call.dialect().map(Dialect::name);
             // Most calls have one attempt, and `push` would make room for four.
             report.attempts.reserve_exact(1);
             report.attempts.push(attempt);

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metrics::{Label, counter, histogram};
+use tower_mend_wire::endpoint::Operation;
 
-use super::{Attempt, Notice, Operation, Outcome, Usage};
+use super::{Attempt, Notice, Outcome, Usage};
 use crate::failure::FailureKind;
 
 pub(super) fn call(outcome: Outcome) {

@@ -14,12 +14,13 @@ mod prices;
 mod report;
 mod state;
 mod telemetry;
-mod usage;
 mod waiting;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use self::attempt::{AttemptGuard, ResponseInfo};
+use tower_mend_wire::answer::Usage;
+
+pub use self::attempt::AttemptGuard;
 pub use self::budget::RetryBudget;
 pub use self::delay::{Jitter, Schedule, later};
 pub use self::handle::Call;
@@ -30,8 +31,6 @@ pub(crate) use self::open::OpenCall;
 pub use self::prices::{Cost, Price, Prices};
 pub use self::report::{Attempt, Outcome, Purpose, Report, RouteRole};
 pub use self::state::CallState;
-pub use self::telemetry::Operation;
-pub use self::usage::Usage;
 
 /// Locks `mutex`. Our state is valid between any two statements, so a panic elsewhere is no matter.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

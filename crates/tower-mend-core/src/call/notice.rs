@@ -2,10 +2,10 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
+use tower_mend_wire::answer::Delta;
 
 use super::report::seconds;
 use super::{Outcome, Purpose};
-use crate::answer::Delta;
 use crate::failure::FailureKind;
 
 /// One step of a call, as its observers see it. `Display` gives a line for a terminal.

@@ -1,8 +1,8 @@
 use super::waiting::out_of_time;
 use super::{Call, CallLayer, CallState, Notice, Outcome, telemetry};
-use crate::failure::{Failure, FailureInternals, FailureKind, GaveUp};
+use crate::failure::{Failure, FailureKind, GaveUp};
 use crate::service::Reply;
-use crate::stream::{BodyEnd, BodyInternals};
+use crate::stream::BodyEnd;
 
 /// The outermost layer's hold on a call. Dropping it ends the call.
 pub(crate) struct OpenCall {
@@ -30,7 +30,7 @@ impl OpenCall {
         match &mut reply {
             Ok(response) => {
                 response.extensions_mut().insert(self.call.0.handle.clone());
-                response.body_mut().dialect = self.call.dialect_handle();
+                response.body_mut().dialect = self.call.dialect();
                 response.body_mut().on_end(|ending| self.close(ending));
             }
             Err(failure) => self.close(BodyEnd::Failed(failure)),

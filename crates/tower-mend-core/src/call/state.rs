@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tower_mend_wire::Dialect;
+use tower_mend_wire::answer::Delta;
 use tracing::Span;
 
 use super::handle::Observer;
 use super::{
     Call, CallLayer, LimitValues, Notice, Report, ResumeMethod, RetryBudget, later, lock, telemetry,
 };
-use crate::answer::Delta;
 use crate::failure::{Failure, FailureKind};
 use crate::replicas::Replicas;
-use crate::stream::DialectHandle;
 
 /// A call as the layers see it: what it may still spend, and where its story goes.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub(super) struct Shared {
     limits: LimitValues,
     replicas: Option<Replicas>,
     observers: Vec<Observer>,
-    dialect: OnceLock<&'static dyn DialectHandle>,
+    dialect: OnceLock<Dialect>,
     routing: OnceLock<Box<dyn Any + Send + Sync>>,
     spent: Mutex<Spent>,
 }
@@ -87,17 +87,14 @@ impl CallState {
         self.0.replicas.as_ref()
     }
 
-    /// The name of the dialect that the caller speaks, once that is known.
-    pub fn dialect(&self) -> Option<&'static str> {
-        Some(self.dialect_handle()?.name())
-    }
-
-    pub(crate) fn dialect_handle(&self) -> Option<&'static dyn DialectHandle> {
+    /// The dialect that the caller speaks, once that is known.
+    pub fn dialect(&self) -> Option<Dialect> {
         self.0.dialect.get().copied()
     }
 
-    pub(crate) fn set_dialect(&self, dialect: &'static dyn DialectHandle) {
-        self.0.dialect.get_or_init(|| dialect);
+    /// Notes the caller's dialect, unless it is known, and gives the one that stands.
+    pub fn set_dialect(&self, dialect: Dialect) -> Dialect {
+        *self.0.dialect.get_or_init(|| dialect)
     }
 
     /// How many requests have gone upstream.

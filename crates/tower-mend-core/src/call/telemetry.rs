@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Uri;
+use tower_mend_wire::endpoint::Operation;
 use tracing::field::Empty;
 use tracing::{Span, info, info_span};
 
@@ -10,19 +11,6 @@ use super::{Attempt, Notice, Outcome};
 use crate::failure::FailureKind;
 
 const TARGET: &str = "tower_mend";
-
-/// What the conventions call a request.
-#[derive(Clone, Copy, Debug)]
-pub struct Operation {
-    /// `gen_ai.operation.name`.
-    pub name: &'static str,
-    /// `gen_ai.provider.name`.
-    pub provider: &'static str,
-    /// Whether a model generates an answer.
-    pub is_inference: bool,
-    /// `gen_ai.request.stream`.
-    pub is_streaming: bool,
-}
 
 pub(super) fn call_span() -> Span {
     info_span!(target: TARGET, "llm_call", otel.status_code = Empty, tower_mend.outcome = Empty, "error.type" = Empty)

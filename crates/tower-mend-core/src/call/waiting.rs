@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{CallState, Notice, Schedule, WaitReason, later, telemetry};
-use crate::failure::{Failure, FailureInternals, FailureKind, GaveUp};
+use crate::failure::{Failure, FailureKind, GaveUp};
 
 impl CallState {
     /// Waits before another try after `failure`, or says why there is none.

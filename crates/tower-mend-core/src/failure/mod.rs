@@ -1,20 +1,23 @@
 //! The one error type of every layer.
 
 mod display;
-mod kind;
+mod reply;
 
 use std::borrow::Cow;
 use std::error::Error;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, iter};
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
+use tower_mend_wire::errors::WireError;
+pub use tower_mend_wire::errors::{FailureKind, ParseFailureKindError};
 
-pub use self::kind::{FailureKind, ParseFailureKindError, StallLimit};
+use tower_mend_wire::answer::Answer;
+
 use crate::BoxError;
-use crate::answer::Answer;
 use crate::call::Report;
 
 /// Why a call gave no whole answer.
@@ -29,34 +32,14 @@ pub struct Failure(Box<Details>);
 #[derive(Clone)]
 #[expect(missing_debug_implementations, reason = "holds the provider's text")]
 pub struct Details {
-    /// What went wrong.
-    pub kind: FailureKind,
-    /// Our own words for what happened.
-    pub summary: Cow<'static, str>,
-    /// Whether the same route may be tried again.
-    pub retryable: bool,
+    /// What was wrong with the response, or with the attempt to get one.
+    pub error: WireError,
     /// False when sending the request again, anywhere, could do its work twice.
     pub resendable: bool,
     /// Why no more was tried.
     pub gave_up: Option<GaveUp>,
     /// Why the fallback routes were no help.
     pub remark: Option<Cow<'static, str>>,
-    /// The delay that the server asked for.
-    pub hint: Option<Duration>,
-    /// The provider's status, or the one that its in-stream error names.
-    pub status: Option<StatusCode>,
-    /// The provider's headers.
-    pub headers: HeaderMap,
-    /// The provider's error, capped.
-    pub body: Bytes,
-    /// The name of the dialect that `body` was read in.
-    pub dialect: Option<&'static str>,
-    /// Whether the error came inside a successful response.
-    pub in_stream: bool,
-    /// The provider's error code.
-    pub code: Option<String>,
-    /// The provider's error message.
-    pub message: Option<String>,
     /// The watchdog limit that passed.
     pub stall: Option<StallLimit>,
     /// What was delivered before the failure.
@@ -65,6 +48,36 @@ pub struct Details {
     pub report: Report,
     /// The underlying error.
     pub source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+impl Deref for Details {
+    type Target = WireError;
+
+    fn deref(&self) -> &WireError {
+        &self.error
+    }
+}
+
+impl DerefMut for Details {
+    fn deref_mut(&mut self) -> &mut WireError {
+        &mut self.error
+    }
+}
+
+/// The watchdog limit that a stalled call passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StallLimit {
+    /// No content came after the request was sent.
+    FirstToken,
+    /// No bytes came at all.
+    Idle,
+    /// No more content came; keep-alives do not count.
+    Progress,
+    /// No more content came while a tool call was open.
+    ToolProgress,
+    /// A non-streaming answer did not arrive.
+    NonStreaming,
 }
 
 /// Why the layers stopped trying.
@@ -91,26 +104,7 @@ pub enum GaveUp {
 impl Failure {
     /// A failure of your own, from a layer or a signer. `summary` is shown by `Display`.
     pub fn new(kind: FailureKind, summary: impl Into<Cow<'static, str>>) -> Self {
-        Self(Box::new(Details {
-            kind,
-            summary: summary.into(),
-            retryable: kind.is_transient(),
-            resendable: true,
-            gave_up: None,
-            remark: None,
-            hint: None,
-            status: None,
-            headers: HeaderMap::new(),
-            body: Bytes::new(),
-            dialect: None,
-            in_stream: false,
-            code: None,
-            message: None,
-            stall: None,
-            partial: None,
-            report: Report::default(),
-            source: None,
-        }))
+        WireError::new(kind, summary).into()
     }
 
     /// Sets the error that [`source`](Error::source) returns.
@@ -181,6 +175,22 @@ impl Failure {
     }
 }
 
+#[doc(hidden)]
+impl From<WireError> for Failure {
+    fn from(error: WireError) -> Self {
+        Self(Box::new(Details {
+            error,
+            resendable: true,
+            gave_up: None,
+            remark: None,
+            stall: None,
+            partial: None,
+            report: Report::default(),
+            source: None,
+        }))
+    }
+}
+
 /// Gives back a `Failure` that was boxed. Any other error is a [`FailureKind::Transport`].
 impl From<BoxError> for Failure {
     fn from(error: BoxError) -> Self {
@@ -205,72 +215,61 @@ impl Error for Failure {
     }
 }
 
-/// The layers' access to a [`Failure`].
-pub trait FailureInternals: Sized {
+/// What the layers need, and users do not.
+#[doc(hidden)]
+impl Failure {
     /// Everything that the failure holds.
-    fn details(&self) -> &Details;
+    pub fn details(&self) -> &Details {
+        &self.0
+    }
+
     /// Everything that the failure holds, for the code that builds it. A layer that passes a
     /// failure on adds to it only through the methods below.
-    fn details_mut(&mut self) -> &mut Details;
+    pub fn details_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
 
     /// Notes why nothing more is tried.
     #[must_use]
-    fn given_up(mut self, reason: GaveUp) -> Self {
+    pub fn given_up(mut self, reason: GaveUp) -> Self {
         self.details_mut().gave_up = Some(reason);
         self
     }
 
     /// Notes how long the caller is to wait.
     #[must_use]
-    fn with_hint(mut self, hint: Duration) -> Self {
+    pub fn with_hint(mut self, hint: Duration) -> Self {
         self.details_mut().hint = Some(hint);
         self
     }
 
     /// Notes why the fallback routes were no help.
     #[must_use]
-    fn remarking(mut self, remark: impl Into<Cow<'static, str>>) -> Self {
+    pub fn remarking(mut self, remark: impl Into<Cow<'static, str>>) -> Self {
         self.details_mut().remark = Some(remark.into());
         self
     }
 
     /// Notes what had been answered.
     #[must_use]
-    fn with_partial(mut self, partial: Answer) -> Self {
+    pub fn with_partial(mut self, partial: Answer) -> Self {
         self.details_mut().partial = Some(partial);
         self
     }
 
     /// Marks a failure after which the request could do its work twice.
     #[must_use]
-    fn unsendable(mut self) -> Self {
+    pub fn unsendable(mut self) -> Self {
         self.details_mut().resendable = false;
         self
     }
 
     /// Marks a failure that the same route would only repeat.
     #[must_use]
-    fn permanent(mut self) -> Self {
+    pub fn permanent(mut self) -> Self {
         self.details_mut().retryable = false;
         self
     }
-}
-
-#[doc(hidden)]
-impl FailureInternals for Failure {
-    fn details(&self) -> &Details {
-        &self.0
-    }
-
-    fn details_mut(&mut self) -> &mut Details {
-        &mut self.0
-    }
-}
-
-/// The failure for input that passed the size limit named `setting`.
-pub fn too_large(what: &str, limit: usize, setting: &str) -> Failure {
-    let summary = format!("{what} is over {limit} bytes; `Limits::{setting}` raises the limit");
-    Failure::new(FailureKind::LimitExceeded, summary)
 }
 
 /// The deepest I/O error beneath `error`, if there is one.

@@ -1,10 +1,11 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use tower_mend_wire::Dialect;
 
 use super::{Failover, RouteLease};
 use crate::call::Purpose;
-use crate::failure::{Failure, FailureInternals, FailureKind};
+use crate::failure::{Failure, FailureKind};
 
 /// What one layer asks of the layers beneath it, for one request.
 #[derive(Clone, Debug, Default)]
@@ -12,7 +13,7 @@ pub struct Directives {
     /// The last layer that the request has passed.
     pub above: Option<LayerOrder>,
     /// The dialect that a route has translated the request into.
-    pub translated_to: Option<&'static str>,
+    pub translated_to: Option<Dialect>,
     /// Why the request is sent.
     pub purpose: Purpose,
     /// How freely fallback may move it.

@@ -8,12 +8,13 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http::Request;
 use http_body::Body;
+use tower_mend_wire::errors::too_large;
 
 use super::order::misplaced_settings;
 use super::{BoxFuture, Next, Reply};
 use crate::BoxError;
 use crate::call::{Call, CallState, OpenCall};
-use crate::failure::{Failure, FailureKind, too_large};
+use crate::failure::{Failure, FailureKind};
 use crate::request::{BufferError, CallExtension, Outgoing, buffer};
 
 /// Any HTTP body that can move between threads. It exists to give a clear compile error.
@@ -61,7 +62,7 @@ where
         let mut reply = stack.send(request).await;
         if let (Ok(response), None) = (&mut reply, &open) {
             response.extensions_mut().insert(call.handle().clone());
-            response.body_mut().dialect = call.dialect_handle();
+            response.body_mut().dialect = call.dialect();
         }
         match open {
             Some(open) => open.close_with(reply),
@@ -104,7 +105,7 @@ where
     B: Body<Error: Into<BoxError>>,
 {
     let limit = call.limits().request_bytes;
-    let refusal = || too_large("the request body", limit, "request_bytes");
+    let refusal = || too_large("the request body", limit, "request_bytes").into();
     if body.size_hint().lower() > limit as u64 {
         return Err(refusal());
     }

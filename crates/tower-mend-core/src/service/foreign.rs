@@ -10,12 +10,13 @@ use http::{Request, Response};
 use http_body::Body;
 use http_body_util::Full;
 use tower::Service;
+use tower_mend_wire::event::Event;
 
 use super::{BoxFuture, Next, Reply, Stage};
 use crate::BoxError;
 use crate::failure::Failure;
 use crate::request::Outgoing;
-use crate::stream::{BodyInternals, Event, EventBody, Polled, Source};
+use crate::stream::{EventBody, Polled, Source};
 
 /// The `Data` of a response body that has been through `ClassifyLayer`: only [`Event`].
 #[diagnostic::on_unimplemented(

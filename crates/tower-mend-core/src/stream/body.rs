@@ -6,9 +6,10 @@ use std::task::{Context, Poll, ready};
 use http_body::{Body, Frame, SizeHint};
 use smallvec::SmallVec;
 use sync_wrapper::SyncWrapper;
+use tower_mend_wire::event::{Event, EventQueue, Marks};
+use tower_mend_wire::{Dialect, Transcript};
 
 use super::reading::Reading;
-use super::{DialectHandle, Event, EventInternals, EventQueue, Marks, Transcribe};
 use crate::failure::Failure;
 
 /// The next event, the failure that ends the stream, or its clean end.
@@ -20,7 +21,7 @@ pub trait Source: Send + 'static {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled;
 
     /// Its record of all the events that it gives, if it keeps one. That spares a reader its own.
-    fn transcript(&mut self) -> Option<&mut dyn Transcribe> {
+    fn transcript(&mut self) -> Option<&mut Transcript> {
         None
     }
 }
@@ -55,32 +56,16 @@ pub struct EventBody {
     pub(super) read_as_bytes: bool,
     pub(super) reading: Option<Box<Reading>>,
     /// Set where the body leaves the stack.
-    pub(crate) dialect: Option<&'static dyn DialectHandle>,
+    pub(crate) dialect: Option<Dialect>,
 }
 
 impl EventBody {
-    #[inline]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Polled {
-        let mut next = match (self.ahead.pop(), &mut self.source) {
-            (Some(event), _) => Some(Ok(event)),
-            (None, Some(source)) => ready!(source.get_mut().poll_event(cx)),
-            (None, None) => None,
-        };
-        match &mut next {
-            Some(Ok(event)) => {
-                self.finished = event.marks().intersects(Marks::FINISHED | Marks::LAST)
-            }
-            Some(Err(failure)) => self.end(Some(failure), true),
-            None => self.end(None, true),
-        }
-        Poll::Ready(next)
-    }
-
     #[cold]
     fn end(&mut self, mut failure: Option<&mut Failure>, complete: bool) {
         if let (Some(reading), Some(source)) = (&mut self.reading, &mut self.source) {
             if let Some(transcript) = source.get_mut().transcript() {
-                reading.transcript = (complete && failure.is_none()).then(|| transcript.take());
+                reading.transcript =
+                    (complete && failure.is_none()).then(|| std::mem::take(transcript));
             }
         }
         // The source goes first, so that hooks see its attempt as over.
@@ -104,57 +89,59 @@ impl Drop for EventBody {
     }
 }
 
-/// The layers' access to an [`EventBody`].
-pub trait BodyInternals: Sized {
-    /// A body that reads from `source`.
-    fn from_source(source: impl Source) -> Self;
-    /// Whether any of the body has yet to arrive.
-    fn has_source(&self) -> bool;
-    /// Puts events back in front of those not yet read.
-    fn put_back(&mut self, events: EventQueue);
-    /// Runs `hook` when the body ends, after the hooks added before it.
-    fn on_end(&mut self, hook: impl FnOnce(BodyEnd<'_>) + Send + 'static);
-    /// Polls for the next event.
-    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled;
-
-    /// See [`Source::transcript`].
-    fn transcript(&mut self) -> Option<&mut dyn Transcribe>;
-
-    /// Waits for the next event.
-    fn next_event(&mut self) -> impl Future<Output = Option<Result<Event, Failure>>> {
-        poll_fn(|cx| self.poll_event(cx))
-    }
-}
-
+/// What the layers need, and users do not.
 #[doc(hidden)]
-impl BodyInternals for EventBody {
-    fn from_source(source: impl Source) -> Self {
+impl EventBody {
+    /// A body that reads from `source`.
+    pub fn from_source(source: impl Source) -> Self {
         let mut body = Self::default();
         body.source = Some(SyncWrapper::new(Box::new(source)));
         body
     }
 
-    fn transcript(&mut self) -> Option<&mut dyn Transcribe> {
+    /// See [`Source::transcript`].
+    pub fn transcript(&mut self) -> Option<&mut Transcript> {
         self.source.as_mut()?.get_mut().transcript()
     }
 
-    fn has_source(&self) -> bool {
+    /// Whether any of the body has yet to arrive.
+    pub fn has_source(&self) -> bool {
         self.source.is_some()
     }
 
-    fn put_back(&mut self, mut events: EventQueue) {
+    /// Puts events back in front of those not yet read.
+    pub fn put_back(&mut self, mut events: EventQueue) {
         events.append(std::mem::take(&mut self.ahead));
         self.ahead = events;
         self.finished = false;
     }
 
-    fn on_end(&mut self, hook: impl FnOnce(BodyEnd<'_>) + Send + 'static) {
+    /// Runs `hook` when the body ends, after the hooks added before it.
+    pub fn on_end(&mut self, hook: impl FnOnce(BodyEnd<'_>) + Send + 'static) {
         self.hooks.get_mut().push(Box::new(hook));
     }
 
+    /// Polls for the next event.
     #[inline]
-    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
-        self.poll(cx)
+    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
+        let mut next = match (self.ahead.pop(), &mut self.source) {
+            (Some(event), _) => Some(Ok(event)),
+            (None, Some(source)) => ready!(source.get_mut().poll_event(cx)),
+            (None, None) => None,
+        };
+        match &mut next {
+            Some(Ok(event)) => {
+                self.finished = event.marks().intersects(Marks::FINISHED | Marks::LAST)
+            }
+            Some(Err(failure)) => self.end(Some(failure), true),
+            None => self.end(None, true),
+        }
+        Poll::Ready(next)
+    }
+
+    /// Waits for the next event.
+    pub fn next_event(&mut self) -> impl Future<Output = Option<Result<Event, Failure>>> {
+        poll_fn(|cx| self.poll_event(cx))
     }
 }
 
@@ -168,7 +155,7 @@ impl Body for EventBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Event>, Failure>>> {
         let body = self.get_mut();
-        let next = ready!(body.poll(cx));
+        let next = ready!(body.poll_event(cx));
         if next.is_some() {
             body.bypass_reading();
         }

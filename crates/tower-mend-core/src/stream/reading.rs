@@ -6,9 +6,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
+use tower_mend_wire::Transcript;
+use tower_mend_wire::answer::{Answer, AnswerBuilder, Delta, Finish};
+use tower_mend_wire::event::{Event, Marks};
 
-use super::{BodyInternals, Event, EventBody, EventInternals, Marks, Transcribe};
-use crate::answer::{Answer, AnswerBuilder, Delta, Finish};
+use super::EventBody;
 use crate::failure::{Failure, FailureKind};
 
 /// The state of a body that is read for its meaning.
@@ -24,7 +26,7 @@ pub(super) struct Reading {
     /// Kept, so that reading on after a failure cannot look like a clean end.
     failure: Option<Failure>,
     /// The reader's own if the source keeps none; otherwise the source's, once the body has ended.
-    pub(super) transcript: Option<Box<dyn Transcribe>>,
+    pub(super) transcript: Option<Transcript>,
     /// The terminator, which a transcript leaves out.
     last: Option<Event>,
 }
@@ -91,7 +93,7 @@ impl EventBody {
     fn transcribed(&self) -> Option<Answer> {
         let reading = self.reading.as_ref()?;
         let transcript = reading.transcript.as_ref()?;
-        let mut answer = transcript.answer(self.dialect?.name(), reading.last.as_ref());
+        let mut answer = transcript.answer(self.dialect?, reading.last.as_ref());
         answer.set_finish(reading.finish);
         Some(answer)
     }
@@ -110,7 +112,7 @@ impl EventBody {
     fn reading(&mut self) -> &mut Reading {
         if self.reading.is_none() && !self.read_as_bytes && self.transcript().is_none() {
             self.reading = Some(Box::new(Reading {
-                transcript: self.dialect.map(|dialect| dialect.transcript()),
+                transcript: self.dialect.map(|_| Transcript::default()),
                 ..Reading::default()
             }));
         }
@@ -160,7 +162,7 @@ impl Reading {
         self.failure = unreadable(event.marks());
         self.deltas.extend(event.deltas());
         if let Some(transcript) = &mut self.transcript {
-            transcript.add(&event);
+            transcript.push(&event);
         }
         if event.marks().contains(Marks::LAST) {
             self.last = Some(event);

@@ -3,8 +3,8 @@
 use http::header::HOST;
 use http::request::Parts;
 use http::{Method, Uri};
-use tower_mend_dialect::Dialect;
-use tower_mend_dialect::endpoint::{self, Platform};
+use tower_mend_wire::Dialect;
+use tower_mend_wire::endpoint::{self, Platform};
 
 use super::Route;
 

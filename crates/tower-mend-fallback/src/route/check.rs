@@ -4,7 +4,7 @@ use std::fmt;
 
 use http::Uri;
 use serde_json::Value;
-use tower_mend_dialect::endpoint;
+use tower_mend_wire::endpoint;
 
 use super::{ApiKey, Route};
 

@@ -5,6 +5,8 @@ mod providers;
 mod send;
 #[cfg(feature = "translate")]
 mod translated;
+#[cfg(feature = "translate")]
+mod translated_body;
 
 use std::fmt;
 use std::hash::Hash;
@@ -12,7 +14,8 @@ use std::hash::Hash;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde_json::Value;
-use tower_mend_dialect::{Dialect, Prefill, PrefillPolicy, endpoint};
+use tower_mend_core::request::PrefillPolicy;
+use tower_mend_wire::{Dialect, Prefill, endpoint};
 
 pub(crate) use self::check::Ineligible;
 pub use self::key::ApiKey;

@@ -2,8 +2,8 @@
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request};
-use tower_mend_dialect::Dialect;
-use tower_mend_dialect::endpoint::{self, Provider};
+use tower_mend_wire::Dialect;
+use tower_mend_wire::endpoint::{self, Provider};
 
 use super::{ApiKey, Route};
 

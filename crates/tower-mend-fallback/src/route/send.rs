@@ -2,11 +2,10 @@
 
 use http::{HeaderName, Method};
 use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_core::json;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{Next, Reply};
-use tower_mend_dialect::endpoint::{self, tuning};
-use tower_mend_dialect::{Dialect, DialectInternals, errors};
+use tower_mend_wire::endpoint::{self, tuning};
+use tower_mend_wire::{errors, json};
 
 use super::address::Destination;
 use super::{ApiKey, Ineligible, Route};
@@ -34,7 +33,7 @@ impl Route {
         next: &Next,
     ) -> Result<Reply, Ineligible> {
         self.check()?;
-        let (caller, key) = (Dialect::of(&request), self.keys().get(key_index));
+        let (caller, key) = (request.dialect(), self.keys().get(key_index));
         if let Some(own) = self.foreign_dialect(caller) {
             let unknown = || Ineligible::new("only a request for an answer can be translated");
             let caller = caller.filter(|_| request.head().method == Method::POST);
@@ -164,14 +163,14 @@ impl Route {
 async fn send_mending(request: Outgoing, next: &Next) -> Reply {
     let failure = match next.send(request.clone()).await {
         // Another route signed the history: the one just left, or one that took an earlier turn.
-        Err(failure) if errors::rejects_signature(&failure) => failure,
+        Err(failure) if errors::rejects_signature(failure.details()) => failure,
         reply => return reply,
     };
     next.send(without_signatures(request).ok_or(failure)?).await
 }
 
 fn without_signatures(mut request: Outgoing) -> Option<Outgoing> {
-    let format = Dialect::of(&request)?.format();
+    let format = request.dialect()?.format();
     request.rewrite(|body| format.without_signatures(body).filter(|new| new != body))?;
     Some(request)
 }

@@ -4,10 +4,11 @@ use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{Next, Reply};
-use tower_mend_dialect::{Dialect, DialectInternals, endpoint};
-use tower_mend_translate::{Target, Translated, translate};
+use tower_mend_wire::translate::{Target, Translated, translate};
+use tower_mend_wire::{Dialect, endpoint};
 
 use super::address::Destination;
+use super::translated_body::translated_response;
 use super::{ApiKey, Ineligible, Route};
 
 impl Route {
@@ -58,14 +59,17 @@ impl Route {
                 Ok(response) => {
                     let limit = original.call.limits().output_bytes;
                     let remember = !original.directives.remembered_above;
-                    return Ok(back.response(response, limit, remember).await);
+                    return Ok(translated_response(back, response, limit, remember).await);
                 }
             };
             // Each adjustment is made at most once, so this ends.
-            let adjusted = target.adjustments.after(&failure).and_then(|adjustments| {
-                target.adjustments = adjustments;
-                attempt(&target).ok()
-            });
+            let adjusted = target
+                .adjustments
+                .after(failure.details())
+                .and_then(|adjustments| {
+                    target.adjustments = adjustments;
+                    attempt(&target).ok()
+                });
             match adjusted.filter(|adjusted| request.json() != Some(&adjusted.body)) {
                 Some(adjusted) if original.call.requests_left() > 0 => translated = adjusted,
                 _ => return Ok(Err(failure)),
@@ -77,7 +81,7 @@ impl Route {
 fn with_body(original: &Outgoing, body: String, dialect: Dialect) -> Option<Outgoing> {
     let mut request = original.clone();
     request.rewrite(|_| Some(body))?;
-    request.directives.translated_to = Some(dialect.format().name());
+    request.directives.translated_to = Some(dialect);
     // What was delivered is the translation, so that is what a failure should hold.
     request.directives.remembered_above = true;
     let head = request.head_mut();

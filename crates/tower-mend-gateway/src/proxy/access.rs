@@ -9,7 +9,7 @@ use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
-use tower_mend_dialect::endpoint::{self, CREDENTIAL_HEADERS};
+use tower_mend_wire::endpoint::{self, CREDENTIAL_HEADERS};
 
 use super::refusal::Refusal;
 use crate::settings::Settings;

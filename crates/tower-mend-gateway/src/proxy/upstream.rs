@@ -14,7 +14,7 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer, Replicas};
 use tower_mend_core::call::LimitValues;
-use tower_mend_dialect::endpoint;
+use tower_mend_wire::endpoint;
 
 use super::coalesce::Coalesced;
 use super::forward::{BaseUrl, returned};

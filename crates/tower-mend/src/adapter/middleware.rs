@@ -8,7 +8,6 @@ use http::{Extensions, Request, Response};
 use http_body_util::Full;
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next};
 use tower_mend_core::BoxError;
-use tower_mend_core::failure::FailureInternals;
 use tower_mend_core::service::{BoxFuture, Layer, Service};
 
 use super::client::failure;

@@ -8,7 +8,6 @@ use http_body_util::{BodyExt, Full};
 use rig_http::http_client::{
     Error, HttpClientExt, LazyBody, MultipartForm, Result, StreamingResponse,
 };
-use tower_mend_core::failure::FailureInternals;
 
 use crate::{EventBody, Failure, FailureKind, Mend};
 

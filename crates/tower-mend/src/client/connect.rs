@@ -14,7 +14,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use tower_mend_core::BoxError;
-use tower_mend_core::failure::{FailureInternals, io_cause};
+use tower_mend_core::failure::io_cause;
 
 use crate::{Failure, FailureKind};
 

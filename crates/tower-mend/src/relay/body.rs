@@ -8,11 +8,10 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::time::Instant;
 use tower_mend_core::call::later;
 use tower_mend_core::service::{BoxFuture, Reply};
-use tower_mend_core::stream::{
-    BodyInternals, Content, EventInternals, IdleTimer, Marks, Polled, Source,
-};
-use tower_mend_dialect::errors::{ErrorReply, StreamPosition, restated};
-use tower_mend_dialect::{Dialect, DialectInternals, Format};
+use tower_mend_core::stream::{IdleTimer, Polled, Source};
+use tower_mend_wire::Dialect;
+use tower_mend_wire::errors::StreamPosition;
+use tower_mend_wire::event::{Content, Marks};
 
 use crate::{Event, EventBody, Failure};
 
@@ -58,10 +57,9 @@ impl RelayBody {
         interval: Duration,
         due: Option<Instant>,
     ) -> Self {
-        let format = dialect.format();
         Self(EventBody::from_source(Relayed {
             upstream,
-            format,
+            dialect,
             interval,
             due,
             timer: IdleTimer::default(),
@@ -73,7 +71,7 @@ impl RelayBody {
 
 struct Relayed {
     upstream: Upstream,
-    format: &'static dyn Format,
+    dialect: Dialect,
     interval: Duration,
     /// When the present silence calls for a keep-alive.
     due: Option<Instant>,
@@ -113,12 +111,15 @@ impl Source for Relayed {
         let next = match self.poll_upstream(cx) {
             Poll::Ready(Some(Err(failure))) => {
                 self.upstream = Upstream::Streaming(EventBody::default());
-                let reply = ErrorReply::new(&restated(&failure, self.format).unwrap_or(failure));
-                Some(raw(self.format.error_event(&reply, &self.position)))
+                let reply = failure.restated(self.dialect).unwrap_or(failure).reply();
+                Some(raw(self
+                    .dialect
+                    .format()
+                    .error_event(&reply, &self.position)))
             }
             Poll::Ready(Some(Ok(event))) => {
                 if !event.marks().contains(Marks::KEEP_ALIVE) {
-                    self.format.follow(&mut self.position, &event);
+                    self.dialect.format().follow(&mut self.position, &event);
                 }
                 Some(event)
             }
@@ -126,7 +127,7 @@ impl Source for Relayed {
             Poll::Pending if self.terminated => return Poll::Pending,
             Poll::Pending => {
                 ready!(self.poll_silence(cx));
-                Some(raw(self.format.keep_alive().into()))
+                Some(raw(self.dialect.format().keep_alive().into()))
             }
         };
         self.due = None;

@@ -15,7 +15,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::service::{
     BoxFuture, Layer, Reply, RequestSlot, Service, into_event_body, ready_and_call,
 };
-use tower_mend_dialect::{Dialect, DialectInternals, endpoint};
+use tower_mend_wire::{Dialect, endpoint};
 
 use super::{RelayBody, response};
 use crate::{ClassifiedData, RequestBody};
@@ -173,7 +173,7 @@ fn dialect(slot: &RequestSlot, only_if_streaming: bool) -> Option<Dialect> {
         .0
         .get()
         .filter(|request| !only_if_streaming || endpoint::is_streaming(request))?;
-    Dialect::of(request)
+    request.dialect()
 }
 
 fn boxed<B>(body: B) -> UnsyncBoxBody<Bytes, BoxError>

@@ -6,10 +6,10 @@ use http::header::{
     CACHE_CONTROL, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, TRANSFER_ENCODING,
 };
 use http::{HeaderMap, HeaderValue, Response};
-use tower_mend_core::failure::{FailureInternals, GaveUp};
+use tower_mend_core::failure::GaveUp;
 use tower_mend_core::service::{BoxFuture, Reply};
-use tower_mend_dialect::errors::{ErrorReply, SHOULD_RETRY, restated};
-use tower_mend_dialect::{Dialect, DialectInternals};
+use tower_mend_wire::Dialect;
+use tower_mend_wire::errors::SHOULD_RETRY;
 
 use super::RelayBody;
 use crate::{EventBody, Failure};
@@ -43,14 +43,14 @@ pub(super) fn committed(
 
 /// The response carries the failure in its extensions, for the proxy's own log.
 pub(super) fn failed(failure: Failure, dialect: Option<Dialect>) -> Response<RelayBody> {
-    let restated = dialect.and_then(|caller| restated(&failure, caller.format()));
+    let restated = dialect.and_then(|caller| failure.restated(caller));
     let has_own_body = restated.is_none() && !failure.details().in_stream;
     let told = restated.as_ref().unwrap_or(&failure);
     let mut headers = told.headers().clone();
     let (status, body) = match failure.status().filter(|_| has_own_body) {
         Some(status) => (status, failure.body().clone()),
         None => {
-            let reply = ErrorReply::new(told);
+            let reply = told.reply();
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             if let Some(hint) = failure.retry_after() {
                 let seconds = hint
@@ -58,7 +58,7 @@ pub(super) fn failed(failure: Failure, dialect: Option<Dialect>) -> Response<Rel
                     .saturating_add((hint.subsec_nanos() > 0).into());
                 headers.insert(RETRY_AFTER, seconds.into());
             }
-            match dialect.map(DialectInternals::format) {
+            match dialect.map(Dialect::format) {
                 Some(format) => (
                     format.error_status(&reply),
                     format.error_body(&reply).into(),

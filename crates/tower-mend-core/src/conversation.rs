@@ -1,0 +1,130 @@
+//! A conversation that a caller builds turn by turn.
+
+use std::fmt;
+
+use tower_mend_wire::{Addition, ToolResult};
+use tower_mend_wire::{Dialect, json};
+
+use crate::api::{Answer, Failure, FailureKind, ToolCall};
+
+/// A request's JSON body, which grows by a turn at a time.
+///
+/// `Display` gives the body. Everything that was in it keeps its bytes, so prompt caches go on
+/// working. To change anything else, edit that text and make a new `Conversation` of it.
+///
+/// ```
+/// use tower_mend_core::api::{Answer, Failure};
+/// use tower_mend_core::conversation::Conversation;
+/// use tower_mend_wire::Dialect;
+///
+/// fn go_on(conversation: &mut Conversation, answer: &Answer) -> Result<(), Failure> {
+///     conversation.push_turn(answer)?;
+///     for call in answer.tool_calls() {
+///         conversation.push_result(call, "High water is at noon.");
+///     }
+///     Ok(())
+/// }
+///
+/// let mut conversation = Conversation::new(Dialect::Chat, r#"{"model":"m","messages":[]}"#)?;
+/// conversation.push_user("Hi");
+/// assert!(conversation.to_string().ends_with(r#"[{"role":"user","content":"Hi"}]}"#));
+/// # Ok::<(), Failure>(())
+/// ```
+#[derive(Clone)]
+pub struct Conversation {
+    dialect: Dialect,
+    body: String,
+}
+
+impl Conversation {
+    /// Starts from the body of a request in `dialect`, such as a `serde_json::Value`.
+    ///
+    /// # Errors
+    ///
+    /// If `body` is not a JSON object that has the dialect's list of messages.
+    pub fn new(dialect: Dialect, body: impl ToString) -> Result<Self, Failure> {
+        let body = body.to_string().trim().to_owned();
+        let format = dialect.format();
+        let is_object = json::Object::parse(&body).is_some();
+        if !is_object || format.append(&body, Addition::ToolResults(&[])).is_none() {
+            return Err(invalid(format!(
+                "the body is not a JSON object with a conversation in the {} dialect",
+                format.name()
+            )));
+        }
+        Ok(Self { dialect, body })
+    }
+
+    /// Adds the assistant's [turn](Answer::turn), and names the container that its code ran in.
+    /// If the conversation ended with a prefill, the turn goes on from that. The answer to a
+    /// request with `Resume` is only the rest of a turn, and that is all that is added.
+    ///
+    /// # Errors
+    ///
+    /// If the answer is a partial one, or answers a request in another dialect.
+    pub fn push_turn(&mut self, answer: &Answer) -> Result<(), Failure> {
+        let turn = answer.whole_turn().ok_or_else(|| {
+            invalid("only a whole answer can be added to a conversation".to_owned())
+        })?;
+        let dialect = self.dialect.format().name();
+        if turn.dialect != dialect {
+            return Err(invalid(format!(
+                "the conversation is in the {dialect} dialect, but the answer is in {:?}",
+                turn.dialect
+            )));
+        }
+        self.push(Addition::Turn(turn));
+        Ok(())
+    }
+
+    /// Adds what a tool gave. Each call of the last turn needs a result or an error.
+    ///
+    /// A built-in tool whose result is not text, such as a screenshot, needs JSON of your own.
+    pub fn push_result(&mut self, call: &ToolCall, output: &str) {
+        self.push_tool_result(call, output, false);
+    }
+
+    /// Tells the model that a tool failed, and why.
+    pub fn push_error(&mut self, call: &ToolCall, error: &str) {
+        self.push_tool_result(call, error, true);
+    }
+
+    /// Adds a message from the user.
+    pub fn push_user(&mut self, text: &str) {
+        self.push(Addition::User(text));
+    }
+
+    fn push_tool_result(&mut self, call: &ToolCall, output: &str, is_error: bool) {
+        self.push(Addition::ToolResults(&[ToolResult {
+            call,
+            output,
+            is_error,
+        }]));
+    }
+
+    /// `new` has made sure that there is a conversation to add to.
+    fn push(&mut self, addition: Addition<'_>) {
+        if let Some(body) = self.dialect.format().append(&self.body, addition) {
+            self.body = body;
+        }
+    }
+}
+
+fn invalid(summary: String) -> Failure {
+    Failure::new(FailureKind::InvalidRequest, summary)
+}
+
+impl fmt::Display for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.body)
+    }
+}
+
+/// Leaves out the body, which holds prompts.
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Conversation")
+            .field("dialect", &self.dialect)
+            .finish_non_exhaustive()
+    }
+}

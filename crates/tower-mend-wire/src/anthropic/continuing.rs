@@ -1,0 +1,55 @@
+use super::Anthropic;
+use crate::answer::TurnPart;
+use crate::format::ContinuationFormat;
+use crate::rewrite::edit_each;
+use crate::turn::is_cut;
+use crate::{RawRequest, json};
+
+impl ContinuationFormat for Anthropic {
+    fn conversation_field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn forces_call(&self, request: &RawRequest) -> bool {
+        let choice = request.field("tool_choice");
+        matches!(
+            choice.and_then(|choice| json::get(choice, "type")),
+            Some("\"any\"" | "\"tool\"")
+        )
+    }
+
+    fn forbid_calls(&self, request: &str) -> String {
+        json::set(request, "tool_choice", r#"{"type":"none"}"#)
+    }
+
+    fn least_output_limit(&self, request: &str) -> u64 {
+        let budget = json::number(request, "thinking.budget_tokens");
+        budget.unwrap_or(0).saturating_add(1)
+    }
+
+    fn loses_sandbox(&self, request: &str, turn: &[TurnPart]) -> bool {
+        let ran_code =
+            |part: &TurnPart| matches!(part, TurnPart::Native(block) if runs_code(block));
+        let id = json::string(request, "container").or(json::string(request, "container.id"));
+        id.is_none() && turn.iter().any(ran_code)
+    }
+
+    fn uses_sandbox(&self, data: &str) -> bool {
+        json::get(data, "content_block").is_some_and(runs_code)
+    }
+
+    fn without_cut_reasoning(&self, request: &str) -> Option<String> {
+        let keep = |block: &str| (!is_cut(block, "signature")).then(|| block.to_owned());
+        edit_each(request, "messages", |message| {
+            match edit_each(message, "content", keep) {
+                Some(edited) => json::get(&edited, "content.0").is_some().then_some(edited),
+                None => Some(message.to_owned()),
+            }
+        })
+    }
+}
+
+fn runs_code(block: &str) -> bool {
+    json::string(block, "type").as_deref() == Some("server_tool_use")
+        && json::string(block, "name").is_some_and(|name| name.contains("code_execution"))
+}

@@ -1,0 +1,266 @@
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::is_thinking;
+use crate::answer::Finish;
+use crate::errors::FailureKind;
+use crate::event::Marks;
+use crate::json::Object;
+use crate::read::{EventBuilder, ParseError, Parser, finish_of, string_or_empty};
+
+#[derive(Default)]
+pub(super) struct AnthropicParser {
+    started: bool,
+    /// Whether `message_start` has come again since the first block, as it would in a restart.
+    started_again: bool,
+    /// The finish that `message_start` gave, until a block shows that it was too early.
+    early_finish: Option<(Finish, Option<u64>)>,
+    /// The index of the last block to start.
+    latest: Option<u64>,
+    /// The fresh, cache-read and cache-written input, which later events may leave out.
+    input: [Option<u64>; 3],
+    open: BTreeMap<u64, Block>,
+    tool_calls: usize,
+    /// Provider-run tools that have no result yet.
+    awaited: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Block {
+    Text,
+    Thinking,
+    ToolCall(usize),
+    ProviderCall,
+    /// A provider-run tool's result, or a compaction.
+    ProviderResult,
+    Unknown,
+}
+
+impl Parser for AnthropicParser {
+    fn event<'a>(
+        &mut self,
+        kind: &str,
+        event: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        let (index, latest) = (event.number("index"), self.latest.unwrap_or(0));
+        match kind {
+            "message_start" if self.started => self.start_again(event, builder)?,
+            "message_start" => self.start_message(&event.object("message"), builder)?,
+            "content_block_start" => {
+                let index = index.or(self.latest.map(|latest| latest.saturating_add(1)));
+                let index = index.unwrap_or(0);
+                if self.started_again && index <= latest {
+                    return Err(ParseError::STARTED_OVER);
+                }
+                let block = self.start(&event.object("content_block"), builder);
+                self.open.insert(index, block);
+                (self.latest, self.early_finish) = (Some(index), None);
+            }
+            "content_block_delta" => {
+                self.delta(index.unwrap_or(latest), &event.object("delta"), builder)?
+            }
+            "content_block_stop" => {
+                let block = self.open.remove(&index.unwrap_or(latest));
+                self.stop(block, builder);
+                if event.get("incomplete") == Some("true") {
+                    // The block is withdrawn, and its index will be used again.
+                    builder.marks |= Marks::WITHDRAWS | Marks::UNSPLICEABLE;
+                }
+            }
+            "message_delta" => {
+                self.count(&event.object("usage"), builder);
+                if let Some(reason) = event.object("delta").escaped("stop_reason") {
+                    builder.finish(finish(Some(reason))?);
+                }
+            }
+            "message_stop" => {
+                if !builder.marks.contains(Marks::FINISHED) {
+                    let summary = "the stream stopped with no stop reason";
+                    let cut = ParseError::Means(FailureKind::Truncated, summary);
+                    let (finish, output) = self.early_finish.ok_or(cut)?;
+                    builder.usage([
+                        None,
+                        builder.served.usage.output_tokens.or(output),
+                        None,
+                        None,
+                    ]);
+                    builder.finish(finish);
+                }
+                builder.marks |= Marks::LAST;
+            }
+            "ping" => builder.marks |= Marks::KEEP_ALIVE,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole<'a>(
+        &mut self,
+        message: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        message.get("content").ok_or(ParseError::SHAPE)?;
+        builder.identity(message, "id", "model");
+        self.count(&message.object("usage"), builder);
+        for block in message.objects("content") {
+            if self.start(&block, builder) != Block::Text {
+                builder.marks |= Marks::CONTENT;
+            }
+        }
+        builder.finish(finish(message.escaped("stop_reason"))?);
+        Ok(())
+    }
+
+    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
+        super::unstreamed::as_stream(answer)
+    }
+}
+
+impl AnthropicParser {
+    /// With programmatic tool calling, the start can hold the whole message.
+    fn start_message<'a>(
+        &mut self,
+        message: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        self.started = true;
+        builder.identity(message, "id", "model");
+        self.count(&message.object("usage"), builder);
+        // Unless the message is whole, this counts only its first few tokens.
+        let output = builder.served.usage.output_tokens.take();
+        self.early_finish =
+            finish_of(message.escaped("stop_reason"))?.map(|finish| (finish, output));
+        let is_placeholder = |block: &Object<'_>| block.escaped("text") == Some("");
+        for block in message
+            .objects("content")
+            .filter(|block| !is_placeholder(block))
+        {
+            let block = self.start(&block, builder);
+            self.stop(Some(block), builder);
+        }
+        Ok(())
+    }
+
+    /// Some proxies send the start twice. A start of another message is a break.
+    fn start_again(
+        &mut self,
+        event: &Object<'_>,
+        builder: &mut EventBuilder<'_, '_>,
+    ) -> Result<(), ParseError<'static>> {
+        let is_same = event.object("message").string("id") == builder.served.id;
+        if !is_same || builder.marks.contains(Marks::FINISHED) {
+            return Err(ParseError::STARTED_OVER);
+        }
+        self.started_again = self.latest.is_some();
+        builder.marks |= Marks::KEEP_ALIVE;
+        Ok(())
+    }
+
+    /// Cached input is counted apart from the rest, and so are a compaction and an advisor.
+    fn count(&mut self, usage: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+        let tokens = |name| {
+            let iterations = usage
+                .objects("iterations")
+                .filter_map(|one| one.number(name));
+            usage
+                .number(name)
+                .max(iterations.reduce(u64::saturating_add))
+        };
+        let names = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ];
+        for (known, name) in self.input.iter_mut().zip(names) {
+            // Proxies fill in a zero for what they do not repeat.
+            let given = tokens(name);
+            *known = given.filter(|tokens| *tokens > 0).or(*known).or(given);
+        }
+        let [fresh, read, written] = self.input;
+        let input = fresh.and(self.input.into_iter().flatten().reduce(u64::saturating_add));
+        builder.usage([input, tokens("output_tokens"), read, written]);
+    }
+
+    fn start<'a>(&mut self, block: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> Block {
+        // Until a block has something to show, a cut would leave it empty, which history may not be.
+        builder.marks |= Marks::UNSETTLED;
+        match block.kind() {
+            "text" => {
+                builder.text(block.escaped("text").unwrap_or_default());
+                Block::Text
+            }
+            kind if is_thinking(kind) => {
+                builder.marks |= Marks::REASONING | Marks::AWAITS_SIGNATURE;
+                builder.reasoning(block.escaped("thinking").unwrap_or_default());
+                Block::Thinking
+            }
+            "tool_use" => {
+                let index = self.tool_calls;
+                self.tool_calls += 1;
+                builder.tool_call(index, block.string("id"), block.string("name"));
+                if !block.object("input").members().is_empty() {
+                    builder.arguments_json(index, block.get("input").unwrap_or_default());
+                }
+                Block::ToolCall(index)
+            }
+            kind if kind.ends_with("_tool_use") => {
+                self.awaited += 1;
+                builder.provider_tool(kind == "mcp_tool_use");
+                Block::ProviderCall
+            }
+            kind if kind.ends_with("_tool_result") || kind == "compaction" => {
+                self.awaited = self
+                    .awaited
+                    .saturating_sub(usize::from(kind != "compaction"));
+                builder.provider_tool(kind == "mcp_tool_result");
+                Block::ProviderResult
+            }
+            _ => Block::Unknown,
+        }
+    }
+
+    fn delta<'a>(
+        &self,
+        index: u64,
+        delta: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        let string = |name| string_or_empty(delta, name);
+        match (delta.kind(), self.open.get(&index)) {
+            ("text_delta", _) => builder.text(string("text")?),
+            ("thinking_delta", _) => builder.reasoning(string("thinking")?),
+            ("input_json_delta", Some(Block::ToolCall(call))) => {
+                builder.arguments(*call, string("partial_json")?)
+            }
+            ("", _) if delta.members().is_empty() => {}
+            ("", _) => return Err(ParseError::SHAPE),
+            (kind, block) => {
+                let shows_nothing = kind == "citations_delta" || block == Some(&Block::Thinking);
+                builder.marks.set(Marks::CONTENT, !shows_nothing);
+                return Ok(());
+            }
+        }
+        builder.plain();
+        Ok(())
+    }
+
+    fn stop(&self, block: Option<Block>, builder: &mut EventBuilder<'_, '_>) {
+        builder.marks -= Marks::UNSETTLED;
+        match block {
+            Some(Block::Text) => builder.marks |= Marks::TEXT_ENDED,
+            Some(Block::Thinking) => {
+                builder.marks -= Marks::REASONING | Marks::AWAITS_SIGNATURE;
+                builder.marks |= Marks::CONTENT;
+            }
+            Some(Block::ProviderResult) if self.awaited == 0 => builder.provider_tools_done(),
+            Some(Block::Unknown) => builder.marks |= Marks::CONTENT,
+            _ => {}
+        }
+    }
+}
+
+fn finish(reason: Option<&str>) -> Result<Finish, ParseError<'static>> {
+    Ok(finish_of(reason)?.unwrap_or(Finish::Other))
+}

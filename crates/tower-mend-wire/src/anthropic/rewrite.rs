@@ -1,0 +1,103 @@
+//! Adding to a request's `messages`.
+
+use super::is_thinking;
+use super::turn::CONTAINER;
+use crate::FollowUp;
+use crate::answer::TurnPart;
+use crate::json::{self, Object, quote};
+use crate::rewrite::{
+    Addition, ToolResult, blocks, conversation, edit_each, message, pop_prefill, pop_results,
+};
+
+pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
+    let blocks = blocks(turn, |text, _| text_block(&quote(text))).into_iter();
+    let (container, blocks): (Vec<_>, _) = blocks.partition(|block| is(block, CONTAINER));
+    let container = container.first().and_then(|part| json::string(part, "id"));
+    follow_up.after(with_turn(request, blocks, container.as_deref())?, append)
+}
+
+pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
+    let mut messages = conversation(request, "messages")?;
+    let content = match addition {
+        Addition::Turn(turn) => {
+            let blocks = conversation(&turn.messages, "0.content").unwrap_or_default();
+            return with_turn(request, blocks, turn.container.as_deref());
+        }
+        Addition::User(text) => quote(text),
+        Addition::ToolResults(results) => {
+            let earlier = pop_results(&mut messages, "content", |block| is(block, "tool_result"));
+            json::array(earlier.into_iter().chain(results.iter().map(tool_result)))
+        }
+    };
+    // A system turn must come before an assistant's or last, so the user speaks before it.
+    let is_system = |message: &&String| json::string(message, "role").as_deref() == Some("system");
+    let place = messages.len() - messages.iter().rev().take_while(is_system).count();
+    messages.insert(place, message("user", &content));
+    Some(json::set(request, "messages", &json::array(messages)))
+}
+
+fn with_turn(request: &str, blocks: Vec<String>, container: Option<&str>) -> Option<String> {
+    let mut messages = conversation(request, "messages")?;
+    let mut content = pop_prefill(&mut messages)
+        .map(|own| content_blocks(&own))
+        .unwrap_or_default();
+    content.extend(blocks);
+    while content.last().is_some_and(|block| is_thinking_block(block)) {
+        content.pop();
+    }
+    if !content.is_empty() {
+        messages.push(message("assistant", &json::array(content)));
+    }
+    let request = json::set(request, "messages", &json::array(messages));
+    let Some(id) = container else {
+        return Some(request);
+    };
+    // As an object, the field also names skills.
+    let is_object = json::get(&request, "container").is_some_and(|old| old.starts_with('{'));
+    let path = if is_object {
+        "container.id"
+    } else {
+        "container"
+    };
+    Some(json::set(&request, path, &quote(id)))
+}
+
+fn tool_result(result: &ToolResult<'_>) -> String {
+    let (id, output) = (quote(&result.call.id), quote(result.output));
+    let flag = if result.is_error {
+        r#""is_error":true,"#
+    } else {
+        ""
+    };
+    format!(r#"{{"type":"tool_result","tool_use_id":{id},{flag}"content":{output}}}"#)
+}
+
+fn is(block: &str, kind: &str) -> bool {
+    Object::parse(block).is_some_and(|block| block.kind() == kind)
+}
+
+pub(super) fn without_signatures(request: &str) -> Option<String> {
+    edit_each(request, "messages", |message| {
+        let keep = |block: &str| (!is_thinking_block(block)).then(|| block.to_owned());
+        match edit_each(message, "content", keep) {
+            Some(edited) => Some(edited).filter(|edited| json::get(edited, "content.0").is_some()),
+            None => Some(message.to_owned()),
+        }
+    })
+}
+
+fn content_blocks(message: &str) -> Vec<String> {
+    match json::get(message, "content") {
+        Some("\"\"") => Vec::new(),
+        Some(text) if text.starts_with('"') => vec![text_block(text)],
+        _ => conversation(message, "content").unwrap_or_default(),
+    }
+}
+
+fn text_block(quoted: &str) -> String {
+    format!(r#"{{"type":"text","text":{quoted}}}"#)
+}
+
+fn is_thinking_block(block: &str) -> bool {
+    Object::parse(block).is_some_and(|block| is_thinking(block.kind()))
+}

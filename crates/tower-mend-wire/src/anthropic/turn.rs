@@ -1,0 +1,186 @@
+//! The assistant's turn, as a client builds it from the events.
+
+use std::collections::BTreeMap;
+
+use crate::answer::{ToolCall, TurnPart, WholeTurn};
+use crate::event::Marks;
+use crate::json::{self, Object, quote};
+use crate::rewrite::{message, push_text};
+use crate::turn::{EndedStream, is_cut};
+use crate::{Entry, Transcript};
+
+/// The type of a native part that is no block: it carries the container to `extend`.
+pub(super) const CONTAINER: &str = "container";
+
+#[derive(Default)]
+struct Message {
+    blocks: Vec<Block>,
+    /// The place in `blocks` of each open index.
+    open: BTreeMap<u64, usize>,
+    container: Option<String>,
+}
+
+#[derive(Default)]
+struct Block {
+    json: String,
+    kind: String,
+    closed: bool,
+    text: String,
+    thinking: String,
+    input: String,
+    citations: Vec<String>,
+}
+
+impl Message {
+    fn of(transcript: &Transcript) -> Self {
+        let mut message = Self::default();
+        transcript.entries().for_each(|entry| message.apply(&entry));
+        message
+    }
+
+    fn apply(&mut self, entry: &Entry<'_>) {
+        let event = Object::parse(&entry.data).unwrap_or_default();
+        if entry.marks.contains(Marks::WHOLE) {
+            return self.start_with(&event);
+        }
+        let index = event.number("index").unwrap_or(0);
+        if event.get("message").is_some() {
+            self.start_with(&event.object("message"));
+        } else if let Some(block) = event.get("content_block") {
+            self.open.insert(index, self.blocks.len());
+            self.blocks.push(Block::new(block, false));
+        } else if event.kind() == "content_block_stop" {
+            if let Some(place) = self.open.remove(&index) {
+                self.blocks[place].closed = true;
+            }
+        } else {
+            let delta = event.object("delta");
+            self.note_container(&delta);
+            if !entry.text.is_empty() && !self.open.contains_key(&index) {
+                self.open.insert(index, self.blocks.len());
+                self.blocks.push(Block::new(r#"{"type":"text"}"#, false));
+            }
+            if let Some(&place) = self.open.get(&index).filter(|_| !delta.kind().is_empty()) {
+                self.blocks[place].add(&delta, entry);
+            }
+        }
+    }
+
+    fn start_with(&mut self, message: &Object<'_>) {
+        let content = message.list("content").into_iter();
+        self.blocks
+            .extend(content.map(|block| Block::new(block, true)));
+        self.note_container(message);
+    }
+
+    fn note_container(&mut self, holder: &Object<'_>) {
+        let id = holder.object("container").string("id");
+        self.container = id.or(self.container.take());
+    }
+
+    /// The blocks that can be sent back, with their JSON brought up to date.
+    fn into_blocks<'a>(
+        self,
+        calls: impl IntoIterator<Item = Option<&'a ToolCall>>,
+    ) -> impl Iterator<Item = Block> {
+        let mut calls = calls.into_iter();
+        self.blocks.into_iter().filter_map(move |mut block| {
+            if block.kind == "tool_use" {
+                block.input.clone_from(&calls.next()??.arguments);
+            }
+            block.complete();
+            let was_cut = is_cut(&block.json, "signature") || is_cut(&block.json, "data");
+            (!was_cut).then_some(block)
+        })
+    }
+}
+
+impl Block {
+    fn new(json: &str, closed: bool) -> Self {
+        let block = Object::parse(json).unwrap_or_default();
+        let citations = block.list("citations").into_iter();
+        Self {
+            json: json.to_owned(),
+            kind: block.kind().to_owned(),
+            closed,
+            text: block.string("text").unwrap_or_default(),
+            thinking: block.string("thinking").unwrap_or_default(),
+            input: String::new(),
+            citations: citations.map(str::to_owned).collect(),
+        }
+    }
+
+    fn add(&mut self, delta: &Object<'_>, entry: &Entry<'_>) {
+        match delta.kind() {
+            "text_delta" | "thinking_delta" => {
+                self.text.push_str(entry.text);
+                self.thinking.push_str(entry.reasoning);
+            }
+            "input_json_delta" => self.input.extend(delta.string("partial_json")),
+            "citations_delta" => self
+                .citations
+                .extend(delta.get("citation").map(str::to_owned)),
+            // A signature or a compaction, whose fields replace the block's.
+            _ => {
+                let names = delta.members().iter().filter_map(|m| json::unquote(m.0));
+                for name in names.filter(|name| *name != "type") {
+                    if let Some(value) = delta.get(name) {
+                        self.json = json::set(&self.json, name, value);
+                    }
+                }
+            }
+        }
+    }
+
+    fn complete(&mut self) {
+        if !self.thinking.is_empty() {
+            self.json = json::set(&self.json, "thinking", &quote(&self.thinking));
+        }
+        if !self.citations.is_empty() {
+            self.json = json::set(&self.json, "citations", &json::array(&self.citations));
+        }
+        if Object::parse(&self.input).is_some() {
+            self.json = json::set(&self.json, "input", self.input.trim());
+        }
+    }
+}
+
+pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
+    let mut message = Message::of(transcript);
+    let (container, mut turn) = (message.container.take(), Vec::new());
+    for block in message.into_blocks(transcript.so_far().tool_calls().iter().map(Some)) {
+        if block.kind == "text" {
+            push_text(&mut turn, &block.text);
+        } else if block.closed {
+            turn.push(TurnPart::Native(block.json));
+        }
+    }
+    if let Some(id) = container.filter(|_| transcript.ever(Marks::PROVIDER_TOOL)) {
+        let part = format!(r#"{{"type":"{CONTAINER}","id":{}}}"#, quote(&id));
+        turn.insert(0, TurnPart::Native(part));
+    }
+    turn
+}
+
+pub(super) fn whole(stream: &EndedStream<'_>) -> WholeTurn {
+    let mut built = Message::of(stream.transcript);
+    let container = built.container.take();
+    let (mut content, mut text) = (Vec::new(), String::new());
+    for block in built.into_blocks(stream.calls.iter().copied()) {
+        if block.kind != "text" {
+            content.push(block.json);
+            continue;
+        }
+        // The API refuses a blank block, so blank text joins the next text.
+        text.push_str(&block.text);
+        if !text.trim().is_empty() {
+            content.push(json::set(&block.json, "text", &quote(&text)));
+            text.clear();
+        }
+    }
+    let turn = (!content.is_empty()).then(|| message("assistant", &json::array(content)));
+    WholeTurn {
+        container,
+        ..WholeTurn::of(turn)
+    }
+}

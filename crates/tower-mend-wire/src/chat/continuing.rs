@@ -1,0 +1,69 @@
+use super::Chat;
+use crate::format::ContinuationFormat;
+use crate::json::{self, Object};
+use crate::rewrite::edit_each;
+use crate::turn::is_cut;
+use crate::{Prefill, RawRequest, Transcript};
+
+pub(super) const DETAILS: &str = "reasoning_details";
+
+impl ContinuationFormat for Chat {
+    fn conversation_field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn forces_call(&self, request: &RawRequest) -> bool {
+        request.field("tool_choice").is_some_and(|choice| {
+            let mode = json::get(choice, "allowed_tools.mode").or(json::get(choice, "mode"));
+            !matches!(mode.unwrap_or(choice), "\"auto\"" | "\"none\"")
+        })
+    }
+
+    fn forbid_calls(&self, request: &str) -> String {
+        json::set(request, "tool_choice", "\"none\"")
+    }
+
+    /// vLLM's fingerprint comes last, so a cut stream may show it only by a field of its own.
+    fn prefill_by_events(&self, delivered: &Transcript) -> Option<Prefill> {
+        let first = delivered.entries().next()?.data;
+        let first = Object::parse(&first)?;
+        let fingerprint = first.escaped("system_fingerprint").unwrap_or_default();
+        let mut keys = first.members().iter().map(|(key, _)| *key);
+        let is_vllm =
+            fingerprint.starts_with("vllm") || keys.any(|key| key == "\"prompt_token_ids\"");
+        is_vllm.then_some(Prefill::Vllm)
+    }
+
+    fn without_cut_reasoning(&self, request: &str) -> Option<String> {
+        edit_each(request, "messages", |message| {
+            Some(without_cut_details(message))
+        })
+    }
+}
+
+/// Clients keep a block's details merged or piece by piece, so all with its index go.
+fn without_cut_details(message: &str) -> String {
+    let details = json::list(message, DETAILS);
+    let index = |detail: &str| json::number(detail, "index");
+    let Some(last_cut) = details
+        .iter()
+        .rposition(|detail| is_cut(detail, "signature"))
+    else {
+        return message.to_owned();
+    };
+    let cut = details.iter().filter(|detail| is_cut(detail, "signature"));
+    let mut cut: Vec<_> = cut.filter_map(|detail| index(detail)).collect();
+    cut.sort_unstable();
+    let kept = details.iter().enumerate().filter_map(|(place, detail)| {
+        let Some(index) = index(detail) else {
+            return (place > last_cut).then(|| (*detail).to_owned());
+        };
+        let gone_before = cut.binary_search(&index).err()?;
+        let index = index.saturating_sub(gone_before as u64);
+        Some(json::set(detail, "index", &index.to_string()))
+    });
+    match json::array(kept).as_str() {
+        "[]" => json::remove(message, DETAILS),
+        kept => json::set(message, DETAILS, kept),
+    }
+}

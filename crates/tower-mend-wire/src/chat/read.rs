@@ -1,0 +1,191 @@
+use bytes::Bytes;
+
+use super::calls::Calls;
+use crate::answer::{Finish, Usage};
+use crate::errors::reported_in;
+use crate::event::Marks;
+use crate::json::{self, Object};
+use crate::read::{
+    EventBuilder, FinishedChoices, ParseError, Parser, finish_of, given_calls, openai_usage,
+};
+
+#[derive(Default)]
+pub(super) struct ChatParser {
+    choices: FinishedChoices,
+    calls: Calls,
+}
+
+impl Parser for ChatParser {
+    fn event<'a>(
+        &mut self,
+        _: &str,
+        chunk: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        self.completion(chunk, "delta", builder)
+    }
+
+    fn whole<'a>(
+        &mut self,
+        answer: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        answer
+            .get("choices")
+            .filter(|list| list.contains('{'))
+            .ok_or(ParseError::SHAPE)?;
+        self.calls = Calls::each_whole();
+        self.completion(answer, "message", builder)
+    }
+
+    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
+        super::unstreamed::as_stream(answer)
+    }
+
+    fn expect_choices(&mut self, choices: u64) {
+        self.choices = FinishedChoices::expecting(choices);
+    }
+
+    fn may_go_on(&self, usage: &Usage) -> bool {
+        usage.output_tokens.is_none()
+    }
+
+    fn ends_with_done(&self) -> bool {
+        true
+    }
+}
+
+impl ChatParser {
+    fn completion<'a>(
+        &mut self,
+        chunk: &Object<'a>,
+        body: &str,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        builder.identity(chunk, "id", "model");
+        usage(chunk, builder);
+        if let Some(groq) = chunk.get("x_groq") {
+            json::get(groq, "error").map_or(Ok(()), |_| Err(ParseError::Reported(groq)))?;
+            usage(&chunk.object("x_groq"), builder);
+        }
+        let choices = chunk.list("choices");
+        let mut plain = choices.len() == 1;
+        for text in choices.into_iter().filter(|text| *text != "null") {
+            let choice = Object::parse(text).ok_or(ParseError::SHAPE)?;
+            if reported_in(&choice) {
+                return Err(ParseError::Reported(text));
+            }
+            // Moonshot counts tokens here.
+            usage(&choice, builder);
+            let finish = finish(chunk, &choice)?;
+            let index = choice.number("index").unwrap_or(0);
+            // Some servers stream one chunk, which is the whole completion.
+            let is_whole = choice.get(body).is_none() && !builder.follows_content;
+            let delta = choice.object(if is_whole { "message" } else { body });
+            if index == 0 {
+                plain &= self.delta(&delta, builder) && finish.is_none() && !is_whole;
+                finish.inspect(|finish| {
+                    builder.finish_reason(given_calls(*finish, self.calls.count()))
+                });
+            } else {
+                builder.other_choice(&delta);
+            }
+            self.choices.note(index, finish.is_some(), builder);
+        }
+        if self.choices.all_finished() {
+            builder.finished();
+        }
+        if plain {
+            builder.plain();
+        }
+        Ok(())
+    }
+
+    /// Says whether the delta is plain.
+    fn delta<'a>(&mut self, delta: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> bool {
+        let reasoning = delta
+            .escaped("reasoning_content")
+            .filter(|text| !text.is_empty());
+        builder.reasoning(reasoning.or(delta.escaped("reasoning")).unwrap_or_default());
+        // The turn needs these, so the transcript must keep the event.
+        let mut plain =
+            delta.list("annotations").is_empty() && delta.get("extra_content").is_none();
+        for detail in delta.objects("reasoning_details") {
+            plain &= reasoning_detail(&detail, builder);
+        }
+        builder.text(delta.escaped("content").unwrap_or_default());
+        for part in delta.objects("content") {
+            for thought in part.objects("thinking") {
+                builder.reasoning(thought.escaped("text").unwrap_or_default());
+            }
+            builder.text(part.escaped("text").unwrap_or_default());
+        }
+        builder.refusal(delta.escaped("refusal").unwrap_or_default());
+        for call in delta.objects("tool_calls") {
+            let function = if call.get("custom").is_some() {
+                "custom"
+            } else {
+                "function"
+            };
+            plain &= self.calls.read(&call, &call.object(function), builder);
+            plain &= call.get("extra_content").is_none();
+        }
+        let legacy = delta.object("function_call");
+        // Some servers send this field blank in every chunk.
+        if legacy
+            .string("name")
+            .or(legacy.string("arguments"))
+            .is_some()
+        {
+            plain &= self.calls.read(&Object::default(), &legacy, builder);
+        }
+        if delta.get("audio").is_some() || !delta.list("images").is_empty() {
+            builder.marks |= Marks::CONTENT | Marks::UNSPLICEABLE;
+        }
+        if !builder
+            .marks
+            .intersects(Marks::REASONING | Marks::UNSETTLED)
+        {
+            builder.marks -= Marks::AWAITS_SIGNATURE;
+        }
+        plain
+    }
+}
+
+/// Follows the signatures that OpenRouter passes on. Says whether the detail is plain.
+fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> bool {
+    let signature = detail.escaped("signature");
+    if signature
+        .or(detail.escaped("data"))
+        .is_some_and(|seal| !seal.is_empty())
+    {
+        builder.marks -= Marks::AWAITS_SIGNATURE | Marks::UNSETTLED;
+        return false;
+    }
+    let format = detail.escaped("format").unwrap_or_default();
+    if signature.is_some() || format.starts_with("anthropic") {
+        if !builder.marks.contains(Marks::REASONING) {
+            builder.marks |= Marks::UNSETTLED;
+        }
+        builder.marks |= Marks::AWAITS_SIGNATURE;
+    }
+    true
+}
+
+/// A relay or a filter may say `stop`, and give the real reason beside it.
+fn finish(chunk: &Object<'_>, choice: &Object<'_>) -> Result<Option<Finish>, ParseError<'static>> {
+    let finish = finish_of(choice.escaped("finish_reason"))?;
+    let native = finish_of(choice.escaped("native_finish_reason"))?;
+    let is_filtered = |flag| chunk.get(flag) == Some("true");
+    Ok(finish.map(|finish| match (finish, native) {
+        _ if is_filtered("input_sensitive") || is_filtered("output_sensitive") => Finish::Refused,
+        (Finish::Stop, Some(native @ (Finish::Refused | Finish::Length))) => native,
+        _ => finish,
+    }))
+}
+
+fn usage(holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+    if let Some(usage) = holder.get("usage").and_then(Object::parse) {
+        builder.usage(openai_usage(&usage, ["prompt_tokens", "completion_tokens"]));
+    }
+}

@@ -1,0 +1,150 @@
+use bytes::Bytes;
+use tower_mend_sse::encode;
+
+use super::continuing::DETAILS;
+use super::rewrite::content_text;
+use crate::event::Marks;
+use crate::json::{self, Object, quote};
+use crate::splice::OffsetShift;
+use crate::{CUT_SIGNATURE, Overlap, Splicer, Transcript};
+
+const REASONING_FIELDS: [&str; 3] = ["reasoning", "reasoning_content", DETAILS];
+
+#[derive(Default)]
+pub(super) struct ChatSplicer {
+    /// The first chunk's `id` and `created`, as JSON.
+    identity: Vec<(&'static str, String)>,
+    /// Clients join every string that they are sent twice, the role too.
+    role_sent: bool,
+    /// They come once, for the whole text, and OpenAI's SDK cannot add a second list to the first.
+    annotations_sent: bool,
+    /// Clients would join new reasoning to signed reasoning, and spoil it.
+    reasoning_is_signed: bool,
+    /// The index of a signed block of reasoning that the cut left open.
+    open_reasoning: Option<u64>,
+    /// How many blocks of reasoning were delivered. Clients join details that share an index.
+    reasoning_blocks: u64,
+    shift: OffsetShift,
+}
+
+impl ChatSplicer {
+    pub(super) fn after(delivered: &Transcript) -> Self {
+        let mut splicer = Self::default();
+        for entry in delivered.entries() {
+            let chunk = Object::parse(&entry.data).unwrap_or_default();
+            if splicer.identity.is_empty() && chunk.string("id").is_some() {
+                let field = |name| Some((name, chunk.get(name)?.to_owned()));
+                splicer.identity = ["id", "created"].into_iter().filter_map(field).collect();
+            }
+            splicer.role_sent |= json::get(&entry.data, "choices.0.delta.role").is_some();
+            splicer.annotations_sent |=
+                json::get(&entry.data, "choices.0.delta.annotations.0").is_some();
+            for detail in json::list(&entry.data, "choices.0.delta.reasoning_details") {
+                let blocks = json::number(detail, "index").unwrap_or(0).saturating_add(1);
+                let signature = json::string(detail, "signature").unwrap_or_default();
+                let is_ours = signature == CUT_SIGNATURE;
+                splicer.reasoning_is_signed |= !signature.is_empty() && !is_ours;
+                if is_ours || entry.marks.contains(Marks::AWAITS_SIGNATURE) {
+                    splicer.reasoning_blocks = splicer.reasoning_blocks.max(blocks);
+                }
+            }
+        }
+        if delivered.marks().contains(Marks::AWAITS_SIGNATURE) {
+            splicer.open_reasoning = Some(splicer.reasoning_blocks.saturating_sub(1));
+        }
+        splicer.shift.delivered = delivered.so_far().text().chars().count();
+        splicer
+    }
+
+    /// What is new in a delta, or `None` if nothing is.
+    fn delta(&mut self, delta: &str, overlap: Overlap) -> Option<String> {
+        let text = content_text(delta);
+        let (dropped, new) = overlap.split(&text);
+        self.shift.dropped += dropped.chars().count();
+        let mut delta = json::remove(delta, "role");
+        if !overlap.from_start || self.reasoning_is_signed {
+            // One that names a tool call is that call's signature, which history must have.
+            let mut seals = json::list(&delta, DETAILS).to_vec();
+            seals.retain(|seal| json::get(seal, "data").and(json::get(seal, "id")).is_some());
+            let seals = (!seals.is_empty()).then(|| json::array(seals));
+            for field in REASONING_FIELDS {
+                delta = json::remove(&delta, field);
+            }
+            if let Some(seals) = seals {
+                delta = json::set(&delta, DETAILS, &seals);
+            }
+            if json::get(&delta, "content").is_some() {
+                delta = json::set(&delta, "content", &quote(new));
+            }
+        }
+        if self.reasoning_blocks > 0 && json::get(&delta, DETAILS).is_some() {
+            let details = json::list(&delta, DETAILS).into_iter().map(|detail| {
+                let index = json::number(detail, "index").unwrap_or(0);
+                json::set(
+                    detail,
+                    "index",
+                    &index.saturating_add(self.reasoning_blocks).to_string(),
+                )
+            });
+            delta = json::set(&delta, DETAILS, &json::array(details));
+        }
+        if self.annotations_sent {
+            delta = json::remove(&delta, "annotations");
+        }
+        let (start, end) = ("url_citation.start_index", "url_citation.end_index");
+        let delta = self.shift.apply_to_list(delta, "annotations", start, end);
+        let says = |(_, value): &(&str, &str)| !matches!(*value, "null" | "\"\"" | "[]");
+        let is_news = Object::parse(&delta)?.members().iter().any(says);
+        is_news.then_some(delta)
+    }
+
+    fn chunk(&mut self, data: &str, overlap: Overlap) -> Option<String> {
+        let Some(choice) = json::get(data, "choices.0") else {
+            return (!overlap.repeated && !overlap.withholds_finish).then(|| data.to_owned());
+        };
+        let delta = self.delta(json::get(choice, "delta").unwrap_or("{}"), overlap);
+        let ends = json::get(choice, "finish_reason")
+            .or(json::get(data, "usage"))
+            .is_some();
+        if overlap.repeated || (delta.is_none() && !ends) {
+            return None;
+        }
+        let mut delta = delta.unwrap_or_else(|| "{}".to_owned());
+        if !std::mem::replace(&mut self.role_sent, true) {
+            delta = json::set(&delta, "role", "\"assistant\"");
+        }
+        let mut choice = json::set(choice, "delta", &delta);
+        if overlap.skip > 0 && json::get(&choice, "logprobs").is_some() {
+            choice = json::set(&choice, "logprobs", "null");
+        }
+        if overlap.withholds_finish {
+            choice = json::set(&choice, "finish_reason", "null");
+        }
+        Some(json::set(data, "choices.0", &choice))
+    }
+
+    /// Signs the reasoning that the cut left open, in a chunk like the one with `data`.
+    fn close_reasoning(&mut self, data: &str) -> Option<String> {
+        json::get(data, "choices.0")?;
+        let index = self.open_reasoning.take()?;
+        let detail =
+            format!(r#"{{"type":"reasoning.text","index":{index},"signature":"{CUT_SIGNATURE}"}}"#);
+        let choices =
+            format!(r#"[{{"index":0,"delta":{{"{DETAILS}":[{detail}]}},"finish_reason":null}}]"#);
+        Some(json::set(&json::remove(data, "usage"), "choices", &choices))
+    }
+}
+
+impl Splicer for ChatSplicer {
+    fn splice(&mut self, data: &str, overlap: Overlap, out: &mut Vec<Bytes>) {
+        let closing = self.close_reasoning(data);
+        for mut chunk in closing.into_iter().chain(self.chunk(data, overlap)) {
+            if json::string(data, "id").is_some_and(|id| !id.is_empty()) {
+                for (field, value) in &self.identity {
+                    chunk = json::set(&chunk, field, value);
+                }
+            }
+            out.push(encode(None, &chunk));
+        }
+    }
+}

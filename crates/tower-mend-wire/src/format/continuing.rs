@@ -1,0 +1,60 @@
+//! What continuing a cut answer needs to know of a dialect's requests.
+
+use http::HeaderMap;
+use http::header::SERVER;
+
+use crate::answer::TurnPart;
+use crate::{Prefill, RawRequest, Transcript};
+
+/// The part of a [`Format`](crate::Format) that only a continuation uses.
+pub trait ContinuationFormat {
+    /// The request's field that holds its conversation.
+    fn conversation_field(&self) -> &'static str;
+
+    /// Whether the request makes the model call a tool.
+    fn forces_call(&self, request: &RawRequest) -> bool;
+
+    /// The JSON `request` with calls to tools forbidden.
+    fn forbid_calls(&self, request: &str) -> String;
+
+    /// The least output limit that the provider accepts for the JSON `request`.
+    fn least_output_limit(&self, _request: &str) -> u64 {
+        16
+    }
+
+    /// The JSON `request` without the reasoning that [`CUT_SIGNATURE`](crate::CUT_SIGNATURE) closes, if it has any.
+    fn without_cut_reasoning(&self, _request: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether `turn` ends with text that is marked as coming before the answer.
+    fn awaits_answer(&self, _turn: &[TurnPart]) -> bool {
+        false
+    }
+
+    /// Whether `turn` ran code in a sandbox that the JSON `request` does not name.
+    fn loses_sandbox(&self, _request: &str, _turn: &[TurnPart]) -> bool {
+        false
+    }
+
+    /// Whether the event with this `data` starts to run code in a sandbox.
+    fn uses_sandbox(&self, _data: &str) -> bool {
+        false
+    }
+
+    /// How the server takes a prefill, if its response's headers name it as one that does.
+    fn prefill_by_headers(&self, headers: &HeaderMap) -> Option<Prefill> {
+        let server = headers.get(SERVER)?.as_bytes();
+        let is = |name: &[u8]| {
+            let start = server.get(..name.len());
+            start.is_some_and(|start| start.eq_ignore_ascii_case(name))
+        };
+        (is(b"llama.cpp").then_some(Prefill::Plain))
+            .or_else(|| is(b"vllm").then_some(Prefill::Vllm))
+    }
+
+    /// The same, going by the server's events.
+    fn prefill_by_events(&self, _delivered: &Transcript) -> Option<Prefill> {
+        None
+    }
+}

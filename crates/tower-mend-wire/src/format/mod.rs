@@ -1,0 +1,175 @@
+mod continuing;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::request::Parts;
+
+use crate::answer::{TurnPart, WholeTurn};
+use crate::errors::{ErrorReply, StreamPosition};
+use crate::event::Event;
+use crate::json::{self, Object};
+use crate::read::Parser;
+use crate::rewrite::Addition;
+use crate::turn::EndedStream;
+use crate::{FollowUp, RawRequest, Splicer, Transcript};
+
+pub(crate) use self::continuing::ContinuationFormat;
+
+/// Everything that differs between dialects.
+pub trait Format: ContinuationFormat + Sync {
+    /// The dialect's name in reports and stored answers.
+    fn name(&self) -> &'static str;
+
+    /// Whether the request goes to this dialect's endpoint.
+    fn claims(&self, head: &Parts) -> bool;
+
+    /// How many answers the request asks for.
+    fn choices(&self, _request: &RawRequest) -> u64 {
+        1
+    }
+
+    /// What the request asks for that bears on continuing or checking its answer.
+    fn features(&self, request: &RawRequest) -> RequestFeatures;
+
+    /// A parser for one response.
+    fn parser(&self) -> Box<dyn Parser>;
+
+    /// Keys whose values change from one text event to the next without changing what it says.
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether some of those keys are running token counts.
+    fn counts_as_it_goes(&self) -> bool {
+        false
+    }
+
+    /// The event that follows the finish reason, in a dialect that has one.
+    fn terminator(&self) -> Option<Terminator> {
+        None
+    }
+
+    /// Whether more of the answer can follow a finish reason.
+    fn finishes_early(&self) -> bool {
+        false
+    }
+
+    /// The assistant's turn that `transcript` holds: its text and its complete blocks.
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart>;
+
+    /// The JSON `request` with the assistant's `turn` and `ending` added to its conversation.
+    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String>;
+
+    /// The assistant's turn in a stream that ended well, with all that a client would send back.
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn;
+
+    /// The JSON `request` with `addition` at the end of its conversation.
+    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String>;
+
+    /// Where a request keeps its output limit.
+    fn output_limit_paths(&self) -> &'static [&'static str];
+
+    /// The JSON `request` without the signed reasoning in its history, if it has any.
+    fn without_signatures(&self, _request: &str) -> Option<String> {
+        None
+    }
+
+    /// Joins a later response to the `delivered` stream.
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer>;
+
+    /// What a provider-run tool was asked to do, without ids, given the data of its events.
+    fn fingerprint(&self, _events: &[String]) -> String {
+        String::new()
+    }
+
+    /// Turns `request` into one for the rest of the `delivered` generation, and gives the splicer
+    /// for its response.
+    fn resume(
+        &self,
+        _request: &mut RawRequest,
+        _delivered: &Transcript,
+    ) -> Option<Box<dyn Splicer>> {
+        None
+    }
+
+    /// The id under which the provider stores the response that an event is part of.
+    fn stored_id(&self, _data: &str) -> Option<String> {
+        None
+    }
+
+    /// Like [`stored_id`](Self::stored_id), whether or not the response is stored.
+    fn response_id(&self, _data: &str) -> Option<String> {
+        None
+    }
+
+    /// The request's field that names an earlier, stored response.
+    fn previous_response_field(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Bytes that the dialect's clients skip between events.
+    fn keep_alive(&self) -> &'static str;
+
+    /// The status of an error response.
+    fn error_status(&self, reply: &ErrorReply) -> StatusCode {
+        reply.status
+    }
+
+    /// The JSON of an error response.
+    fn error_body(&self, reply: &ErrorReply) -> String;
+
+    /// Moves `position` past an event that the caller has had.
+    fn follow(&self, _position: &mut StreamPosition, _event: &Event) {}
+
+    /// The end of a failed stream, which makes the dialect's clients raise.
+    fn error_event(&self, reply: &ErrorReply, _position: &StreamPosition) -> Bytes {
+        tower_mend_sse::encode(None, &self.error_body(reply))
+    }
+}
+
+/// The event that ends a stream.
+#[derive(Clone, Copy, Debug)]
+pub struct Terminator {
+    /// Its bytes.
+    pub wire: &'static str,
+    /// Whether a healthy stream may end without it.
+    pub optional: bool,
+}
+
+/// What a request asks for that bears on continuing or checking its answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RequestFeatures {
+    /// Its output follows a schema or grammar, which would start afresh in a continuation.
+    pub constrained: bool,
+    /// The provider keeps its conversation, so a hidden turn would stay there.
+    pub kept_by_provider: bool,
+    /// Answering it may change something that outlasts the answer: a stored conversation, a
+    /// background job, a container, or whatever an MCP server reaches.
+    pub side_effects: bool,
+    /// It has a setting that the provider does not allow with a prefill.
+    pub forbids_prefill: bool,
+    /// Its conversation ends with text of the assistant's.
+    pub prefilled: bool,
+    /// It only fills the prompt cache, and generates nothing.
+    pub prewarms: bool,
+    /// Its response only says that the generation has been queued.
+    pub answered_later: bool,
+}
+
+/// Whether `test` holds for one of the tools that the request offers.
+pub(crate) fn offers_tool(request: &RawRequest, test: impl Fn(&Object<'_>) -> bool) -> bool {
+    let tools = json::elements(request.field("tools").unwrap_or_default());
+    let mut tools = tools.into_iter().filter_map(Object::parse);
+    tools.any(|tool| test(&tool))
+}
+
+/// Whether the provider is to call MCP servers for the request. Compatible servers and relays
+/// take any dialect's way of saying so.
+pub(crate) fn uses_mcp(request: &RawRequest) -> bool {
+    let names_servers = |list: Option<&str>| list.is_some_and(|list| list.contains('{'));
+    names_servers(request.field("mcp_servers"))
+        || offers_tool(request, |tool| {
+            tool.kind().starts_with("mcp")
+                || names_servers(tool.get("mcpServers").or(tool.get("mcp_servers")))
+        })
+}

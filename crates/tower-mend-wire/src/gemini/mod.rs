@@ -1,0 +1,169 @@
+//! Gemini: each chunk is a whole response with the next few parts, and nothing marks the end.
+
+mod continuing;
+mod read;
+mod request;
+mod rewrite;
+mod splice;
+mod turn;
+mod write;
+
+use http::request::Parts;
+
+use crate::answer::{TurnPart, WholeTurn};
+use crate::endpoint::{has_parameter, posts_to};
+use crate::errors::ErrorReply;
+use crate::format::uses_mcp;
+use crate::json::{self, Object};
+use crate::read::Parser;
+use crate::rewrite::{Addition, ends_with_text_by};
+use crate::turn::EndedStream;
+use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
+
+const PARTS: &str = "candidates.0.content.parts";
+
+pub(crate) struct Gemini;
+
+/// A generation setting, in either of the two spellings that the API takes.
+fn setting<'a>(request: &'a RawRequest, names: [&str; 2]) -> Option<&'a str> {
+    let config = request
+        .field("generationConfig")
+        .or(request.field("generation_config"))?;
+    names.into_iter().find_map(|name| json::get(config, name))
+}
+
+fn is_plain_text(media_type: &str) -> bool {
+    let media_type = media_type.to_ascii_lowercase();
+    media_type.contains("plain") || media_type.contains("unspecified")
+}
+
+/// Whether a `responseFormat`, or a list of them, asks for more than plain text.
+fn constrains(format: &str) -> bool {
+    let text = json::get(format, "text").and_then(Object::parse);
+    let is_constraint = |(key, value): &(&str, &str)| match *key {
+        "\"mimeType\"" | "\"mime_type\"" => *value != "null" && !is_plain_text(value),
+        _ => *value != "null",
+    };
+    text.is_some_and(|text| text.members().iter().any(is_constraint))
+        || json::elements(format)
+            .into_iter()
+            .any(|one| one.starts_with('{') && constrains(one))
+}
+
+fn is_thought(part: &Object<'_>) -> bool {
+    part.get("thought") == Some("true")
+}
+
+impl Format for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    /// Without `alt=sse` the stream is one JSON array, which passes through unread.
+    fn claims(&self, head: &Parts) -> bool {
+        posts_to(head, ":generateContent")
+            || (posts_to(head, ":streamGenerateContent") && has_parameter(&head.uri, "alt=sse"))
+    }
+
+    fn choices(&self, request: &RawRequest) -> u64 {
+        let count = setting(request, ["candidateCount", "candidate_count"]);
+        count.and_then(|count| count.parse().ok()).unwrap_or(1)
+    }
+
+    fn features(&self, request: &RawRequest) -> RequestFeatures {
+        let media = setting(request, ["responseMimeType", "response_mime_type"]);
+        let schema = setting(request, ["responseSchema", "response_schema"]).or(setting(
+            request,
+            ["responseJsonSchema", "response_json_schema"],
+        ));
+        RequestFeatures {
+            constrained: schema.is_some()
+                || media.is_some_and(|media| !is_plain_text(media))
+                || setting(request, ["responseFormat", "response_format"]).is_some_and(constrains),
+            side_effects: uses_mcp(request),
+            prefilled: ends_with_text_by(request.field("contents"), "model", "parts"),
+            ..RequestFeatures::default()
+        }
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::<read::GeminiParser>::default()
+    }
+
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &[
+            "candidatesTokenCount",
+            "createTime",
+            "promptTokenCount",
+            "thoughtsTokenCount",
+            "tokenCount",
+            "totalTokenCount",
+        ]
+    }
+
+    fn counts_as_it_goes(&self) -> bool {
+        true
+    }
+
+    fn finishes_early(&self) -> bool {
+        true
+    }
+
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
+        turn::parts(transcript)
+    }
+
+    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
+        rewrite::extend(request, turn, follow_up)
+    }
+
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn {
+        turn::whole(stream)
+    }
+
+    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
+        rewrite::append(request, addition)
+    }
+
+    fn output_limit_paths(&self) -> &'static [&'static str] {
+        &[
+            "generationConfig.maxOutputTokens",
+            "generation_config.max_output_tokens",
+        ]
+    }
+
+    fn without_signatures(&self, request: &str) -> Option<String> {
+        rewrite::without_signatures(request)
+    }
+
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
+        Box::new(splice::GeminiSplicer::after(delivered))
+    }
+
+    fn fingerprint(&self, events: &[String]) -> String {
+        let parts = events.iter().flat_map(|event| json::list(event, PARTS));
+        let asked =
+            |part| json::get(part, "executableCode.code").or(json::get(part, "toolCall.args"));
+        parts.filter_map(asked).collect()
+    }
+
+    /// The Python SDK raises on a comment.
+    fn keep_alive(&self) -> &'static str {
+        "\n"
+    }
+
+    fn error_body(&self, reply: &ErrorReply) -> String {
+        let (code, message) = (reply.status.as_u16(), &reply.message);
+        let status = match code {
+            401 => "UNAUTHENTICATED",
+            403 => "PERMISSION_DENIED",
+            404 => "NOT_FOUND",
+            402 | 429 => "RESOURCE_EXHAUSTED",
+            ..500 => "INVALID_ARGUMENT",
+            500 => "INTERNAL",
+            504 => "DEADLINE_EXCEEDED",
+            _ => "UNAVAILABLE",
+        };
+        format!(r#"{{"error":{{"code":{code},"message":{message},"status":"{status}"}}}}"#)
+    }
+}

@@ -1,0 +1,226 @@
+mod partial_args;
+
+use bytes::Bytes;
+
+use self::partial_args::ArgumentWriter;
+use super::is_thought;
+use crate::answer::{Finish, Usage};
+use crate::event::Marks;
+use crate::json::{self, Object};
+use crate::read::{EventBuilder, FinishedChoices, ParseError, Parser, finish_of, given_calls};
+
+#[derive(Default)]
+pub(super) struct GeminiParser {
+    candidates: FinishedChoices,
+    tool_calls: usize,
+    /// Provider-run tools that have no result yet.
+    awaited: usize,
+    /// Whether the provider has run a tool, around which `STOP` can come early.
+    ran_tools: bool,
+    /// The last call, while its arguments are coming in pieces.
+    open_call: Option<Box<(Option<String>, ArgumentWriter)>>,
+}
+
+impl Parser for GeminiParser {
+    fn event<'a>(
+        &mut self,
+        _: &str,
+        chunk: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        builder.identity(chunk, "responseId", "modelVersion");
+        usage(&chunk.object("usageMetadata"), builder);
+        let blocked = chunk.object("promptFeedback").get("blockReason");
+        if blocked.is_some_and(|reason| !reason.contains("UNSPECIFIED")) {
+            builder.finish(Finish::Refused);
+        }
+        let candidates = chunk.list("candidates");
+        let mut plain = candidates.len() == 1;
+        for candidate in candidates {
+            let candidate = Object::parse(candidate).ok_or(ParseError::SHAPE)?;
+            let (index, content) = (
+                candidate.number("index").unwrap_or(0),
+                candidate.object("content"),
+            );
+            if index == 0 {
+                let parts = content.list("parts");
+                let is_alone = plain && parts.len() == 1 && candidate.get("finishReason").is_none();
+                for part in parts.into_iter().filter_map(Object::parse) {
+                    plain &= self.part(&part, is_alone, builder);
+                }
+            } else {
+                builder.other_choice(&content);
+            }
+            let finish = self.finish(candidate.escaped("finishReason"))?;
+            plain &= finish.is_none();
+            finish
+                .filter(|_| index == 0)
+                .inspect(|finish| builder.finish_reason(*finish));
+            // A finish can be taken back, so whatever is held stays held until the stream ends.
+            self.candidates.note(index, finish.is_some(), builder);
+            if finish.is_some() {
+                builder.marks -= Marks::REASONING;
+                // A count of zero is left out.
+                let usage = &mut builder.served.usage;
+                if chunk
+                    .object("usageMetadata")
+                    .get("promptTokenCount")
+                    .is_some()
+                {
+                    usage.output_tokens.get_or_insert(0);
+                }
+            }
+        }
+        if plain {
+            builder.plain();
+        }
+        Ok(())
+    }
+
+    fn whole<'a>(
+        &mut self,
+        answer: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        self.event("", answer, builder)?;
+        answer
+            .get("candidates")
+            .or(answer.get("promptFeedback"))
+            .ok_or(ParseError::SHAPE)?;
+        if !builder.marks.contains(Marks::FINISHED) {
+            builder.finish(Finish::Other);
+        }
+        Ok(())
+    }
+
+    /// Each chunk of a stream has the form of a whole answer.
+    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
+        let parts = ["candidates", "promptFeedback", "usageMetadata"];
+        let is_answer = parts.iter().any(|part| json::get(answer, part).is_some());
+        is_answer.then(|| vec![format!("data: {answer}\r\n\r\n").into()])
+    }
+
+    fn may_go_on(&self, _: &Usage) -> bool {
+        self.ran_tools
+    }
+
+    fn expect_choices(&mut self, choices: u64) {
+        self.candidates = FinishedChoices::expecting(choices);
+    }
+}
+
+impl GeminiParser {
+    /// Says whether the part is plain. `is_alone` if its chunk says nothing else.
+    fn part<'a>(
+        &mut self,
+        part: &Object<'a>,
+        is_alone: bool,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> bool {
+        let has = |names: &[&str]| names.iter().any(|name| part.get(name).is_some());
+        if let Some(text) = part.escaped("text") {
+            if is_thought(part) {
+                builder.reasoning(text);
+            } else {
+                builder.text(text);
+                // File search shows its code, but never a result.
+                if !text.is_empty() && std::mem::take(&mut self.awaited) > 0 {
+                    builder.provider_tools_done();
+                }
+            }
+            return !has(&["thoughtSignature"]);
+        }
+        if has(&["functionCall"]) {
+            let is_alone = is_alone && !has(&["thoughtSignature"]);
+            return self.call(&part.object("functionCall"), is_alone, builder);
+        }
+        if has(&["executableCode", "toolCall"]) {
+            (self.awaited, self.ran_tools) = (self.awaited + 1, true);
+            builder.provider_tool(false);
+        } else if has(&["codeExecutionResult", "toolResponse"]) {
+            self.awaited = self.awaited.saturating_sub(1);
+            if self.awaited == 0 {
+                builder.provider_tools_done();
+            }
+        } else if has(&["inlineData", "fileData"]) {
+            builder.marks |= Marks::CONTENT | Marks::UNSPLICEABLE;
+        } else if part
+            .members()
+            .iter()
+            .any(|(key, _)| !key.starts_with("\"thought"))
+        {
+            builder.marks |= Marks::CONTENT;
+        }
+        false
+    }
+
+    /// A call comes whole, or on Vertex in pieces. Says whether this one is plain.
+    fn call<'a>(
+        &mut self,
+        call: &Object<'a>,
+        is_alone: bool,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> bool {
+        let (name, values) = (call.string("name"), call.list("partialArgs"));
+        let goes_on = call.get("willContinue") == Some("true");
+        let adds_to_open = self
+            .open_call
+            .as_ref()
+            .is_some_and(|open| name.is_none() || (name == open.0 && !values.is_empty()));
+        if !adds_to_open {
+            self.end_call(builder);
+            if name.is_none() && call.get("args").is_none() {
+                return false;
+            }
+            builder.tool_call(self.tool_calls, call.string("id"), name.clone());
+            self.tool_calls += 1;
+            let whole = call.get("args").filter(|args| args.contains(':'));
+            if whole.is_some() || (!goes_on && values.is_empty()) {
+                builder.arguments_json(self.tool_calls - 1, whole.unwrap_or("{}"));
+                return false;
+            }
+        }
+        let (_, writer) = &mut **self
+            .open_call
+            .get_or_insert_with(|| Box::new((name, ArgumentWriter::default())));
+        let may_be_plain = is_alone && adds_to_open && goes_on && values.len() == 1;
+        for value in values.into_iter().filter_map(Object::parse) {
+            if let Some(more) = writer.more_of_string(&value).filter(|_| may_be_plain) {
+                builder.argument_string(self.tool_calls - 1, more);
+                return true;
+            }
+            builder.arguments_json(self.tool_calls - 1, &writer.write(&value));
+        }
+        if !goes_on {
+            self.end_call(builder);
+        }
+        false
+    }
+
+    fn end_call(&mut self, builder: &mut EventBuilder<'_, '_>) {
+        if let Some(open) = self.open_call.take() {
+            builder.arguments_json(self.tool_calls - 1, &open.1.end());
+        }
+    }
+
+    fn finish(&self, reason: Option<&str>) -> Result<Option<Finish>, ParseError<'static>> {
+        // After code, the answer comes with its result; and a call in pieces ends before its turn.
+        let is_early = (self.awaited > 0 && self.tool_calls == 0) || self.open_call.is_some();
+        let finish = finish_of(reason)?.filter(|finish| !(*finish == Finish::Stop && is_early));
+        Ok(finish.map(|finish| given_calls(finish, self.tool_calls)))
+    }
+}
+
+/// Gemini counts thoughts apart from the answer, and tools' prompts apart from the caller's.
+fn usage(usage: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+    let sum = |names: [&str; 2]| {
+        let counts = names.into_iter().filter_map(|name| usage.number(name));
+        counts.reduce(u64::saturating_add)
+    };
+    builder.usage([
+        sum(["promptTokenCount", "toolUsePromptTokenCount"]),
+        sum(["candidatesTokenCount", "thoughtsTokenCount"]),
+        usage.number("cachedContentTokenCount"),
+        None,
+    ]);
+}

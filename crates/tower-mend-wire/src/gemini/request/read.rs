@@ -1,0 +1,290 @@
+use crate::translate::index::Value;
+use crate::translate::output::{Escaped, escape};
+use crate::translate::request::schema::from_openapi;
+use crate::translate::request::{
+    Arguments, Carried, Choice, Conversation, Effort, Format, Losses, Media, MediaKind, Name, Part,
+    Request, Role, Source, Spelling, Tool, ToolResult, Tools, Uncarried, required,
+};
+
+const SPELLING: Spelling = Spelling {
+    output_limit: "maxOutputTokens",
+    stops: "stopSequences",
+    effort: "thinkingConfig",
+    format: "responseMimeType",
+    single_call: "toolConfig",
+};
+
+/// Hosts whose files only Gemini can read.
+const OWN_HOSTS: [&str; 3] = [
+    "generativelanguage.googleapis.com",
+    "youtube.com",
+    "youtu.be",
+];
+
+pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>> {
+    let names = [
+        "contents",
+        "systemInstruction",
+        "generationConfig",
+        "tools",
+        "toolConfig",
+        "model",
+    ];
+    let [contents, system, config, tools, choice, _] = losses.fields(body, names)?;
+    let mut request = Request::new(&SPELLING);
+    if let Some(system) = system {
+        content(
+            system,
+            Some(Role::System),
+            &mut request.conversation,
+            losses,
+        )?;
+    }
+    for each in contents
+        .ok_or_else(|| Uncarried::part("contents"))?
+        .elements()
+    {
+        content(each, None, &mut request.conversation, losses)?;
+    }
+    generation_config(config, &mut request, losses)?;
+    for tool in tools.into_iter().flat_map(Value::elements) {
+        let [functions] = losses.fields(tool, ["functionDeclarations"])?;
+        for each in functions.into_iter().flat_map(Value::elements) {
+            request.tools.list.push(function(each, losses)?);
+        }
+    }
+    tool_config(choice, &mut request.tools, losses)?;
+    Ok(request)
+}
+
+fn generation_config<'a>(
+    config: Option<Value<'a>>,
+    request: &mut Request<'a>,
+    losses: &mut Losses<'_>,
+) -> Carried {
+    #[rustfmt::skip]
+    let [limit, stops, temperature, thinking, media, schema, openapi, modalities, count, logprobs] = losses.fields(config, [
+        "maxOutputTokens", "stopSequences", "temperature", "thinkingConfig", "responseMimeType",
+        "responseJsonSchema", "responseSchema", "responseModalities", "candidateCount",
+        "responseLogprobs",
+    ])?;
+    losses.refuse_unless(count, "candidateCount", "1")?;
+    losses.refuse_unless(logprobs, "responseLogprobs", "false")?;
+    let mut modalities = modalities.into_iter().flat_map(Value::elements);
+    if modalities.any(|it| !it.json().eq_ignore_ascii_case("\"text\"")) {
+        losses.refuse("responseModalities")?;
+    }
+    request.read_limit(limit)?;
+    request.read_stops(stops)?;
+    request.read_temperature(temperature, losses);
+    let [budget, level, shown] = losses.fields(
+        thinking,
+        ["thinkingBudget", "thinkingLevel", "includeThoughts"],
+    )?;
+    losses.drop_any(shown, "includeThoughts");
+    request.effort = budget.and_then(Value::number).and_then(Effort::of_budget);
+    request.read_effort(level, losses);
+    let schema: Option<Escaped<'_>> = match (schema, openapi) {
+        (None, Some(openapi)) => Some(from_openapi(openapi)?.into()),
+        (schema, _) => schema.map(|schema| schema.json().into()),
+    };
+    request.format = match (media.and_then(Value::text), schema) {
+        (None | Some("text/plain" | "text\\/plain"), None) => None,
+        (Some("application/json" | "application\\/json"), None) => Some(Format::AnyJson),
+        (None | Some("application/json" | "application\\/json"), Some(schema)) => {
+            Some(Format::Schema {
+                name: None,
+                description: None,
+                schema,
+                strict: true,
+            })
+        }
+        _ => losses.refuse(SPELLING.format).map(|()| None)?,
+    };
+    Ok(())
+}
+
+fn content<'a>(
+    content: Value<'a>,
+    role: Option<Role>,
+    conversation: &mut Conversation<'a>,
+    losses: &mut Losses<'_>,
+) -> Carried {
+    let [named, parts] = losses.fields(content, ["role", "parts"])?;
+    let role = match (role, named.and_then(Value::text)) {
+        (Some(role), _) => role,
+        (None, None | Some("" | "function" | "tool")) => Role::User,
+        (None, Some(name)) => Role::named(&name.to_ascii_lowercase())?,
+    };
+    // A streamed turn is kept as one content for each chunk, and its text must not be parted.
+    if role != Role::Assistant {
+        conversation.begin(role);
+    }
+    for each in parts.into_iter().flat_map(Value::elements) {
+        #[rustfmt::skip]
+        let [text, thought, call, response, inline, file, code, outcome, tool, ran] = losses.fields(each, [
+            "text", "thought", "functionCall", "functionResponse", "inlineData", "fileData",
+            "executableCode", "codeExecutionResult", "toolCall", "toolResponse",
+        ])?;
+        if code.or(outcome).is_some() || tool.or(ran).is_some() {
+            return Err(Uncarried::part(
+                tool.or(ran).map_or("executableCode", |_| "toolCall"),
+            ));
+        } else if thought.is_some_and(Value::is_true) {
+            losses.drop("thought");
+        } else if text.is_some() {
+            conversation.push(role, Part::Text(required(text, "text")?.into()))?;
+        } else if let Some(media) = media(inline, file, losses)? {
+            conversation.push(role, Part::Media(media))?;
+        }
+        if call.is_some() {
+            let [id, name, arguments] = losses.fields(call, ["id", "name", "args"])?;
+            let (id, name) = (
+                id.and_then(Value::text).unwrap_or_default(),
+                required(name, "name")?,
+            );
+            let arguments = Arguments::Json(arguments.map_or("{}", Value::json).into());
+            let keys = [name, id];
+            conversation.call(
+                id,
+                Name::new(name),
+                arguments,
+                &keys[..2 - usize::from(id.is_empty())],
+            );
+        }
+        response.map_or(Ok(()), |it| function_response(it, conversation, losses))?;
+    }
+    Ok(())
+}
+
+fn function_response<'a>(
+    response: Value<'a>,
+    conversation: &mut Conversation<'a>,
+    losses: &mut Losses<'_>,
+) -> Carried {
+    let [id, name, body, attached] =
+        losses.fields(response, ["id", "name", "response", "parts"])?;
+    let mut members = body.into_iter().flat_map(Value::members);
+    let only = members.next().filter(|_| members.next().is_none());
+    let text = match only {
+        Some(("output" | "error", value)) => value.text(),
+        _ => None,
+    };
+    let as_json = || escape(body.map_or("{}", Value::json)).into();
+    let mut parts = vec![Part::Text(text.map_or_else(as_json, Into::into))];
+    for each in attached.into_iter().flat_map(Value::elements) {
+        let [inline, file] = losses.fields(each, ["inlineData", "fileData"])?;
+        parts.extend(media(inline, file, losses)?.map(Part::Media));
+    }
+    let failed = matches!(only, Some(("error", error)) if !error.is_nothing());
+    // Without an id, the order of a tool's calls pairs them with its responses.
+    let keys = [
+        id.and_then(Value::text).unwrap_or_default(),
+        required(name, "name")?,
+    ];
+    conversation.answer(&keys, ToolResult { parts, failed })
+}
+
+fn media<'a>(
+    inline: Option<Value<'a>>,
+    file: Option<Value<'a>>,
+    losses: &mut Losses<'_>,
+) -> Carried<Option<Media<'a>>> {
+    let Some(holder) = inline.or(file) else {
+        return Ok(None);
+    };
+    let [media_type, data, uri, name] =
+        losses.fields(holder, ["mimeType", "data", "fileUri", "displayName"])?;
+    let media = match uri.and_then(Value::text) {
+        None => {
+            let data = Source::Base64(standard_base64(required(data, "data")?));
+            Media::new(required(media_type, "mimeType")?, data)?
+        }
+        Some(uri) if !uri.starts_with("http") || OWN_HOSTS.iter().any(|it| uri.contains(it)) => {
+            return Err(Uncarried::part("fileUri"));
+        }
+        Some(uri) => match media_type.and_then(Value::text) {
+            Some(media_type) => Media::new(media_type, Source::Url(uri))?,
+            None => Media::at(uri, MediaKind::Other)?,
+        },
+    };
+    let file_name = name.and_then(Value::text);
+    Ok(Some(Media { file_name, ..media }))
+}
+
+/// Gemini also takes the URL-safe alphabet, which its Python SDK sends, and needs no padding.
+fn standard_base64(data: &str) -> Escaped<'_> {
+    let is_unpadded = data.len() % 4 != 0 && !data.contains('\\');
+    let url_safe = || memchr::memchr2_iter(b'-', b'_', data.as_bytes());
+    if !is_unpadded && url_safe().next().is_none() {
+        return data.into();
+    }
+    let standard = |byte| match byte {
+        b'-' => b'+',
+        b'_' => b'/',
+        other => other,
+    };
+    let mut bytes: Vec<u8> = data.bytes().map(standard).collect();
+    if is_unpadded {
+        bytes.resize(data.len().next_multiple_of(4), b'=');
+    }
+    String::from_utf8(bytes).map_or(data.into(), Into::into)
+}
+
+fn function<'a>(function: Value<'a>, losses: &mut Losses<'_>) -> Carried<Tool<'a>> {
+    #[rustfmt::skip]
+    let [name, description, schema, openapi, response, response_schema] = losses.fields(function, [
+        "name", "description", "parametersJsonSchema", "parameters", "response",
+        "responseJsonSchema",
+    ])?;
+    losses.drop_any(
+        response.or(response_schema),
+        "functionDeclarations.response",
+    );
+    let name = Name::new(required(name, "name")?);
+    let mut tool = Tool::function(name, description, schema.or(openapi))?;
+    if let Some(openapi) = openapi.filter(|it| schema.is_none() && it.members().next().is_some()) {
+        let converted = from_openapi(openapi)?;
+        tool.parameters = match openapi.get("type") {
+            Some(_) => converted.into(),
+            None => crate::json::set(&converted, "type", "\"object\"").into(),
+        };
+    }
+    Ok(tool)
+}
+
+fn tool_config<'a>(
+    config: Option<Value<'a>>,
+    tools: &mut Tools<'a>,
+    losses: &mut Losses<'_>,
+) -> Carried {
+    let [calling, shown] = losses.fields(
+        config,
+        ["functionCallingConfig", "includeServerSideToolInvocations"],
+    )?;
+    losses.drop_any(shown, "includeServerSideToolInvocations");
+    let [mode, allowed, streamed] = losses.fields(
+        calling,
+        [
+            "mode",
+            "allowedFunctionNames",
+            "streamFunctionCallArguments",
+        ],
+    )?;
+    losses.drop_any(streamed, "streamFunctionCallArguments");
+    let mode = mode.and_then(Value::text).unwrap_or("auto");
+    tools.choice = match mode.to_ascii_lowercase().as_str() {
+        "mode_unspecified" => Choice::Auto,
+        "validated" => {
+            tools.list.iter_mut().for_each(|tool| tool.strict = true);
+            Choice::Auto
+        }
+        mode => Choice::named(mode)?,
+    };
+    for name in allowed.into_iter().flat_map(Value::elements) {
+        tools
+            .allowed
+            .push(Name::new(required(Some(name), "allowedFunctionNames")?));
+    }
+    Ok(())
+}

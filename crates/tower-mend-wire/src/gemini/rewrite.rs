@@ -1,0 +1,76 @@
+//! Adding to a request's `contents`.
+
+use crate::FollowUp;
+use crate::answer::{TurnPart, WholeTurn};
+use crate::json::{self, quote};
+use crate::rewrite::{Addition, ToolResult, blocks, conversation, edit_each, pop_results};
+
+pub(super) const SIGNATURE: &str = "thoughtSignature";
+
+pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
+    let parts = blocks(turn, |text, signature| match signature {
+        Some(signature) => json::set(&text_part(text), SIGNATURE, &quote(signature)),
+        None => text_part(text),
+    });
+    let turn = WholeTurn::of((!parts.is_empty()).then(|| content("model", parts)));
+    follow_up.after(append(request, Addition::Turn(&turn))?, append)
+}
+
+pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
+    // The API also takes one content in place of a list, and then its role is optional.
+    let single = || Some(vec![json::get(request, "contents")?.to_owned()]);
+    let mut contents = conversation(request, "contents").or_else(single)?;
+    if let Some(last) = contents
+        .last_mut()
+        .filter(|last| json::get(last, "role").is_none())
+    {
+        *last = json::set(last, "role", "\"user\"");
+    }
+    match addition {
+        Addition::Turn(turn) => contents.extend(json::get(&turn.messages, "0").map(str::to_owned)),
+        Addition::User(text) => contents.push(content("user", vec![text_part(text)])),
+        Addition::ToolResults(results) => {
+            let is_result = |part: &str| json::get(part, "functionResponse").is_some();
+            let mut parts = pop_results(&mut contents, "parts", is_result);
+            parts.extend(results.iter().map(function_response));
+            contents.push(content("user", parts));
+        }
+    }
+    Some(json::set(request, "contents", &json::array(contents)))
+}
+
+fn function_response(result: &ToolResult<'_>) -> String {
+    let (name, output) = (quote(&result.call.name), quote(result.output));
+    let key = if result.is_error { "error" } else { "output" };
+    let part =
+        format!(r#"{{"functionResponse":{{"name":{name},"response":{{"{key}":{output}}}}}}}"#);
+    match result.call.id.as_str() {
+        "" => part,
+        id => json::set(&part, "functionResponse.id", &quote(id)),
+    }
+}
+
+pub(super) fn without_signatures(request: &str) -> Option<String> {
+    let unsigned = |part: &str| {
+        Some(
+            match (json::get(part, SIGNATURE), json::get(part, "functionCall")) {
+                // A call may not go without one; this value tells the API not to check it.
+                (Some(_), Some(_)) => {
+                    json::set(part, SIGNATURE, "\"skip_thought_signature_validator\"")
+                }
+                _ => json::remove(part, SIGNATURE),
+            },
+        )
+    };
+    edit_each(request, "contents", |content| {
+        edit_each(content, "parts", unsigned).or_else(|| Some(content.to_owned()))
+    })
+}
+
+pub(super) fn text_part(text: &str) -> String {
+    format!(r#"{{"text":{}}}"#, quote(text))
+}
+
+pub(super) fn content(role: &str, parts: Vec<String>) -> String {
+    format!(r#"{{"role":"{role}","parts":{}}}"#, json::array(parts))
+}

@@ -1,0 +1,54 @@
+//! serde_json's unescaping allocates for each string and rejects half a surrogate pair; the text
+//! of a stream needs neither.
+
+/// `text` as a JSON string.
+pub fn quote(text: &str) -> String {
+    super::Encode::to_json(text)
+}
+
+/// The text that the inside of a valid JSON string stands for.
+pub fn unescape(escaped: &str) -> String {
+    let mut text = String::with_capacity(escaped.len());
+    unescape_into(escaped, &mut text);
+    text
+}
+
+/// Appends what [`unescape`] gives. A lone surrogate becomes U+FFFD.
+pub(crate) fn unescape_into(mut escaped: &str, text: &mut String) {
+    while let Some(at) = escaped.bytes().position(|byte| byte == b'\\') {
+        text.push_str(&escaped[..at]);
+        let (character, rest) = escape(&escaped[at..]);
+        text.push(character);
+        escaped = rest;
+    }
+    text.push_str(escaped);
+}
+
+/// Reads the escape that `escaped` starts with.
+fn escape(escaped: &str) -> (char, &str) {
+    if let Some((unit, rest)) = code_unit(escaped) {
+        let low = code_unit(rest).filter(|(low, _)| (0xDC00..0xE000).contains(low));
+        let (second, rest) = match low {
+            Some((low, rest)) if (0xD800..0xDC00).contains(&unit) => (Some(low), rest),
+            _ => (None, rest),
+        };
+        let decoded = char::decode_utf16([unit].into_iter().chain(second)).next();
+        let character = decoded.and_then(Result::ok);
+        return (character.unwrap_or(char::REPLACEMENT_CHARACTER), rest);
+    }
+    let mut characters = escaped[1..].chars();
+    let character = match characters.next() {
+        Some('n') => '\n',
+        Some('t') => '\t',
+        Some('r') => '\r',
+        Some('b') => '\u{8}',
+        Some('f') => '\u{c}',
+        other => other.unwrap_or('\\'),
+    };
+    (character, characters.as_str())
+}
+
+fn code_unit(escaped: &str) -> Option<(u16, &str)> {
+    let (digits, rest) = escaped.strip_prefix("\\u")?.split_at_checked(4)?;
+    Some((u16::from_str_radix(digits, 16).ok()?, rest))
+}

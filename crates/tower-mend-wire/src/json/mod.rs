@@ -1,0 +1,99 @@
+//! Reads and edits JSON text in place, so that whatever is not edited keeps its bytes and order.
+//!
+//! A path is keys and array indices joined by dots. `null` reads as absent.
+
+mod edit;
+mod encode;
+mod escape;
+mod object;
+mod scan;
+
+use std::ops::Range;
+
+pub use self::edit::{merge, remove, set};
+pub use self::encode::{
+    Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
+    Raw, escape_into,
+};
+pub(crate) use self::escape::unescape_into;
+pub use self::escape::{quote, unescape};
+pub use self::object::Object;
+pub use self::scan::closing_quote;
+pub(crate) use self::scan::member_places;
+#[doc(inline)]
+pub use crate::{json_members as members, json_object as object};
+
+/// An array's values, as JSON text. In events, most arrays have one.
+pub type Elements<'a> = smallvec::SmallVec<[&'a str; 2]>;
+
+/// The value at `path`, as JSON text.
+pub fn get<'a>(json: &'a str, path: &str) -> Option<&'a str> {
+    let value = path.split('.').try_fold(json, child)?;
+    (value != "null").then_some(value)
+}
+
+/// The string at `path`.
+pub fn string(json: &str, path: &str) -> Option<String> {
+    get(json, path).and_then(unquote).map(unescape)
+}
+
+/// The whole number at `path`.
+pub fn number(json: &str, path: &str) -> Option<u64> {
+    get(json, path)?.parse().ok()
+}
+
+/// The elements of the array at `path`; none if it is anything else.
+pub fn list<'a>(json: &'a str, path: &str) -> Elements<'a> {
+    get(json, path).map(elements).unwrap_or_default()
+}
+
+/// The elements of `array`; none if it is anything else.
+pub fn elements(array: &str) -> Elements<'_> {
+    let mut values = Elements::new();
+    let is_array = scan::elements(array, |value| values.push(value));
+    is_array.map(|()| values).unwrap_or_default()
+}
+
+/// An array of values that are already JSON text.
+pub fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
+    let mut json = String::new();
+    let mut array = ArrayWriter::new(&mut json);
+    values
+        .into_iter()
+        .for_each(|value| _ = array.push(Raw(value)));
+    drop(array);
+    json
+}
+
+/// The still escaped inside of a JSON string, or `None` for any other value.
+pub fn unquote(value: &str) -> Option<&str> {
+    value.strip_prefix('"')?.strip_suffix('"')
+}
+
+/// Whether the quoted `key` spells `name`.
+#[inline]
+pub(crate) fn is_key(key: &[u8], name: &str) -> bool {
+    let [b'"', inside @ .., b'"'] = key else {
+        return false;
+    };
+    let spelled_with_escapes = || {
+        inside.len() > name.len()
+            && inside.contains(&b'\\')
+            && std::str::from_utf8(inside).is_ok_and(|inside| unescape(inside) == name)
+    };
+    (inside == name.as_bytes() && !name.contains('\\')) || spelled_with_escapes()
+}
+
+/// Where `part` lies in `whole`, if it is a slice of it.
+pub fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    let end = start + part.len();
+    (end <= whole.len()).then_some(start..end)
+}
+
+fn child<'a>(json: &'a str, step: &str) -> Option<&'a str> {
+    if json.starts_with('[') {
+        return elements(json).get(step.parse::<usize>().ok()?).copied();
+    }
+    Object::parse(json)?.member(step)
+}

@@ -1,0 +1,182 @@
+//! Checks JSON and finds where its values end, without building anything.
+//!
+//! This is every call's hot path, and serde_json's `RawValue` takes several times as long over it.
+//! A property test holds the two to the same verdicts. Positions are byte offsets, and `None`
+//! means that the text is not JSON.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+/// Calls `member` with the places of each key, quotes included, and value of the object that is
+/// all of `json`.
+#[inline]
+pub(crate) fn member_places(
+    json: &[u8],
+    mut member: impl FnMut(Range<usize>, Range<usize>) -> Option<()>,
+) -> Option<()> {
+    entries(json, b'{', |start| {
+        let (key_end, value_start) = key(json, start)?;
+        let end = value_end(json, value_start)?;
+        member(start..key_end, value_start..end).map(|()| end)
+    })
+}
+
+/// Calls `element` with each value of the array that is all of `json`.
+#[inline]
+pub(super) fn elements<'a>(json: &'a str, mut element: impl FnMut(&'a str)) -> Option<()> {
+    entries(json.as_bytes(), b'[', |start| {
+        let end = value_end(json.as_bytes(), start)?;
+        element(json.get(start..end)?);
+        Some(end)
+    })
+}
+
+/// `entry` reads from an entry's start, and gives its end.
+#[inline]
+fn entries(bytes: &[u8], opener: u8, mut entry: impl FnMut(usize) -> Option<usize>) -> Option<()> {
+    let (start, _) = token(bytes, 0).filter(|(_, first)| *first == opener)?;
+    let (closer, (mut at, mut next)) = (closer(opener), token(bytes, start + 1)?);
+    if next != closer {
+        loop {
+            (at, next) = token(bytes, entry(at)?)?;
+            if next != b',' {
+                break;
+            }
+            (at, _) = token(bytes, at + 1)?;
+        }
+    }
+    (next == closer && token(bytes, at + 1).is_none()).then_some(())
+}
+
+#[inline(always)]
+fn value_end(bytes: &[u8], at: usize) -> Option<usize> {
+    match *bytes.get(at)? {
+        b'{' | b'[' => nested_end(bytes, at),
+        first => scalar_end(bytes, at, first),
+    }
+}
+
+/// A loop and not a recursion, so that any depth is safe.
+fn nested_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let mut outer = SmallVec::<[u8; 16]>::new();
+    let mut awaited = 0;
+    loop {
+        let mut next = *bytes.get(at)?;
+        let is_opener = matches!(next, b'{' | b'[');
+        if is_opener {
+            outer.push(std::mem::replace(&mut awaited, closer(next)));
+            (at, next) = token(bytes, at + 1)?;
+        } else {
+            (at, next) = token(bytes, scalar_end(bytes, at, next)?)?;
+        }
+        if !is_opener || next == awaited {
+            while next == awaited {
+                awaited = outer.pop()?;
+                if outer.is_empty() {
+                    return Some(at + 1);
+                }
+                (at, next) = token(bytes, at + 1)?;
+            }
+            (at, _) = token(bytes, at + 1).filter(|_| next == b',')?;
+        }
+        if awaited == b'}' {
+            (_, at) = key(bytes, at)?;
+        }
+    }
+}
+
+/// The end of the key at `at`, and the start of its value.
+#[inline(always)]
+fn key(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
+    (*bytes.get(at)? == b'"').then_some(())?;
+    let end = closing_quote(bytes, at + 1)? + 1;
+    let (colon, _) = token(bytes, end).filter(|(_, byte)| *byte == b':')?;
+    Some((end, token(bytes, colon + 1)?.0))
+}
+
+#[inline(always)]
+fn scalar_end(bytes: &[u8], at: usize, first: u8) -> Option<usize> {
+    let word = |word: &[u8]| bytes[at..].starts_with(word).then_some(at + word.len());
+    match first {
+        b'"' => Some(closing_quote(bytes, at + 1)? + 1),
+        b'n' => word(b"null"),
+        b't' => word(b"true"),
+        b'f' => word(b"false"),
+        _ => number_end(bytes, at + usize::from(first == b'-')),
+    }
+}
+
+fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let digits_end = |at: usize| {
+        let count = bytes
+            .get(at..)?
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        (count > 0).then_some(at + count)
+    };
+    let mut end = digits_end(start).filter(|end| bytes[start] != b'0' || *end == start + 1)?;
+    if bytes.get(end) == Some(&b'.') {
+        end = digits_end(end + 1)?;
+    }
+    if matches!(bytes.get(end), Some(b'e' | b'E')) {
+        end = digits_end(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(end)
+}
+
+/// Where the string whose inside starts at `at` closes, if it is a valid one.
+#[inline(always)]
+pub fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at = plain_end(bytes, at);
+        at += match *bytes.get(at)? {
+            b'"' => return Some(at),
+            b'\\' => match bytes.get(at + 1)? {
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
+                b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => 6,
+                _ => return None,
+            },
+            0..0x20 => return None,
+            _ => 1,
+        };
+    }
+}
+
+/// Skips, eight at a time, bytes that are not a quote, a backslash or a control character.
+#[inline(always)]
+fn plain_end(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*word);
+        // Subtracting sets the top bit of each byte that was less than what is subtracted.
+        let control = word.wrapping_sub(ONES * 0x20);
+        let quote = (word ^ (ONES * u64::from(b'"'))).wrapping_sub(ONES);
+        let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
+        let found = (control | quote | backslash) & !word & (ONES << 7);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at
+}
+
+/// The first byte from `at` that is not whitespace, and where it is.
+#[inline(always)]
+fn token(bytes: &[u8], mut at: usize) -> Option<(usize, u8)> {
+    loop {
+        let byte = *bytes.get(at)?;
+        if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
+            return Some((at, byte));
+        }
+        at += 1;
+    }
+}
+
+/// In ASCII, each closing bracket comes two after its opening one.
+#[inline(always)]
+fn closer(opener: u8) -> u8 {
+    opener + 2
+}

@@ -1,0 +1,46 @@
+//! What providers send and take: how each dialect is read, written and translated, with no I/O.
+//!
+//! This crate is internal. An item is stable only where `tower-mend` or a layer's crate re-exports
+//! it; depend on one of those instead.
+//!
+//! Each dialect is one folder that implements [`Format`], and one variant of [`Dialect`].
+//!
+//! ```
+//! use tower_mend_wire::{Dialect, read::StreamReader};
+//!
+//! let mut reader = StreamReader::new(Dialect::Chat, Default::default());
+//! reader.push("data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}]}\n\n".into());
+//! assert_eq!(reader.next_event()?.unwrap().deltas().count(), 1);
+//! # Ok::<(), tower_mend_wire::errors::WireError>(())
+//! ```
+
+#[macro_use]
+pub mod translate;
+
+pub mod answer;
+mod anthropic;
+mod chat;
+mod dialect;
+pub mod endpoint;
+pub mod errors;
+pub mod event;
+mod format;
+mod gemini;
+mod info;
+pub mod json;
+mod raw_request;
+pub mod read;
+mod responses;
+mod rewrite;
+mod splice;
+mod transcript;
+mod turn;
+
+pub use self::dialect::{Dialect, ParseDialectError};
+pub use self::format::{Format, RequestFeatures, Terminator};
+pub use self::info::{RequestInfo, info};
+pub use self::raw_request::{RawRequest, ScannedBody};
+pub use self::rewrite::{Addition, FollowUp, Prefill, ToolResult};
+pub use self::splice::{Overlap, Splicer};
+pub use self::transcript::{Entry, Transcript, data_of};
+pub use self::turn::{CUT_SIGNATURE, EndedStream};

@@ -1,0 +1,240 @@
+//! What a dialect's parser says of an event, in terms that all dialects share.
+
+use smallvec::SmallVec;
+
+use super::progress::Progress;
+use crate::answer::{self, Delta, Finish, Usage};
+use crate::event::{Channel, Content, Marks};
+use crate::json::{self, Object};
+use crate::read::ResponseInfo;
+
+/// Collects what one event says, and moves the stream's state along.
+#[derive(Debug)]
+pub struct EventBuilder<'a, 's> {
+    /// The event's marks, which start as the stream's state.
+    pub(crate) marks: Marks,
+    pub(crate) served: &'s mut ResponseInfo,
+    /// Whether an earlier event had content.
+    pub(crate) follows_content: bool,
+    pub(super) fragments: SmallVec<[Fragment<'a>; 2]>,
+}
+
+#[derive(Debug)]
+pub(super) enum Fragment<'a> {
+    /// The inside of a JSON string.
+    Piece(Channel, &'a str),
+    Delta(Delta),
+}
+
+impl<'a, 's> EventBuilder<'a, 's> {
+    const NOT_REASONING: Marks = Marks::REASONING.union(Marks::UNSETTLED);
+
+    pub(super) fn new(marks: Marks, served: &'s mut ResponseInfo) -> Self {
+        let fragments = SmallVec::new();
+        Self {
+            marks,
+            served,
+            follows_content: false,
+            fragments,
+        }
+    }
+
+    /// The event has nothing worth keeping but its one piece of text, reasoning or arguments.
+    pub(crate) fn plain(&mut self) {
+        self.marks |= Marks::PLAIN;
+    }
+
+    pub(crate) fn text(&mut self, escaped: &'a str) {
+        if self.piece(Channel::Text, escaped) {
+            self.marks -= Self::NOT_REASONING | Marks::TEXT_ENDED;
+        }
+    }
+
+    pub(crate) fn reasoning(&mut self, escaped: &'a str) {
+        if self.piece(Channel::Reasoning, escaped) {
+            self.marks = (self.marks - Marks::UNSETTLED) | Marks::REASONING;
+        }
+    }
+
+    pub(crate) fn refusal(&mut self, escaped: &'a str) {
+        if self.piece(Channel::Refusal, escaped) {
+            self.marks = (self.marks - Self::NOT_REASONING) | Marks::REFUSING;
+        }
+    }
+
+    pub(crate) fn tool_call(&mut self, index: usize, id: Option<String>, name: Option<String>) {
+        let call = answer::tool_call(index, id.unwrap_or_default(), name.unwrap_or_default());
+        self.fragments.push(Fragment::Delta(call));
+        self.begin_tool(Marks::CLIENT_TOOL);
+    }
+
+    pub(crate) fn tool_name(&mut self, index: usize, name: String) {
+        self.fragments
+            .push(Fragment::Delta(answer::tool_name(index, name)));
+    }
+
+    pub(crate) fn tool_id(&mut self, index: usize, id: String) {
+        self.fragments
+            .push(Fragment::Delta(answer::tool_id(index, id)));
+    }
+
+    pub(crate) fn provider_tool(&mut self, side_effects: bool) {
+        self.begin_tool(Marks::PROVIDER_TOOL);
+        if side_effects {
+            self.marks |= Marks::SIDE_EFFECTS;
+        }
+    }
+
+    pub(crate) fn provider_tools_done(&mut self) {
+        self.marks = (self.marks - Marks::PROVIDER_TOOL - Marks::SIDE_EFFECTS) | Marks::CONTENT;
+    }
+
+    /// Arguments that come as the inside of a JSON string.
+    pub(crate) fn arguments(&mut self, index: usize, escaped: &'a str) {
+        let index = u32::try_from(index).unwrap_or(u32::MAX);
+        self.piece(Channel::Arguments(index), escaped);
+    }
+
+    /// More of a string in the arguments, escaped as it is there. The event says nothing else.
+    pub(crate) fn argument_string(&mut self, index: usize, escaped: &'a str) {
+        self.arguments(index, escaped);
+        self.marks |= Marks::VERBATIM;
+    }
+
+    /// Arguments that come as JSON.
+    pub(crate) fn arguments_json(&mut self, index: usize, json: &str) {
+        let arguments = answer::tool_arguments(index, json.to_owned());
+        self.fragments.push(Fragment::Delta(arguments));
+        self.marks |= Marks::CONTENT;
+    }
+
+    /// The turn is over, so nothing more is awaited.
+    pub(crate) fn finish(&mut self, finish: Finish) {
+        self.finish_reason(finish);
+        self.finished();
+    }
+
+    pub(crate) fn finish_reason(&mut self, finish: Finish) {
+        let refused = self.marks.contains(Marks::REFUSING) && finish == Finish::Stop;
+        let finish = if refused { Finish::Refused } else { finish };
+        if finish == Finish::Refused {
+            // Whatever breaks from here on, a policy's stop must not be continued past.
+            self.marks |= Marks::REFUSING;
+        }
+        self.fragments
+            .push(Fragment::Delta(Delta::Finished(finish)));
+    }
+
+    pub(crate) fn finished(&mut self) {
+        let awaited = Marks::CLIENT_TOOL | Marks::PROVIDER_TOOL | Marks::AWAITS_SIGNATURE;
+        self.marks = (self.marks - awaited - Self::NOT_REASONING) | Marks::FINISHED;
+    }
+
+    /// Part of an answer other than the first, which is passed on unread.
+    pub(crate) fn other_choice(&mut self, part: &Object<'_>) {
+        self.marks |= Marks::UNSPLICEABLE;
+        let says =
+            |(key, value): &(&str, &str)| *key != "\"role\"" && !matches!(*value, "null" | "\"\"");
+        if part.members().iter().any(says) {
+            self.marks |= Marks::CONTENT;
+        }
+    }
+
+    /// Notes the response's id and model the first time that they are given.
+    pub(crate) fn identity(&mut self, object: &Object<'_>, id: &str, model: &str) {
+        if self.served.id.is_none() {
+            self.served.id = object.string(id);
+        }
+        if self.served.model.is_none() {
+            self.served.model = object.string(model);
+        }
+    }
+
+    /// Notes running totals of input, output, cache-read and cache-written tokens.
+    pub(crate) fn usage(&mut self, [input, output, read, written]: [Option<u64>; 4]) {
+        let usage: &mut Usage = &mut self.served.usage;
+        usage.input_tokens = input.or(usage.input_tokens);
+        usage.output_tokens = output.or(usage.output_tokens);
+        usage.cache_read_tokens = read.or(usage.cache_read_tokens);
+        usage.cache_write_tokens = written.or(usage.cache_write_tokens);
+    }
+
+    fn begin_tool(&mut self, tool: Marks) {
+        self.marks = (self.marks - Self::NOT_REASONING) | tool | Marks::TEXT_ENDED | Marks::CONTENT;
+    }
+
+    fn piece(&mut self, channel: Channel, escaped: &'a str) -> bool {
+        if !escaped.is_empty() {
+            self.fragments.push(Fragment::Piece(channel, escaped));
+            self.marks |= Marks::CONTENT;
+        }
+        !escaped.is_empty()
+    }
+
+    /// The finish that the event gives.
+    pub(super) fn finish_given(&self) -> Option<Finish> {
+        self.fragments
+            .iter()
+            .rev()
+            .find_map(|fragment| match fragment {
+                Fragment::Delta(Delta::Finished(finish)) => Some(*finish),
+                _ => None,
+            })
+    }
+
+    /// Takes back the mark of content from an event that only has idle whitespace.
+    pub(super) fn measure(&mut self, progress: &mut Progress) {
+        let is_verbatim = self.marks.contains(Marks::VERBATIM);
+        let steps = self.fragments.iter().map(|fragment| match fragment {
+            Fragment::Piece(channel, escaped) => is_verbatim || progress.piece(*channel, escaped),
+            Fragment::Delta(delta) => progress.delta(delta),
+        });
+        if steps.reduce(|any, step| any | step) == Some(false) {
+            self.marks -= Marks::CONTENT;
+        }
+    }
+
+    /// The piece of a plain event.
+    pub(super) fn plain_piece(&self) -> Option<(Channel, &'a str)> {
+        match self.fragments[..] {
+            [Fragment::Piece(channel, escaped)] if self.marks.contains(Marks::PLAIN) => {
+                Some((channel, escaped))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn into_event_parts(self, wire: &[u8]) -> (Content, Marks) {
+        let content = match self.fragments[..] {
+            [] => Content::None,
+            [Fragment::Piece(channel, escaped)] => piece(channel, escaped, wire, self.marks),
+            _ => Content::Many(
+                self.fragments
+                    .into_iter()
+                    .map(Fragment::into_delta)
+                    .collect(),
+            ),
+        };
+        (content, self.marks)
+    }
+}
+
+/// The content of an event with these `marks` that has one piece.
+#[inline]
+pub(super) fn piece(channel: Channel, escaped: &str, wire: &[u8], marks: Marks) -> Content {
+    match Content::piece(channel, escaped, wire) {
+        Content::Many(_) if marks.contains(Marks::VERBATIM) => {
+            Content::Many([channel.delta(escaped.to_owned())].into())
+        }
+        content => content,
+    }
+}
+
+impl Fragment<'_> {
+    fn into_delta(self) -> Delta {
+        match self {
+            Self::Piece(channel, escaped) => channel.delta(json::unescape(escaped)),
+            Self::Delta(delta) => delta,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Some servers and proxies ignore `stream: true`, and send one JSON answer.
+
+use bytes::Bytes;
+
+use super::nesting::Nesting;
+use super::{Parser, not_a_stream, not_text, truncated};
+use crate::errors::{self, WireError};
+use crate::json::{self, Object};
+
+/// A JSON body, as far as it has come.
+#[derive(Default)]
+pub(super) struct Unstreamed {
+    json: Vec<u8>,
+    nesting: Nesting,
+}
+
+impl Unstreamed {
+    /// Takes `chunk`, as far as the end of the JSON.
+    pub(super) fn push(&mut self, chunk: &[u8]) {
+        for &byte in chunk {
+            if self.is_whole() {
+                return;
+            }
+            self.nesting.push(byte);
+            // Line ends mean nothing in JSON, but would split an event's data.
+            if !matches!(byte, b'\r' | b'\n') {
+                self.json.push(byte);
+            }
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.json.len()
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.nesting.has_begun() && !self.nesting.is_open()
+    }
+
+    /// The stream that says the same.
+    pub(super) fn events(&self, parser: &dyn Parser) -> Result<Vec<Bytes>, WireError> {
+        let text = std::str::from_utf8(&self.json).map_err(|_| not_text())?;
+        let mut answers = json::elements(text);
+        if answers.is_empty() {
+            answers.push(text);
+        }
+        let mut events = Vec::new();
+        for answer in answers {
+            let object = Object::parse(answer).ok_or_else(|| not_a_stream(text))?;
+            if errors::reported_in(&object) {
+                return Err(errors::in_stream(answer));
+            }
+            events.extend(parser.as_stream(answer).ok_or_else(|| not_a_stream(text))?);
+        }
+        Ok(events)
+    }
+
+    /// The failure of a body that ended before its JSON did.
+    pub(super) fn cut(&self) -> WireError {
+        errors::quoting(truncated(), &String::from_utf8_lossy(&self.json))
+    }
+}

@@ -1,0 +1,162 @@
+//! OpenAI Responses: numbered events that build items, and then restate them whole.
+
+mod continuing;
+mod cursor;
+mod failed;
+mod items;
+mod output;
+mod read;
+mod request;
+mod resume;
+mod rewrite;
+mod splice;
+mod turn;
+mod unstreamed;
+mod write;
+mod writer;
+
+use bytes::Bytes;
+use http::Method;
+use http::request::Parts;
+
+use crate::answer::{TurnPart, WholeTurn};
+use crate::endpoint::{has_parameter, is_streaming, posts_to};
+use crate::errors::{ErrorReply, StreamPosition};
+use crate::event::Event;
+use crate::format::{offers_tool, uses_mcp};
+use crate::json::{self, Object};
+use crate::read::Parser;
+use crate::rewrite::{Addition, ends_with_text_by};
+use crate::turn::EndedStream;
+use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
+
+pub(crate) struct Responses;
+
+/// An event's type without the `response.` that nearly all have.
+fn step(kind: &str) -> &str {
+    kind.strip_prefix("response.").unwrap_or(kind)
+}
+
+/// Whether a shell tool, or a call to one, runs in a container of the provider's.
+fn is_hosted(shell: &Object<'_>) -> bool {
+    !matches!(shell.object("environment").kind(), "" | "local")
+}
+
+impl Format for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
+    fn claims(&self, head: &Parts) -> bool {
+        let names_one = || head.uri.path().rsplit('/').nth(1) == Some("responses");
+        posts_to(head, "/responses")
+            || (head.method == Method::GET
+                && names_one()
+                && has_parameter(&head.uri, "stream=true"))
+    }
+
+    fn features(&self, request: &RawRequest) -> RequestFeatures {
+        let format = request
+            .field("text")
+            .and_then(|text| json::get(text, "format.type"));
+        let in_conversation = request.field("conversation").is_some();
+        let in_background = request.field("background") == Some("true");
+        // A container that is named outlives the response; so may whatever a shell does.
+        let has_lasting_tool = offers_tool(request, |tool| {
+            tool.escaped("container").is_some() || is_hosted(tool)
+        });
+        RequestFeatures {
+            side_effects: in_conversation || in_background || has_lasting_tool || uses_mcp(request),
+            constrained: format.is_some_and(|kind| kind != "\"text\""),
+            kept_by_provider: in_conversation,
+            prefilled: ends_with_text_by(request.field("input"), "assistant", "content"),
+            prewarms: request
+                .field("prompt_cache_options")
+                .and_then(|cache| json::get(cache, "prewarm"))
+                == Some("true"),
+            answered_later: in_background && !is_streaming(request),
+            ..RequestFeatures::default()
+        }
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::<read::ResponsesParser>::default()
+    }
+
+    fn volatile_keys(&self) -> &'static [&'static str] {
+        &["obfuscation", "sequence_number"]
+    }
+
+    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
+        turn::parts(transcript)
+    }
+
+    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
+        rewrite::extend(request, turn, follow_up)
+    }
+
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn {
+        turn::whole(stream)
+    }
+
+    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
+        rewrite::append(request, addition)
+    }
+
+    fn output_limit_paths(&self) -> &'static [&'static str] {
+        &["max_output_tokens"]
+    }
+
+    fn without_signatures(&self, request: &str) -> Option<String> {
+        let keep = |item: &str| (!rewrite::is_reasoning(item)).then(|| item.to_owned());
+        crate::rewrite::edit_each(request, "input", keep)
+    }
+
+    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
+        Box::new(splice::ResponsesSplicer::after(delivered))
+    }
+
+    fn fingerprint(&self, events: &[String]) -> String {
+        let events = events.iter().filter_map(|data| Object::parse(data));
+        let done = events.filter(|event| step(event.kind()) == "output_item.done");
+        let fields = ["type", "name", "action", "arguments", "code", "queries"];
+        let asked = |event: Object<'_>| -> String {
+            let item = event.object("item");
+            fields.iter().filter_map(|field| item.get(field)).collect()
+        };
+        done.map(asked).collect()
+    }
+
+    fn resume(&self, request: &mut RawRequest, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        resume::resume(request, delivered)
+    }
+
+    fn stored_id(&self, data: &str) -> Option<String> {
+        self.response_id(data)
+            .filter(|_| json::get(data, "response.store") != Some("false"))
+    }
+
+    fn response_id(&self, data: &str) -> Option<String> {
+        json::string(data, "response.id")
+    }
+
+    fn previous_response_field(&self) -> Option<&'static str> {
+        Some("previous_response_id")
+    }
+
+    fn keep_alive(&self) -> &'static str {
+        crate::chat::Chat.keep_alive()
+    }
+
+    fn error_body(&self, reply: &ErrorReply) -> String {
+        reply.common_json()
+    }
+
+    fn follow(&self, position: &mut StreamPosition, event: &Event) {
+        failed::follow(position, event);
+    }
+
+    fn error_event(&self, reply: &ErrorReply, position: &StreamPosition) -> Bytes {
+        failed::events(reply, position)
+    }
+}

@@ -1,0 +1,320 @@
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::cursor::Cursor;
+use super::{items, step};
+use crate::answer::Finish;
+use crate::errors::{FailureKind, reported_in};
+use crate::event::Marks;
+use crate::json::Object;
+use crate::read::{
+    EventBuilder, ParseError, Parser, finish_of, given_calls, openai_usage, string_or_empty,
+};
+
+#[derive(Default)]
+pub(super) struct ResponsesParser {
+    open: BTreeMap<u64, Open>,
+    cursor: Cursor,
+    tool_calls: usize,
+    /// Provider-run tools that are not done yet.
+    awaited: usize,
+    /// Those among them whose call is done, and whose result will be an item of its own.
+    unanswered: usize,
+    /// Whether `response.created` has come again after content, as it would in a restart.
+    started_again: bool,
+    /// Whether any item has been announced. Some servers send only deltas and finished items.
+    announces_items: bool,
+    /// Whether deltas have come for an item that was not announced.
+    has_loose_deltas: bool,
+}
+
+struct Open {
+    item: Item,
+    /// Whether deltas have come; some servers send only the finished item.
+    streamed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Item {
+    Message,
+    Reasoning { encrypted: bool },
+    ToolCall(usize),
+    ProviderTool { answered_apart: bool },
+}
+
+impl Parser for ResponsesParser {
+    fn event<'a>(
+        &mut self,
+        kind: &str,
+        event: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        // The rest of a background response restates items that came before it.
+        let is_fetched = builder.marks.contains(Marks::RESUMABLE);
+        match step(kind) {
+            "keepalive" => builder.marks |= Marks::KEEP_ALIVE,
+            "created" | "queued" | "in_progress" => {
+                let response = event.object("response");
+                if step(kind) == "created" && builder.follows_content {
+                    if response.string("id") != builder.served.id {
+                        return Err(ParseError::STARTED_OVER);
+                    }
+                    self.started_again = true;
+                    builder.marks |= Marks::KEEP_ALIVE;
+                }
+                builder.identity(&response, "id", "model");
+                if response.get("background") == Some("true")
+                    && event.get("sequence_number").is_some()
+                {
+                    builder.marks |= Marks::RESUMABLE;
+                }
+            }
+            "completed" | "done" | "incomplete" | "failed" => {
+                let text = event.get("response").ok_or(ParseError::SHAPE)?;
+                let response = event.object("response");
+                // Some servers say everything here, and nothing before.
+                if !builder.follows_content && !is_fetched {
+                    self.output(&response, builder);
+                }
+                let concluded = self.conclude(&response, step(kind), builder);
+                if step(kind) == "failed" || reported_in(&response) {
+                    return Err(ParseError::Reported(text));
+                }
+                concluded?;
+                builder.marks |= Marks::LAST;
+            }
+            "output_item.added" => {
+                self.announces_items = true;
+                let index = self.cursor.add(event);
+                if self.started_again && index == 0 {
+                    return Err(ParseError::STARTED_OVER);
+                }
+                let item = self.begin(&event.object("item"), builder);
+                self.open.insert(
+                    index,
+                    Open {
+                        item,
+                        streamed: false,
+                    },
+                );
+            }
+            "output_item.done" => {
+                let item = event.object("item");
+                if let Some(open) = self.open.remove(&self.cursor.follow(event)) {
+                    self.end(&open, &item, builder);
+                } else if !self.announces_items && !is_fetched {
+                    let kind = self.begin(&item, builder);
+                    let is_said = matches!(kind, Item::Message | Item::Reasoning { .. });
+                    let streamed = std::mem::take(&mut self.has_loose_deltas) && is_said;
+                    self.end(
+                        &Open {
+                            item: kind,
+                            streamed,
+                        },
+                        &item,
+                        builder,
+                    );
+                }
+            }
+            "content_part.added"
+            | "content_part.done"
+            | "output_text.done"
+            | "reasoning_text.done" => {
+                builder.marks |= Marks::UNSETTLED;
+                if step(kind) == "output_text.done" {
+                    builder.marks |= Marks::TEXT_ENDED;
+                }
+            }
+            other => match other.strip_suffix(".delta") {
+                Some(what) => self.delta(what, event, builder)?,
+                None => builder.marks.set(Marks::CONTENT, self.awaited > 0),
+            },
+        }
+        Ok(())
+    }
+
+    fn whole<'a>(
+        &mut self,
+        response: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        response.get("output").ok_or(ParseError::SHAPE)?;
+        self.output(response, builder);
+        self.conclude(response, "completed", builder)
+    }
+
+    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
+        super::unstreamed::as_stream(answer)
+    }
+}
+
+impl ResponsesParser {
+    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> Item {
+        let after_shown_reasoning =
+            builder.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
+        builder.marks -= Marks::REASONING | Marks::UNSETTLED;
+        match item.kind() {
+            "message" => {
+                if self.unanswered > 0 {
+                    // The model has gone on, so no result is coming.
+                    let unanswered = std::mem::take(&mut self.unanswered);
+                    self.provider_tools_done(unanswered, builder);
+                }
+                // A cut would leave it empty; but reasoning that has gone out needs this very item.
+                builder.marks.set(Marks::UNSETTLED, !after_shown_reasoning);
+                Item::Message
+            }
+            "reasoning" => {
+                // History may not have reasoning without the item after it, so until there is
+                // something to show, the two go out together.
+                builder.marks |= Marks::REASONING | Marks::AWAITS_SIGNATURE | Marks::UNSETTLED;
+                let encrypted = item.string("encrypted_content").is_some();
+                Item::Reasoning { encrypted }
+            }
+            kind if items::is_run_by_caller(item) => {
+                let id = item.string("call_id").or_else(|| item.string("id"));
+                builder.tool_call(
+                    self.tool_calls,
+                    id,
+                    item.string("name").or(Some(kind.to_owned())),
+                );
+                self.tool_calls += 1;
+                Item::ToolCall(self.tool_calls - 1)
+            }
+            kind => {
+                if kind.ends_with("_output") && self.unanswered > 0 {
+                    self.unanswered -= 1;
+                } else {
+                    self.awaited += 1;
+                }
+                builder.provider_tool(items::has_side_effects(item));
+                Item::ProviderTool {
+                    answered_apart: items::is_answered_apart(item),
+                }
+            }
+        }
+    }
+
+    fn delta<'a>(
+        &mut self,
+        what: &str,
+        event: &Object<'a>,
+        builder: &mut EventBuilder<'a, '_>,
+    ) -> Result<(), ParseError<'a>> {
+        let delta = || string_or_empty(event, "delta");
+        let index = self.cursor.follow(event);
+        let open = self.open.get_mut(&index);
+        match (what, open.as_ref().map(|open| open.item)) {
+            ("output_text", _) => builder.text(delta()?),
+            ("refusal", _) => builder.refusal(delta()?),
+            ("reasoning_text", Some(Item::Reasoning { encrypted: false })) => {
+                builder.marks -= Marks::AWAITS_SIGNATURE;
+                builder.reasoning(delta()?);
+            }
+            ("reasoning_text" | "reasoning_summary_text", _) => builder.reasoning(delta()?),
+            ("function_call_arguments" | "custom_tool_call_input", Some(Item::ToolCall(call))) => {
+                builder.arguments(call, delta()?);
+            }
+            _ => {
+                builder.marks |= Marks::CONTENT;
+                if what.starts_with("audio") {
+                    builder.marks |= Marks::UNSPLICEABLE;
+                }
+                return Ok(());
+            }
+        }
+        let streamed = open.map_or(&mut self.has_loose_deltas, |open| &mut open.streamed);
+        *streamed |= builder.marks.contains(Marks::CONTENT);
+        if event.list("logprobs").is_empty() {
+            builder.plain();
+        }
+        Ok(())
+    }
+
+    fn end<'a>(&mut self, open: &Open, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+        if !open.streamed {
+            say(open.item, item, builder);
+        }
+        // An empty message is nothing to show, and may yet be retried unseen.
+        if open.streamed || !matches!(open.item, Item::Message) {
+            builder.marks |= Marks::CONTENT;
+        }
+        match open.item {
+            Item::Message => builder.marks = (builder.marks - Marks::UNSETTLED) | Marks::TEXT_ENDED,
+            Item::Reasoning { .. } => {
+                builder.marks -= Marks::AWAITS_SIGNATURE;
+                if open.streamed {
+                    builder.marks -= Marks::UNSETTLED;
+                }
+            }
+            Item::ToolCall(_) => {}
+            Item::ProviderTool {
+                answered_apart: true,
+            } => self.unanswered += 1,
+            Item::ProviderTool { .. } => self.provider_tools_done(1, builder),
+        }
+    }
+
+    fn provider_tools_done(&mut self, count: usize, builder: &mut EventBuilder<'_, '_>) {
+        self.awaited = self.awaited.saturating_sub(count);
+        if self.awaited == 0 {
+            builder.provider_tools_done();
+        }
+    }
+
+    fn output<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+        for item in response.objects("output") {
+            say(self.begin(&item, builder), &item, builder);
+        }
+    }
+
+    fn conclude(
+        &self,
+        response: &Object<'_>,
+        step: &str,
+        builder: &mut EventBuilder<'_, '_>,
+    ) -> Result<(), ParseError<'static>> {
+        builder.identity(response, "id", "model");
+        let usage = response.object("usage");
+        builder.usage(openai_usage(&usage, ["input_tokens", "output_tokens"]));
+        let reason = finish_of(response.object("incomplete_details").escaped("reason"))?;
+        builder.finish(match (response.escaped("status").unwrap_or(step), reason) {
+            ("failed", _) => {
+                return Err(ParseError::Means(
+                    FailureKind::Server,
+                    "the response failed",
+                ));
+            }
+            (_, Some(finish)) => given_calls(finish, self.tool_calls),
+            ("completed" | "done", None) => given_calls(Finish::Stop, self.tool_calls),
+            _ => Finish::Other,
+        });
+        Ok(())
+    }
+}
+
+/// Notes all that a finished item says.
+fn say<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    match kind {
+        Item::Message => item.objects("content").for_each(|part| {
+            builder.text(part.escaped("text").unwrap_or_default());
+            builder.refusal(part.escaped("refusal").unwrap_or_default());
+        }),
+        Item::Reasoning { .. } => {
+            for part in item.objects("summary").chain(item.objects("content")) {
+                builder.reasoning(part.escaped("text").unwrap_or_default());
+            }
+        }
+        Item::ToolCall(index) => match item.escaped("arguments").or(item.escaped("input")) {
+            Some(arguments) => builder.arguments(index, arguments),
+            None => {
+                let action = ["action", "operation", "arguments"]
+                    .iter()
+                    .find_map(|name| item.get(name));
+                builder.arguments_json(index, action.unwrap_or("{}"));
+            }
+        },
+        Item::ProviderTool { .. } => {}
+    }
+}

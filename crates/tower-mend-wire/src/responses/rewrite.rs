@@ -1,0 +1,84 @@
+//! Adding to a request's `input`.
+
+use std::collections::HashMap;
+
+use crate::FollowUp;
+use crate::answer::{TurnPart, WholeTurn};
+use crate::json::{self, Object, quote};
+use crate::rewrite::{Addition, blocks, conversation, message};
+
+pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
+    let turn = WholeTurn::of(blocks(turn, text_item));
+    follow_up.after(append(request, Addition::Turn(&turn))?, append)
+}
+
+pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
+    let mut input = match json::get(request, "input") {
+        Some(text) if text.starts_with('"') => vec![message("user", text)],
+        Some(_) => conversation(request, "input")?,
+        None if ["messages", "contents"]
+            .iter()
+            .any(|other| json::get(request, other).is_some()) =>
+        {
+            return None;
+        }
+        None => Vec::new(),
+    };
+    match addition {
+        // The provider has added both the input and the output to a conversation that it keeps.
+        Addition::Turn(_) if json::get(request, "conversation").is_some() => input.clear(),
+        Addition::Turn(turn) => {
+            let is_stored = json::get(request, "store") != Some("false");
+            input.extend(acceptable(&json::elements(&turn.messages), is_stored));
+        }
+        Addition::User(text) => input.push(message("user", &quote(text))),
+        Addition::ToolResults(results) => {
+            let kinds: HashMap<_, _> = input.iter().filter_map(|item| call_kind(item)).collect();
+            input.extend(results.iter().map(|result| {
+                let kind = kinds
+                    .get(&result.call.id)
+                    .map_or("function_call", |kind| kind);
+                let kind = quote(&format!("{kind}_output"));
+                let (id, output) = (quote(&result.call.id), quote(result.output));
+                format!(r#"{{"type":{kind},"call_id":{id},"output":{output}}}"#)
+            }));
+        }
+    }
+    Some(json::set(request, "input", &json::array(input)))
+}
+
+/// Leaves out reasoning that the provider could not read, or that lacks the very item that
+/// followed it, as it does before a message of our own making.
+fn acceptable(items: &[&str], is_stored: bool) -> Vec<String> {
+    let (mut kept, mut has_sequel) = (Vec::new(), false);
+    for &item in items.iter().rev() {
+        let has = |path| json::get(item, path).is_some();
+        if !is_reasoning(item) {
+            has_sequel = has("id");
+        } else if !has_sequel || !(is_stored || has("encrypted_content") || has("content.0")) {
+            continue;
+        }
+        kept.push(item.to_owned());
+    }
+    kept.reverse();
+    kept
+}
+
+/// The id and the type of a tool call.
+fn call_kind(item: &str) -> Option<(String, String)> {
+    let item = Object::parse(item).filter(|item| item.kind().ends_with("_call"))?;
+    Some((item.string("call_id")?, item.string("type")?))
+}
+
+pub(super) fn text_item(text: &str, phase: Option<&str>) -> String {
+    let content = format!(r#"[{{"type":"output_text","text":{}}}]"#, quote(text));
+    let item = json::set(&message("assistant", &content), "type", "\"message\"");
+    match phase {
+        Some(phase) => json::set(&item, "phase", &quote(phase)),
+        None => item,
+    }
+}
+
+pub(super) fn is_reasoning(item: &str) -> bool {
+    Object::parse(item).is_some_and(|item| item.kind() == "reasoning")
+}

@@ -1,0 +1,336 @@
+use std::collections::HashMap;
+
+use bytes::Bytes;
+
+use super::continuing::COMMENTARY;
+use super::cursor::Cursor;
+use super::items::is_run_by_caller;
+use super::output::{Item, Output};
+use super::step;
+use super::writer::{Writer, event};
+use crate::event::Marks;
+use crate::json::{self, Object, quote};
+use crate::splice::OffsetShift;
+use crate::turn::is_cut;
+use crate::{Overlap, Splicer, Transcript};
+
+const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
+
+pub(super) struct ResponsesSplicer {
+    writer: Writer,
+    /// Whether the delivered stream had opened.
+    opened: bool,
+    /// Whether it ends with signed reasoning, which wants its next item and no more reasoning.
+    after_signed_reasoning: bool,
+    /// Whether the cut left signed reasoning open, which is closed before anything else.
+    in_cut_reasoning: bool,
+    /// What became of each of the later response's items.
+    places: HashMap<u64, ItemTarget>,
+    cursor: Cursor,
+    /// The later response's message. It is added only once it has something new.
+    message: PendingMessage,
+    /// Reasoning waits here, since it is only kept together with the item after it.
+    reasoning: Vec<(u64, String)>,
+    reasoning_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+enum ItemTarget {
+    Message,
+    Waiting,
+    Kept(usize),
+    Dropped,
+}
+
+#[derive(Default)]
+struct PendingMessage {
+    added: Option<String>,
+    streamed: bool,
+    /// Characters of its current part so far, dropped ones included.
+    characters: usize,
+}
+
+impl ResponsesSplicer {
+    pub(super) fn after(delivered: &Transcript) -> Self {
+        let output = Output::of(delivered);
+        let ends_in_reasoning = output.items.last().filter(|item| {
+            item.done && item.is("reasoning") && !is_cut(&item.json, "encrypted_content")
+        });
+        let is_readable = |json: &str| json::get(json, "content.0").is_some();
+        Self {
+            opened: output.id.is_some(),
+            after_signed_reasoning: ends_in_reasoning.is_some_and(|item| !is_readable(&item.json))
+                && delivered.ever(Marks::AWAITS_SIGNATURE),
+            in_cut_reasoning: delivered.marks().contains(Marks::AWAITS_SIGNATURE),
+            writer: Writer {
+                output,
+                written: Vec::new(),
+            },
+            places: HashMap::new(),
+            cursor: Cursor::default(),
+            message: PendingMessage::default(),
+            reasoning: Vec::new(),
+            reasoning_bytes: 0,
+        }
+    }
+
+    fn item_added(&mut self, index: u64, data: &str, kind: &str, overlap: Overlap) {
+        let place = match kind {
+            "message" => {
+                let added = Some(json::set(data, "item.content", "[]"));
+                self.message = PendingMessage {
+                    added,
+                    ..PendingMessage::default()
+                };
+                ItemTarget::Message
+            }
+            _ if overlap.repeated => ItemTarget::Dropped,
+            "reasoning" if self.after_signed_reasoning => ItemTarget::Dropped,
+            "reasoning" => {
+                self.keep_waiting(index, data);
+                ItemTarget::Waiting
+            }
+            _ => ItemTarget::Kept(self.add_item(data)),
+        };
+        if overlap.repeated {
+            self.drop_reasoning();
+        }
+        self.places.insert(index, place);
+    }
+
+    fn add_item(&mut self, added: &str) -> usize {
+        self.release_reasoning();
+        self.after_signed_reasoning = false;
+        // Reasoning that is still streaming is the later response's own to close.
+        if !self.places.values().any(|place| self.is_open(*place)) {
+            self.writer.close_streamed_items();
+        }
+        self.writer.add_item(added)
+    }
+
+    fn is_open(&self, place: ItemTarget) -> bool {
+        matches!(place, ItemTarget::Kept(index) if self.writer.output.items.get(index).is_some_and(|item| !item.done))
+    }
+
+    fn keep_waiting(&mut self, index: u64, data: &str) {
+        self.reasoning_bytes += size_of::<(u64, String)>() + data.len();
+        self.reasoning.push((index, data.to_owned()));
+    }
+
+    fn release_reasoning(&mut self) {
+        self.reasoning_bytes = 0;
+        for (index, data) in std::mem::take(&mut self.reasoning) {
+            match self.places.get(&index) {
+                Some(ItemTarget::Kept(place)) => self.writer.write_at(*place, &data),
+                _ => {
+                    self.writer.close_streamed_items();
+                    let place = self.writer.add_item(&data);
+                    self.places.insert(index, ItemTarget::Kept(place));
+                }
+            }
+        }
+    }
+
+    fn drop_reasoning(&mut self) {
+        self.reasoning_bytes = 0;
+        for (index, _) in self.reasoning.drain(..) {
+            self.places.insert(index, ItemTarget::Dropped);
+        }
+    }
+
+    fn message_event(&mut self, data: &str, event: &Object<'_>, overlap: Overlap) {
+        match step(event.kind()) {
+            "content_part.added" => self.message.characters = 0,
+            "output_text.delta" => {
+                self.message.streamed = true;
+                self.add_text(data, &event.string("delta").unwrap_or_default(), overlap);
+            }
+            "output_text.annotation.added" if !overlap.repeated => {
+                self.annotate(event.get("annotation").unwrap_or("{}"));
+            }
+            "output_item.done" => self.message_done(&event.object("item"), overlap),
+            _ => {}
+        }
+    }
+
+    fn add_text(&mut self, delta: &str, text: &str, overlap: Overlap) {
+        self.message.characters += text.chars().count();
+        let (dropped, new) = overlap.split(text);
+        if new.is_empty() {
+            return;
+        }
+        let open = self
+            .writer
+            .open_message()
+            .filter(|open| !self.leaves_commentary(*open));
+        let index = open.unwrap_or_else(|| {
+            let added = self.message.added.take();
+            self.add_item(&added.unwrap_or_else(|| event("output_item.added", "item", MESSAGE)))
+        });
+        self.drop_reasoning();
+        self.writer.ensure_part(index);
+        let mut delta = json::set(delta, "delta", &quote(new));
+        if !dropped.is_empty() {
+            delta = json::set(&delta, "logprobs", "[]");
+        }
+        self.writer.write_in_part(index, &delta);
+    }
+
+    /// Whether the later response's message is the answer, and the `open` one only leads up to it.
+    fn leaves_commentary(&self, open: usize) -> bool {
+        let is_commentary =
+            |json: &str, path| json::string(json, path).as_deref() == Some(COMMENTARY);
+        let added = self.message.added.as_ref();
+        is_commentary(&self.writer.output.items[open].json, "phase")
+            && added.is_some_and(|added| !is_commentary(added, "item.phase"))
+    }
+
+    fn annotate(&mut self, annotation: &str) {
+        let Some(index) = self.writer.open_message() else {
+            return;
+        };
+        let Some(part) = self.writer.open_part(index) else {
+            return;
+        };
+        // Both texts end at the same place, so their lengths give the shift.
+        let shift = OffsetShift {
+            delivered: part.text.chars().count(),
+            dropped: self.message.characters,
+        };
+        let moved = match json::get(annotation, "end_index") {
+            Some(_) => shift.apply(annotation, "start_index", "end_index"),
+            None => shift.apply(annotation, "index", "index"),
+        };
+        let Some(moved) = moved.filter(|moved| !part.annotations.contains(moved)) else {
+            return;
+        };
+        let added = event("output_text.annotation.added", "annotation", &moved);
+        let added = json::set(
+            &added,
+            "annotation_index",
+            &part.annotations.len().to_string(),
+        );
+        self.writer.write_in_part(index, &added);
+    }
+
+    fn message_done(&mut self, item: &Object<'_>, overlap: Overlap) {
+        if !self.message.streamed {
+            let text: String = item
+                .objects("content")
+                .filter_map(|part| part.string("text"))
+                .collect();
+            self.add_text(
+                &event("output_text.delta", "logprobs", "[]"),
+                &text,
+                overlap,
+            );
+        }
+        let has_text = |index: &usize| !self.writer.output.items[*index].text().is_empty();
+        if let Some(index) = self
+            .writer
+            .open_message()
+            .filter(has_text)
+            .filter(|_| !overlap.repeated)
+        {
+            self.drop_reasoning();
+            self.writer
+                .close(index, item.escaped("status").unwrap_or("completed"));
+        }
+    }
+
+    /// Splices the items of a response that came only in its last event, as if they had streamed.
+    fn splice_unstreamed(&mut self, data: &str, mut overlap: Overlap, out: &mut Vec<Bytes>) {
+        for item in json::list(data, "response.output") {
+            let text = Item::new(item, true).text();
+            let is_message = json::get(item, "type") == Some("\"message\"");
+            let is_call = Object::parse(item).is_some_and(|item| is_run_by_caller(&item));
+            overlap.repeated = !is_call && overlap.skip > if is_message { text.len() } else { 0 };
+            for step in ["output_item.added", "output_item.done"] {
+                self.splice(&event(step, "item", item), overlap, out);
+            }
+            overlap.skip -= if is_message {
+                text.len().min(overlap.skip)
+            } else {
+                0
+            };
+        }
+    }
+
+    /// The last event restates the whole output, and clients take their final answer from it.
+    fn conclude(&mut self, data: &str) {
+        // Reasoning with nothing after it is worth keeping only if it is all there is.
+        if self
+            .writer
+            .output
+            .items
+            .iter()
+            .all(|item| item.is("reasoning"))
+        {
+            self.release_reasoning();
+        }
+        self.writer.close_streamed_items();
+        let output = &self.writer.output;
+        let items = json::array(output.items.iter().map(|item| &item.json));
+        let mut data = json::set(data, "response.output", &items);
+        if let Some(id) = &output.id {
+            data = json::set(&data, "response.id", id);
+        }
+        if json::string(&data, "response.output_text").is_some_and(|text| !text.is_empty()) {
+            let messages = output.items.iter().filter(|item| item.is("message"));
+            let text: String = messages.map(|item| item.text()).collect();
+            data = json::set(&data, "response.output_text", &quote(&text));
+        }
+        self.writer.write(&data);
+    }
+}
+
+impl Splicer for ResponsesSplicer {
+    fn splice(&mut self, data: &str, overlap: Overlap, out: &mut Vec<Bytes>) {
+        let Some(event) = Object::parse(data) else {
+            return out.push(tower_mend_sse::encode(None, data));
+        };
+        let about_item = ["output_index", "item_id", "item"]
+            .iter()
+            .any(|field| event.get(field).is_some());
+        if std::mem::take(&mut self.in_cut_reasoning) {
+            self.writer.close_cut_reasoning();
+        }
+        match step(event.kind()) {
+            "created" | "queued" | "in_progress" if self.opened => {}
+            "created" | "queued" | "in_progress" => self.writer.write(data),
+            "completed" | "incomplete" => {
+                if self.cursor.is_unused() {
+                    self.splice_unstreamed(data, overlap, out);
+                }
+                if !overlap.withholds_finish {
+                    self.conclude(data);
+                }
+            }
+            "output_item.added" => {
+                let index = self.cursor.add(&event);
+                self.item_added(index, data, event.object("item").kind(), overlap);
+            }
+            step if about_item || step == "output_text.delta" => {
+                let index = self.cursor.follow(&event);
+                match self
+                    .places
+                    .get(&index)
+                    .copied()
+                    .unwrap_or(ItemTarget::Message)
+                {
+                    ItemTarget::Message => self.message_event(data, &event, overlap),
+                    ItemTarget::Waiting => self.keep_waiting(index, data),
+                    ItemTarget::Kept(place) => self.writer.write_at(place, data),
+                    ItemTarget::Dropped => {}
+                }
+            }
+            _ if overlap.repeated => {}
+            _ => self.writer.write(data),
+        }
+        out.append(&mut self.writer.written);
+    }
+
+    fn waiting_bytes(&self) -> usize {
+        self.reasoning_bytes
+    }
+}

@@ -1,0 +1,175 @@
+//! The terms and helpers for adding to a request's conversation.
+
+use crate::answer::{ToolCall, TurnPart, WholeTurn};
+use crate::json::{self, Object};
+
+/// How a server is told to go on from the end of an assistant's turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Prefill {
+    /// The conversation simply ends with that turn: llama.cpp, OpenRouter, Claude up to 4.5.
+    Plain,
+    /// With `continue_final_message: true` and `add_generation_prompt: false`, as vLLM wants.
+    Vllm,
+    /// With `prefix: true` on the turn, as Mistral and DeepSeek want.
+    PrefixFlag,
+}
+
+/// What follows the assistant's turn in an extended request.
+#[derive(Clone, Copy, Debug)]
+pub enum FollowUp<'a> {
+    /// Nothing: the model goes on with the turn.
+    Prefill(Prefill),
+    /// The user says this.
+    User(&'a str),
+    /// Each of the turn's tool calls gets its text back as an error.
+    ToolErrors(&'a [(&'a ToolCall, String)]),
+}
+
+impl FollowUp<'_> {
+    /// `request`, which ends with the assistant's turn, with this added by the dialect's `append`.
+    pub(crate) fn after(
+        self,
+        request: String,
+        append: fn(&str, Addition<'_>) -> Option<String>,
+    ) -> Option<String> {
+        match self {
+            Self::Prefill(_) => Some(request),
+            Self::User(text) => append(&request, Addition::User(text)),
+            Self::ToolErrors(errors) => {
+                let results = errors.iter().map(|(call, output)| ToolResult {
+                    call,
+                    output,
+                    is_error: true,
+                });
+                let results: Vec<_> = results.collect();
+                append(&request, Addition::ToolResults(&results))
+            }
+        }
+    }
+}
+
+/// What a conversation goes on with.
+#[derive(Clone, Copy, Debug)]
+pub enum Addition<'a> {
+    /// The assistant's turn, which goes on from a prefill if there is one.
+    Turn(&'a WholeTurn),
+    /// The user says this.
+    User(&'a str),
+    /// Results for calls of the last turn, which join those that are there already.
+    ToolResults(&'a [ToolResult<'a>]),
+}
+
+/// What a tool gave.
+#[derive(Clone, Copy, Debug)]
+pub struct ToolResult<'a> {
+    /// The call.
+    pub call: &'a ToolCall,
+    /// What the tool gave.
+    pub output: &'a str,
+    /// Whether that is an error.
+    pub is_error: bool,
+}
+
+/// The text of a turn.
+pub(crate) fn text_of(turn: &[TurnPart]) -> String {
+    let texts = turn.iter().filter_map(|part| match part {
+        TurnPart::Text { text, .. } => Some(text.as_str()),
+        TurnPart::Native(_) => None,
+    });
+    texts.collect()
+}
+
+/// Adds `more` to a turn, joined to any text before it.
+pub(crate) fn push_text(turn: &mut Vec<TurnPart>, more: &str) {
+    match turn.last_mut() {
+        Some(TurnPart::Text { text, .. }) => text.push_str(more),
+        _ if more.is_empty() => {}
+        _ => turn.push(TurnPart::text(more)),
+    }
+}
+
+/// A turn as JSON blocks. Providers refuse a blank block, so blank text joins the next text.
+pub(crate) fn blocks(
+    turn: &[TurnPart],
+    block: impl Fn(&str, Option<&str>) -> String,
+) -> Vec<String> {
+    let mut blank = String::new();
+    let mut blocks = Vec::new();
+    for part in turn {
+        match part {
+            TurnPart::Native(json) => blocks.push(json.clone()),
+            TurnPart::Text { text, .. } if text.trim().is_empty() => blank.push_str(text),
+            TurnPart::Text { text, label } => {
+                blocks.push(block(
+                    &(std::mem::take(&mut blank) + text),
+                    label.as_deref(),
+                ));
+            }
+        }
+    }
+    blocks
+}
+
+/// The messages of the array `field`.
+pub(crate) fn conversation(request: &str, field: &str) -> Option<Vec<String>> {
+    let messages = json::get(request, field).filter(|value| value.starts_with('['))?;
+    Some(
+        json::elements(messages)
+            .into_iter()
+            .map(str::to_owned)
+            .collect(),
+    )
+}
+
+/// Takes off a last message of the assistant's: the caller's own prefill, which the answer extends.
+pub(crate) fn pop_prefill(messages: &mut Vec<String>) -> Option<String> {
+    let is_prefill = |message: &String| {
+        Object::parse(message).is_some_and(|message| {
+            message.escaped("role") == Some("assistant") && message.list("tool_calls").is_empty()
+        })
+    };
+    messages
+        .last()
+        .is_some_and(is_prefill)
+        .then(|| messages.pop())?
+}
+
+/// Takes off a last message whose list `field` ends with a tool's result, and gives that list.
+pub(crate) fn pop_results(
+    messages: &mut Vec<String>,
+    field: &str,
+    is_result: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let list = messages.last().and_then(|last| conversation(last, field));
+    let results = list.filter(|list| list.last().is_some_and(|last| is_result(last)));
+    results.inspect(|_| _ = messages.pop()).unwrap_or_default()
+}
+
+/// Whether the last message of `conversation` is by `role`, and its `content` ends with text.
+pub(crate) fn ends_with_text_by(conversation: Option<&str>, role: &str, content: &str) -> bool {
+    let messages = conversation.filter(|list| list.starts_with('['));
+    let last = messages.and_then(|list| Object::parse(json::elements(list).pop()?));
+    last.filter(|message| message.escaped("role") == Some(role))
+        .and_then(|message| {
+            let last_part = || message.objects(content).last()?.string("text");
+            message.string(content).or_else(last_part)
+        })
+        .is_some()
+}
+
+/// `request` with each element of the array `field` passed through `edit`, if that changes any.
+pub(crate) fn edit_each(
+    request: &str,
+    field: &str,
+    edit: impl Fn(&str) -> Option<String>,
+) -> Option<String> {
+    let old = conversation(request, field)?;
+    let new: Vec<_> = old.iter().filter_map(|element| edit(element)).collect();
+    (new != old).then(|| json::set(request, field, &json::array(new)))
+}
+
+/// A message with a role and JSON `content`.
+pub(crate) fn message(role: &str, content: &str) -> String {
+    format!(r#"{{"role":"{role}","content":{content}}}"#)
+}

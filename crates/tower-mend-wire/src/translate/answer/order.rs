@@ -1,0 +1,268 @@
+//! Turns the target's deltas into one thing at a time, with whole calls under the caller's names.
+//!
+//! Chat servers may interleave calls, and send a name in pieces. So one call streams, and whatever
+//! comes while its arguments are unfinished waits for the end of the answer.
+
+use std::collections::HashMap;
+
+use super::{Call, Writer};
+use crate::answer::Finish;
+use crate::errors::{FailureKind, WireError};
+use crate::json::{Object, unescape};
+use crate::translate::ids::Ids;
+use crate::translate::output::escape;
+use crate::translate::request::{CUSTOM_INPUT, Declared, ToolKind, ToolNames};
+
+pub(super) struct Order {
+    tools: ToolNames,
+    ids: Ids,
+    /// What makes minted ids differ from other answers'.
+    pub(super) seed: String,
+    /// The call that streams, then what waits for it.
+    pending: Vec<Pending>,
+    /// Where each call is in `pending`, by the target's index.
+    places: HashMap<usize, usize>,
+    has_calls: bool,
+}
+
+enum Pending {
+    Text(String),
+    Refusal(String),
+    Call(OpenCall),
+}
+
+struct OpenCall {
+    index: usize,
+    id: String,
+    name: String,
+    arguments: String,
+    /// The call as the writer was told of it.
+    begun: Option<Call>,
+}
+
+impl Order {
+    pub(super) fn new(tools: ToolNames, ids: Ids) -> Self {
+        Self {
+            tools,
+            ids,
+            seed: String::new(),
+            pending: Vec::new(),
+            places: HashMap::new(),
+            has_calls: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn text(&mut self, escaped: &str, to: &mut dyn Writer, out: &mut String) -> Done {
+        match self.pending.is_empty() || self.make_way(to, out)? {
+            true => to.text(escaped, out),
+            false => self.pending.push(Pending::Text(escaped.to_owned())),
+        }
+        Ok(())
+    }
+
+    pub(super) fn refusal(&mut self, escaped: &str, to: &mut dyn Writer, out: &mut String) -> Done {
+        match self.make_way(to, out)? {
+            true => to.refusal(escaped, out),
+            false => self.pending.push(Pending::Refusal(escaped.to_owned())),
+        }
+        Ok(())
+    }
+
+    pub(super) fn call(
+        &mut self,
+        (index, id, name): (usize, String, String),
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Done {
+        self.make_way(to, out)?;
+        self.has_calls = true;
+        self.places.insert(index, self.pending.len());
+        self.pending.push(Pending::Call(OpenCall {
+            index,
+            id,
+            name,
+            arguments: String::new(),
+            begun: None,
+        }));
+        Ok(())
+    }
+
+    pub(super) fn name(&mut self, index: usize, more: &str) -> Done {
+        let call = self.open(index).filter(|call| call.begun.is_none());
+        let late = || malformed("a tool call's name went on after its arguments had begun");
+        call.ok_or_else(late)?.name.push_str(more);
+        Ok(())
+    }
+
+    /// An id that comes after the call has gone out with a minted one is not needed.
+    pub(super) fn id(&mut self, index: usize, id: &str) {
+        if let Some(call) = self.open(index) {
+            id.clone_into(&mut call.id);
+        }
+    }
+
+    pub(super) fn arguments(
+        &mut self,
+        index: usize,
+        escaped: &str,
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Done {
+        let more = unescape(escaped);
+        let Some(call) = self.open(index) else {
+            return match more.trim().is_empty() {
+                true => Ok(()),
+                false => Err(malformed("a tool call's arguments went on after their end")),
+            };
+        };
+        call.arguments.push_str(&more);
+        let Some(Pending::Call(first)) = self.pending.first_mut() else {
+            return Ok(());
+        };
+        match &first.begun {
+            _ if first.index != index => {}
+            Some(call) if call.tool.kind != ToolKind::Function => {}
+            Some(_) => to.arguments(escaped, out),
+            None if first.name.is_empty() || first.arguments.trim().is_empty() => {}
+            None => {
+                first.begun = Some(begin(
+                    first,
+                    &self.tools,
+                    &mut self.ids,
+                    &self.seed,
+                    to,
+                    out,
+                ))
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes all that waits, and says how the answer ends.
+    pub(super) fn finish(
+        &mut self,
+        finish: Option<Finish>,
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Result<Finish, WireError> {
+        let finish = match finish.unwrap_or(Finish::Stop) {
+            Finish::Stop | Finish::ToolUse if self.has_calls => Finish::ToolUse,
+            Finish::ToolUse => Finish::Stop,
+            other => other,
+        };
+        let mut pending = std::mem::take(&mut self.pending).into_iter().peekable();
+        while let Some(next) = pending.next() {
+            match next {
+                Pending::Text(text) => to.text(&text, out),
+                Pending::Refusal(text) => to.refusal(&text, out),
+                Pending::Call(call) => {
+                    // A provider may close the object itself when the answer stops inside it.
+                    let is_cut = finish != Finish::ToolUse && pending.peek().is_none();
+                    self.end(call, is_cut, to, out)?;
+                }
+            }
+        }
+        Ok(finish)
+    }
+
+    /// If any call was begun, the id and name of the one under way. Those of a call that turned
+    /// out malformed are empty.
+    pub(super) fn latest_call(&self) -> Option<(String, String)> {
+        match self.pending.first() {
+            Some(Pending::Call(call)) => Some((call.id.clone(), call.name.clone())),
+            _ => self.has_calls.then(Default::default),
+        }
+    }
+
+    fn open(&mut self, index: usize) -> Option<&mut OpenCall> {
+        match self.pending.get_mut(*self.places.get(&index)?)? {
+            Pending::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// Ends the streaming call if it is whole and nothing waits. Says whether the way is free.
+    fn make_way(&mut self, to: &mut dyn Writer, out: &mut String) -> Result<bool, WireError> {
+        if matches!(&self.pending[..], [Pending::Call(call)] if is_object(&call.arguments)) {
+            self.places.clear();
+            if let Some(Pending::Call(call)) = self.pending.pop() {
+                self.end(call, false, to, out)?;
+            }
+        }
+        Ok(self.pending.is_empty())
+    }
+
+    fn end(
+        &mut self,
+        mut open: OpenCall,
+        is_cut: bool,
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Done {
+        if open.name.is_empty() {
+            return is_cut
+                .then_some(())
+                .ok_or_else(|| malformed("a tool call has no name"));
+        }
+        if !is_cut && open.arguments.trim().is_empty() {
+            open.arguments = "{}".into();
+        }
+        if !is_cut && !is_object(&open.arguments) {
+            return Err(malformed("a tool call's arguments are not a JSON object"));
+        }
+        let mut call = match open.begun.take() {
+            Some(call) => call,
+            None => begin(&open, &self.tools, &mut self.ids, &self.seed, to, out),
+        };
+        call.is_cut = is_cut;
+        call.arguments = match call.tool.kind == ToolKind::Custom {
+            false => open.arguments,
+            true => {
+                let object = Object::parse(&open.arguments).unwrap_or_default();
+                let input = object.escaped(CUSTOM_INPUT).or(is_cut.then_some(""));
+                unescape(input.ok_or_else(|| malformed("a custom tool's call has no input"))?)
+            }
+        };
+        to.end_call(&call, out);
+        Ok(())
+    }
+}
+
+type Done = Result<(), WireError>;
+
+/// Tells the writer of a call, and of its arguments so far.
+fn begin(
+    open: &OpenCall,
+    tools: &ToolNames,
+    ids: &mut Ids,
+    seed: &str,
+    to: &mut dyn Writer,
+    out: &mut String,
+) -> Call {
+    let as_named = || Declared {
+        name: escape(&open.name),
+        ..Declared::default()
+    };
+    let call = Call {
+        id: match ids.claim(&open.id) {
+            true => open.id.clone(),
+            false => ids.mint(seed),
+        },
+        tool: tools.get(&open.name).cloned().unwrap_or_else(as_named),
+        ..Call::default()
+    };
+    to.begin_call(&call, out);
+    if call.tool.kind == ToolKind::Function && !open.arguments.trim().is_empty() {
+        to.arguments(&escape(&open.arguments), out);
+    }
+    call
+}
+
+fn is_object(arguments: &str) -> bool {
+    Object::parse(arguments).is_some()
+}
+
+pub(super) fn malformed(summary: &'static str) -> WireError {
+    WireError::new(FailureKind::Malformed, summary)
+}

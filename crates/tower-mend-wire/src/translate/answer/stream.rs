@@ -1,0 +1,150 @@
+//! From the target's events to the caller's, with no I/O.
+
+use std::fmt;
+
+use bytes::{Bytes, BytesMut};
+
+use super::reading::Reading;
+use super::{ReturnPath, Writer};
+use crate::answer::tool_call;
+use crate::errors::WireError;
+use crate::event::{Content, Event, Marks};
+use crate::read::{ReaderOptions, StreamReader};
+use crate::translate::codec::{Codec, codec};
+
+/// Events are cut from blocks of this size, so that few of them allocate.
+const BLOCK: usize = 4096;
+
+/// Translates one stream. What it writes is read again, as any stream in the caller's dialect is,
+/// so the layers above find the marks that they expect.
+pub struct StreamTranslator {
+    reading: Reading,
+    caller: &'static dyn Codec,
+    wants_usage: bool,
+    keep_alive: &'static str,
+    /// There is none before the first content, nor after the end.
+    writer: Option<Box<dyn Writer>>,
+    has_ended: bool,
+    written: String,
+    block: BytesMut,
+    reader: StreamReader,
+}
+
+impl StreamTranslator {
+    /// `limit` is the most content, and `now` is in seconds since 1970.
+    pub fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
+        Self {
+            caller: codec(back.caller),
+            wants_usage: back.wants_usage,
+            keep_alive: back.caller.format().keep_alive(),
+            writer: None,
+            has_ended: false,
+            written: String::new(),
+            block: BytesMut::new(),
+            reader: StreamReader::new(back.caller, ReaderOptions::default()),
+            reading: Reading::new(back, limit, now),
+        }
+    }
+
+    /// Takes the target's next event.
+    #[inline]
+    pub fn push(&mut self, event: Event) -> Result<(), WireError> {
+        let marks = event.marks();
+        if self.has_ended || marks.contains(Marks::KEEP_ALIVE) {
+            return Ok(());
+        }
+        let is_usual = marks.contains(Marks::PLAIN | Marks::CONTENT) && self.writer.is_some();
+        if !is_usual {
+            self.reading.read_facts(&event)?;
+            if marks.contains(Marks::CONTENT) || !matches!(event.content(), Content::None) {
+                self.open();
+            }
+        }
+        if let Some(writer) = &mut self.writer {
+            let read = self
+                .reading
+                .read_content(&event, &mut **writer, &mut self.written);
+            self.flush();
+            read?;
+        }
+        if is_usual {
+            self.reading.unread = Some(event);
+        }
+        // Clients let go at the terminator, and some servers keep the connection open after it.
+        match marks.contains(Marks::LAST) {
+            true => self.end(),
+            false => Ok(()),
+        }
+    }
+
+    /// Ends a stream that did not break.
+    pub fn end(&mut self) -> Result<(), WireError> {
+        if std::mem::replace(&mut self.has_ended, true) {
+            return Ok(());
+        }
+        self.open();
+        let Some(mut writer) = self.writer.take() else {
+            return Ok(());
+        };
+        let ending = self.reading.end(&mut *writer, &mut self.written);
+        let ended = ending.map(|ending| writer.finish(&ending, &mut self.written));
+        self.flush();
+        ended
+    }
+
+    /// The caller's next event, or `None` if more of the target's are needed.
+    #[inline]
+    pub fn next_event(&mut self) -> Result<Option<Event>, WireError> {
+        self.reader.next_event()
+    }
+
+    /// An event that only shows the caller that the target is at work, unless the stream has ended.
+    pub fn keep_alive(&self) -> Option<Event> {
+        let marks = self.reader.state() | Marks::KEEP_ALIVE;
+        (!self.has_ended).then(|| Event::from_parts(self.keep_alive.into(), Content::None, marks))
+    }
+
+    /// For a stream that broke in a call of which nothing was written yet, an event with no
+    /// content for the wire that tells the layers above of the call. They would otherwise take
+    /// the text before it for the whole answer.
+    pub fn lost_call(&self) -> Option<Event> {
+        let state = self.reader.state();
+        let call = self.reading.order.latest_call();
+        let (id, name) = call.filter(|_| !state.contains(Marks::CLIENT_TOOL))?;
+        let content = Content::Many([tool_call(0, id, name)].into());
+        let marks = state | Marks::CLIENT_TOOL | Marks::TEXT_ENDED | Marks::CONTENT;
+        Some(Event::from_parts(
+            Bytes::from(self.keep_alive),
+            content,
+            marks,
+        ))
+    }
+
+    fn open(&mut self) {
+        if self.writer.is_none() {
+            let identity = self.reading.identity();
+            let writer = self.caller.stream_writer(identity, self.wants_usage);
+            self.writer.insert(writer).open(&mut self.written);
+        }
+    }
+
+    #[inline]
+    fn flush(&mut self) {
+        if self.written.len() > BLOCK {
+            self.reader.push(std::mem::take(&mut self.written).into());
+        } else if !self.written.is_empty() {
+            if self.block.capacity() < self.written.len() {
+                self.block.reserve(BLOCK);
+            }
+            self.block.extend_from_slice(self.written.as_bytes());
+            self.written.clear();
+            self.reader.push(self.block.split().freeze());
+        }
+    }
+}
+
+impl fmt::Debug for StreamTranslator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StreamTranslator").finish_non_exhaustive()
+    }
+}

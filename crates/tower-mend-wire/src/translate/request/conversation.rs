@@ -1,0 +1,273 @@
+//! The turns of a request. Each tool call holds its result, so that every writer can put results
+//! where its dialect wants them.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::{Arguments, Call, Carried, Losses, Media, Name, ToolResult, Uncarried};
+use crate::translate::ids::{Ids, is_minted_shape};
+use crate::translate::output::{Escaped, is_blank};
+
+/// Stands for a turn or a result with nothing in it, which some providers refuse.
+const NOTHING: &str = "(empty)";
+
+#[derive(Default)]
+pub(crate) struct Conversation<'a> {
+    /// The instructions that come before the first turn.
+    pub(crate) system: Vec<Escaped<'a>>,
+    pub(crate) turns: Vec<Turn<'a>>,
+    /// The places of calls that may still lack a result, by id or else by the tool's name.
+    awaited: HashMap<&'a str, VecDeque<(usize, usize)>>,
+    /// Whether a result has come since the assistant last spoke.
+    answered: bool,
+    /// Whether the assistant's next text goes on from its last.
+    in_text: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+pub(crate) enum Turn<'a> {
+    System(Vec<Escaped<'a>>),
+    User(Vec<Part<'a>>),
+    Assistant(Vec<Said<'a>>),
+}
+
+pub(crate) enum Part<'a> {
+    Text(Escaped<'a>),
+    Media(Media<'a>),
+}
+
+pub(crate) enum Said<'a> {
+    Text(Escaped<'a>),
+    Call(Call<'a>),
+}
+
+impl<'a> Conversation<'a> {
+    /// Starts a message. It joins the turn before it if that has the same role.
+    pub(crate) fn begin(&mut self, role: Role) {
+        self.in_text = false;
+        if role == Role::User && !matches!(self.turns.last(), Some(Turn::User(_))) {
+            self.turns.push(Turn::User(Vec::new()));
+        }
+    }
+
+    pub(crate) fn push(&mut self, role: Role, part: Part<'a>) -> Carried {
+        match (role, part, self.turns.last_mut()) {
+            (Role::Assistant, Part::Text(text), _) => self.say(text),
+            (_, Part::Text(text), _) if is_blank(&text) => {}
+            (Role::User, part, Some(Turn::User(parts))) => parts.push(part),
+            (Role::User, part, _) => self.turns.push(Turn::User(vec![part])),
+            (Role::System, Part::Text(text), None) => self.system.push(text),
+            (Role::System, Part::Text(text), Some(Turn::System(texts))) => texts.push(text),
+            (Role::System, Part::Text(text), _) => self.turns.push(Turn::System(vec![text])),
+            (_, Part::Media(_), _) => {
+                return Err(Uncarried::because("only the user's media can be carried"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Citations and streaming split the assistant's text anywhere, so its pieces are joined.
+    fn say(&mut self, text: Escaped<'a>) {
+        let goes_on = std::mem::replace(&mut self.in_text, true);
+        let Some(said) = self.assistant() else { return };
+        match said.last_mut() {
+            Some(Said::Text(earlier)) if goes_on => earlier.to_mut().push_str(&text),
+            _ => said.push(Said::Text(text)),
+        }
+    }
+
+    fn assistant(&mut self) -> Option<&mut Vec<Said<'a>>> {
+        if std::mem::take(&mut self.answered)
+            || !matches!(self.turns.last(), Some(Turn::Assistant(_)))
+        {
+            self.turns.push(Turn::Assistant(Vec::new()));
+        }
+        match self.turns.last_mut() {
+            Some(Turn::Assistant(said)) => Some(said),
+            _ => None,
+        }
+    }
+
+    /// Adds a call, whose result will name one of `keys`.
+    pub(crate) fn call(
+        &mut self,
+        id: &'a str,
+        name: Name<'a>,
+        arguments: Arguments<'a>,
+        keys: &[&'a str],
+    ) {
+        let Some(said) = self.assistant() else { return };
+        let place = said.len();
+        said.push(Said::Call(Call {
+            id: id.into(),
+            name,
+            arguments,
+            result: ToolResult::default(),
+            is_answered: false,
+        }));
+        for key in keys {
+            let places = self.awaited.entry(key).or_default();
+            places.push_back((self.turns.len() - 1, place));
+        }
+    }
+
+    /// Gives `result` to the first call that awaits one under the first of `keys` that has any.
+    pub(crate) fn answer(&mut self, keys: &[&'a str], mut result: ToolResult<'a>) -> Carried {
+        result
+            .parts
+            .retain(|part| !matches!(part, Part::Text(text) if is_blank(text)));
+        if result.parts.is_empty() {
+            result.parts.push(Part::Text(NOTHING.into()));
+        }
+        self.answered = true;
+        for key in keys {
+            while let Some((turn, place)) = self.awaited.get_mut(key).and_then(VecDeque::pop_front)
+            {
+                let Some(Turn::Assistant(said)) = self.turns.get_mut(turn) else {
+                    continue;
+                };
+                if let Some(Said::Call(
+                    call @ Call {
+                        is_answered: false, ..
+                    },
+                )) = said.get_mut(place)
+                {
+                    (call.result, call.is_answered) = (result, true);
+                    return Ok(());
+                }
+            }
+        }
+        Err(Uncarried::because("a tool result has no call before it"))
+    }
+
+    /// Removes what is blank, and checks that the conversation waits for the assistant.
+    pub(super) fn finish(&mut self) -> Carried {
+        if self.calls_mut().any(|call| !call.is_answered) {
+            return Err(Uncarried::because("a tool call has no result"));
+        }
+        let mut turns = Vec::with_capacity(self.turns.len());
+        // Whether the last turn, system turns aside, leaves the assistant something to answer.
+        let mut asks = false;
+        for mut turn in self.turns.drain(..) {
+            match &mut turn {
+                Turn::System(_) => {}
+                Turn::User(parts) if parts.is_empty() && asks => continue,
+                Turn::User(parts) => {
+                    if parts.is_empty() {
+                        parts.push(Part::Text(NOTHING.into()));
+                    }
+                    asks = true;
+                }
+                Turn::Assistant(said) => {
+                    said.retain(|said| !matches!(said, Said::Text(text) if is_blank(text)));
+                    if said.is_empty() {
+                        continue;
+                    }
+                    asks = calls(said).next().is_some();
+                }
+            }
+            push_joined(&mut turns, turn);
+        }
+        self.turns = turns;
+        match asks
+            || self
+                .turns
+                .iter()
+                .all(|turn| matches!(turn, Turn::System(_)))
+        {
+            true => self.open_with_user(!asks),
+            false => return Err(Uncarried::part("prefill")),
+        }
+        Ok(())
+    }
+
+    /// Calls must follow a user's turn, and every request needs one.
+    fn open_with_user(&mut self, has_none: bool) {
+        let opens_with_call = matches!(self.turns.first(), Some(Turn::Assistant(said)) if calls(said).next().is_some());
+        if has_none || opens_with_call {
+            self.turns
+                .insert(0, Turn::User(vec![Part::Text(NOTHING.into())]));
+        }
+    }
+
+    /// Moves system turns to the front, for a target that has none among its turns.
+    pub(super) fn hoist_system_turns(&mut self, losses: &mut Losses<'_>) {
+        if !self
+            .turns
+            .iter()
+            .any(|turn| matches!(turn, Turn::System(_)))
+        {
+            return;
+        }
+        losses.drop("system.position");
+        for turn in std::mem::take(&mut self.turns) {
+            match turn {
+                Turn::System(texts) => self.system.extend(texts),
+                turn => push_joined(&mut self.turns, turn),
+            }
+        }
+    }
+
+    /// Replaces the ids that the target would refuse, and gives all that are in use.
+    pub(super) fn fit_ids(&mut self, minted_only: bool) -> Ids {
+        let mut ids = Ids::default();
+        for call in self.calls_mut() {
+            if (minted_only && !is_minted_shape(&call.id)) || !ids.claim(&call.id) {
+                ids.reserve(&call.id);
+                call.id = ids.mint(&call.id).into();
+            }
+        }
+        ids
+    }
+
+    pub(super) fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call<'a>> {
+        let turns = self.turns.iter_mut().filter_map(|turn| match turn {
+            Turn::Assistant(said) => Some(said),
+            _ => None,
+        });
+        turns.flatten().filter_map(|said| match said {
+            Said::Call(call) => Some(call),
+            Said::Text(_) => None,
+        })
+    }
+
+    /// Whether the assistant is in the middle of using tools.
+    pub(crate) fn is_in_tool_loop(&self) -> bool {
+        let last = self.turns.iter().rev().find_map(|turn| match turn {
+            Turn::Assistant(said) => Some(said),
+            _ => None,
+        });
+        last.is_some_and(|said| calls(said).next().is_some())
+    }
+}
+
+/// Some servers want roles to alternate.
+fn push_joined<'a>(turns: &mut Vec<Turn<'a>>, turn: Turn<'a>) {
+    match (turns.last_mut(), turn) {
+        (Some(Turn::User(parts)), Turn::User(more)) => parts.extend(more),
+        (_, turn) => turns.push(turn),
+    }
+}
+
+pub(crate) fn calls<'s, 'a>(said: &'s [Said<'a>]) -> impl Iterator<Item = &'s Call<'a>> + Clone {
+    said.iter().filter_map(|said| match said {
+        Said::Call(call) => Some(call),
+        Said::Text(_) => None,
+    })
+}
+
+impl Role {
+    pub(crate) fn named(name: &str) -> Carried<Self> {
+        match name {
+            "system" | "developer" => Ok(Self::System),
+            "user" => Ok(Self::User),
+            "assistant" | "model" => Ok(Self::Assistant),
+            other => Err(Uncarried::part(other)),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Images, documents and sound. Their bytes stay in base64.
+
+use std::borrow::Cow;
+
+use super::{Carried, Uncarried};
+use crate::json::unescape;
+use crate::translate::ids::is_word_byte;
+use crate::translate::output::{Escaped, Piece};
+
+const PDF: &str = "application/pdf";
+
+/// Media types by file extension. The first four are the images that every provider reads.
+const TYPES: [(&str, &str); 6] = [
+    ("png", "image/png"),
+    ("jpeg", "image/jpeg"),
+    ("gif", "image/gif"),
+    ("webp", "image/webp"),
+    ("jpg", "image/jpeg"),
+    ("pdf", PDF),
+];
+
+pub(crate) struct Media<'a> {
+    pub(crate) kind: MediaKind,
+    /// Empty for a URL that does not show it.
+    pub(crate) media_type: Cow<'a, str>,
+    pub(crate) source: Source<'a>,
+    pub(crate) file_name: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MediaKind {
+    Image,
+    Pdf,
+    /// What only some providers read.
+    Other,
+}
+
+pub(crate) enum Source<'a> {
+    Base64(Escaped<'a>),
+    Url(&'a str),
+}
+
+impl<'a> Media<'a> {
+    pub(crate) fn new(media_type: &'a str, source: Source<'a>) -> Carried<Self> {
+        let is_plain = |byte| is_word_byte(byte) || matches!(byte, b'/' | b'.' | b'+');
+        let known = TYPES.iter().find(|(_, known)| *known == media_type);
+        let media_type: Cow<'_, str> = match known {
+            Some((_, known)) => (*known).into(),
+            None => match unescape(media_type).trim().to_ascii_lowercase() {
+                jpg if jpg == "image/jpg" => "image/jpeg".into(),
+                other if other.bytes().all(is_plain) => other.into(),
+                _ => return Err(Uncarried::part("media_type")),
+            },
+        };
+        let kind = match &*media_type {
+            PDF => MediaKind::Pdf,
+            image if TYPES.iter().any(|(_, known)| *known == image) => MediaKind::Image,
+            _ => MediaKind::Other,
+        };
+        Ok(Self {
+            kind,
+            media_type,
+            source,
+            file_name: None,
+        })
+    }
+
+    /// What is in a data URL, or at a web address where media of the kind `expected` should be.
+    pub(crate) fn at(url: &'a str, expected: MediaKind) -> Carried<Self> {
+        let starts_with = |scheme: &str| {
+            let start = url.get(..scheme.len());
+            start.is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+        };
+        if starts_with("data:") {
+            let parts = url["data:".len()..].split_once(',');
+            let (head, data) = parts
+                .filter(|(head, _)| head.ends_with(";base64"))
+                .ok_or_else(|| Uncarried::because("a data URL is not in base64"))?;
+            let media_type = head.split(';').next().unwrap_or_default();
+            return Self::new(media_type, Source::Base64(data.into()));
+        }
+        if !starts_with("https:") && !starts_with("http:") {
+            return Err(Uncarried::part("url"));
+        }
+        let path = url.split(['?', '#']).next().unwrap_or_default();
+        let extension = path.rsplit('.').next().unwrap_or_default();
+        let known = TYPES
+            .iter()
+            .find(|(it, _)| it.eq_ignore_ascii_case(extension));
+        let media_type = known.map_or(if expected == MediaKind::Pdf { PDF } else { "" }, |it| it.1);
+        let mut media = Self::new(media_type, Source::Url(url))?;
+        if known.is_none() {
+            media.kind = expected;
+        }
+        Ok(media)
+    }
+
+    /// One of OpenAI's files, whose data may lack the head of a data URL.
+    pub(crate) fn file(data: &'a str, file_name: Option<&'a str>) -> Carried<Self> {
+        // That is how `%PDF` begins in base64.
+        let media = match data.starts_with("JVBER") {
+            true => Self::new(PDF, Source::Base64(data.into()))?,
+            false => Self::at(data, MediaKind::Other)?,
+        };
+        Ok(Self { file_name, ..media })
+    }
+
+    /// The refusal of a target that cannot read this.
+    pub(crate) fn uncarried(&self) -> Uncarried {
+        match &self.source {
+            Source::Base64(_) => Uncarried::part(&self.media_type),
+            Source::Url(_) => Uncarried::part("url"),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.file_name.unwrap_or("document.pdf")
+    }
+}
+
+/// Writes its URL, or its bytes as a data URL.
+impl Piece for Media<'_> {
+    fn put_into(&self, out: &mut String) {
+        match &self.source {
+            Source::Url(url) => put!(out, url),
+            Source::Base64(data) => put!(out, "data:", self.media_type, ";base64,", data),
+        }
+    }
+}
