@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tower_mend_wire::Dialect;
 
-use super::{Failover, RouteLease};
+use super::{FAILOVER_TIME, Failover, RouteLease};
 use crate::call::Purpose;
 use crate::failure::{Failure, FailureKind};
 
@@ -31,6 +31,16 @@ pub struct Directives {
 }
 
 impl Directives {
+    /// The longest that the request should wait in a shared queue that `cause` holds up. After
+    /// that it is better off on another route or key.
+    pub fn queue_limit(&self, cause: FailureKind) -> Duration {
+        match self.failover(cause, Duration::MAX) {
+            Failover::Now => Duration::ZERO,
+            Failover::Soon | Failover::AfterTries => FAILOVER_TIME,
+            Failover::Never | Failover::Back { .. } => Duration::MAX,
+        }
+    }
+
     /// See [`RouteLease::failover`]. A request with no lease has nowhere else to go.
     pub fn failover(&self, kind: FailureKind, pause: Duration) -> Failover {
         let lease = self.lease.as_ref();
@@ -44,6 +54,7 @@ impl Directives {
 pub enum LayerOrder {
     Continuation,
     Fallback,
+    Validate,
     Backoff,
     RetryAfter,
     Watchdog,

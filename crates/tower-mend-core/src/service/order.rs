@@ -6,7 +6,7 @@ use crate::request::LayerOrder;
 pub(super) fn misordered(upper: LayerOrder, lower: LayerOrder) -> Failure {
     let summary = format!(
         "`{upper:?}Layer` is above `{lower:?}Layer`; swap them, or use `MendLayer`. From the top, \
-         the order is Continuation, Fallback, Backoff, RetryAfter, Watchdog, Classify"
+         the order is Continuation, Fallback, Validate, Backoff, RetryAfter, Watchdog, Classify"
     );
     Failure::new(FailureKind::InvalidRequest, summary)
 }
