@@ -1,5 +1,6 @@
 //! What a request's URL and headers mean to providers, whatever the dialect.
 
+mod caller;
 mod operation;
 mod platform;
 mod provider;
@@ -14,6 +15,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{RawRequest, json};
 
+pub use self::caller::{Caller, caller, credentials_in_query, is_credential_name, without_scheme};
 pub use self::operation::{Operation, operation};
 pub use self::platform::{
     Platform, dialect_at, key_of, plain_request, set_key, set_streaming, set_version, sibling_base,
