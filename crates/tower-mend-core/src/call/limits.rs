@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use super::Priority;
+
 const MIB: usize = 1024 * 1024;
 
 /// What one call may spend, across all layers.
@@ -12,6 +14,7 @@ pub struct Limits(pub(super) LimitValues);
 pub struct LimitValues {
     pub requests: u32,
     pub waiting: Duration,
+    pub low_priority_waiting: Duration,
     pub longest_hint: Duration,
     pub deadline: Option<Duration>,
     pub request_bytes: usize,
@@ -32,6 +35,7 @@ impl Default for LimitValues {
         Self {
             requests: 24,
             waiting: Duration::from_secs(120),
+            low_priority_waiting: Duration::from_secs(3600),
             longest_hint: Duration::from_secs(60),
             deadline: None,
             request_bytes: 128 * MIB,
@@ -67,6 +71,24 @@ impl Limits {
     #[must_use]
     pub fn waiting(mut self, waiting: Duration) -> Self {
         self.0.waiting = waiting;
+        self
+    }
+
+    /// The most time that a call of [`Priority::Low`] spends in all waits together: an hour by
+    /// default, and never less than [`waiting`](Self::waiting). Such a call also obeys a delay hint
+    /// of up to a quarter of this time.
+    #[must_use]
+    pub fn low_priority_waiting(mut self, waiting: Duration) -> Self {
+        self.0.low_priority_waiting = waiting;
+        self
+    }
+
+    pub(super) fn for_priority(mut self, priority: Priority) -> Self {
+        if priority == Priority::Low {
+            let limits = &mut self.0;
+            limits.waiting = limits.waiting.max(limits.low_priority_waiting);
+            limits.longest_hint = limits.longest_hint.max(limits.low_priority_waiting / 4);
+        }
         self
     }
 

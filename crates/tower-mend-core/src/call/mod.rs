@@ -6,6 +6,7 @@ mod delay;
 mod handle;
 mod layer;
 mod limits;
+mod marks;
 #[cfg(feature = "metrics")]
 mod meters;
 mod notice;
@@ -26,6 +27,8 @@ pub use self::delay::{Jitter, Schedule, later};
 pub use self::handle::Call;
 pub use self::layer::{CallLayer, CallService};
 pub use self::limits::{LimitValues, Limits};
+pub(crate) use self::marks::CallMarks;
+pub use self::marks::{ParsePriorityError, Priority, Tenant, remove_own_headers};
 pub use self::notice::{Notice, ResumeMethod, WaitReason};
 pub(crate) use self::open::OpenCall;
 pub use self::prices::{Cost, Price, Prices};

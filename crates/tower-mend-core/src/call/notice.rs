@@ -36,7 +36,7 @@ pub enum Notice {
         reason: WaitReason,
         /// The failure that led to it.
         cause: FailureKind,
-        /// How long; in a shared pause, an estimate.
+        /// How long; in a shared pause or the queue, an estimate.
         #[serde(serialize_with = "seconds")]
         duration: Duration,
     },
@@ -134,6 +134,8 @@ pub enum WaitReason {
     ServerHint,
     /// The server, in its answer to any call with the same key.
     SharedPause,
+    /// The queue, until a rate limit or a limit on open streams has room for the call.
+    Queue,
 }
 
 /// How the rest of a cut answer was fetched.
@@ -173,6 +175,7 @@ impl fmt::Display for Notice {
                     WaitReason::Backoff => ("retrying in", "backing off"),
                     WaitReason::ServerHint => ("retrying in", "as the server asked"),
                     WaitReason::SharedPause => ("waiting about", "in a shared pause"),
+                    WaitReason::Queue => ("waiting about", "for room under the limit"),
                 };
                 write!(f, "{cause}: {what} {:.1} s, {why}", duration.as_secs_f64())
             }

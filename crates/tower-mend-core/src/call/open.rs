@@ -1,5 +1,5 @@
 use super::waiting::out_of_time;
-use super::{Call, CallLayer, CallState, Notice, Outcome, telemetry};
+use super::{Call, CallLayer, CallMarks, CallState, Notice, Outcome, telemetry};
 use crate::failure::{Failure, FailureKind, GaveUp};
 use crate::service::Reply;
 use crate::stream::BodyEnd;
@@ -11,8 +11,8 @@ pub(crate) struct OpenCall {
 }
 
 impl OpenCall {
-    pub(crate) fn new(handle: Option<Call>, layer: Option<&CallLayer>) -> Self {
-        let call = CallState::new(handle.unwrap_or_default(), layer);
+    pub(crate) fn new(handle: Option<Call>, layer: Option<&CallLayer>, marks: CallMarks) -> Self {
+        let call = CallState::new(handle.unwrap_or_default(), layer, marks);
         if let Some(budget) = &call.0.budget {
             budget.deposit();
         }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tower_mend_wire::Dialect;
-use tower_mend_wire::answer::Delta;
+use tower_mend_wire::answer::{Delta, Usage};
 use tracing::Span;
 
 use super::handle::Observer;
 use super::{
-    Call, CallLayer, LimitValues, Notice, Report, ResumeMethod, RetryBudget, later, lock, telemetry,
+    Call, CallLayer, CallMarks, LimitValues, Notice, Priority, Report, ResumeMethod, RetryBudget,
+    Tenant, later, lock, telemetry,
 };
 use crate::failure::{Failure, FailureKind};
 use crate::replicas::Replicas;
@@ -25,6 +26,7 @@ pub(super) struct Shared {
     pub(super) budget: Option<RetryBudget>,
     pub(super) span: Span,
     limits: LimitValues,
+    marks: CallMarks,
     replicas: Option<Replicas>,
     observers: Vec<Observer>,
     dialect: OnceLock<Dialect>,
@@ -48,9 +50,10 @@ pub(super) struct Spent {
 }
 
 impl CallState {
-    pub(super) fn new(handle: Call, layer: Option<&CallLayer>) -> Self {
+    pub(super) fn new(handle: Call, layer: Option<&CallLayer>, marks: CallMarks) -> Self {
         let own = handle.settings.as_deref();
         let limits = layer.map(|layer| layer.limits).unwrap_or_default();
+        let limits = limits.for_priority(marks.priority);
         let changes = own.iter().flat_map(|own| &own.limits);
         let limits = changes.fold(limits, |limits, change| change(limits)).0;
         let seed = own.and_then(|own| own.seed).or_else(|| layer?.next_seed());
@@ -58,6 +61,7 @@ impl CallState {
         let observers = observers.chain(own.iter().flat_map(|own| &own.observers));
         Self(Arc::new(Shared {
             limits,
+            marks,
             deadline: limits.deadline.map(|time| later(Instant::now(), time)),
             budget: layer.and_then(|layer| layer.budget.clone()),
             replicas: layer.and_then(|layer| layer.replicas.clone()),
@@ -81,6 +85,28 @@ impl CallState {
     /// The call's limits.
     pub fn limits(&self) -> &LimitValues {
         &self.0.limits
+    }
+
+    /// How urgent the caller has marked the call.
+    pub fn priority(&self) -> Priority {
+        self.0.marks.priority
+    }
+
+    /// Whom the caller has said that the call is for.
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.0.marks.tenant.as_ref()
+    }
+
+    /// The index that the call's next attempt will have in its report.
+    pub fn next_attempt(&self) -> usize {
+        self.report().attempts.len()
+    }
+
+    /// The tokens that were reported for the attempt at `index`, once it has ended.
+    pub fn usage_of(&self, index: usize) -> Usage {
+        let report = self.report();
+        let attempt = report.attempts.get(index);
+        attempt.map(|attempt| attempt.usage).unwrap_or_default()
     }
 
     pub(crate) fn replicas(&self) -> Option<&Replicas> {

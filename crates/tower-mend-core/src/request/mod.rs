@@ -20,7 +20,7 @@ pub use self::buffer::{BufferError, Buffered, buffer};
 pub use self::directives::{Affinity, Directives, LayerOrder, Liveness};
 pub use self::lease::{AttemptEvent, FAILOVER_TIME, Failover, RouteLease};
 pub use self::next_route::{NextRoute, PrefillPolicy, Routing};
-use crate::call::CallState;
+use crate::call::{CallState, remove_own_headers};
 
 /// A buffered request on its way down the stack. Clones share the head and the body.
 #[derive(Clone)]
@@ -80,6 +80,7 @@ impl Outgoing {
         let (mut head, body) = self.raw.into_parts();
         // The body has a known length now, however it arrived.
         head.headers.remove(TRANSFER_ENCODING);
+        remove_own_headers(&mut head.headers);
         Request::from_parts(head, Full::new(body.bytes().clone()))
     }
 

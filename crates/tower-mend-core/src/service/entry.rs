@@ -13,7 +13,7 @@ use tower_mend_wire::errors::too_large;
 use super::order::misplaced_settings;
 use super::{BoxFuture, Next, Reply};
 use crate::BoxError;
-use crate::call::{Call, CallState, OpenCall};
+use crate::call::{Call, CallMarks, CallState, OpenCall};
 use crate::failure::{Failure, FailureKind};
 use crate::request::{BufferError, CallExtension, Outgoing, buffer};
 
@@ -89,7 +89,11 @@ where
         let body = read(body, &carried.call).await?;
         return Ok((stack, Outgoing::carried_on(head, body, carried), None));
     }
-    let open = OpenCall::new(handle, stack.0.call_settings());
+    let (marks, settings) = (CallMarks::of(&head), stack.0.call_settings());
+    let open = OpenCall::new(handle, settings, marks.clone().unwrap_or_default());
+    if let Err(failure) = marks {
+        return Err(open.fail(failure));
+    }
     let body = match read(body, open.call()).await {
         Ok(body) => body,
         Err(failure) => return Err(open.fail(failure)),
