@@ -12,11 +12,13 @@
 
 pub mod call;
 pub mod conversation;
+pub mod delivered;
 pub mod failure;
 pub mod outage;
 pub mod replicas;
 pub mod request;
 pub mod service;
+pub mod store;
 pub mod stream;
 pub mod table;
 
@@ -30,6 +32,7 @@ pub mod api {
     pub use crate::failure::{Failure, FailureKind, ParseFailureKindError, StallLimit};
     pub use crate::replicas::Replicas;
     pub use crate::service::{ClassifiedData, RequestBody, ResponseFuture};
+    pub use crate::store::Store;
     pub use crate::stream::{Deltas, EventBody};
     pub use tower_mend_wire::answer::{Answer, Delta, Finish, ToolCall, Usage};
     pub use tower_mend_wire::event::Event;

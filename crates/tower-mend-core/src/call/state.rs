@@ -50,7 +50,7 @@ pub(super) struct Spent {
 }
 
 impl CallState {
-    pub(super) fn new(handle: Call, layer: Option<&CallLayer>, marks: CallMarks) -> Self {
+    pub(crate) fn new(handle: Call, layer: Option<&CallLayer>, marks: CallMarks) -> Self {
         let own = handle.settings.as_deref();
         let limits = layer.map(|layer| layer.limits).unwrap_or_default();
         let limits = limits.for_priority(marks.priority);

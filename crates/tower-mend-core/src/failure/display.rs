@@ -46,7 +46,9 @@ impl fmt::Display for Summary<'_> {
         if let Some(remark) = &details.remark {
             write!(f, "; {remark}")?;
         }
-        if let Some(advice) = details.kind.advice().filter(|_| details.status.is_some()) {
+        let is_our_own = details.in_stream && details.body.is_empty();
+        let is_from_provider = details.status.is_some() && !is_our_own;
+        if let Some(advice) = details.kind.advice().filter(|_| is_from_provider) {
             write!(f, "; {advice}")?;
         }
         Ok(())

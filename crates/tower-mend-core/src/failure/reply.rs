@@ -13,6 +13,15 @@ impl Failure {
         ErrorReply::new(self.details(), status_of(self), self)
     }
 
+    /// Gives a failure of our own the status that a proxy is to answer with. Like an error inside a
+    /// stream, it has no error response to pass on, so one is written for it.
+    #[must_use]
+    pub fn with_own_status(mut self, status: StatusCode) -> Self {
+        let details = self.details_mut();
+        (details.status, details.in_stream) = (Some(status), true);
+        self
+    }
+
     /// The failure as the provider of `caller` would have put it, if it came in another dialect.
     pub fn restated(&self, caller: Dialect) -> Option<Self> {
         self.details()

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::Request;
+use http::request::Parts;
 use http_body::Body;
 use tower_mend_wire::errors::too_large;
 
@@ -102,6 +103,22 @@ where
     let request = Outgoing::new(head, body, open.call().clone());
     slot.inspect(|slot| _ = slot.0.set(request.clone()));
     Ok((stack, request, Some(open)))
+}
+
+/// Admits a request to a layer that is above the call, and may answer without one. The request
+/// gets the handle that its call will have, and a [`RequestSlot`] is filled at once.
+pub fn admit_above(mut head: Parts, body: Bytes) -> Result<Outgoing, Failure> {
+    if head.extensions.get::<CallExtension>().is_some() {
+        let summary = "`ResumableLayer` is beneath another tower-mend layer; move it above them \
+                       all, with only `RelayLayer` higher";
+        return Err(Failure::new(FailureKind::InvalidRequest, summary));
+    }
+    let handle = head.extensions.get_or_insert_default::<Call>().clone();
+    let slot = head.extensions.remove::<RequestSlot>();
+    let unopened = CallState::new(handle, None, CallMarks::default());
+    let request = Outgoing::new(head, body, unopened);
+    slot.inspect(|slot| _ = slot.0.set(request.clone()));
+    Ok(request)
 }
 
 async fn read<B>(body: B, call: &CallState) -> Result<Bytes, Failure>

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use http::Response;
 pub use tower::{Layer, Service};
 
-pub use self::entry::{RequestBody, RequestSlot, ResponseFuture, enter};
+pub use self::entry::{RequestBody, RequestSlot, ResponseFuture, admit_above, enter};
 pub use self::foreign::{
     ClassifiedData, PutRelayLayerAboveAndClassifyLayerBeneath, into_event_body, ready_and_call,
 };

@@ -99,6 +99,19 @@ impl EventBody {
         body
     }
 
+    /// A body that gives a stored response again. Unless that is `from_start`, it does not have the
+    /// whole answer.
+    pub fn replaying(source: impl Source, dialect: Option<Dialect>, from_start: bool) -> Self {
+        let mut body = Self::from_source(source);
+        (body.dialect, body.read_as_bytes) = (dialect, !from_start);
+        body
+    }
+
+    /// The dialect of a body that has left the stack.
+    pub fn dialect(&self) -> Option<Dialect> {
+        self.dialect
+    }
+
     /// See [`Source::transcript`].
     pub fn transcript(&mut self) -> Option<&mut Transcript> {
         self.source.as_mut()?.get_mut().transcript()
