@@ -88,7 +88,12 @@ async fn responses_rejects_orphan_reasoning_and_broken_previous_responses() {
     assert_rejected(&provider, api, &orphan, "required following item").await;
 
     let after = |id: &str| json!({"input": "More.", "stream": true, "previous_response_id": id});
-    read(&provider, api, &after(&first.id)).await.unwrap();
+    assert_rejected(&provider, api, &after(&first.id), "No tool output found").await;
+    let mut results = after(&first.id);
+    results["input"] = (first.tool_calls.iter())
+        .map(|call| json!({"type": "function_call_output", "call_id": call.id, "output": "ok"}))
+        .collect();
+    read(&provider, api, &results).await.unwrap();
     provider.push(Step::ok().cut(At::Events(1)));
     let cut = send(&provider, request(api, &prompt(api)))
         .await

@@ -259,7 +259,7 @@ async fn a_response_that_was_finished_elsewhere_is_not_chained_to_its_cut_half()
     let down = std::iter::repeat_n(Step::connection_refused(), 2);
     let primary = strict(TEXT).steps(steps.chain(down));
     let layer = MendLayer::new()
-        .route(route(Api::Chat))
+        .route(route(Api::Chat).model("with-ids-of-its-own"))
         .backoff(|it| it.tries(2));
     let stack = client(layer, &primary, &strict(TEXT));
     let seen = see(&stack, request(api, true, &question(api, json!({})))).await;

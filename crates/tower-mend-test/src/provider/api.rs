@@ -88,8 +88,9 @@ impl Api {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Endpoint {
     Generate(Api),
-    /// A background response, by id.
+    /// A stored response, by id.
     Retrieve(String),
+    Delete(String),
     Cancel(String),
     Unknown,
 }
@@ -99,6 +100,9 @@ impl Endpoint {
         let stored = path.rsplit_once("/responses/").map(|(_, rest)| rest);
         if method == Method::GET {
             return stored.map_or(Self::Unknown, |id| Self::Retrieve(id.to_owned()));
+        }
+        if method == Method::DELETE {
+            return stored.map_or(Self::Unknown, |id| Self::Delete(id.to_owned()));
         }
         if method != Method::POST {
             return Self::Unknown;
@@ -123,7 +127,7 @@ impl Endpoint {
     pub(super) fn api(&self) -> Option<Api> {
         match self {
             Self::Generate(api) => Some(*api),
-            Self::Retrieve(_) | Self::Cancel(_) => Some(Api::Responses),
+            Self::Retrieve(_) | Self::Delete(_) | Self::Cancel(_) => Some(Api::Responses),
             Self::Unknown => None,
         }
     }

@@ -2,7 +2,6 @@
 
 mod answer;
 mod api;
-mod background;
 mod body;
 mod format;
 mod history;
@@ -14,6 +13,7 @@ mod respond;
 mod resume;
 mod server;
 mod step;
+mod stored;
 
 use std::{
     collections::VecDeque,
@@ -43,7 +43,7 @@ pub use self::{
     server::Server,
     step::{At, Step},
 };
-use self::{background::Background, limit::Limiter, respond::Exchange};
+use self::{api::Endpoint, format::Rejection, limit::Limiter, respond::Exchange, stored::Stored};
 
 /// A scripted LLM provider: a [`Service`] in memory, or a [`Server`] on loopback.
 ///
@@ -59,9 +59,12 @@ use self::{background::Background, limit::Limiter, respond::Exchange};
 /// - Anthropic: a blank text block, a prefill that ends in whitespace, and thinking that is
 ///   unsigned, altered or last in its turn;
 /// - Chat: `continue_final_message` without `add_generation_prompt: false`;
-/// - Responses: a reasoning item with nothing after it, and a `previous_response_id` that was not
-///   stored or whose stream was broken;
+/// - Responses: a reasoning item with nothing after it, and a `previous_response_id` or (with a 404)
+///   an `item_reference` that this provider has not stored, or whose stream was broken;
 /// - Gemini: a turn with no parts, and for `gemini-3` models a function call with no signature.
+///
+/// Unless a request says `store: false`, its response is among the last 10,000 that can be named,
+/// fetched and deleted by id. One whose stream was broken is stored as cancelled, with no output.
 ///
 /// Clones share everything, settings included. In memory no task is spawned and all waits are on
 /// Tokio's clock, so tests can pause it.
@@ -77,7 +80,7 @@ struct Shared {
     state: Mutex<State>,
     /// Locked apart from the state, so that a script can look at its provider.
     script: Mutex<Option<Script>>,
-    background: Mutex<Background>,
+    stored: Mutex<Stored>,
 }
 
 #[derive(Default)]
@@ -101,7 +104,7 @@ impl Provider {
             open: Arc::default(),
             state: Mutex::default(),
             script: Mutex::default(),
-            background: Mutex::default(),
+            stored: Mutex::default(),
         }))
     }
 
@@ -142,7 +145,8 @@ impl Provider {
     /// - a result that has no call, or does not directly follow it;
     /// - Anthropic: no `max_tokens` or version, and text before a result;
     /// - Chat: media in a tool's message, and a second leading system message;
-    /// - Responses: a limit under 16, and an item id with another item's prefix;
+    /// - Responses: a limit under 16, an item id that is repeated or has another item's prefix,
+    ///   reasoning that is neither stored nor encrypted, and a stored item without its reasoning;
     /// - Gemini: responses split over turns, a `$ref` in one, and JSON Schema in `parameters`.
     pub fn strict(self, strict: bool) -> Self {
         self.state().strict = strict;
@@ -189,11 +193,9 @@ impl Provider {
 
     async fn handle(&self, head: Parts, body: Bytes) -> io::Result<Response<ProviderBody>> {
         let open = Arc::clone(&self.0.open);
-        let prefill = self.state().prefill;
-        let mut request = Received::new(head, body, &self.0.answer, prefill);
-        if self.state().strict && request.rejection.is_none() {
-            request.rejection = history::check(&request).err().map(Into::into);
-        }
+        let Shared { answer, stored, .. } = &*self.0;
+        let mut request = Received::new(head, body, answer);
+        request.rejection = self.check(&mut request).err();
         let step = self.admit(&mut request).unwrap_or_else(|| {
             lock(&self.0.script)
                 .as_mut()
@@ -203,17 +205,30 @@ impl Provider {
             sleep(step.latency).await;
         }
         let manner = step.manner.unwrap_or_else(|| self.state().manner);
-        let Shared {
-            answer, background, ..
-        } = &*self.0;
         Exchange {
             request: &request,
             step: &step,
             answer,
             manner,
-            background,
+            stored,
         }
         .respond(open)
+    }
+
+    fn check(&self, request: &mut Received) -> Result<(), Rejection> {
+        let (prefill, strict) = {
+            let state = self.state();
+            (state.prefill, state.strict)
+        };
+        if request.endpoint == Endpoint::Generate(Api::Responses) {
+            request.input = lock(&self.0.stored).input_of(request.json())?;
+        }
+        request.check(&self.0.answer, prefill)?;
+        if strict {
+            history::check(request)?;
+            lock(&self.0.stored).check_ids(request.input())?;
+        }
+        Ok(())
     }
 
     /// Counts the request, and gives its step unless that is for the script to choose.

@@ -20,6 +20,7 @@ pub struct Received {
     pub(super) time: Duration,
     pub(super) endpoint: Endpoint,
     pub(super) rejection: Option<Rejection>,
+    pub(super) input: Vec<Value>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -29,12 +30,13 @@ pub struct Received {
 }
 
 impl Received {
-    pub(super) fn new(head: Parts, body: Bytes, answer: &Answer, prefill: bool) -> Self {
+    pub(super) fn new(head: Parts, body: Bytes, answer: &Answer) -> Self {
         let mut received = Self {
             number: 0,
             time: Duration::ZERO,
             endpoint: Endpoint::of(&head.method, head.uri.path()),
             rejection: None,
+            input: Vec::new(),
             json: serde_json::from_slice(&body).unwrap_or_default(),
             method: head.method,
             uri: head.uri,
@@ -42,7 +44,6 @@ impl Received {
             body,
             continuation: false,
         };
-        received.rejection = received.check(answer, prefill).err();
         received.continuation = Resumption::find(&received.entries(), answer).is_some();
         received
     }
@@ -82,6 +83,12 @@ impl Received {
         &self.json
     }
 
+    /// The items that the model reads for a Responses request: its `input`, after the conversation of
+    /// its previous response, and with each reference replaced by its item. Empty for other APIs.
+    pub fn input(&self) -> &[Value] {
+        &self.input
+    }
+
     /// The API that the path selects.
     pub fn api(&self) -> Option<Api> {
         self.endpoint.api()
@@ -99,7 +106,7 @@ impl Received {
         self.continuation
     }
 
-    /// Why the provider answered 400, if the request was invalid.
+    /// Why the provider refused the request, if it was invalid.
     pub fn rejection(&self) -> Option<&str> {
         self.rejection
             .as_ref()
@@ -131,7 +138,7 @@ impl Received {
         }
     }
 
-    fn check(&self, answer: &Answer, prefill: bool) -> Result<(), Rejection> {
+    pub(super) fn check(&self, answer: &Answer, prefill: bool) -> Result<(), Rejection> {
         let length = self.body.len();
         let mut declared = self.headers.get_all(header::CONTENT_LENGTH).iter();
         if declared.any(|value| value.to_str().ok().and_then(|n| n.parse().ok()) != Some(length)) {

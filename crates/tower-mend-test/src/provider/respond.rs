@@ -8,19 +8,19 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, header};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Answer, Api, Manner, ProviderBody, Received, Step,
     answer::Block,
     api::Endpoint,
-    background::Background,
     format::{Event, Format, Rejection, Writer},
     ids::Ids,
     lock,
     plan::plan,
     resume::Resumption,
     step::Outcome,
+    stored::{Stored, StoredResponse},
 };
 
 /// One request, and everything that decides its response.
@@ -29,7 +29,7 @@ pub(super) struct Exchange<'a> {
     pub(super) step: &'a Step,
     pub(super) answer: &'a Answer,
     pub(super) manner: Manner,
-    pub(super) background: &'a Mutex<Background>,
+    pub(super) stored: &'a Mutex<Stored>,
 }
 
 enum Content {
@@ -84,7 +84,7 @@ impl Exchange<'_> {
 
     fn content(&self) -> io::Result<Content> {
         if let Some(rejection) = &self.request.rejection {
-            return Ok(self.error(400, rejection.clone()));
+            return Ok(self.error(rejection.status, rejection.clone()));
         }
         Ok(match &self.step.outcome {
             Outcome::Healthy => self.serve(self.answer),
@@ -115,6 +115,13 @@ impl Exchange<'_> {
         match &self.request.endpoint {
             Endpoint::Generate(_) => self.generate(answer),
             Endpoint::Retrieve(id) | Endpoint::Cancel(id) => self.retrieve(id),
+            Endpoint::Delete(id) => match lock(self.stored).remove(id) {
+                Some(_) => json(
+                    200,
+                    &json!({"id": id, "object": "response.deleted", "deleted": true}),
+                ),
+                None => self.not_found(id),
+            },
             Endpoint::Unknown => self.error(404, "Unknown request URL".into()),
         }
     }
@@ -132,8 +139,8 @@ impl Exchange<'_> {
         let mut writer = Writer::new(request, reply, self.step);
         let whole = format.write(reply, &mut writer);
         let events = writer.into_events();
-        if whole["background"] == true {
-            lock(self.background).store(whole.clone(), events.clone());
+        if whole["store"] == true || whole["background"] == true {
+            self.store(whole.clone(), &events);
         }
         if request.is_streaming() {
             Content::Stream(events)
@@ -142,15 +149,46 @@ impl Exchange<'_> {
         }
     }
 
+    fn store(&self, mut response: Value, mut events: &[Event]) {
+        // Only a background response outlives its connection.
+        if response["background"] != true {
+            events = &[];
+            if self.step.faults.iter().any(|(_, fault)| fault.is_final()) {
+                response["status"] = "cancelled".into();
+                response["output"] = json!([]);
+            }
+        }
+        lock(self.stored).insert(StoredResponse {
+            response,
+            input: self.request.input().to_vec(),
+            events: events.to_vec(),
+        });
+    }
+
+    fn not_found(&self, id: &str) -> Content {
+        self.error(404, format!("Response with id '{id}' not found.").into())
+    }
+
     fn retrieve(&self, id: &str) -> Content {
-        let Some((mut response, events)) = lock(self.background).get(id) else {
-            return self.error(404, format!("Response with id '{id}' not found.").into());
+        let Some(StoredResponse {
+            mut response,
+            events,
+            ..
+        }) = lock(self.stored).get(id).cloned()
+        else {
+            return self.not_found(id);
         };
         if matches!(self.request.endpoint, Endpoint::Cancel(_)) {
             response["status"] = "cancelled".into();
         }
         if !self.request.is_streaming() {
             return json(200, &response);
+        }
+        if events.is_empty() {
+            return self.error(
+                400,
+                "Only a background response can be streamed again.".into(),
+            );
         }
         let skip = match self
             .request

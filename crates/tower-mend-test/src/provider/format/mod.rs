@@ -74,13 +74,15 @@ pub(super) enum Entry<'a> {
 #[derive(Clone, Debug)]
 pub(super) struct Rejection {
     pub(super) message: String,
-    code: Option<&'static str>,
+    pub(super) status: u16,
+    pub(super) code: Option<&'static str>,
 }
 
 impl From<String> for Rejection {
     fn from(message: String) -> Self {
         Self {
             message,
+            status: 400,
             code: None,
         }
     }
@@ -99,11 +101,11 @@ fn stream_error(status: u16) -> Rejection {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn string(value: &Value) -> &str {
+pub(super) fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

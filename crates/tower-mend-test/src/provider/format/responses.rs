@@ -8,11 +8,7 @@ use super::{
     CREATED, Entry, Event, Format, Rejection, Writer, list, message_entries, openai, quoted,
     stream_error, string, unclosed,
 };
-use crate::provider::{
-    Answer, Finish, Received,
-    answer::Block,
-    ids::{digest, sign},
-};
+use crate::provider::{Answer, Finish, Received, answer::Block, ids::sign};
 
 pub(in crate::provider) struct Responses;
 
@@ -37,17 +33,7 @@ impl Format for Responses {
     }
 
     fn check(&self, request: &Received, _: &Answer) -> Result<(), Rejection> {
-        let request = request.json();
-        if let Some(id) = request["previous_response_id"]
-            .as_str()
-            .filter(|id| !is_stored(id))
-        {
-            return Err(Rejection {
-                message: format!("Previous response with id '{id}' not found."),
-                code: Some("previous_response_not_found"),
-            });
-        }
-        let items = list(&request["input"]);
+        let items = request.input();
         for (index, item) in items.iter().enumerate() {
             let later = &items[index + 1..];
             let is_output = |next: &Value| {
@@ -76,7 +62,7 @@ impl Format for Responses {
         let request = out.request.json();
         let background = request["background"] == true;
         let store = request["store"] != false;
-        let id = response_id(&out.ids.id("resp_"), store && (background || !out.doomed));
+        let id = out.ids.id("resp_");
         let mut response = json!({
             "id": id, "object": "response", "created_at": CREATED, "model": out.request.model(),
             "status": if background { "queued" } else { "in_progress" },
@@ -161,16 +147,6 @@ impl Format for Responses {
     }
 }
 
-/// An id that shows by itself whether its response was stored, so that no list of them grows.
-fn response_id(stem: &str, stored: bool) -> String {
-    format!("{stem}{:016x}", digest((stem, stored)))
-}
-
-fn is_stored(id: &str) -> bool {
-    let stem = id.get(..id.len().saturating_sub(16));
-    stem.is_some_and(|stem| response_id(stem, true) == id)
-}
-
 /// The output item that stands for one scripted block, or for a run of text blocks.
 fn lower(run: &[Block], out: &mut Writer<'_>) -> Option<Value> {
     let message = |out: &mut Writer<'_>, part: Value| {
@@ -232,7 +208,7 @@ fn text_part(run: &[Block]) -> Option<Value> {
 }
 
 fn write_item(index: usize, item: &Value, out: &mut Writer<'_>) {
-    let mut added = emptied(item, &["content", "summary", "arguments"]);
+    let mut added = emptied(item, &["content", "summary", "arguments", "input"]);
     if let Some(fields) = added.as_object_mut() {
         fields
             .retain(|name, _| !["encrypted_content", "action", "output"].contains(&name.as_str()));
@@ -266,6 +242,7 @@ fn write_item(index: usize, item: &Value, out: &mut Writer<'_>) {
         "function_call" => {
             write_deltas("function_call_arguments", &place, "arguments", item, out);
         }
+        "custom_tool_call" => write_deltas("custom_tool_call_input", &place, "input", item, out),
         "mcp_call" => {
             progress(out, "in_progress");
             write_deltas("mcp_call_arguments", &place, "arguments", item, out);

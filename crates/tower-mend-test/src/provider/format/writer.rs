@@ -28,8 +28,6 @@ impl Event {
 pub(in crate::provider) struct Writer<'a> {
     pub(super) request: &'a Received,
     pub(super) ids: Ids,
-    /// Whether a fault will end the stream early.
-    pub(super) doomed: bool,
     events: Vec<Event>,
     delta_size: usize,
     pace: Duration,
@@ -50,7 +48,6 @@ impl<'a> Writer<'a> {
         Self {
             request,
             ids: Ids::new((request.number(), request.model())),
-            doomed: step.faults.iter().any(|(_, fault)| fault.is_final()),
             events: Vec::new(),
             delta_size: answer.delta_size,
             pace: answer.pace,

@@ -26,7 +26,7 @@ pub(super) fn check(request: &Received) -> Verdict {
     match request.endpoint {
         Endpoint::Generate(Api::Anthropic) => anthropic::check(request),
         Endpoint::Generate(Api::Chat) => chat::check(request.json()),
-        Endpoint::Generate(Api::Responses) => responses::check(request.json()),
+        Endpoint::Generate(Api::Responses) => responses::check(request.json(), request.input()),
         Endpoint::Generate(Api::Gemini) => gemini::check(request.json()),
         _ => Ok(()),
     }

@@ -7,7 +7,7 @@ const FIELDS: &str = "background client_metadata conversation include input inst
     prompt prompt_cache_key reasoning safety_identifier service_tier store stream stream_options \
     temperature text tool_choice tools top_logprobs top_p truncation user";
 
-pub(super) fn check(body: &Value) -> Verdict {
+pub(super) fn check(body: &Value, input: &[Value]) -> Verdict {
     only_fields(body, FIELDS)?;
     let limit = body["max_output_tokens"].as_u64();
     demand!(
@@ -21,9 +21,9 @@ pub(super) fn check(body: &Value) -> Verdict {
         check_function(&tool["name"], &tool["parameters"])?;
     }
     let mut calls = Calls::default();
-    // The calls of a stored response are not in the request.
-    let has_all_calls = body["previous_response_id"].is_null() && body["conversation"].is_null();
-    for item in list(&body["input"]) {
+    // The calls of a stored conversation are not in the request.
+    let has_all_calls = body["conversation"].is_null();
+    for item in input {
         let call_id = string(&item["call_id"]);
         match item["type"].as_str().unwrap_or("message") {
             "message" => {
