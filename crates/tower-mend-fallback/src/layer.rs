@@ -142,6 +142,13 @@ impl FallbackLayer {
         self.0.tables.outages()
     }
 
+    /// These settings, with what `other` has learnt of routes and keys.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn sharing_state_with(self, other: &Self) -> Self {
+        self.with(|policy| policy.tables = other.0.tables.clone())
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self

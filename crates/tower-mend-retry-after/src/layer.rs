@@ -62,6 +62,14 @@ impl RetryAfterLayer {
         self
     }
 
+    /// These settings, with the pauses of `other`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn sharing_state_with(mut self, other: &Self) -> Self {
+        Arc::make_mut(&mut self.0).table = other.0.table.clone();
+        self
+    }
+
     /// The keys that are paused now.
     #[doc(hidden)]
     pub fn outages(&self) -> Vec<Outage> {

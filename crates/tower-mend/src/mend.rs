@@ -115,6 +115,14 @@ impl MendLayer {
         }
     }
 
+    /// These settings, with the circuits and pauses of `other`. The gateway reloads with this.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn sharing_state_with(self, other: &Self) -> Self {
+        self.fallback(|fallback| fallback.sharing_state_with(&other.fallback))
+            .retry_after(|retry_after| retry_after.sharing_state_with(&other.retry_after))
+    }
+
     /// Changes what each call may spend.
     #[must_use]
     pub fn limits(mut self, change: impl FnOnce(Limits) -> Limits) -> Self {

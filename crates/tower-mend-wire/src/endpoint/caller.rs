@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 
 use http::request::Parts;
-use http::{HeaderValue, Uri};
+use http::{HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
-use super::parameters;
+use super::{CREDENTIAL_HEADERS, PORTABLE_PARAMETERS, name_of, parameters};
 
 /// Headers that choose one of the accounts which a key may use.
 const ACCOUNT_HEADERS: [&str; 4] = [
@@ -103,6 +103,25 @@ pub fn credentials_in_query(uri: &Uri) -> impl Iterator<Item = Cow<'_, [u8]>> {
     let pairs = parameters(uri).filter_map(|pair| pair.split_once('='));
     let credentials = pairs.filter(|(name, _)| is_credential_name(name));
     credentials.map(|(_, value)| percent_decode_str(value).into())
+}
+
+/// Whether a URL's `query` has any parameter but those that are known to be no secret.
+pub fn may_hold_credential(query: &str) -> bool {
+    let mut names = query.split('&').map(name_of);
+    names.any(|name| !name.is_empty() && !PORTABLE_PARAMETERS.contains(&name))
+}
+
+/// The header in which the server that `head` is meant for takes a key, if the request shows that.
+pub fn key_place(head: &Parts) -> Option<HeaderName> {
+    let path = head.uri.path();
+    let is_for_gemini = parameters(&head.uri).any(|pair| name_of(pair) == "key")
+        || path.contains("/v1beta/") && !path.contains("/openai/")
+        || path.ends_with(":countTokens")
+        || path.ends_with(":embedContent")
+        || path.ends_with(":batchEmbedContents");
+    let mut used = CREDENTIAL_HEADERS.iter();
+    let used = used.find(|name| head.headers.contains_key(*name)).cloned();
+    used.or(is_for_gemini.then(|| HeaderName::from_static("x-goog-api-key")))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod caller;
 mod operation;
 mod platform;
 mod provider;
+mod question;
 pub mod tuning;
 
 use std::borrow::Cow;
@@ -15,13 +16,17 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{RawRequest, json};
 
-pub use self::caller::{Caller, caller, credentials_in_query, is_credential_name, without_scheme};
+pub use self::caller::{
+    Caller, caller, credentials_in_query, is_credential_name, key_place, may_hold_credential,
+    without_scheme,
+};
 pub use self::operation::{Operation, operation};
 pub use self::platform::{
     Platform, dialect_at, key_of, plain_request, set_key, set_streaming, set_version, sibling_base,
     strip_provider_headers, usual_base,
 };
 pub use self::provider::Provider;
+pub use self::question::question;
 
 /// The headers in which providers take a key.
 pub static CREDENTIAL_HEADERS: [HeaderName; 4] = [
