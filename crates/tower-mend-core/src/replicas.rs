@@ -8,12 +8,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::call::CallState;
 use crate::failure::FailureKind;
 use crate::table::Table;
 
-/// The link to the other replicas of a service, with which a stack shares its pauses, circuits and
-/// response ids. The `tower-mend-redis` crate makes one.
+/// The link to the other replicas of a service, with which a stack shares its rate limits,
+/// pauses, circuits and response ids. The `tower-mend-redis` crate makes one.
 #[derive(Clone)]
 pub struct Replicas(Arc<dyn Exchange>);
 
@@ -25,7 +27,16 @@ pub trait Exchange: Send + Sync + 'static {
     fn has_news(&self, topic: Topic) -> bool;
     /// What another replica last said of `subject`. Each piece of news is given once.
     fn take_news(&self, topic: Topic, subject: &[u8]) -> Option<Fact>;
+    /// Tells the other replicas what this one has just spent of the rate limit of `subject`.
+    fn publish_spend(&self, subject: &[u8], spend: Spend);
+    /// What the others have spent of that limit since the last time this was asked, and when.
+    fn take_spends(&self, subject: &[u8]) -> Vec<(Instant, Spend)>;
+    /// How many other replicas are running.
+    fn peers(&self) -> usize;
 }
+
+/// Requests, all tokens, input tokens and output tokens.
+pub type Spend = [u32; 4];
 
 /// The table that a fact belongs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +89,24 @@ impl CallState {
     pub fn take_news(&self, topic: Topic, subject: impl Hash) -> Option<Fact> {
         let Replicas(exchange) = self.replicas().filter(|_| self.has_news(topic))?;
         exchange.take_news(topic, &bytes_of(subject))
+    }
+
+    /// See [`Exchange::publish_spend`].
+    pub fn publish_spend(&self, subject: impl Hash, spend: Spend) {
+        if let Some(Replicas(exchange)) = self.replicas() {
+            exchange.publish_spend(&bytes_of(subject), spend);
+        }
+    }
+
+    /// See [`Exchange::take_spends`].
+    pub fn take_spends(&self, subject: impl Hash) -> Vec<(Instant, Spend)> {
+        let take = |link: &Replicas| link.0.take_spends(&bytes_of(subject));
+        self.replicas().map(take).unwrap_or_default()
+    }
+
+    /// How many other replicas are running.
+    pub fn peers(&self) -> usize {
+        self.replicas().map_or(0, |link| link.0.peers())
     }
 }
 

@@ -5,76 +5,98 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::streams::StreamReadReply;
-use redis::{AsyncConnectionConfig, Client, RedisResult};
+use redis::RedisResult;
+use redis::streams::{StreamRangeReply, StreamReadReply};
 use tokio::time::{sleep, timeout};
 
+use crate::connection::{Connection, RECONNECT_DELAY};
 use crate::mailbox::{CAPACITY, Mailbox};
-use crate::message::Message;
+use crate::message::{Message, Stream};
+use crate::spending::HEARTBEAT;
 
-const SECRET: &str = "tower-mend:secret";
-/// Aliases have a stream of their own, so that a storm of pauses does not push them out.
-const STREAMS: [&str; 2] = ["tower-mend:health", "tower-mend:aliases"];
+/// The braces put all the keys in one slot of a cluster, so that one command can read them all.
+const SECRET: &str = "{tower-mend}:secret";
+/// In the order of [`Stream`].
+const STREAMS: [&str; 3] = [
+    "{tower-mend}:health",
+    "{tower-mend}:aliases",
+    "{tower-mend}:spending",
+];
 const FIELD: &str = "json";
 
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
-const RECONNECT_DELAY: Duration = Duration::from_millis(250);
-/// How long a read waits for a message, and how long a server may then take to say anything.
+/// How long a read waits for a message.
 const BLOCK_MS: u64 = 1000;
-const SILENCE: Duration = Duration::from_secs(5);
+/// Writes are at least this far apart, so that a busy replica sends sums and not every call.
+const WRITE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Carries facts between this replica and Redis, for as long as it runs.
 #[must_use = "nothing is shared unless `run` is spawned"]
 pub struct Driver {
-    client: Client,
+    connection: Connection,
     mailbox: Arc<Mailbox>,
+    cursors: Cursors,
 }
 
 /// The last entry read from each stream.
-type Cursors = [String; 2];
+type Cursors = [EntryId; 3];
+
+/// The millisecond in which an entry was written, and its place among the entries of that one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct EntryId(u64, u64);
 
 impl Driver {
-    pub(crate) fn new(client: Client, mailbox: Arc<Mailbox>) -> Self {
-        Self { client, mailbox }
+    pub(crate) fn new(connection: Connection, mailbox: Arc<Mailbox>) -> Self {
+        Self {
+            connection,
+            mailbox,
+            cursors: Cursors::default(),
+        }
     }
 
     /// Reads what the other replicas know, so that even the first call heeds it. It gives up
     /// quietly if Redis is down or takes over a second.
     pub async fn catch_up(&mut self) {
-        _ = timeout(CATCH_UP_TIME, self.join()).await;
+        let joined = async {
+            read(&mut self.connection, &self.mailbox, &mut self.cursors, 1).await?;
+            write(&mut self.connection, &self.mailbox).await
+        };
+        _ = timeout(CATCH_UP_TIME, joined).await;
     }
 
     /// Runs until it is dropped. When Redis goes away it logs a warning, and keeps reconnecting.
-    pub async fn run(self) {
+    pub async fn run(mut self) {
         let mut was_reported = false;
         loop {
-            let Err(error) = self.session(&mut was_reported).await;
+            let Err(error) = self.exchange(&mut was_reported).await;
             if !std::mem::replace(&mut was_reported, true) {
-                tracing::warn!(%error, "Redis is out of reach, so this replica works alone");
+                tracing::warn!(%error, "Redis cannot be used, so this replica works alone");
             }
+            self.connection.close();
             sleep(RECONNECT_DELAY).await;
         }
     }
 
-    async fn session(&self, was_reported: &mut bool) -> RedisResult<Infallible> {
-        // A read blocks its connection, so writes have another.
-        let (mut reader, mut cursors) = self.join().await?;
-        let mut writer = self.connect().await?;
-        self.mailbox.resend();
-        self.write(&mut writer).await?;
+    async fn exchange(&mut self, was_reported: &mut bool) -> RedisResult<Infallible> {
+        let (writer, mailbox, cursors) = (&mut self.connection, &*self.mailbox, &mut self.cursors);
+        // A read blocks its connection, so it has one of its own.
+        let mut reader = Connection::new(writer.client().clone());
+        read(&mut reader, mailbox, cursors, 1).await?;
+        mailbox.resend();
+        write(writer, mailbox).await?;
         if std::mem::take(was_reported) {
             tracing::info!("Redis is back");
         }
         let reading = async {
             loop {
-                self.read(&mut reader, &mut cursors, BLOCK_MS).await?;
+                read(&mut reader, mailbox, cursors, BLOCK_MS).await?;
             }
         };
         let writing = async {
             loop {
-                self.mailbox.has_unsent.notified().await;
-                self.write(&mut writer).await?;
+                _ = timeout(HEARTBEAT, mailbox.has_unsent.notified()).await;
+                write(writer, mailbox).await?;
+                sleep(WRITE_INTERVAL).await;
             }
         };
         tokio::select! {
@@ -82,100 +104,97 @@ impl Driver {
             ended = writing => ended,
         }
     }
+}
 
-    /// Connects, and reads the streams from their start.
-    async fn join(&self) -> RedisResult<(MultiplexedConnection, Cursors)> {
-        let (mut connection, mut cursors) = (self.connect().await?, from_the_start());
-        self.read(&mut connection, &mut cursors, 1).await?;
-        Ok((connection, cursors))
+/// Offers this replica's secret, and takes on another if Redis already has one. If Redis has lost
+/// what was read from it, the replica reads from the start again and repeats its own facts.
+async fn synchronize(
+    connection: &mut Connection,
+    mailbox: &Mailbox,
+    cursors: &mut Cursors,
+) -> RedisResult<()> {
+    let own = mailbox.secret();
+    let mut commands = redis::pipe();
+    commands.set_nx(SECRET, &own).ignore().get(SECRET);
+    for stream in STREAMS {
+        commands.xrevrange_count(stream, "+", "-", 1);
     }
-
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(SILENCE))
-            .set_response_timeout(Some(SILENCE));
-        self.client
-            .get_multiplexed_async_connection_with_config(&config)
-            .await
+    let (agreed, health, aliases, spending): (String, StreamRangeReply, _, _) =
+        commands.query_async(connection).await?;
+    if agreed != own {
+        *cursors = Cursors::default();
+        mailbox.set_secret(agreed);
+        mailbox.resend();
     }
-
-    /// Offers this replica's secret, and takes on another if Redis already has one.
-    async fn agree(
-        &self,
-        connection: &mut MultiplexedConnection,
-        cursors: &mut Cursors,
-    ) -> RedisResult<()> {
-        let own = self.mailbox.secret();
-        let mut commands = redis::pipe();
-        commands.set_nx(SECRET, &own).get(SECRET);
-        let (was_missing, agreed): (bool, String) = commands.query_async(connection).await?;
-        if was_missing || agreed != own {
-            *cursors = from_the_start();
-            self.mailbox.set_secret(agreed);
-            self.mailbox.resend();
+    for (cursor, newest) in cursors.iter_mut().zip([health, aliases, spending]) {
+        // A stream that was deleted and made again can have lower ids, which a read would pass over.
+        let newest = newest.ids.first().and_then(|entry| EntryId::of(&entry.id));
+        if newest.unwrap_or_default() < *cursor {
+            *cursor = EntryId::default();
+            mailbox.resend();
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    async fn read(
-        &self,
-        connection: &mut MultiplexedConnection,
-        cursors: &mut Cursors,
-        block_ms: u64,
-    ) -> RedisResult<()> {
-        self.agree(connection, cursors).await?;
-        let mut commands = redis::pipe();
-        commands.cmd("XREAD").arg("BLOCK").arg(block_ms);
-        commands
-            .arg("STREAMS")
-            .arg(&STREAMS)
-            .arg(&*cursors)
-            .cmd("TIME");
-        let (reply, (seconds, micros)): (Option<StreamReadReply>, (u64, u64)) =
-            commands.query_async(connection).await?;
-        let now = Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
-        for stream in reply.unwrap_or_default().keys {
-            for entry in stream.ids {
-                let json = entry.get::<String>(FIELD).unwrap_or_default();
-                if let (Ok(message), Some(written)) =
-                    (serde_json::from_str(&json), time_of(&entry.id))
-                {
-                    self.mailbox.receive(message, now.saturating_sub(written));
-                }
-                cursors[usize::from(stream.key == STREAMS[1])] = entry.id;
+async fn read(
+    connection: &mut Connection,
+    mailbox: &Mailbox,
+    cursors: &mut Cursors,
+    block_ms: u64,
+) -> RedisResult<()> {
+    synchronize(connection, mailbox, cursors).await?;
+    let after = cursors.map(|EntryId(millisecond, place)| format!("{millisecond}-{place}"));
+    let mut commands = redis::pipe();
+    commands.cmd("XREAD").arg("BLOCK").arg(block_ms);
+    commands.arg("STREAMS").arg(&STREAMS).arg(&after);
+    commands.cmd("TIME");
+    let (reply, (seconds, micros)): (Option<StreamReadReply>, (u64, u64)) =
+        commands.query_async(connection).await?;
+    let now = Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
+    for stream in reply.unwrap_or_default().keys {
+        let index = STREAMS.iter().position(|name| *name == stream.key);
+        for entry in stream.ids {
+            let (Some(index), Some(id)) = (index, EntryId::of(&entry.id)) else {
+                continue;
+            };
+            cursors[index] = id;
+            let json = entry.get::<String>(FIELD).unwrap_or_default();
+            if let Ok(message) = serde_json::from_str(&json) {
+                mailbox.receive(message, now.saturating_sub(id.written_by()));
             }
         }
-        self.mailbox.sweep();
-        Ok(())
     }
-
-    async fn write(&self, connection: &mut MultiplexedConnection) -> RedisResult<()> {
-        let messages: Vec<Message> = self.mailbox.take_unsent();
-        if messages.is_empty() {
-            return Ok(());
-        }
-        let mut commands = redis::pipe();
-        for message in messages {
-            commands
-                .cmd("XADD")
-                .arg(STREAMS[usize::from(message.is_alias())]);
-            commands.arg("MAXLEN").arg("~").arg(CAPACITY).arg("*");
-            commands
-                .arg(FIELD)
-                .arg(serde_json::to_string(&message).unwrap_or_default());
-        }
-        commands.exec_async(connection).await
-    }
+    mailbox.sweep();
+    Ok(())
 }
 
-fn from_the_start() -> Cursors {
-    STREAMS.map(|_| "0".to_owned())
+async fn write(connection: &mut Connection, mailbox: &Mailbox) -> RedisResult<()> {
+    let messages: Vec<Message> = mailbox.take_unsent();
+    if messages.is_empty() {
+        return Ok(());
+    }
+    let mut commands = redis::pipe();
+    for message in messages {
+        let stream: Stream = message.stream();
+        let json = serde_json::to_string(&message).unwrap_or_default();
+        commands.cmd("XADD").arg(STREAMS[stream as usize]);
+        commands.arg("MAXLEN").arg("~").arg(CAPACITY).arg("*");
+        commands.arg(FIELD).arg(json);
+    }
+    commands.exec_async(connection).await
 }
 
-/// An entry's id begins with the millisecond in which it was written. This gives that one's end.
-fn time_of(id: &str) -> Option<Duration> {
-    let millisecond: u64 = id.split_once('-')?.0.parse().ok()?;
-    Some(Duration::from_millis(millisecond.saturating_add(1)))
+impl EntryId {
+    fn of(text: &str) -> Option<Self> {
+        let (millisecond, place) = text.split_once('-')?;
+        Some(Self(millisecond.parse().ok()?, place.parse().ok()?))
+    }
+
+    /// The end of the entry's millisecond, since the Unix epoch.
+    fn written_by(self) -> Duration {
+        Duration::from_millis(self.0.saturating_add(1))
+    }
 }
 
 impl fmt::Debug for Driver {

@@ -1,6 +1,6 @@
-//! Shares pauses, circuits and response ids between the replicas of a service, through Redis.
+//! Shares rate limits, pauses, circuits and response ids between the replicas of a service, through Redis.
 //!
-//! One replica's 429 then holds back the others, and one that starts late learns of it too. No call
+//! Replicas then count each other's calls against a limit, and one's 429 holds back the rest. No call
 //! waits for Redis: calls read and write their own process's tables, and a [`Driver`] that you spawn
 //! carries the changes. While Redis is down, each replica works alone.
 //!
@@ -19,17 +19,20 @@
 //!
 //! # What is in Redis
 //!
-//! It takes Redis 5.0 or later, and three keys. `tower-mend:health` and `tower-mend:aliases` are
-//! streams of about 10,000 entries at most. Hosts, models and API keys appear in them only as
-//! HMAC-SHA-256 hashes, under the random key that the first replica leaves in `tower-mend:secret`.
+//! It takes Redis 5.0 or later, alone or as a cluster; the URL of any one node will do. There are
+//! three streams of about 10,000 entries at most: `{tower-mend}:health`, `{tower-mend}:aliases` and
+//! `{tower-mend}:spending`. Hosts, models and API keys appear in them only as HMAC-SHA-256 hashes,
+//! under the random key that the first replica leaves in `{tower-mend}:secret`.
 //! Replicas agree on those hashes if they run the same build. Times come from the server's clock.
 //!
 //! Whoever can write to these keys can pause your calls, so keep the server private. Give each
 //! service a database of its own.
 
+mod connection;
 mod driver;
 mod mailbox;
 mod message;
+mod spending;
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,6 +40,7 @@ use std::sync::Arc;
 #[doc(inline)]
 pub use tower_mend_core::api::Replicas;
 
+use self::connection::Connection;
 pub use self::driver::Driver;
 use self::mailbox::Mailbox;
 
@@ -54,7 +58,7 @@ pub fn replicas(url: &str) -> Result<(Replicas, Driver), SetupError> {
     let client = redis::Client::open(url).map_err(|_| SetupError(bad_url))?;
     let mailbox = Arc::new(Mailbox::new(random()?, random()?));
     let replicas = tower_mend_core::replicas::over(mailbox.clone());
-    Ok((replicas, Driver::new(client, mailbox)))
+    Ok((replicas, Driver::new(Connection::new(client), mailbox)))
 }
 
 fn random() -> Result<String, SetupError> {

@@ -10,9 +10,10 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tower_mend_core::call::lock;
-use tower_mend_core::replicas::{Exchange, Fact, Topic};
+use tower_mend_core::replicas::{Exchange, Fact, Spend, Topic};
 
-use crate::message::Message;
+use crate::message::{Message, Says};
+use crate::spending::Spending;
 
 /// The most facts on one topic that are kept, in each direction.
 pub(crate) const CAPACITY: usize = 10_000;
@@ -21,7 +22,7 @@ const RECOVERY_IS_NEWS_FOR: Duration = Duration::from_secs(300);
 const TOPICS: [Topic; 3] = [Topic::Pause, Topic::Circuit, Topic::Alias];
 
 /// A plain hash of a subject. It stays in this process, and outlives a change of secret.
-type Subject = [u8; 32];
+pub(crate) type Subject = [u8; 32];
 
 pub(crate) struct Mailbox {
     replica: String,
@@ -32,11 +33,12 @@ pub(crate) struct Mailbox {
 
 struct State {
     secret: String,
-    trays: [Tray; 3],
+    topics: [Facts; 3],
+    spending: Spending,
 }
 
 /// The facts on one topic.
-struct Tray {
+struct Facts {
     unsent: LruCache<Subject, Dated>,
     /// By name, to be sent again if Redis forgets them.
     sent: LruCache<String, (Subject, Dated)>,
@@ -46,32 +48,45 @@ struct Tray {
 
 /// A fact, and how old it was at some time.
 #[derive(Clone)]
-struct Dated(Fact, Duration, Instant);
+struct Dated {
+    fact: Fact,
+    age: Duration,
+    at: Instant,
+}
 
 impl Dated {
+    fn new(fact: Fact, age: Duration) -> Self {
+        let at = Instant::now();
+        Self { fact, age, at }
+    }
+
     /// The fact as it stands now, unless it has run out.
     fn current(&self) -> Option<Fact> {
-        let age = self.1.saturating_add(self.2.elapsed());
-        match self.0 {
+        let age = self.age.saturating_add(self.at.elapsed());
+        match self.fact {
             Fact::Unavailable(cause, length) => {
                 (age < length).then(|| Fact::Unavailable(cause, length - age))
             }
             Fact::Available if age > RECOVERY_IS_NEWS_FOR => None,
-            _ => Some(self.0.clone()),
+            _ => Some(self.fact.clone()),
         }
     }
 }
 
 impl Mailbox {
     pub(crate) fn new(replica: String, secret: String) -> Self {
-        let trays = TOPICS.map(|_| Tray {
+        let topics = TOPICS.map(|_| Facts {
             unsent: LruCache::new(CAPACITY),
             sent: LruCache::new(CAPACITY),
             news: LruCache::new(CAPACITY),
         });
         Self {
             replica,
-            state: Mutex::new(State { secret, trays }),
+            state: Mutex::new(State {
+                secret,
+                topics,
+                spending: Spending::new(),
+            }),
             has_news: Default::default(),
             has_unsent: Notify::new(),
         }
@@ -85,7 +100,7 @@ impl Mailbox {
     pub(crate) fn set_secret(&self, secret: String) {
         lock(&self.state).secret = secret;
         for topic in TOPICS {
-            self.with_tray(topic, |tray, _| tray.news.clear());
+            self.with_facts(topic, |facts, _| facts.news.clear());
         }
     }
 
@@ -93,19 +108,33 @@ impl Mailbox {
     pub(crate) fn take_unsent(&self) -> Vec<Message> {
         let mut messages = Vec::new();
         for topic in TOPICS {
-            self.with_tray(topic, |tray, secret| {
-                for (subject, dated) in tray.unsent.drain() {
+            self.with_facts(topic, |facts, secret| {
+                for (subject, dated) in facts.unsent.drain() {
                     let (name, Some(fact)) = (name(secret, &subject), dated.current()) else {
                         continue;
                     };
                     // Said again later, a recovery could end a newer outage.
                     match fact {
-                        Fact::Available => tray.sent.remove(&name),
-                        _ => tray.sent.insert(name.clone(), (subject, dated)),
+                        Fact::Available => facts.sent.remove(&name),
+                        _ => facts.sent.insert(name.clone(), (subject, dated)),
                     };
                     messages.push(Message::new(self.replica.clone(), name, topic, fact));
                 }
             });
+        }
+        let State {
+            secret, spending, ..
+        } = &mut *lock(&self.state);
+        let message = |name, says| Message {
+            from: self.replica.clone(),
+            name,
+            says,
+        };
+        for (subject, amounts) in spending.take_unsent() {
+            messages.push(message(name(secret, &subject), Says::Spent { amounts }));
+        }
+        if spending.take_heartbeat(Instant::now()) {
+            messages.push(message(String::new(), Says::Running));
         }
         messages
     }
@@ -113,10 +142,10 @@ impl Mailbox {
     /// Queues again what this replica has said and no other has overturned.
     pub(crate) fn resend(&self) {
         for topic in TOPICS {
-            self.with_tray(topic, |tray, _| {
-                for (_, (subject, dated)) in tray.sent.drain() {
-                    if !tray.unsent.contains_key(&subject) {
-                        tray.unsent.insert(subject, dated);
+            self.with_facts(topic, |facts, _| {
+                for (_, (subject, dated)) in facts.sent.drain() {
+                    if !facts.unsent.contains_key(&subject) {
+                        facts.unsent.insert(subject, dated);
                     }
                 }
             });
@@ -127,50 +156,60 @@ impl Mailbox {
     /// Files a message that was written `age` ago. The last one on a subject stands.
     pub(crate) fn receive(&self, message: Message, age: Duration) {
         let Some((topic, fact)) = message.fact() else {
-            return;
+            return self.receive_spending(message, age);
         };
-        self.with_tray(topic, |tray, _| {
+        self.with_facts(topic, |facts, _| {
             if message.from == self.replica {
-                tray.news.remove(&message.name);
+                facts.news.remove(&message.name);
             } else {
-                tray.sent.remove(&message.name);
-                tray.news
-                    .insert(message.name, Dated(fact, age, Instant::now()));
+                facts.sent.remove(&message.name);
+                facts.news.insert(message.name, Dated::new(fact, age));
             }
         });
     }
 
+    fn receive_spending(&self, message: Message, age: Duration) {
+        let written = Instant::now().checked_sub(age);
+        let Some(written) = written.filter(|_| message.from != self.replica) else {
+            return;
+        };
+        let spending = &mut lock(&self.state).spending;
+        match message.says {
+            Says::Spent { amounts } => spending.add_heard(message.name, written, amounts),
+            Says::Running => spending.add_peer(message.from, written),
+            _ => {}
+        }
+    }
+
     /// Drops news that has run out, so that calls stop looking for it.
     pub(crate) fn sweep(&self) {
+        lock(&self.state).spending.sweep(Instant::now());
         for topic in [Topic::Pause, Topic::Circuit] {
-            self.with_tray(topic, |tray, _| {
-                let old = tray
+            self.with_facts(topic, |facts, _| {
+                let old = facts
                     .news
                     .iter()
                     .filter(|(_, news)| news.current().is_none());
                 for name in Vec::from_iter(old.map(|(name, _)| name.clone())) {
-                    tray.news.remove(&name);
+                    facts.news.remove(&name);
                 }
             });
         }
     }
 
-    fn with_tray<T>(&self, topic: Topic, action: impl FnOnce(&mut Tray, &str) -> T) -> T {
-        let State { secret, trays } = &mut *lock(&self.state);
-        let tray = &mut trays[topic as usize];
-        let result = action(tray, secret);
-        self.has_news[topic as usize].store(!tray.news.is_empty(), Ordering::Release);
+    fn with_facts<T>(&self, topic: Topic, action: impl FnOnce(&mut Facts, &str) -> T) -> T {
+        let State { secret, topics, .. } = &mut *lock(&self.state);
+        let facts = &mut topics[topic as usize];
+        let result = action(facts, secret);
+        self.has_news[topic as usize].store(!facts.news.is_empty(), Ordering::Release);
         result
     }
 }
 
 impl Exchange for Mailbox {
     fn publish(&self, topic: Topic, subject: &[u8], fact: Fact) {
-        let (subject, dated) = (
-            Sha256::digest(subject),
-            Dated(fact, Duration::ZERO, Instant::now()),
-        );
-        self.with_tray(topic, |tray, _| tray.unsent.insert(subject.into(), dated));
+        let (subject, dated) = (Sha256::digest(subject), Dated::new(fact, Duration::ZERO));
+        self.with_facts(topic, |facts, _| facts.unsent.insert(subject.into(), dated));
         self.has_unsent.notify_one();
     }
 
@@ -180,12 +219,27 @@ impl Exchange for Mailbox {
 
     fn take_news(&self, topic: Topic, subject: &[u8]) -> Option<Fact> {
         let subject: Subject = Sha256::digest(subject).into();
-        self.with_tray(topic, |tray, secret| {
-            let news = tray.news.remove(&name(secret, &subject))?;
+        self.with_facts(topic, |facts, secret| {
+            let news = facts.news.remove(&name(secret, &subject))?;
             // What this replica has yet to say, it found out later.
             news.current()
-                .filter(|_| !tray.unsent.contains_key(&subject))
+                .filter(|_| !facts.unsent.contains_key(&subject))
         })
+    }
+
+    fn publish_spend(&self, subject: &[u8], spend: Spend) {
+        let subject = Sha256::digest(subject).into();
+        lock(&self.state).spending.add_own(subject, spend);
+        self.has_unsent.notify_one();
+    }
+
+    fn take_spends(&self, subject: &[u8]) -> Vec<(Instant, Spend)> {
+        let name = name(&self.secret(), &Sha256::digest(subject).into());
+        lock(&self.state).spending.take_heard(&name)
+    }
+
+    fn peers(&self) -> usize {
+        lock(&self.state).spending.peers()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tower_mend_core::replicas::{Fact, Topic};
+use tower_mend_core::replicas::{Fact, Spend, Topic};
 
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Message {
@@ -12,17 +12,27 @@ pub(crate) struct Message {
     /// The keyed hash of what it is about.
     pub(crate) name: String,
     #[serde(flatten)]
-    says: Says,
+    pub(crate) says: Says,
+}
+
+/// Each sort of message has a stream of its own, so that a flood of one does not push out another.
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Health,
+    Aliases,
+    Spending,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(tag = "says", rename_all = "snake_case")]
-enum Says {
+pub(crate) enum Says {
     Paused { cause: String, ms: u64 },
     Resumed,
     Opened { cause: String, ms: u64 },
     Closed,
     Alias { id: String },
+    Spent { amounts: Spend },
+    Running,
 }
 
 impl Message {
@@ -44,8 +54,12 @@ impl Message {
         Self { from, name, says }
     }
 
-    pub(crate) fn is_alias(&self) -> bool {
-        matches!(self.says, Says::Alias { .. })
+    pub(crate) fn stream(&self) -> Stream {
+        match self.says {
+            Says::Alias { .. } => Stream::Aliases,
+            Says::Spent { .. } | Says::Running => Stream::Spending,
+            _ => Stream::Health,
+        }
     }
 
     pub(crate) fn fact(&self) -> Option<(Topic, Fact)> {
@@ -61,6 +75,7 @@ impl Message {
             Says::Opened { cause, ms } => (Topic::Circuit, unavailable(cause, ms)?),
             Says::Closed => (Topic::Circuit, Fact::Available),
             Says::Alias { id } => (Topic::Alias, Fact::Alias(id.clone())),
+            Says::Spent { .. } | Says::Running => return None,
         })
     }
 }

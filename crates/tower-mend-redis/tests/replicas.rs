@@ -1,5 +1,7 @@
 //! Replicas of one stack around a real Redis server, which each test starts for itself.
 
+mod cluster;
+
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,6 +12,8 @@ use tokio::time::sleep;
 use tower::Layer;
 use tower_mend::{Failure, FailureKind, Mend, MendLayer};
 use tower_mend_test::{Api, At, Provider, Step};
+
+use self::cluster::Cluster;
 
 const TEXT: &str = "The lighthouse keeper counted eleven ships before dawn, and wrote them down.";
 const HOUR: Duration = Duration::from_secs(3600);
@@ -65,7 +69,10 @@ impl Redis {
     /// Every message in a stream.
     fn messages(&self, stream: &str) -> Vec<String> {
         let mut range = redis::cmd("XRANGE");
-        range.arg(format!("tower-mend:{stream}")).arg("-").arg("+");
+        range
+            .arg(format!("{{tower-mend}}:{stream}"))
+            .arg("-")
+            .arg("+");
         let reply: redis::streams::StreamRangeReply =
             range.query(&mut self.connection().unwrap()).unwrap();
         reply
@@ -80,11 +87,15 @@ impl Redis {
     }
 
     async fn replica(&self, layer: MendLayer, provider: &Provider) -> Mend {
-        let (replicas, mut driver) = tower_mend_redis::replicas(&self.url()).unwrap();
-        driver.catch_up().await;
-        tokio::spawn(driver.run());
-        layer.replicas(replicas).layer(provider.clone())
+        replica(&self.url(), layer, provider).await
     }
+}
+
+async fn replica(url: &str, layer: MendLayer, provider: &Provider) -> Mend {
+    let (replicas, mut driver) = tower_mend_redis::replicas(url).unwrap();
+    driver.catch_up().await;
+    tokio::spawn(driver.run());
+    layer.replicas(replicas).layer(provider.clone())
 }
 
 impl Drop for Redis {
@@ -283,7 +294,7 @@ async fn replicas_that_start_before_redis_agree_and_ignore_what_they_cannot_read
     hit_limit(&b, &provider, "b").await;
     redis.start().await;
     let mut junk = redis::cmd("XADD");
-    junk.arg("tower-mend:health")
+    junk.arg("{tower-mend}:health")
         .arg("*")
         .arg("json")
         .arg(r#"{"says":"something new"}"#);
@@ -292,6 +303,45 @@ async fn replicas_that_start_before_redis_agree_and_ignore_what_they_cannot_read
         is_paused(&a, "b").await && is_paused(&b, "a").await
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_replica_hears_again_after_its_stream_is_deleted() {
+    let (redis, provider) = (Redis::started().await, Provider::new(TEXT));
+    // As after a clock that ran ahead: the stream that replaces this one has lower ids.
+    let mut ahead = redis::cmd("XADD");
+    ahead.arg(&["{tower-mend}:health", "99999999999999-0", "json", "{}"]);
+    ahead.exec(&mut redis.connection().unwrap()).unwrap();
+    let a = redis.replica(unprobed(), &provider).await;
+    let b = redis.replica(unprobed(), &provider).await;
+    hit_limit(&a, &provider, "before").await;
+    eventually("it is shared", async || is_paused(&b, "before").await).await;
+
+    let mut delete = redis::cmd("DEL");
+    delete.arg("{tower-mend}:health");
+    delete.exec(&mut redis.connection().unwrap()).unwrap();
+    hit_limit(&a, &provider, "after").await;
+    eventually("b hears", async || is_paused(&b, "after").await).await;
+    let late = redis.replica(unprobed(), &provider).await;
+    eventually("it is repeated", async || is_paused(&late, "before").await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn replicas_share_through_any_node_of_a_cluster() {
+    let (cluster, provider) = (Cluster::started().await, Provider::new(TEXT));
+    let mut clients = Vec::new();
+    for node in &cluster.nodes {
+        clients.push(replica(&node.url(), unprobed(), &provider).await);
+    }
+    for (number, client) in clients.iter().enumerate() {
+        let key = format!("key-{number}");
+        hit_limit(client, &provider, &key).await;
+        for other in &clients {
+            eventually(&key, async || is_paused(other, &key).await).await;
+        }
+    }
 }
 
 #[test]
