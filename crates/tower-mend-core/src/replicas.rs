@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::call::CallState;
 use crate::failure::FailureKind;
+use crate::store::Store;
 use crate::table::Table;
 
 /// The link to the other replicas of a service, with which a stack shares its rate limits,
@@ -33,6 +34,8 @@ pub trait Exchange: Send + Sync + 'static {
     fn take_spends(&self, subject: &[u8]) -> Vec<(Instant, Spend)>;
     /// How many other replicas are running.
     fn peers(&self) -> usize;
+    /// The store that all replicas see.
+    fn store(&self) -> &Store;
 }
 
 /// Requests, all tokens, input tokens and output tokens.
@@ -63,6 +66,13 @@ pub enum Fact {
 /// The link that `exchange` provides.
 pub fn over(exchange: Arc<dyn Exchange>) -> Replicas {
     Replicas(exchange)
+}
+
+impl Replicas {
+    /// The store that all replicas see, for `ResumableLayer::store`.
+    pub fn store(&self) -> Store {
+        self.0.store().clone()
+    }
 }
 
 impl fmt::Debug for Replicas {
@@ -102,6 +112,11 @@ impl CallState {
     pub fn take_spends(&self, subject: impl Hash) -> Vec<(Instant, Spend)> {
         let take = |link: &Replicas| link.0.take_spends(&bytes_of(subject));
         self.replicas().map(take).unwrap_or_default()
+    }
+
+    /// The store that all replicas see, if there are any.
+    pub fn shared_store(&self) -> Option<&Store> {
+        self.replicas().map(|link| link.0.store())
     }
 
     /// How many other replicas are running.

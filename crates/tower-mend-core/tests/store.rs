@@ -50,6 +50,8 @@ async fn a_full_store_forgets_the_least_recently_used() {
     for (name, is_kept) in [("a", true), ("b", false), ("c", true), ("too large", false)] {
         assert_eq!(has(&store, name).await, is_kept, "{name}");
     }
+    store.set_capacity(15_000);
+    assert!(!has(&store, "a").await && has(&store, "c").await);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Shares rate limits, pauses, circuits and response ids between the replicas of a service, through Redis.
 //!
 //! Replicas then count each other's calls against a limit, and one's 429 holds back the rest. No call
-//! waits for Redis: calls read and write their own process's tables, and a [`Driver`] that you spawn
+//! waits for these: calls read and write their own process's tables, and a [`Driver`] that you spawn
 //! carries the changes. While Redis is down, each replica works alone.
 //!
 //! ```no_run
@@ -25,6 +25,11 @@
 //! under the random key that the first replica leaves in `{tower-mend}:secret`.
 //! Replicas agree on those hashes if they run the same build. Times come from the server's clock.
 //!
+//! [`Replicas::store`] keeps stored responses at `tower-mend:record:1:…` and named calls at
+//! `tower-mend:log:1:…`. Each expires, and is encrypted under a key that is made from its owner's
+//! credentials and its name and is not in Redis. A call that uses the store waits up to a second for
+//! Redis, and then goes on in memory.
+//!
 //! Whoever can write to these keys can pause your calls, so keep the server private. Give each
 //! service a database of its own.
 
@@ -33,6 +38,7 @@ mod driver;
 mod mailbox;
 mod message;
 mod spending;
+mod store;
 
 use std::fmt;
 use std::sync::Arc;
@@ -56,7 +62,8 @@ pub fn replicas(url: &str) -> Result<(Replicas, Driver), SetupError> {
     // The URL may hold a password, and so may an error that quotes it.
     let bad_url = "the Redis URL is not like `redis://HOST:PORT/DATABASE`, or needs a TLS feature";
     let client = redis::Client::open(url).map_err(|_| SetupError(bad_url))?;
-    let mailbox = Arc::new(Mailbox::new(random()?, random()?));
+    let store = store::over(Connection::new(client.clone()));
+    let mailbox = Arc::new(Mailbox::new(random()?, random()?, store));
     let replicas = tower_mend_core::replicas::over(mailbox.clone());
     Ok((replicas, Driver::new(Connection::new(client), mailbox)))
 }

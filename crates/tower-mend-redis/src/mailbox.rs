@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tower_mend_core::call::lock;
 use tower_mend_core::replicas::{Exchange, Fact, Spend, Topic};
+use tower_mend_core::store::Store;
 
 use crate::message::{Message, Says};
 use crate::spending::Spending;
@@ -25,6 +26,7 @@ const TOPICS: [Topic; 3] = [Topic::Pause, Topic::Circuit, Topic::Alias];
 pub(crate) type Subject = [u8; 32];
 
 pub(crate) struct Mailbox {
+    store: Store,
     replica: String,
     state: Mutex<State>,
     has_news: [AtomicBool; 3],
@@ -74,13 +76,14 @@ impl Dated {
 }
 
 impl Mailbox {
-    pub(crate) fn new(replica: String, secret: String) -> Self {
+    pub(crate) fn new(replica: String, secret: String, store: Store) -> Self {
         let topics = TOPICS.map(|_| Facts {
             unsent: LruCache::new(CAPACITY),
             sent: LruCache::new(CAPACITY),
             news: LruCache::new(CAPACITY),
         });
         Self {
+            store,
             replica,
             state: Mutex::new(State {
                 secret,
@@ -207,6 +210,10 @@ impl Mailbox {
 }
 
 impl Exchange for Mailbox {
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
     fn publish(&self, topic: Topic, subject: &[u8], fact: Fact) {
         let (subject, dated) = (Sha256::digest(subject), Dated::new(fact, Duration::ZERO));
         self.with_facts(topic, |facts, _| facts.unsent.insert(subject.into(), dated));
@@ -259,7 +266,7 @@ mod tests {
     }
 
     fn pair() -> [Mailbox; 2] {
-        ["a", "b"].map(|replica| Mailbox::new(replica.into(), "secret".into()))
+        ["a", "b"].map(|replica| Mailbox::new(replica.into(), "secret".into(), Store::new()))
     }
 
     fn carry(from: &Mailbox, to: &Mailbox, age: u64) {

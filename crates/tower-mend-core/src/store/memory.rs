@@ -39,6 +39,11 @@ impl Memory {
         }
     }
 
+    pub(super) fn set_capacity(&mut self, capacity: usize, now: Instant) {
+        self.capacity = capacity;
+        self.make_room(0, now);
+    }
+
     pub(super) fn get(&mut self, key: &StoreKey, now: Instant) -> Option<Record> {
         self.expire(now);
         self.records.to_back(key).cloned()
@@ -87,7 +92,8 @@ impl Memory {
     /// Forgets records until `bytes` more fit. If they never could, it forgets none.
     fn make_room(&mut self, bytes: usize, now: Instant) -> bool {
         self.expire(now);
-        let Some(for_records) = (self.capacity - self.reserved).checked_sub(bytes) else {
+        let unreserved = self.capacity.saturating_sub(self.reserved);
+        let Some(for_records) = unreserved.checked_sub(bytes) else {
             return false;
         };
         while let Some((&oldest, _)) = self.records.front() {

@@ -41,6 +41,11 @@ impl Store {
             shared: None,
         }
     }
+
+    /// Changes how many bytes of memory this store and its clones may use. Redis has its own limit.
+    pub fn set_capacity(&self, bytes: usize) {
+        lock(&self.memory).set_capacity(bytes, Instant::now());
+    }
 }
 
 /// What the layers use.

@@ -1,0 +1,180 @@
+//! The shared part of a [`Store`]: named calls and stored responses.
+
+mod link;
+mod scripts;
+mod seal;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};
+use tokio::time::timeout;
+use tower_mend_core::store::{
+    Appended, Lease, LogTail, SharedStore, Store, StoreError, StoreFuture, StoreKey,
+};
+
+use self::link::Link;
+use self::seal::{LOG, RECORD, Sealer};
+use crate::connection::Connection;
+
+/// A store in memory, with Redis behind it. It connects when it is first used.
+pub(crate) fn over(connection: Connection) -> Store {
+    Store::new().backed_by(Arc::new(RedisStore(Link::new(connection))))
+}
+
+struct RedisStore(Link);
+
+impl RedisStore {
+    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        let operation = |mut connection| async move { command.query_async(&mut connection).await };
+        self.0.run(operation).await
+    }
+
+    async fn invoke<T: FromRedisValue>(
+        &self,
+        call: &ScriptInvocation<'_>,
+    ) -> Result<T, StoreError> {
+        let operation = |mut connection| async move { call.invoke_async(&mut connection).await };
+        self.0.run(operation).await
+    }
+
+    async fn tail(&self, sealer: &Sealer, from: u64) -> Result<Option<LogTail>, StoreError> {
+        let mut call = scripts::READ.key(&sealer.address);
+        let found: Option<(u64, u64, bool, Vec<Vec<u8>>)> = self.invoke(call.arg(from)).await?;
+        let Some((log, length, is_held, sealed)) = found else {
+            return Ok(None);
+        };
+        let open = |(sealed, index)| sealer.open(sealed, (log, index));
+        Ok(Some(LogTail {
+            log,
+            entries: sealed
+                .into_iter()
+                .zip(from..)
+                .map(open)
+                .collect::<Result<_, _>>()?,
+            length,
+            is_held,
+        }))
+    }
+}
+
+impl SharedStore for RedisStore {
+    fn get<'a>(&'a self, key: &'a StoreKey) -> StoreFuture<'a, Option<Bytes>> {
+        Box::pin(async move {
+            let sealer = Sealer::new(RECORD, key)?;
+            let sealed: Option<Vec<u8>> = self.query(&Cmd::get(&sealer.address)).await?;
+            sealed.map(|sealed| sealer.open(sealed, (0, 0))).transpose()
+        })
+    }
+
+    fn put<'a>(
+        &'a self,
+        key: &'a StoreKey,
+        value: Bytes,
+        lifetime: Duration,
+    ) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let sealer = Sealer::new(RECORD, key)?;
+            let sealed = sealer.seal(&value, (0, 0))?;
+            let command = Cmd::pset_ex(&sealer.address, sealed, milliseconds(lifetime).max(1));
+            self.query(&command).await
+        })
+    }
+
+    fn delete<'a>(&'a self, key: &'a StoreKey) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            self.query(&Cmd::del(Sealer::new(RECORD, key)?.address))
+                .await
+        })
+    }
+
+    fn create<'a>(
+        &'a self,
+        key: &'a StoreKey,
+        lease: Lease,
+        replacing: Option<u64>,
+        first: Bytes,
+    ) -> StoreFuture<'a, bool> {
+        Box::pin(async move {
+            let sealer = Sealer::new(LOG, key)?;
+            let mut call = writing(&scripts::CREATE, &sealer, lease);
+            call.arg(replacing.unwrap_or(lease.log));
+            self.invoke(call.arg(sealer.seal(&first, (lease.log, 0))?))
+                .await
+        })
+    }
+
+    fn claim<'a>(
+        &'a self,
+        key: &'a StoreKey,
+        lease: Lease,
+        length: Option<u64>,
+    ) -> StoreFuture<'a, Option<u64>> {
+        Box::pin(async move {
+            let mut call = writing(&scripts::CLAIM, &Sealer::new(LOG, key)?, lease);
+            self.invoke(call.arg(length)).await
+        })
+    }
+
+    fn append<'a>(
+        &'a self,
+        key: &'a StoreKey,
+        lease: Lease,
+        index: u64,
+        entry: Bytes,
+    ) -> StoreFuture<'a, Appended> {
+        Box::pin(async move {
+            let sealer = Sealer::new(LOG, key)?;
+            let mut call = writing(&scripts::APPEND, &sealer, lease);
+            call.arg(index);
+            if !entry.is_empty() {
+                call.arg(sealer.seal(&entry, (lease.log, index))?);
+            }
+            Ok(match &*self.invoke::<String>(&call).await? {
+                "lost" => Appended::Lost,
+                "fenced" => Appended::Fenced,
+                done => Appended::Done {
+                    is_followed: done == "followed",
+                },
+            })
+        })
+    }
+
+    fn read<'a>(
+        &'a self,
+        key: &'a StoreKey,
+        from: u64,
+        wait: Duration,
+    ) -> StoreFuture<'a, Option<LogTail>> {
+        Box::pin(async move {
+            let sealer = Sealer::new(LOG, key)?;
+            if wait.is_zero() {
+                return self.tail(&sealer, from).await;
+            }
+            // Before the read, so that a change just after it is not missed.
+            let watch = self.0.watch(&sealer.address);
+            let tail = self.tail(&sealer, from).await?;
+            let is_quiet = |tail: &LogTail| tail.is_held && tail.entries.is_empty();
+            if tail.as_ref().is_some_and(is_quiet)
+                && timeout(wait, watch.changed.notified()).await.is_ok()
+            {
+                return self.tail(&sealer, from).await;
+            }
+            Ok(tail)
+        })
+    }
+}
+
+fn writing<'a>(script: &'a Script, sealer: &Sealer, lease: Lease) -> ScriptInvocation<'a> {
+    let mut call = script.key(&sealer.address);
+    call.arg(lease.log).arg(lease.writer);
+    call.arg(milliseconds(lease.time))
+        .arg(milliseconds(lease.lifetime));
+    call
+}
+
+/// At most about thirty years, since Redis refuses a time that overflows its clock.
+fn milliseconds(time: Duration) -> u64 {
+    time.as_millis().min(1 << 40) as u64
+}

@@ -1,0 +1,69 @@
+//! Encrypts what goes into Redis.
+//!
+//! An answer can restate its prompt, and a provider's error can quote a key. So a value is sealed
+//! with a key that only its owner's request can make, and Redis holds nothing that it could read.
+
+use std::fmt::Write;
+
+use bytes::Bytes;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hmac;
+use ring::rand::{SecureRandom, SystemRandom};
+use tower_mend_core::store::{StoreError, StoreKey};
+
+/// The number in a Redis key is the version of its layout and of its encryption.
+pub(super) const RECORD: &str = "tower-mend:record:1:";
+pub(super) const LOG: &str = "tower-mend:log:1:";
+
+/// Where a value is in Redis, and the key that opens it. Neither gives away the other.
+pub(super) struct Sealer {
+    pub(super) address: String,
+    cipher: LessSafeKey,
+}
+
+/// Where in a log a value belongs: the log's id and the index. It opens nowhere else.
+pub(super) type Place = (u64, u64);
+
+impl Sealer {
+    pub(super) fn new(prefix: &str, key: &StoreKey) -> Result<Self, StoreError> {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes());
+        let mut address = prefix.to_owned();
+        for byte in &hmac::sign(&key, b"address").as_ref()[..16] {
+            _ = write!(address, "{byte:02x}");
+        }
+        let cipher = UnboundKey::new(&CHACHA20_POLY1305, hmac::sign(&key, b"cipher").as_ref());
+        let cipher = LessSafeKey::new(cipher.map_err(|_| StoreError)?);
+        Ok(Self { address, cipher })
+    }
+
+    /// A random nonce, the encrypted value, and its tag.
+    pub(super) fn seal(&self, value: &[u8], place: Place) -> Result<Vec<u8>, StoreError> {
+        let mut nonce = [0; NONCE_LEN];
+        let random = SystemRandom::new().fill(&mut nonce);
+        random.map_err(|_| StoreError)?;
+        let mut sealed = Vec::with_capacity(NONCE_LEN + value.len() + CHACHA20_POLY1305.tag_len());
+        sealed.extend_from_slice(&nonce);
+        sealed.extend_from_slice(value);
+        let (nonce, text) = (
+            Nonce::assume_unique_for_key(nonce),
+            &mut sealed[NONCE_LEN..],
+        );
+        let tag = self
+            .cipher
+            .seal_in_place_separate_tag(nonce, aad(place), text);
+        sealed.extend_from_slice(tag.map_err(|_| StoreError)?.as_ref());
+        Ok(sealed)
+    }
+
+    pub(super) fn open(&self, mut sealed: Vec<u8>, place: Place) -> Result<Bytes, StoreError> {
+        let (nonce, text) = sealed.split_first_chunk_mut().ok_or(StoreError)?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        let opened = self.cipher.open_in_place(nonce, aad(place), text);
+        let length = opened.map_err(|_| StoreError)?.len();
+        Ok(Bytes::from(sealed).slice(NONCE_LEN..NONCE_LEN + length))
+    }
+}
+
+fn aad((log, index): Place) -> Aad<[u8; 16]> {
+    Aad::from((u128::from(log) << 64 | u128::from(index)).to_be_bytes())
+}
