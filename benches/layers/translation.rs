@@ -4,6 +4,7 @@ use benches::text::words;
 use criterion::{Criterion, SamplingMode};
 use serde_json::{Value, json};
 use tower_mend::Dialect;
+use tower_mend_wire::fit::Drops;
 use tower_mend_wire::translate::{Target, translate};
 
 const DIALECTS: [Dialect; 4] = [
@@ -39,7 +40,7 @@ fn carry(body: &str, from: Dialect, to: Dialect) -> String {
     if from == to {
         return body.to_owned();
     }
-    let translated = translate(body, from, &Target::new(to, "backup"));
+    let translated = translate(body, from, &Target::new(to, "backup"), &mut Drops::new(&[]));
     translated.expect("a plain request").body
 }
 

@@ -4,6 +4,7 @@ use benches::text::words;
 use benches::wire::Shape;
 use serde_json::{Value, json};
 use tower_mend::Dialect;
+use tower_mend_wire::fit::Drops;
 use tower_mend_wire::translate::{Target, translate};
 
 const CODE: &str = include_str!("stack.rs");
@@ -33,7 +34,12 @@ pub(crate) fn body(shape: Shape, bytes: usize) -> String {
         return body.to_string();
     }
     let target = Target::new(dialect(shape), "primary");
-    let translated = translate(&body.to_string(), Dialect::Anthropic, &target);
+    let translated = translate(
+        &body.to_string(),
+        Dialect::Anthropic,
+        &target,
+        &mut Drops::new(&[]),
+    );
     let body: Value = (translated.expect("a plain request").body.parse()).expect("JSON");
     body.to_string()
 }

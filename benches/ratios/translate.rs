@@ -8,6 +8,7 @@ use benches::timing::{Side, measured};
 use benches::wire::Shape;
 use serde_json::Value;
 use tower_mend_wire::event::Content;
+use tower_mend_wire::fit::Drops;
 use tower_mend_wire::read::{ReaderOptions, StreamReader};
 use tower_mend_wire::translate::{StreamTranslator, Target, Translated, translate};
 
@@ -76,7 +77,13 @@ pub(crate) fn event(from: Shape, to: Shape) -> Cell {
 }
 
 fn translated(body: &str, from: Shape, to: Shape) -> Translated {
-    translate(body, dialect(from), &Target::new(dialect(to), "backup")).expect("a plain request")
+    translate(
+        body,
+        dialect(from),
+        &Target::new(dialect(to), "backup"),
+        &mut Drops::new(&[]),
+    )
+    .expect("a plain request")
 }
 
 fn round_trips(texts: Vec<String>) -> Side<'static> {

@@ -24,6 +24,7 @@ mod dialect;
 pub mod endpoint;
 pub mod errors;
 pub mod event;
+pub mod fit;
 mod format;
 mod gemini;
 mod info;

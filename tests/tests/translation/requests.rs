@@ -157,10 +157,8 @@ async fn a_guarantee_that_only_the_target_lacks_can_be_let_go_by_name() {
     let mut optional = schema();
     optional["required"] = json!([]);
     let format = json!({"format": {"type": "json_schema", "schema": optional}});
-    let one_call = json!({"parallel_tool_calls": false, "tools": with_tool(Chat)["tools"]});
     for (from, to, fields, name) in [
         (Chat, Responses, json!({"stop": "END"}), "stop"),
-        (Chat, Gemini, one_call, "parallel_tool_calls"),
         (
             Chat,
             Anthropic,
@@ -205,8 +203,8 @@ async fn stops_and_limits_fit_the_target() {
             Some(2000),
         ),
         (Responses, None, Some(2000), "max_output_tokens", None),
-        (Anthropic, None, None, "max_tokens", Some(8192)),
-        (Anthropic, None, Some(64000), "max_tokens", Some(64000)),
+        (Anthropic, None, None, "max_tokens", Some(64000)),
+        (Anthropic, None, Some(8192), "max_tokens", Some(8192)),
         (Chat, Some(9000), Some(2000), "max_tokens", Some(2000)),
     ] {
         let route = ceiling

@@ -109,7 +109,9 @@ pub(crate) fn with_tool(api: Api) -> Value {
         Api::Chat => {
             json!({"type": "function", "function": {"name": "weather", "parameters": schema()}})
         }
-        Api::Responses => json!({"type": "function", "name": "weather", "parameters": schema()}),
+        Api::Responses => {
+            json!({"type": "function", "name": "weather", "strict": false, "parameters": schema()})
+        }
         _ => {
             json!({"functionDeclarations": [{"name": "weather", "parametersJsonSchema": schema()}]})
         }

@@ -58,10 +58,7 @@ async fn every_choice_is_carried() {
             body[field] = choice;
             let arrived = carried(from, to, &body).await.unwrap();
             assert_eq!(arrived[their_field], expected, "{from:?} to {to:?}");
-            let mut tools = with_tool(to)["tools"].clone();
-            if to == Responses {
-                tools[0]["strict"] = false.into();
-            }
+            let tools = with_tool(to)["tools"].clone();
             assert_eq!(arrived["tools"], tools, "{from:?} to {to:?}");
         }
     }

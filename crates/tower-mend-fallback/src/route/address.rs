@@ -3,18 +3,10 @@
 use http::header::HOST;
 use http::request::Parts;
 use http::{Method, Uri};
-use tower_mend_wire::Dialect;
 use tower_mend_wire::endpoint::{self, Platform};
 
 use super::Route;
-
-/// What a route's URL depends on.
-pub(super) struct Destination<'a> {
-    pub(super) dialect: Option<Dialect>,
-    pub(super) is_translated: bool,
-    pub(super) model: Option<&'a str>,
-    pub(super) streaming: bool,
-}
+use super::send::Fitting;
 
 impl Route {
     pub(super) fn platform(&self, callers: &Uri) -> Platform {
@@ -35,62 +27,64 @@ impl Route {
                 || callers.scheme().is_some_and(|s| Some(s) != url.scheme())
         })
     }
+}
 
-    pub(super) fn redirect(&self, head: &mut Parts, to: &Destination<'_>) -> Option<()> {
-        let path = self.path_for(head, to)?;
-        let leaves = self.leaves(&head.uri);
+impl Fitting<'_> {
+    pub(super) fn redirect(&self, head: &mut Parts) -> Option<()> {
+        let (route, is_translated) = (self.route, self.translated_from.is_some());
+        let path = self.path_for(head)?;
+        let leaves = route.leaves(&head.uri);
         if leaves {
             endpoint::strip_credentials(head)?;
-        } else if let Some(key) = endpoint::key_of(head).filter(|_| to.is_translated) {
+        } else if let Some(key) = endpoint::key_of(head).filter(|_| is_translated) {
             // One server speaks both dialects, and each has its own place for the key.
-            let header = self.platform(&head.uri).key_header(to.dialect, head, false);
+            let header = self.platform.key_header(self.dialect, head, false);
             endpoint::set_key(head, header, &key)?;
         }
-        if to.is_translated {
+        if is_translated {
             endpoint::strip_provider_headers(&mut head.headers);
         }
-        if self.url().is_some() {
+        if route.url().is_some() {
             head.headers.remove(HOST);
         }
-        let urls = self.base.iter().chain(&self.origin);
+        let urls = route.base.iter().chain(&route.origin);
         let own: Vec<_> = urls.flat_map(endpoint::parameters).collect();
         let goes_along = |pair: &&str| {
             let name = endpoint::name_of(pair);
             // A base URL has its own version.
-            let is_outdated = name == "api-version" && leaves && self.base.is_some();
+            let is_outdated = name == "api-version" && leaves && route.base.is_some();
             let is_replaced = own.iter().any(|own| endpoint::name_of(own) == name);
-            !(to.is_translated || is_outdated || is_replaced)
+            !(is_translated || is_outdated || is_replaced)
         };
         let callers = endpoint::parameters(&head.uri).filter(goes_along);
         let query = callers.chain(own.iter().copied());
-        let prefix = self.origin.as_ref().map_or("", Uri::path);
+        let prefix = route.origin.as_ref().map_or("", Uri::path);
         let path = [prefix.trim_end_matches('/'), &path].concat();
-        head.uri = endpoint::with_target(self.url().unwrap_or(&head.uri), &path, query)?;
-        match to.dialect {
-            Some(dialect) if to.is_translated || self.base.is_some() => {
-                endpoint::set_streaming(head, dialect, to.streaming)
+        head.uri = endpoint::with_target(route.url().unwrap_or(&head.uri), &path, query)?;
+        match self.dialect {
+            Some(dialect) if is_translated || route.base.is_some() => {
+                endpoint::set_streaming(head, dialect, self.streaming)
             }
             _ => Some(()),
         }
     }
 
-    fn path_for(&self, head: &Parts, to: &Destination<'_>) -> Option<String> {
-        let callers = head.uri.path();
+    fn path_for(&self, head: &Parts) -> Option<String> {
+        let (route, callers) = (self.route, head.uri.path());
         let beneath = |base: &str| {
-            let platform = self.platform(&head.uri);
-            Some(platform.path(
+            Some(self.platform.path(
                 base,
-                to.dialect?,
-                to.model.unwrap_or_default(),
-                to.streaming,
+                self.dialect?,
+                self.model.as_deref().unwrap_or_default(),
+                self.streaming,
             ))
         };
-        let path = match (&self.path, &self.base, &self.origin) {
+        let path = match (&route.path, &route.base, &route.origin) {
             (Some(path), ..) => path.clone(),
             (None, Some(base), _) => beneath(base.path())?,
-            _ if !to.is_translated => return Some(callers.to_owned()),
-            (None, None, Some(_)) => beneath(endpoint::usual_base(to.dialect?))?,
-            (None, None, None) => beneath(&endpoint::sibling_base(callers, to.dialect?))?,
+            _ if self.translated_from.is_none() => return Some(callers.to_owned()),
+            (None, None, Some(_)) => beneath(endpoint::usual_base(self.dialect?))?,
+            (None, None, None) => beneath(&endpoint::sibling_base(callers, self.dialect?))?,
         };
         if head.method == Method::GET {
             // A generation is fetched from beneath the path that began it.

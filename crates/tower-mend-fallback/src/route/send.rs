@@ -1,176 +1,158 @@
-//! One request's trip along a route.
+//! One request's trip along a route: it is fitted and sent, and fitted again after a refusal that
+//! says what the route cannot take.
 
-use http::{HeaderName, Method};
+mod fit;
+mod memory;
+
+use std::sync::Arc;
+
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{Next, Reply};
-use tower_mend_wire::endpoint::{self, tuning};
-use tower_mend_wire::{errors, json};
+use tower_mend_wire::endpoint;
+use tower_mend_wire::fit::is_refusal;
 
-use super::address::Destination;
-use super::{ApiKey, Ineligible, Route};
+use self::fit::Fitted;
+pub(super) use self::fit::Fitting;
+pub(crate) use self::memory::Refusals;
+use super::{Ineligible, Route};
+
+impl From<tower_mend_wire::fit::Ineligible> for Ineligible {
+    fn from(reason: tower_mend_wire::fit::Ineligible) -> Self {
+        Self::new(reason.to_string())
+    }
+}
 
 impl Route {
-    /// Sends `request` this way, with the key at `key_index` if the route has its own. The reply is
-    /// in the caller's dialect.
     pub(crate) async fn send(
         &self,
         request: Outgoing,
         key_index: usize,
         next: &Next,
     ) -> Result<Reply, Ineligible> {
-        if self.is_bare() && self.model.is_none() {
-            return Ok(send_mending(request, next).await);
-        }
-        // Boxed, so that a call on its own route holds none of this.
-        Box::pin(self.send_changed(request, key_index, next)).await
+        let chosen = request.head().extensions.get::<Self>();
+        let is_chosen = chosen.is_some_and(|it| it.url() == self.url() && it.model == self.model);
+        let own = (!self.is_bare() || self.model.is_some()) && !is_chosen;
+        let first = own.then(|| Box::new(chosen.cloned().unwrap_or_default()));
+        let refusals = Box::default();
+        self.send_fitted(request, key_index, first.as_deref(), &refusals, next)
+            .await
     }
 
-    async fn send_changed(
+    /// Sends `request` this way, with the key at `key_index` if the route has its own. The reply is
+    /// in the caller's dialect. `first` is the call's first route, unless this is that.
+    pub(crate) async fn send_fitted(
         &self,
         request: Outgoing,
         key_index: usize,
+        first: Option<&Self>,
+        refusals: &Refusals,
         next: &Next,
     ) -> Result<Reply, Ineligible> {
-        self.check()?;
-        let (caller, key) = (request.dialect(), self.keys().get(key_index));
-        if let Some(own) = self.foreign_dialect(caller) {
-            let unknown = || Ineligible::new("only a request for an answer can be translated");
-            let caller = caller.filter(|_| request.head().method == Method::POST);
-            let dialects = (caller.ok_or_else(unknown)?, own);
-            return self.send_translated(request, dialects, key, next).await;
+        let mut refusal = None;
+        if first.is_none() && self.is_bare() && self.model.is_none() && refusals.is_empty() {
+            match next.send(request.clone()).await {
+                Err(failure) if is_refusal(failure.details()) => refusal = Some(failure),
+                reply => return Ok(reply),
+            }
         }
-        let model = endpoint::model(&request).map(String::from);
-        let to = Destination {
-            dialect: caller,
-            is_translated: false,
-            model: self.model_name().or(model.as_deref()),
-            streaming: endpoint::is_streaming(&request),
-        };
-        self.send_to(request, &to, key, next).await
-    }
-
-    #[cfg(not(feature = "translate"))]
-    async fn send_translated(
-        &self,
-        _: Outgoing,
-        _: (Dialect, Dialect),
-        _: Option<&ApiKey>,
-        _: &Next,
-    ) -> Result<Reply, Ineligible> {
-        Err(Ineligible::new(
-            "a route in another dialect needs the `translate` feature",
-        ))
-    }
-
-    /// Sends a request whose body is in the route's dialect.
-    pub(super) async fn send_to(
-        &self,
-        mut request: Outgoing,
-        to: &Destination<'_>,
-        key: Option<&ApiKey>,
-        next: &Next,
-    ) -> Result<Reply, Ineligible> {
-        let head = request.head();
-        let key = key.map(|key| {
-            let platform = self.platform(&head.uri);
-            (platform.key_header(to.dialect, head, key.expires()), key)
-        });
-        self.apply(&mut request, to)?;
-        Ok(match key {
-            Some((header, key)) => Box::pin(self.send_with(request, header, key, next)).await,
-            None => send_mending(request, next).await,
+        // Boxed, so that a healthy call on its own route holds none of this.
+        Box::pin(async {
+            self.check()?;
+            let fitting = Fitting::new(self, &request, first)?;
+            let sent = self.exchange(&fitting, key_index, refusals, refusal, next);
+            sent.await
         })
+        .await
     }
 
-    fn apply(&self, request: &mut Outgoing, to: &Destination<'_>) -> Result<(), Ineligible> {
-        if self.has_address() {
-            let no_path = || Ineligible::new("the request's path has no place at the route's URL");
-            self.redirect(request.head_mut(), to).ok_or_else(no_path)?;
-        }
-        if !self.headers.is_empty() {
-            request.head_mut().headers.extend(self.headers.clone());
-        }
-        if request.head().method != Method::POST {
-            return Ok(());
-        }
-        let bad_body = "a route's model and patches need a request body that is a JSON object";
-        let rewritten = self.rewrite(request, to);
-        rewritten.ok_or_else(|| Ineligible::new(bad_body))
-    }
-
-    fn rewrite(&self, request: &mut Outgoing, to: &Destination<'_>) -> Option<()> {
-        let sets_model = match to.is_translated {
-            true => self.path.is_some(),
-            // Under a base URL the model may belong elsewhere than the caller had it.
-            false => self.model.is_some() || self.base.is_some(),
-        };
-        if let Some(model) = to.model.filter(|_| sets_model) {
-            endpoint::set_model(request, model)?;
-        }
-        if let Some(dialect) = to.dialect {
-            if to.is_translated || self.base.is_some() {
-                endpoint::set_version(request, dialect)?;
-            }
-            if self.model.is_some() && !to.is_translated {
-                tuning::fit_history(request, dialect);
-            }
-            if let Some(most) = self.output_limit.filter(|_| !to.is_translated) {
-                request.rewrite(|body| Some(tuning::cap_output(body, dialect, most.into())))?;
-            }
-            if let Some(level) = &self.effort {
-                request.rewrite(|body| Some(tuning::set_effort(body, dialect, level)))?;
-            }
-        }
-        for patch in &self.patches {
-            request.rewrite(|body| Some(json::merge(body, patch)))?;
-        }
-        Some(())
-    }
-
-    async fn send_with(
+    /// `refusal` is the answer to the request, if it has been sent once already.
+    async fn exchange(
         &self,
-        request: Outgoing,
-        header: HeaderName,
-        key: &ApiKey,
+        fitting: &Fitting<'_>,
+        key_index: usize,
+        refusals: &Refusals,
+        mut refusal: Option<Failure>,
         next: &Next,
-    ) -> Reply {
-        let send = async |token: &str| {
-            let mut request = request.clone();
-            let head = request.head_mut();
-            endpoint::set_key(head, header.clone(), token)
-                .ok_or_else(|| Failure::new(FailureKind::Auth, "the key does not fit a header"))?;
-            // A header of the route's own may be a second credential, for a proxy on the way.
-            let own = self.headers.iter().filter(|(name, _)| **name != header);
-            head.headers
-                .extend(own.map(|(n, v)| (n.clone(), v.clone())));
-            send_mending(request, next).await
+    ) -> Result<Reply, Ineligible> {
+        let (call, key) = (&fitting.original.call, self.keys().get(key_index));
+        let mut adjustments = refusals.recall(fitting);
+        let mut fitted = fitting.fit(&adjustments)?;
+        let (mut learnt, mut reported) = (Vec::new(), Vec::new());
+        let mut token = match key {
+            Some(key) => match key.get(call).await {
+                Ok(token) => Some(token),
+                Err(failure) => return Ok(Err(failure)),
+            },
+            None => None,
         };
-        let token = key.get(&request.call).await?;
-        match send(&token).await {
-            // The token may have run out while the call waited.
-            Err(failure) if failure.kind() == FailureKind::Auth && key.expires() => {
-                match key.get(&request.call).await {
-                    Ok(fresh) if fresh != token => send(&fresh).await,
-                    _ => Err(failure),
-                }
+        // A token may run out while the call waits, so it is fetched once more if it is refused.
+        let mut renewable = key.filter(|key| key.expires());
+        loop {
+            let news: Vec<_> = fitted
+                .dropped
+                .iter()
+                .filter(|it| !reported.contains(*it))
+                .cloned()
+                .collect();
+            if !news.is_empty() {
+                reported.extend_from_slice(&news);
+                call.dropped(news);
             }
-            reply => reply,
+            let reply = match refusal.take() {
+                Some(refusal) => Err(refusal),
+                None => match self.with_key(&fitted, fitting, token.as_ref(), key_index) {
+                    Ok(request) => next.send(request).await,
+                    Err(failure) => return Ok(Err(failure)),
+                },
+            };
+            let failure = match reply {
+                Ok(response) => {
+                    refusals.remember(fitting, learnt);
+                    return Ok(fitting.answer(fitted, response).await);
+                }
+                Err(failure) if call.requests_left() == 0 => return Ok(Err(failure)),
+                Err(failure) => failure,
+            };
+            if let Some(key) = renewable.take_if(|_| failure.kind() == FailureKind::Auth) {
+                match key.get(call).await {
+                    Ok(fresh) if Some(&fresh) != token.as_ref() => token = Some(fresh),
+                    _ => return Ok(Err(failure)),
+                }
+                continue;
+            }
+            // Each adjustment is made at most once, and a set holds only so many, so this ends.
+            let Some((adjustment, mended)) = fitting.mend(&failure, &fitted, &adjustments) else {
+                return Ok(Err(failure));
+            };
+            adjustments.add(adjustment.clone());
+            learnt.push(adjustment);
+            fitted = mended;
         }
     }
-}
 
-async fn send_mending(request: Outgoing, next: &Next) -> Reply {
-    let failure = match next.send(request.clone()).await {
-        // Another route signed the history: the one just left, or one that took an earlier turn.
-        Err(failure) if errors::rejects_signature(failure.details()) => failure,
-        reply => return reply,
-    };
-    next.send(without_signatures(request).ok_or(failure)?).await
-}
-
-fn without_signatures(mut request: Outgoing) -> Option<Outgoing> {
-    let format = request.dialect()?.format();
-    request.rewrite(|body| format.without_signatures(body).filter(|new| new != body))?;
-    Some(request)
+    fn with_key(
+        &self,
+        fitted: &Fitted,
+        fitting: &Fitting<'_>,
+        token: Option<&Arc<str>>,
+        key_index: usize,
+    ) -> Result<Outgoing, Failure> {
+        let mut request = fitted.request.clone();
+        let (Some(token), Some(key)) = (token, self.keys().get(key_index)) else {
+            return Ok(request);
+        };
+        let header =
+            fitting
+                .platform
+                .key_header(fitting.dialect, fitting.original.head(), key.expires());
+        let head = request.head_mut();
+        endpoint::set_key(head, header.clone(), token)
+            .ok_or_else(|| Failure::new(FailureKind::Auth, "the key does not fit a header"))?;
+        // A header of the route's own may be a second credential, for a proxy on the way.
+        let own = self.headers.iter().filter(|(name, _)| **name != header);
+        head.headers
+            .extend(own.map(|(n, v)| (n.clone(), v.clone())));
+        Ok(request)
+    }
 }

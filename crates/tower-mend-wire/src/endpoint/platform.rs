@@ -174,19 +174,28 @@ pub fn set_streaming(head: &mut Parts, dialect: Dialect, streaming: bool) -> Opt
 }
 
 /// Gives an Anthropic request its version, which Vertex wants in the body in place of the model.
+/// The caller's own is kept, since the rest of its request is written for that.
 pub fn set_version(request: &mut RawRequest, dialect: Dialect) -> Option<()> {
     const FIELD: &str = "anthropic_version";
+    // The first version, under its name at Anthropic and at Vertex.
+    const FIRST: [&str; 2] = ["2023-06-01", "vertex-2023-10-16"];
     if dialect != Dialect::Anthropic {
         return Some(());
     }
-    if request.head().uri.path().ends_with("awPredict") {
+    let is_vertex = request.head().uri.path().ends_with("awPredict");
+    let in_header = request.head().headers.get(ANTHROPIC_VERSION);
+    let in_header = in_header.and_then(|version| Some(version.to_str().ok()?.into()));
+    let version = request.string(FIELD).or(in_header);
+    let version = version.filter(|version| !FIRST.contains(&&**version));
+    let version = version.map_or(FIRST[usize::from(is_vertex)].to_owned(), String::from);
+    if is_vertex {
         return request.rewrite(|body| {
             let body = json::remove(body, "model");
-            Some(json::set(&body, FIELD, "\"vertex-2023-10-16\""))
+            Some(json::set(&body, FIELD, &json::quote(&version)))
         });
     }
-    let version = request.head_mut().headers.entry(ANTHROPIC_VERSION);
-    version.or_insert(HeaderValue::from_static("2023-06-01"));
+    let headers = &mut request.head_mut().headers;
+    headers.insert(ANTHROPIC_VERSION, version.try_into().ok()?);
     match request.field(FIELD) {
         Some(_) => request.rewrite(|body| Some(json::remove(body, FIELD))),
         None => Some(()),

@@ -58,6 +58,7 @@ impl Provider {
     pub fn vertex(project: &str, location: &str) -> Self {
         let host = match location {
             "global" => "aiplatform.googleapis.com".to_owned(),
+            "us" | "eu" => format!("aiplatform.{location}.rep.googleapis.com"),
             _ => format!("{location}-aiplatform.googleapis.com"),
         };
         let url = format!("https://{host}/v1/projects/{project}/locations/{location}");

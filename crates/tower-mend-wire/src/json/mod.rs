@@ -6,7 +6,9 @@ mod edit;
 mod encode;
 mod escape;
 mod object;
+mod patch;
 mod scan;
+mod tree;
 
 use std::ops::Range;
 
@@ -18,8 +20,10 @@ pub use self::encode::{
 pub(crate) use self::escape::unescape_into;
 pub use self::escape::{quote, unescape};
 pub use self::object::Object;
+pub(crate) use self::patch::Patch;
 pub use self::scan::closing_quote;
 pub(crate) use self::scan::member_places;
+pub(crate) use self::tree::{Tree, Value, is_snake_case_of};
 #[doc(inline)]
 pub use crate::{json_members as members, json_object as object};
 

@@ -52,26 +52,47 @@ fn entries(bytes: &[u8], opener: u8, mut entry: impl FnMut(usize) -> Option<usiz
 #[inline(always)]
 fn value_end(bytes: &[u8], at: usize) -> Option<usize> {
     match *bytes.get(at)? {
-        b'{' | b'[' => nested_end(bytes, at),
+        b'{' | b'[' => nested_end(bytes, at, |_| {}),
         first => scalar_end(bytes, at, first),
     }
 }
 
+/// What the scan finds inside an object or an array.
+pub(super) enum Found {
+    /// An object or an array starts here.
+    Start(usize),
+    /// The innermost one ends here.
+    End(usize),
+    /// A key, or a value that holds no others.
+    Leaf(Range<usize>),
+}
+
+/// Tells `visit` of everything in the object or array that is all of `json`.
+pub(super) fn walk(json: &[u8], visit: impl FnMut(Found)) -> Option<()> {
+    let (start, _) = token(json, 0).filter(|(_, first)| matches!(first, b'{' | b'['))?;
+    let end = nested_end(json, start, visit)?;
+    token(json, end).is_none().then_some(())
+}
+
 /// A loop and not a recursion, so that any depth is safe.
-fn nested_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+fn nested_end(bytes: &[u8], mut at: usize, mut visit: impl FnMut(Found)) -> Option<usize> {
     let mut outer = SmallVec::<[u8; 16]>::new();
     let mut awaited = 0;
     loop {
         let mut next = *bytes.get(at)?;
         let is_opener = matches!(next, b'{' | b'[');
         if is_opener {
+            visit(Found::Start(at));
             outer.push(std::mem::replace(&mut awaited, closer(next)));
             (at, next) = token(bytes, at + 1)?;
         } else {
-            (at, next) = token(bytes, scalar_end(bytes, at, next)?)?;
+            let end = scalar_end(bytes, at, next)?;
+            visit(Found::Leaf(at..end));
+            (at, next) = token(bytes, end)?;
         }
         if !is_opener || next == awaited {
             while next == awaited {
+                visit(Found::End(at + 1));
                 awaited = outer.pop()?;
                 if outer.is_empty() {
                     return Some(at + 1);
@@ -81,7 +102,9 @@ fn nested_end(bytes: &[u8], mut at: usize) -> Option<usize> {
             (at, _) = token(bytes, at + 1).filter(|_| next == b',')?;
         }
         if awaited == b'}' {
-            (_, at) = key(bytes, at)?;
+            let (end, value) = key(bytes, at)?;
+            visit(Found::Leaf(at..end));
+            at = value;
         }
     }
 }

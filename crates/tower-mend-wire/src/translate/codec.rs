@@ -1,23 +1,24 @@
 use crate::Dialect;
+use crate::fit::{Drops, Result};
 use crate::json::Object;
+use crate::json::Value;
 use crate::translate::Target;
 use crate::translate::answer::{Block, Ending, Facts, Identity, Writer};
-use crate::translate::index::Value;
-use crate::translate::request::{Carried, Losses, Request};
+use crate::translate::request::Request;
 
 /// One dialect's way into the shared models, and out of them.
 ///
 /// An answer's content needs no reader here: the dialect's parser has made deltas of it.
 pub(crate) trait Codec: Sync {
-    fn read_request<'a>(&self, body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>>;
+    fn read_request<'a>(&self, body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>>;
 
     fn write_request(
         &self,
-        request: &Request<'_>,
+        request: &mut Request<'_>,
         target: &Target<'_>,
-        losses: &mut Losses<'_>,
+        drops: &mut Drops<'_>,
         out: &mut String,
-    ) -> Carried;
+    ) -> Result;
 
     /// Notes what an event, or a whole answer, says beside its content.
     fn read_facts(&self, event: &Object<'_>, facts: &mut Facts);

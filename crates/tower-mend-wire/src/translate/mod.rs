@@ -6,13 +6,15 @@
 //!
 //! ```
 //! use tower_mend_wire::Dialect;
+//! use tower_mend_wire::fit::Drops;
 //! use tower_mend_wire::translate::{Target, translate};
 //!
 //! let body = r#"{"max_tokens":50,"top_k":5,"messages":[{"role":"user","content":"Hi"}]}"#;
-//! let request = translate(body, Dialect::Anthropic, &Target::new(Dialect::Gemini, "a-model"))?;
+//! let (target, mut drops) = (Target::new(Dialect::Gemini, "a-model"), Drops::new(&[]));
+//! let request = translate(body, Dialect::Anthropic, &target, &mut drops)?;
 //! assert!(request.body.contains(r#""parts":[{"text":"Hi"}]"#));
-//! assert_eq!(request.dropped, ["top_k"]);
-//! # Ok::<(), tower_mend_wire::translate::Uncarried>(())
+//! assert_eq!(drops.into_names(), ["top_k"]);
+//! # Ok::<(), tower_mend_wire::fit::Ineligible>(())
 //! ```
 
 #[macro_use]
@@ -21,7 +23,6 @@ pub(crate) mod output;
 pub(crate) mod answer;
 pub(crate) mod codec;
 pub(crate) mod ids;
-pub(crate) mod index;
 pub(crate) mod openai;
 pub(crate) mod request;
 mod target;
@@ -30,33 +31,38 @@ use crate::Dialect;
 
 pub use self::answer::{ReturnPath, StreamTranslator};
 use self::codec::codec;
-use self::index::Index;
-use self::request::Losses;
-pub use self::request::Uncarried;
-pub use self::target::{Adjustments, Target};
+pub use self::target::Target;
+use crate::fit::{Drops, Ineligible};
+use crate::json::Tree;
 
 /// A request in its target's dialect.
 #[expect(missing_debug_implementations, reason = "holds the prompt")]
 pub struct Translated {
     /// Its JSON.
     pub body: String,
-    /// The names of the fields that were left out.
-    pub dropped: Vec<String>,
     /// What brings its answer back into the caller's dialect.
     pub back: ReturnPath,
 }
 
 /// Translates the JSON object `body`, or says what the target cannot carry.
-pub fn translate(body: &str, from: Dialect, target: &Target<'_>) -> Result<Translated, Uncarried> {
-    let index = Index::new(body).ok_or_else(|| Uncarried::because("the body is not JSON"))?;
-    let mut losses = Losses::new(target.droppable, from == Dialect::Gemini);
-    let mut request = codec(from).read_request(index.root(), &mut losses)?;
-    let (tools, ids) = request.fit(target, &mut losses)?;
+///
+/// Time and memory are linear in the body's size. A translation may be four times as long as the
+/// body, and 1 MiB more.
+pub fn translate(
+    body: &str,
+    from: Dialect,
+    target: &Target<'_>,
+    drops: &mut Drops<'_>,
+) -> Result<Translated, Ineligible> {
+    let tree = Tree::parse(body).ok_or_else(|| Ineligible::because("the body is not JSON"))?;
+    drops.either_case = from == Dialect::Gemini;
+    let mut request = codec(from).read_request(tree.root(), drops)?;
     let mut out = String::with_capacity(body.len() + body.len() / 8 + 256);
-    codec(target.dialect).write_request(&request, target, &mut losses, &mut out)?;
-    Ok(Translated {
-        body: out,
-        dropped: losses.into_dropped(),
-        back: ReturnPath::new(from, target, tools, ids, request.wants_usage),
-    })
+    codec(target.dialect).write_request(&mut request, target, drops, &mut out)?;
+    if out.len() > body.len().saturating_mul(4).saturating_add(1 << 20) {
+        return Err(Ineligible::because("it would grow more than fourfold"));
+    }
+    let (tools, ids) = (request.tools.renamed, request.ids);
+    let back = ReturnPath::new(from, target, tools, ids, request.wants_usage);
+    Ok(Translated { body: out, back })
 }

@@ -1,18 +1,18 @@
 //! What OpenAI's two dialects have in common.
 
-use crate::json::Object;
+use crate::fit::{Drops, Ineligible, Result, required};
+use crate::json::{Escaped, Object, ObjectWriter, Raw, Value, members};
 use crate::translate::answer::Usage;
 use crate::translate::ids::is_word;
-use crate::translate::index::Value;
-use crate::translate::request::schema::{Census, Enforcer, keep_strict};
-use crate::translate::request::{Carried, Format, Losses, Name, Tool, Uncarried, required};
+use crate::translate::request::{Name, OutputFormat, Strict, Tool};
 
 /// Reads a function's declaration.
 pub(crate) fn function<'a>(
     function: Value<'a>,
     namespace: Option<&'a str>,
-    losses: &mut Losses<'_>,
-) -> Carried<Tool<'a>> {
+    by_default: Strict,
+    drops: &mut Drops<'_>,
+) -> Result<Tool<'a>> {
     let names = [
         "name",
         "description",
@@ -21,88 +21,66 @@ pub(crate) fn function<'a>(
         "output_schema",
         "type",
     ];
-    let [name, description, schema, strict, output, _] = losses.fields(function, names)?;
-    losses.drop_any(output, "output_schema");
+    let [name, description, schema, strict, output, _] = drops.fields(function, names)?;
+    drops.add_if_set(output, "output_schema");
     let name = Name::within(namespace, required(name, "name")?);
     Ok(Tool {
-        strict: strict.is_some_and(Value::is_true),
+        strict: Strict::of(strict, by_default),
         ..Tool::function(name, description, schema)?
     })
-}
-
-/// Writes the members of a function's declaration. Responses takes a missing `strict` for true.
-pub(crate) fn write_function(
-    tool: &Tool<'_>,
-    always_say_strict: bool,
-    losses: &mut Losses<'_>,
-    out: &mut String,
-) -> Carried {
-    tool.write_heading(out);
-    match tool.strict_parameters(Enforcer::OpenAi, &mut Census::default(), losses)? {
-        Some(schema) => put!(out, r#","strict":true,"parameters":"#, schema),
-        None if always_say_strict => put!(out, r#","strict":false,"parameters":"#, tool.parameters),
-        None => put!(out, r#","parameters":"#, tool.parameters),
-    }
-    Ok(())
 }
 
 /// Reads an output format of this `kind`, whose schema is in `holder`.
 pub(crate) fn format<'a>(
     kind: &str,
     holder: Option<Value<'a>>,
-    losses: &mut Losses<'_>,
-) -> Carried<Option<Format<'a>>> {
+    drops: &mut Drops<'_>,
+) -> Result<Option<OutputFormat<'a>>> {
     let names = ["name", "description", "schema", "strict", "type"];
-    let [name, description, schema, strict, _] = losses.fields(holder, names)?;
+    let [name, description, schema, strict, _] = drops.fields(holder, names)?;
     Ok(match (kind, schema) {
         ("text", _) => None,
-        ("json_object" | "json_schema", None) => Some(Format::AnyJson),
-        ("json_schema" | "json_object", Some(schema)) => Some(Format::Schema {
+        ("json_object" | "json_schema", None) => Some(OutputFormat::AnyJson),
+        ("json_schema" | "json_object", Some(schema)) => Some(OutputFormat::Schema {
             name: name.and_then(Value::text),
             description: description.and_then(Value::text),
             schema: schema.json().into(),
             strict: strict.is_some_and(Value::is_true),
         }),
-        (other, _) => return Err(Uncarried::part(other)),
+        (other, _) => return Err(Ineligible::part(other)),
     })
 }
 
 /// Writes an output format. Chat has a schema's members one level down, under `nest`.
 pub(crate) fn write_format(
-    format: &Format<'_>,
-    nest: [&str; 2],
-    losses: &mut Losses<'_>,
-    out: &mut String,
-) -> Carried {
-    let Format::Schema {
+    format: &OutputFormat<'_>,
+    nest: Option<&str>,
+    mut out: ObjectWriter<'_>,
+) {
+    let OutputFormat::Schema {
         name,
         description,
         schema,
         strict,
     } = format
     else {
-        put!(out, r#"{"type":"json_object"}"#);
-        return Ok(());
+        out.member("type", "json_object");
+        return;
     };
-    let name = name.filter(|name| is_word(name, 64)).unwrap_or("output");
-    put!(
-        out,
-        r#"{"type":"json_schema","#,
-        nest[0],
-        r#""name":""#,
-        name,
-        "\""
-    );
-    if let Some(description) = description {
-        put!(out, r#","description":""#, description, "\"");
+    let write = |out: &mut ObjectWriter<'_>| {
+        members!(
+            out,
+            "name": name.filter(|name| is_word(name, 64)).unwrap_or("output"),
+            "description"?: description.map(Escaped),
+            "strict": strict,
+            "schema": Raw(schema),
+        );
+    };
+    out.member("type", "json_schema");
+    match nest {
+        Some(key) => write(&mut out.object(key)),
+        None => write(&mut out),
     }
-    let enforced = match strict {
-        true => keep_strict(schema, Enforcer::OpenAi, &mut Census::default(), losses)?,
-        false => None,
-    };
-    put!(out, r#","strict":"#, enforced.is_some(), r#","schema":"#);
-    put!(out, enforced.as_deref().unwrap_or(schema), nest[1], "}");
-    Ok(())
 }
 
 /// A dialect's names for input tokens, their details, output tokens and theirs.

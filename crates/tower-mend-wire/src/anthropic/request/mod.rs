@@ -4,26 +4,27 @@ mod read;
 mod write;
 
 use super::Anthropic;
+use crate::fit::{Drops, Result};
 use crate::json::Object;
+use crate::json::Value;
 use crate::translate::Target;
 use crate::translate::answer::{Block, Ending, Facts, Identity, Writer};
 use crate::translate::codec::Codec;
-use crate::translate::index::Value;
-use crate::translate::request::{Carried, Losses, Request};
+use crate::translate::request::Request;
 
 impl Codec for Anthropic {
-    fn read_request<'a>(&self, body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>> {
-        read::request(body, losses)
+    fn read_request<'a>(&self, body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
+        read::request(body, drops)
     }
 
     fn write_request(
         &self,
-        request: &Request<'_>,
+        request: &mut Request<'_>,
         target: &Target<'_>,
-        losses: &mut Losses<'_>,
+        drops: &mut Drops<'_>,
         out: &mut String,
-    ) -> Carried {
-        write::request(request, target, losses, out)
+    ) -> Result {
+        write::request(request, target, drops, out)
     }
 
     fn read_facts(&self, event: &Object<'_>, facts: &mut Facts) {

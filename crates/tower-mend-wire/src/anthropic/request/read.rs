@@ -1,10 +1,13 @@
-use crate::translate::index::Value;
+use std::collections::HashSet;
+
+use crate::fit::{Drops, Ineligible, Result, required};
+use crate::json::Value;
 use crate::translate::request::{
-    Arguments, Carried, Choice, Effort, Format, Losses, Media, MediaKind, Name, Part, Request,
-    Role, Source, Spelling, Tool, ToolResult, Uncarried, required,
+    Arguments, Choice, Effort, FieldNames, Media, MediaKind, Name, OutputFormat, Part, Request,
+    Role, Source, Strict, Tool, ToolResult,
 };
 
-const SPELLING: Spelling = Spelling {
+const NAMES: FieldNames = FieldNames {
     output_limit: "max_tokens",
     stops: "stop_sequences",
     effort: "effort",
@@ -15,53 +18,59 @@ const SPELLING: Spelling = Spelling {
 /// How the block begins that Claude Code puts first in `system`, and that only Anthropic strips.
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
-pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>> {
+pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
     #[rustfmt::skip]
-    let [messages, system, limit, stops, temperature, tools, choice, thinking, config, old_format, ..] = losses.fields(body, [
+    let [messages, system, limit, stops, temperature, tools, choice, thinking, config, old_format, ..] = drops.fields(body, [
         "messages", "system", "max_tokens", "stop_sequences", "temperature", "tools", "tool_choice",
         "thinking", "output_config", "output_format", "model", "stream", "anthropic_version",
     ])?;
-    let mut request = Request::new(&SPELLING);
+    let mut request = Request::new(&NAMES);
     request.read_limit(limit)?;
     request.read_stops(stops)?;
-    request.read_temperature(temperature, losses);
+    request.read_temperature(temperature, drops);
     for block in system.into_iter().flat_map(Value::elements) {
-        match part(block, losses)? {
-            Part::Text(text) if text.starts_with(ATTRIBUTION) && !text.contains("\\n") => {
-                losses.drop("system.attribution");
+        match part(block, drops)? {
+            Part::Text(text) if text.0.starts_with(ATTRIBUTION) && !text.0.contains("\\n") => {
+                drops.add("system.attribution");
             }
             part => request.conversation.push(Role::System, part)?,
         }
     }
     for each in tools.into_iter().flat_map(Value::elements) {
-        request.tools.list.extend(tool(each, losses)?);
+        request.tools.list.extend(tool(each, drops)?);
     }
-    tool_choice(choice, &mut request, losses)?;
+    tool_choice(choice, &mut request, drops)?;
 
-    let [kind, budget, _] = losses.fields(thinking, ["type", "budget_tokens", "display"])?;
+    let [kind, budget, _] = drops.fields(thinking, ["type", "budget_tokens", "display"])?;
     request.effort = match kind.and_then(Value::text) {
         Some("disabled") => Some(Effort::None),
         _ => budget.and_then(Value::number).and_then(Effort::of_budget),
     };
-    let [effort, format] = losses.fields(config, ["effort", "format"])?;
+    let [effort, format] = drops.fields(config, ["effort", "format"])?;
     if request.effort != Some(Effort::None) {
-        request.read_effort(effort, losses);
+        request.read_effort(effort, drops);
     }
+    let mut removed = HashSet::new();
     // A message may change the effort from there on.
     for each in messages
-        .ok_or_else(|| Uncarried::part("messages"))?
+        .ok_or_else(|| Ineligible::part("messages"))?
         .elements()
     {
-        message(each, &mut request, losses)?;
+        message(each, &mut request, &mut removed, drops)?;
     }
-    losses.drop_any(thinking.filter(|_| request.effort.is_none()), "thinking");
+    request.tools.keep_last_of_each_name();
+    request
+        .tools
+        .list
+        .retain(|tool| !removed.contains(tool.name.own));
+    drops.add_if_set(thinking.filter(|_| request.effort.is_none()), "thinking");
     if let Some(format) = format.or(old_format) {
-        let [schema, _] = losses.fields(format, ["schema", "type"])?;
-        request.format = Some(Format::Schema {
+        let [schema, _] = drops.fields(format, ["schema", "type"])?;
+        request.format = Some(OutputFormat::Schema {
             name: None,
             description: None,
             schema: schema
-                .ok_or_else(|| Uncarried::part(SPELLING.format))?
+                .ok_or_else(|| Ineligible::part(NAMES.format))?
                 .json()
                 .into(),
             strict: true,
@@ -70,23 +79,29 @@ pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<R
     Ok(request)
 }
 
-fn message<'a>(message: Value<'a>, request: &mut Request<'a>, losses: &mut Losses<'_>) -> Carried {
-    let [role, content, config] = losses.fields(message, ["role", "content", "output_config"])?;
-    let [effort] = losses.fields(config, ["effort"])?;
+/// `removed` has the names of the tools that the conversation has taken away so far.
+fn message<'a>(
+    message: Value<'a>,
+    request: &mut Request<'a>,
+    removed: &mut HashSet<&'a str>,
+    drops: &mut Drops<'_>,
+) -> Result {
+    let [role, content, config] = drops.fields(message, ["role", "content", "output_config"])?;
+    let [effort] = drops.fields(config, ["effort"])?;
     if request.effort != Some(Effort::None) {
-        request.read_effort(effort, losses);
+        request.read_effort(effort, drops);
     }
     let role = Role::named(required(role, "role")?)?;
     let conversation = &mut request.conversation;
     conversation.begin(role);
     for block in content.into_iter().flat_map(Value::elements) {
         match (block.kind(), role) {
-            (kind @ ("thinking" | "redacted_thinking"), _) => losses.drop(kind),
+            (kind @ ("thinking" | "redacted_thinking"), _) => drops.add(kind),
             ("tool_use", Role::Assistant) => {
                 let [id, name, input, caller, _] =
-                    losses.fields(block, ["id", "name", "input", "caller", "type"])?;
+                    drops.fields(block, ["id", "name", "input", "caller", "type"])?;
                 if caller.is_some_and(|caller| caller.kind() != "direct") {
-                    return Err(Uncarried::part("caller"));
+                    return Err(Ineligible::part("caller"));
                 }
                 let (id, name) = (required(id, "id")?, Name::new(required(name, "name")?));
                 let input = Arguments::Json(input.map_or("{}", Value::json).into());
@@ -94,50 +109,73 @@ fn message<'a>(message: Value<'a>, request: &mut Request<'a>, losses: &mut Losse
             }
             ("tool_result", Role::User) => {
                 let names = ["tool_use_id", "content", "is_error", "status", "type"];
-                let [id, content, is_error, status, _] = losses.fields(block, names)?;
+                let [id, content, is_error, status, _] = drops.fields(block, names)?;
                 let failed = match status.and_then(Value::text) {
-                    Some("running") => return Err(Uncarried::part("status")),
+                    Some("running") => return Err(Ineligible::part("status")),
                     status => status == Some("failed") || is_error.is_some_and(Value::is_true),
                 };
                 let blocks = content.into_iter().flat_map(Value::elements);
-                let parts = blocks.map(|it| part(it, losses)).collect::<Carried<_>>()?;
+                let parts = blocks.map(|it| part(it, drops)).collect::<Result<_>>()?;
                 conversation.answer(
                     &[required(id, "tool_use_id")?],
                     ToolResult { parts, failed },
                 )?;
             }
-            _ => conversation.push(role, part(block, losses)?)?,
+            (kind @ ("tool_addition" | "tool_removal"), Role::System) => {
+                let [changed, _] = drops.fields(block, ["tool", "type"])?;
+                let [form, name, definition] =
+                    drops.fields(changed, ["type", "name", "definition"])?;
+                let name = match (required(form, kind)?, definition) {
+                    ("tool_reference", _) => required(name, "name")?,
+                    (_, Some(definition)) => {
+                        request.tools.list.extend(tool(definition, drops)?);
+                        definition.word("name")
+                    }
+                    (other, None) => return Err(Ineligible::part(other)),
+                };
+                match kind {
+                    "tool_removal" => removed.insert(name),
+                    _ => removed.remove(name),
+                };
+            }
+            _ => conversation.push(role, part(block, drops)?)?,
         }
     }
     Ok(())
 }
 
-fn part<'a>(block: Value<'a>, losses: &mut Losses<'_>) -> Carried<Part<'a>> {
+fn part<'a>(block: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
     if let Some(text) = block.text() {
-        return Ok(Part::Text(text.into()));
+        return Ok(Part::text(text));
     }
     match block.kind() {
         "text" => {
-            let [text, citations, _] = losses.fields(block, ["text", "citations", "type"])?;
-            losses.drop_any(citations, "citations");
-            Ok(Part::Text(required(text, "text")?.into()))
+            let [text, citations, _] = drops.fields(block, ["text", "citations", "type"])?;
+            drops.add_if_set(citations, "citations");
+            Ok(Part::text(required(text, "text")?))
         }
-        "image" => attachment(block, MediaKind::Image, losses),
-        "document" => attachment(block, MediaKind::Pdf, losses),
-        other => Err(Uncarried::part(other)),
+        // What the caller's own tool search found. Every tool is declared, deferred or not.
+        "tool_reference" => {
+            let [name, _] = drops.fields(block, ["tool_name", "type"])?;
+            let name = required(name, "tool_name")?;
+            Ok(Part::text(format!("You can now call the tool {name}.")))
+        }
+        "image" => attachment(block, MediaKind::Image, drops),
+        "document" => attachment(block, MediaKind::Pdf, drops),
+        other => Err(Ineligible::part(other)),
     }
 }
 
-fn attachment<'a>(block: Value<'a>, kind: MediaKind, losses: &mut Losses<'_>) -> Carried<Part<'a>> {
+fn attachment<'a>(block: Value<'a>, kind: MediaKind, drops: &mut Drops<'_>) -> Result<Part<'a>> {
     let [source, title, citations, _] =
-        losses.fields(block, ["source", "title", "citations", "type"])?;
-    losses.refuse_unless(
+        drops.fields(block, ["source", "title", "citations", "type"])?;
+    drops.refuse_unless(
         citations.and_then(|it| it.get("enabled")),
         "citations",
         "false",
     )?;
     let [form, media_type, data, url, content] =
-        losses.fields(source, ["type", "media_type", "data", "url", "content"])?;
+        drops.fields(source, ["type", "media_type", "data", "url", "content"])?;
     let title = title.and_then(Value::text);
     let media = match required(form, "source")? {
         "base64" => {
@@ -147,18 +185,18 @@ fn attachment<'a>(block: Value<'a>, kind: MediaKind, losses: &mut Losses<'_>) ->
         "url" => Media::at(required(url, "url")?, kind)?,
         "text" | "content" => {
             let text = required(data.or(content), "source")?;
-            let titled = |title| format!("{title}\\n\\n{text}").into();
-            return Ok(Part::Text(title.map_or(text.into(), titled)));
+            let titled = |title| Part::text(format!("{title}\\n\\n{text}"));
+            return Ok(title.map_or(Part::text(text), titled));
         }
-        other => return Err(Uncarried::part(other)),
+        other => return Err(Ineligible::part(other)),
     };
     let file_name = title;
     Ok(Part::Media(Media { file_name, ..media }))
 }
 
-fn tool<'a>(tool: Value<'a>, losses: &mut Losses<'_>) -> Carried<Option<Tool<'a>>> {
+fn tool<'a>(tool: Value<'a>, drops: &mut Drops<'_>) -> Result<Option<Tool<'a>>> {
     if !matches!(tool.kind(), "" | "custom") {
-        return losses.refuse(tool.kind()).map(|()| None);
+        return drops.refuse(tool.kind()).map(|()| None);
     }
     let names = [
         "name",
@@ -168,12 +206,12 @@ fn tool<'a>(tool: Value<'a>, losses: &mut Losses<'_>) -> Carried<Option<Tool<'a>
         "allowed_callers",
         "type",
     ];
-    let [name, description, schema, strict, callers, _] = losses.fields(tool, names)?;
+    let [name, description, schema, strict, callers, _] = drops.fields(tool, names)?;
     for caller in callers.into_iter().flat_map(Value::elements) {
-        losses.refuse_unless(Some(caller), "allowed_callers", "\"direct\"")?;
+        drops.refuse_unless(Some(caller), "allowed_callers", "\"direct\"")?;
     }
     Ok(Some(Tool {
-        strict: strict.is_some_and(Value::is_true),
+        strict: Strict::of(strict, Strict::No),
         ..Tool::function(Name::new(required(name, "name")?), description, schema)?
     }))
 }
@@ -181,9 +219,9 @@ fn tool<'a>(tool: Value<'a>, losses: &mut Losses<'_>) -> Carried<Option<Tool<'a>
 fn tool_choice<'a>(
     choice: Option<Value<'a>>,
     request: &mut Request<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
-    let [kind, name, single] = losses.fields(choice, ["type", "name", SPELLING.single_call])?;
+    drops: &mut Drops<'_>,
+) -> Result {
+    let [kind, name, single] = drops.fields(choice, ["type", "name", NAMES.single_call])?;
     let tools = &mut request.tools;
     tools.single_call = single.is_some_and(Value::is_true);
     tools.choice = match kind.and_then(Value::text).unwrap_or("auto") {

@@ -1,224 +1,175 @@
 use crate::endpoint::Platform;
+use crate::fit::{Drops, Result};
+use crate::json::{
+    Array, ArrayWriter, Encode, Escaped, FromFn, ObjectWriter, Raw, members, object,
+};
 use crate::translate::Target;
-use crate::translate::output::{Paragraphs, Plain};
-use crate::translate::request::schema::{Census, Enforcer, enforceable};
+use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Call, Carried, Choice, Effort, Format, Losses, MediaKind, Part, Request, Said, Source, Tools,
-    Turn, calls,
+    AssistantPart, Capabilities, Choice, Effort, MediaKind, OutputFormat, Part, Request, Source,
+    Tools, Turn, calls,
 };
 
-/// The API needs a limit, and every current model allows this much.
-const USUAL_LIMIT: u64 = 8192;
+/// The API needs a limit, and charges nothing for a high one. A model that allows less says so.
+const DEFAULT_LIMIT: u64 = 64_000;
+
+const CAPABILITIES: Capabilities = Capabilities {
+    most_stops: usize::MAX,
+    system_turns: false,
+    structured_calls: true,
+    names_start_with_letter: false,
+    allowed_tools: false,
+    root_unions: false,
+    lax_formats: false,
+    schemas: Subset::Anthropic,
+    reads: |media, platform| {
+        let fetches = !matches!(platform, Platform::Bedrock | Platform::Vertex);
+        media.kind != MediaKind::Other && (fetches || matches!(media.source, Source::Base64(_)))
+    },
+};
 
 pub(super) fn request(
-    request: &Request<'_>,
+    request: &mut Request<'_>,
     target: &Target<'_>,
-    losses: &mut Losses<'_>,
+    drops: &mut Drops<'_>,
     out: &mut String,
-) -> Carried {
-    let limit = request.output_limit.or(target.output_limit);
-    put!(
-        out,
-        r#"{"model":""#,
-        Plain(target.model),
-        r#"","stream":"#,
-        target.streaming
-    );
-    put!(out, r#","max_tokens":"#, limit.unwrap_or(USUAL_LIMIT));
-    let mut census = Census::default();
-    reasoning_and_format(request, &mut census, losses, out)?;
-    tools(&request.tools, &mut census, losses, out)?;
-    request.write_stops("stop_sequences", usize::MAX, losses, out)?;
-    let system = &request.conversation.system;
-    if !system.is_empty() {
-        put!(out, r#","system":""#, Paragraphs(system.iter()), "\"");
-    }
-    put!(out, r#","messages":["#);
-    // Whether the user's message is open, to take more blocks after a turn's results.
-    let mut in_user = false;
-    for turn in &request.conversation.turns {
-        match turn {
-            Turn::System(_) => {}
-            Turn::User(parts) => {
-                open_user(&mut in_user, out);
-                parts.iter().try_for_each(|it| part(it, target, out))?;
-            }
-            Turn::Assistant(said) => {
-                put!(
-                    out,
-                    if std::mem::take(&mut in_user) {
-                        "]}"
-                    } else {
-                        ""
-                    }
-                );
-                assistant(said, out)?;
-                for call in calls(said) {
-                    open_user(&mut in_user, out);
-                    result(call, target, out)?;
-                }
-            }
-        }
-    }
-    put!(out, if in_user { "]}]}" } else { "]}" });
-    Ok(())
-}
-
-fn open_user(in_user: &mut bool, out: &mut String) {
-    if !std::mem::replace(in_user, true) {
-        put_next!(out, r#"{"role":"user","content":["#);
-    }
-}
-
-fn assistant(said: &[Said<'_>], out: &mut String) -> Carried {
-    put_next!(out, r#"{"role":"assistant","content":["#);
-    for said in said {
-        match said {
-            Said::Text(text) => put_next!(out, r#"{"type":"text","text":""#, text, "\"}"),
-            Said::Call(call) => {
-                put_next!(out, r#"{"type":"tool_use","id":""#, call.id);
-                put!(out, r#"","name":""#, call.name.flat, r#"","input":"#);
-                call.arguments.write_object(out)?;
-                put!(out, "}");
-            }
-        }
-    }
-    put!(out, "]}");
-    Ok(())
-}
-
-fn result(call: &Call<'_>, target: &Target<'_>, out: &mut String) -> Carried {
-    put_next!(
-        out,
-        r#"{"type":"tool_result","tool_use_id":""#,
-        call.id,
-        r#"","content":["#
-    );
-    call.result
-        .parts
-        .iter()
-        .try_for_each(|it| part(it, target, out))?;
-    put!(
-        out,
-        if call.result.failed {
-            r#"],"is_error":true}"#
-        } else {
-            "]}"
-        }
-    );
-    Ok(())
-}
-
-fn part(part: &Part<'_>, target: &Target<'_>, out: &mut String) -> Carried {
-    let media = match part {
-        Part::Media(media) => media,
-        Part::Text(text) => {
-            put_next!(out, r#"{"type":"text","text":""#, text, "\"}");
-            return Ok(());
-        }
-    };
-    match (media.kind, media.file_name) {
-        (MediaKind::Other, _) => return Err(media.uncarried()),
-        (MediaKind::Image, _) => put_next!(out, r#"{"type":"image""#),
-        (MediaKind::Pdf, None) => put_next!(out, r#"{"type":"document""#),
-        (MediaKind::Pdf, Some(name)) => {
-            put_next!(out, r#"{"type":"document","title":""#, name, "\"")
-        }
-    }
-    match &media.source {
-        Source::Url(_) if matches!(target.platform, Platform::Bedrock | Platform::Vertex) => {
-            return Err(media.uncarried());
-        }
-        Source::Url(url) => put!(out, r#","source":{"type":"url","url":""#, url, "\"}}"),
-        Source::Base64(data) => {
-            put!(
-                out,
-                r#","source":{"type":"base64","media_type":""#,
-                media.media_type
-            );
-            put!(out, r#"","data":""#, data, "\"}}");
-        }
-    }
-    Ok(())
-}
-
-fn tools(
-    tools: &Tools<'_>,
-    census: &mut Census,
-    losses: &mut Losses<'_>,
-    out: &mut String,
-) -> Carried {
-    if tools.list.is_empty() {
-        return Ok(());
-    }
-    put!(out, r#","tools":["#);
-    for tool in &tools.list {
-        put_next!(out, "{");
-        tool.write_heading(out);
-        match tool.strict_parameters(Enforcer::Anthropic, census, losses)? {
-            Some(schema) => put!(out, r#","strict":true,"input_schema":"#, schema, "}"),
-            None => put!(out, r#","input_schema":"#, tool.parameters, "}"),
-        }
-    }
-    put!(out, r#"],"tool_choice":{"type":"#);
-    match (tools.forced(), tools.choice) {
-        (Some(name), _) => put!(out, r#""tool","name":""#, name, "\""),
-        (None, Choice::Required) => put!(out, "\"any\""),
-        (None, choice) => put!(out, "\"", choice.name(), "\""),
-    }
-    if tools.single_call && tools.choice != Choice::None {
-        put!(out, r#","disable_parallel_tool_use":true"#);
-    }
-    put!(out, "}");
-    Ok(())
-}
-
-fn reasoning_and_format(
-    request: &Request<'_>,
-    census: &mut Census,
-    losses: &mut Losses<'_>,
-    out: &mut String,
-) -> Carried {
-    // A model thinks only when asked, if it can stop at all.
-    let effort = request.effort.filter(|effort| *effort != Effort::None);
+) -> Result {
+    request.prepare(&CAPABILITIES, target, drops)?;
     // A tool loop cannot start thinking halfway, and a forced call excludes it on some models.
     let may_think =
         !request.conversation.is_in_tool_loop() && request.tools.choice != Choice::Required;
-    let thinks = effort > Some(Effort::Minimal) && may_think;
-    put!(
-        out,
-        if thinks {
-            r#","thinking":{"type":"adaptive"}"#
-        } else {
-            ""
-        }
-    );
-    match request.is_greedy {
-        true if thinks => losses.drop("temperature"),
-        true => put!(out, r#","temperature":0"#),
-        false => {}
+    let thinking = match request.effort {
+        Some(Effort::None) => Some("disabled"),
+        effort => (effort > Some(Effort::Minimal) && may_think).then_some("adaptive"),
+    };
+    if thinking == Some("adaptive") && std::mem::take(&mut request.is_greedy) {
+        drops.add("temperature");
     }
-    let schema = match &request.format {
-        Some(Format::Schema { schema, .. }) => enforceable(schema, Enforcer::Anthropic, census),
+    let effort = request.effort.filter(|effort| *effort != Effort::None);
+    let format = match &request.format {
+        Some(OutputFormat::Schema { schema, .. }) => {
+            Some(object! { move "type": "json_schema", "schema": Raw(schema) })
+        }
         _ => None,
     };
-    if request.format.is_some() && schema.is_none() {
-        losses.refuse(request.spelling.format)?;
+    let config = object! {
+        "effort"?: effort.map(|effort| effort.max(Effort::Low).name()),
+        "format"?: format,
+    };
+    let mut body = ObjectWriter::new(out);
+    members!(
+        body,
+        "model": target.model,
+        "stream": target.streaming,
+        "max_tokens": request.output_limit.or(target.output_limit).unwrap_or(DEFAULT_LIMIT),
+        // The other providers cache a prompt without being asked.
+        "cache_control": object! { "type": "ephemeral" },
+        "thinking"?: thinking.map(|kind| object! { move "type": kind }),
+        "temperature"?: request.temperature(),
+        "output_config"?: (effort.is_some() || format.is_some()).then_some(&config),
+        "stop_sequences"?: request.stops(),
+        "system"?: request.conversation.instructions(),
+    );
+    if !request.tools.list.is_empty() {
+        tools(&request.tools, &mut body);
     }
-    if effort.is_some() || schema.is_some() {
-        put!(out, r#","output_config":{"#);
-        if let Some(effort) = effort {
-            put!(out, r#""effort":""#, effort.max(Effort::Low).name(), "\"");
-        }
-        if let Some(schema) = schema {
-            put_next!(
-                out,
-                r#""format":{"type":"json_schema","schema":"#,
-                schema,
-                "}"
-            );
-        }
-        put!(out, "}");
-    }
+    messages(&request.conversation.turns, body.array("messages"));
     Ok(())
+}
+
+fn messages(turns: &[Turn<'_>], mut out: ArrayWriter<'_>) {
+    let mut turns = turns.iter().peekable();
+    while let Some(turn) = turns.next() {
+        let said = match turn {
+            Turn::Assistant(said) => said,
+            Turn::User(parts) => {
+                out.push(object! { "role": "user", "content": Array(parts.iter().map(block)) });
+                continue;
+            }
+            Turn::System(_) => continue,
+        };
+        out.push(object! { "role": "assistant", "content": Array(said.iter().map(own_block)) });
+        if calls(said).next().is_none() {
+            continue;
+        }
+        let mut message = out.object();
+        let mut content = message.member("role", "user").array("content");
+        for call in calls(said) {
+            content.push(object! {
+                "type": "tool_result",
+                "tool_use_id": call.id,
+                "content": Array(call.result.parts.iter().map(block)),
+                "is_error"?: call.result.failed.then_some(true),
+            });
+        }
+        // What the user says next shares the message of the results.
+        if let Some(Turn::User(parts)) = turns.next_if(|next| matches!(next, Turn::User(_))) {
+            parts.iter().for_each(|part| _ = content.push(block(part)));
+        }
+    }
+}
+
+fn own_block(part: &AssistantPart<'_>) -> impl Encode {
+    FromFn(move |out: &mut String| {
+        let mut block = ObjectWriter::new(out);
+        match part {
+            AssistantPart::Text(text) => members!(block, "type": "text", "text": text),
+            AssistantPart::Call(call) => members!(
+                block,
+                "type": "tool_use",
+                "id": call.id,
+                "name": call.name.flat,
+                "input": call.arguments.object(),
+            ),
+        };
+    })
+}
+
+fn block(part: &Part<'_>) -> impl Encode {
+    FromFn(move |out: &mut String| {
+        let mut block = ObjectWriter::new(out);
+        let media = match part {
+            Part::Media(media) => media,
+            Part::Text(text) => {
+                members!(block, "type": "text", "text": text);
+                return;
+            }
+        };
+        match media.kind {
+            MediaKind::Image => members!(block, "type": "image"),
+            _ => members!(block, "type": "document", "title"?: media.file_name.map(Escaped)),
+        };
+        let mut source = block.object("source");
+        match &media.source {
+            Source::Url(url) => members!(source, "type": "url", "url": Escaped(url)),
+            Source::Base64(data) => members!(
+                source,
+                "type": "base64",
+                "media_type": media.media_type,
+                "data": Escaped(data),
+            ),
+        };
+    })
+}
+
+fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
+    let declarations = tools.list.iter().map(|tool| {
+        object! { move
+            "name": tool.name.flat,
+            "description"?: tool.description,
+            "strict"?: tool.is_strict().then_some(true),
+            "input_schema": Raw(&tool.parameters),
+        }
+    });
+    let kind = match (tools.forced(), tools.choice) {
+        (Some(_), _) => "tool",
+        (None, Choice::Required) => "any",
+        (None, choice) => choice.name(),
+    };
+    let choice = object! {
+        "type": kind,
+        "name"?: tools.forced(),
+        "disable_parallel_tool_use"?: tools.allow_one_call().then_some(true),
+    };
+    members!(body, "tools": Array(declarations), "tool_choice": choice);
 }

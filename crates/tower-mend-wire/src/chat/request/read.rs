@@ -1,11 +1,12 @@
-use crate::translate::index::Value;
+use crate::fit::{Drops, Ineligible, Result, required};
+use crate::json::Value;
 use crate::translate::openai;
 use crate::translate::request::{
-    Arguments, Carried, Choice, Conversation, Losses, Media, MediaKind, Name, Part, Request, Role,
-    Source, Spelling, ToolResult, Tools, Uncarried, required,
+    Arguments, Choice, Conversation, FieldNames, Media, MediaKind, Name, Part, Request, Role,
+    Source, Strict, ToolResult, Tools,
 };
 
-const SPELLING: Spelling = Spelling {
+const NAMES: FieldNames = FieldNames {
     output_limit: "max_tokens",
     stops: "stop",
     effort: "reasoning_effort",
@@ -13,61 +14,80 @@ const SPELLING: Spelling = Spelling {
     single_call: "parallel_tool_calls",
 };
 
-pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>> {
+pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
     #[rustfmt::skip]
     let [
         messages, limit, old_limit, stops, temperature, tools, choice, parallel, format, effort,
         reasoning, options, count, logprobs, modalities, store, ..,
-    ] = losses.fields(body, [
+    ] = drops.fields(body, [
         "messages", "max_completion_tokens", "max_tokens", "stop", "temperature", "tools",
         "tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort", "reasoning",
         "stream_options", "n", "logprobs", "modalities", "store", "model", "stream",
     ])?;
-    losses.refuse_unless(count, "n", "1")?;
-    losses.refuse_unless(logprobs, "logprobs", "false")?;
+    drops.refuse_unless(count, "n", "1")?;
+    drops.refuse_unless(logprobs, "logprobs", "false")?;
     for modality in modalities.into_iter().flat_map(Value::elements) {
-        losses.refuse_unless(Some(modality), "modalities", "\"text\"")?;
+        drops.refuse_unless(Some(modality), "modalities", "\"text\"")?;
     }
-    losses.drop_any(store, "store");
-    let mut request = Request::new(&SPELLING);
+    drops.add_if_set(store, "store");
+    let mut request = Request::new(&NAMES);
     request.read_limit(limit.or(old_limit))?;
     request.read_stops(stops)?;
-    request.read_temperature(temperature, losses);
+    request.read_temperature(temperature, drops);
     // OpenRouter has an object for it.
-    request.read_effort(effort.or_else(|| reasoning?.get("effort")), losses);
-    losses.drop_any(reasoning.filter(|_| request.effort.is_none()), "reasoning");
+    request.read_effort(effort.or_else(|| reasoning?.get("effort")), drops);
+    drops.add_if_set(reasoning.filter(|_| request.effort.is_none()), "reasoning");
     let include_usage = options.and_then(|options| options.get("include_usage"));
     request.wants_usage = include_usage.is_some_and(Value::is_true);
-    for each in messages
-        .ok_or_else(|| Uncarried::part("messages"))?
-        .elements()
-    {
-        message(each, &mut request.conversation, losses)?;
+    let messages = messages.ok_or_else(|| Ineligible::part("messages"))?;
+    let labelled = labelled_roles(messages);
+    for each in messages.elements() {
+        message(each, &labelled, &mut request.conversation, drops)?;
     }
     for tool in tools.into_iter().flat_map(Value::elements) {
         if !matches!(tool.kind(), "function" | "") {
-            losses.refuse(tool.kind())?;
+            drops.refuse(tool.kind())?;
             continue;
         }
-        let [function, _] = losses.fields(tool, ["function", "type"])?;
-        let function = function.ok_or_else(|| Uncarried::part("function"))?;
+        let [function, _] = drops.fields(tool, ["function", "type"])?;
+        let function = function.ok_or_else(|| Ineligible::part("function"))?;
         request
             .tools
             .list
-            .push(openai::function(function, None, losses)?);
+            .push(openai::function(function, None, Strict::No, drops)?);
     }
     request.tools.single_call = parallel.is_some_and(|parallel| !parallel.is_true());
     choice.map_or(Ok(()), |choice| tool_choice(choice, &mut request.tools))?;
-    let [kind, holder] = losses.fields(format, ["type", "json_schema"])?;
-    request.format = openai::format(kind.and_then(Value::text).unwrap_or("text"), holder, losses)?;
+    let [kind, holder] = drops.fields(format, ["type", "json_schema"])?;
+    request.format = openai::format(kind.and_then(Value::text).unwrap_or("text"), holder, drops)?;
     Ok(request)
+}
+
+/// The roles whose messages begin with their speaker's name, for which no other dialect has a
+/// field. A lone assistant goes without, since the model would begin its answer the same way.
+fn labelled_roles(messages: Value<'_>) -> Vec<Role> {
+    let (mut labelled, mut first_assistant) = (Vec::new(), None);
+    for message in messages.elements() {
+        let name = message.word("name");
+        let role = match message.word("role") {
+            "assistant" if *first_assistant.get_or_insert(name) != name => Role::Assistant,
+            "user" if !name.is_empty() => Role::User,
+            "system" | "developer" if !name.is_empty() => Role::System,
+            _ => continue,
+        };
+        if !labelled.contains(&role) {
+            labelled.push(role);
+        }
+    }
+    labelled
 }
 
 fn message<'a>(
     message: Value<'a>,
+    labelled: &[Role],
     conversation: &mut Conversation<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
+    drops: &mut Drops<'_>,
+) -> Result {
     let names = [
         "role",
         "content",
@@ -79,90 +99,96 @@ fn message<'a>(
         "parsed",
     ];
     let [role, content, calls, answered, refusal, name, reasoning, _] =
-        losses.fields(message, names)?;
-    losses.drop_any(reasoning, "reasoning");
+        drops.fields(message, names)?;
+    drops.add_if_set(reasoning, "reasoning");
     let content = content.into_iter().chain(refusal).flat_map(Value::elements);
     let role = required(role, "role")?;
     if role == "tool" {
-        let parts = content.map(|it| part(it, losses)).collect::<Carried<_>>()?;
+        let parts = content.map(|it| part(it, drops)).collect::<Result<_>>()?;
         let id = required(answered, "tool_call_id")?;
-        return conversation.answer(
-            &[id],
-            ToolResult {
-                parts,
-                failed: false,
-            },
-        );
+        return conversation.answer(&[id], ToolResult::new(parts));
     }
     let role = Role::named(role)?;
-    losses.drop_any(name, "messages.name");
     conversation.begin(role);
+    let mut label = match name.and_then(Value::text) {
+        _ if !labelled.contains(&role) => None,
+        None if role == Role::System => None,
+        name => Some(name.unwrap_or(message.word("role"))),
+    };
+    drops.add_if_set(name.filter(|_| label.is_none()), "messages.name");
     for each in content {
-        match each.kind() {
-            "thinking" => losses.drop("thinking"),
-            _ => conversation.push(role, part(each, losses)?)?,
+        if each.kind() == "thinking" {
+            drops.add("thinking");
+            continue;
         }
+        let mut part = part(each, drops)?;
+        match (label.take(), &mut part) {
+            (Some(name), Part::Text(text)) => text.0 = format!("{name}: {}", text.0).into(),
+            (Some(name), _) => conversation.push(role, Part::text(format!("{name}:")))?,
+            (None, _) => {}
+        }
+        conversation.push(role, part)?;
     }
     for call in calls.into_iter().flat_map(Value::elements) {
         if !matches!(call.kind(), "function" | "") {
-            return Err(Uncarried::part(call.kind()));
+            return Err(Ineligible::part(call.kind()));
         }
-        let [id, function, ..] = losses.fields(call, ["id", "function", "type", "index"])?;
+        let [id, function, ..] = drops.fields(call, ["id", "function", "type", "index"])?;
         let [name, arguments, _] =
-            losses.fields(function, ["name", "arguments", "parsed_arguments"])?;
+            drops.fields(function, ["name", "arguments", "parsed_arguments"])?;
         let (id, name) = (required(id, "id")?, Name::new(required(name, "name")?));
         conversation.call(id, name, Arguments::of(arguments), &[id]);
     }
     Ok(())
 }
 
-fn part<'a>(part: Value<'a>, losses: &mut Losses<'_>) -> Carried<Part<'a>> {
+fn part<'a>(part: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
     if let Some(text) = part.text() {
-        return Ok(Part::Text(text.into()));
+        return Ok(Part::text(text));
     }
     let kind = part.kind();
     if !matches!(
         kind,
         "text" | "refusal" | "image_url" | "file" | "input_audio"
     ) {
-        return Err(Uncarried::part(kind));
+        return Err(Ineligible::part(kind));
     }
-    let [inner, _] = losses.fields(part, [kind, "type"])?;
+    let [inner, _] = drops.fields(part, [kind, "type"])?;
     Ok(Part::Media(match (kind, inner.and_then(Value::text)) {
-        ("text" | "refusal", _) => return Ok(Part::Text(required(inner, kind)?.into())),
+        ("text" | "refusal", _) => return Ok(Part::text(required(inner, kind)?)),
         ("image_url", Some(url)) => Media::at(url, MediaKind::Image)?,
         ("image_url", None) => {
-            let [url, detail] = losses.fields(inner, ["url", "detail"])?;
-            losses.drop_any(detail, "detail");
+            let [url, detail] = drops.fields(inner, ["url", "detail"])?;
+            drops.add_if_set(detail, "detail");
             Media::at(required(url, "url")?, MediaKind::Image)?
         }
         ("file", _) => {
-            let [data, name] = losses.fields(inner, ["file_data", "filename"])?;
+            let [data, name] = drops.fields(inner, ["file_data", "filename"])?;
             Media::file(required(data, "file_data")?, name.and_then(Value::text))?
         }
         _ => {
-            let [data, format] = losses.fields(inner, ["data", "format"])?;
+            let [data, format] = drops.fields(inner, ["data", "format"])?;
             let media_type = match required(format, "format")? {
                 "wav" => "audio/wav",
                 "mp3" => "audio/mp3",
-                _ => return Err(Uncarried::part(kind)),
+                _ => return Err(Ineligible::part(kind)),
             };
             Media::new(media_type, Source::Base64(required(data, "data")?.into()))?
         }
     }))
 }
 
-fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Carried {
+fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Result {
     let name_in = |tool: Value<'a>| {
         let name = tool.get("function").and_then(|it| it.get("name")?.text());
         name.map(Name::new)
-            .ok_or_else(|| Uncarried::part("tool_choice"))
+            .ok_or_else(|| Ineligible::part("tool_choice"))
     };
     if let Some(mode) = choice.text() {
         tools.choice = Choice::named(mode)?;
     } else if let Some(allowed) = choice.get("allowed_tools") {
         let list = allowed.get("tools").into_iter().flat_map(Value::elements);
-        let names = list.map(name_in).collect::<Carried<_>>()?;
+        let names = list.map(name_in).collect::<Result<_>>()?;
         tools.limit_to(
             names,
             Choice::named(required(allowed.get("mode"), "mode")?)?,

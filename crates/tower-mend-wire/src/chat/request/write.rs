@@ -1,216 +1,163 @@
 use crate::endpoint::Platform;
-use crate::translate::output::{Escaped, Paragraphs, Plain};
+use crate::fit::{Drops, Result};
+use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, Raw, members, object};
+use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Carried, Losses, Media, MediaKind, Part, Request, Said, Source, Tools, Turn, calls,
+    AssistantPart, Capabilities, Media, MediaKind, Part, Request, Source, Tools, Turn, calls,
+    paragraphs,
 };
 use crate::translate::{Target, openai};
 
-const MOST_STOPS: usize = 4;
+const CAPABILITIES: Capabilities = Capabilities {
+    most_stops: 4,
+    system_turns: true,
+    structured_calls: false,
+    names_start_with_letter: false,
+    // OpenAI has such a limit, but compatible servers ignore it.
+    allowed_tools: false,
+    root_unions: false,
+    lax_formats: true,
+    schemas: Subset::OpenAi,
+    reads: |media, _| match (media.kind, &media.source) {
+        (MediaKind::Image, _) | (MediaKind::Pdf, Source::Base64(_)) => true,
+        (_, source) => matches!(source, Source::Base64(_)) && sound_format(media).is_some(),
+    },
+};
 
 pub(super) fn request(
-    request: &Request<'_>,
+    request: &mut Request<'_>,
     target: &Target<'_>,
-    losses: &mut Losses<'_>,
+    drops: &mut Drops<'_>,
     out: &mut String,
-) -> Carried {
-    put!(
-        out,
-        r#"{"model":""#,
-        Plain(target.model),
-        r#"","stream":"#,
-        target.streaming
-    );
-    if target.streaming {
-        put!(out, r#","stream_options":{"include_usage":true}"#);
-    }
-    if let Some(limit) = request.output_limit {
-        let is_openai = matches!(target.platform, Platform::OpenAi | Platform::Azure);
-        match is_openai || target.adjustments.completion_tokens {
-            true => put!(out, r#","max_completion_tokens":"#, limit),
-            false => put!(out, r#","max_tokens":"#, limit),
-        }
-    }
-    put!(
-        out,
-        if request.is_greedy {
-            r#","temperature":0"#
-        } else {
-            ""
-        }
-    );
-    request.write_stops("stop", MOST_STOPS, losses, out)?;
-    if let Some(effort) = request.effort {
-        put!(out, r#","reasoning_effort":""#, effort.name(), "\"");
-    }
+) -> Result {
+    request.prepare(&CAPABILITIES, target, drops)?;
+    // Many compatible servers would ignore the newer name.
+    let limit = match target.platform {
+        Platform::OpenAi | Platform::Azure => "max_completion_tokens",
+        _ => "max_tokens",
+    };
+    let mut body = ObjectWriter::new(out);
+    members!(
+        body,
+        "model": target.model,
+        "stream": target.streaming,
+        "stream_options"?: target.streaming.then_some(object! { "include_usage": true }),
+        "temperature"?: request.temperature(),
+        "stop"?: request.stops(),
+        "reasoning_effort"?: request.effort.map(|effort| effort.name()),
+    )
+    .optional(limit, &request.output_limit);
     if let Some(format) = &request.format {
-        put!(out, r#","response_format":"#);
-        openai::write_format(format, [r#""json_schema":{"#, "}"], losses, out)?;
+        openai::write_format(format, Some("json_schema"), body.object("response_format"));
     }
-    tools(&request.tools, losses, out)?;
-    put!(out, r#","messages":["#);
-    system(&request.conversation.system, out);
+    if !request.tools.list.is_empty() {
+        tools(&request.tools, &mut body);
+    }
+    let mut messages = body.array("messages");
+    if let Some(text) = request.conversation.instructions() {
+        messages.push(object! { "role": "system", "content": text });
+    }
     for turn in &request.conversation.turns {
         match turn {
-            Turn::System(texts) => system(texts, out),
-            Turn::User(parts) => user(parts, out)?,
-            Turn::Assistant(said) => {
-                assistant(said, target, out);
-                results(said, out)?;
+            Turn::System(texts) => {
+                messages.push(object! { "role": "system", "content": paragraphs(texts.iter()) });
             }
+            Turn::User(parts) => user(parts, messages.object()),
+            Turn::Assistant(said) => assistant(said, &mut messages),
         }
     }
-    put!(out, "]}");
     Ok(())
 }
 
-fn system(texts: &[Escaped<'_>], out: &mut String) {
-    if !texts.is_empty() {
-        put_next!(
-            out,
-            r#"{"role":"system","content":""#,
-            Paragraphs(texts.iter()),
-            "\"}"
-        );
-    }
-}
-
-fn user(parts: &[Part<'_>], out: &mut String) -> Carried {
+fn user(parts: &[Part<'_>], mut message: ObjectWriter<'_>) {
+    message.member("role", "user");
     // Every compatible server takes a string; not all take a list.
     if let [Part::Text(text)] = parts {
-        put_next!(out, r#"{"role":"user","content":""#, text, "\"}");
-        return Ok(());
+        message.member("content", text);
+    } else {
+        let mut content = message.array("content");
+        parts.iter().for_each(|it| part(it, &mut content));
     }
-    put_next!(out, r#"{"role":"user","content":["#);
-    for part in parts {
-        match part {
-            Part::Text(it) => text(it, out),
-            Part::Media(it) => media(it, out)?,
-        }
-    }
-    put!(out, "]}");
-    Ok(())
 }
 
-fn assistant(said: &[Said<'_>], target: &Target<'_>, out: &mut String) {
+fn assistant(said: &[AssistantPart<'_>], messages: &mut ArrayWriter<'_>) {
     let texts = said.iter().filter_map(|said| match said {
-        Said::Text(text) => Some(text),
-        Said::Call(_) => None,
+        AssistantPart::Text(text) => Some(text),
+        AssistantPart::Call(_) => None,
     });
-    put_next!(out, r#"{"role":"assistant","content":"#);
-    match texts.clone().next() {
-        Some(_) => put!(out, "\"", Paragraphs(texts), "\""),
-        None => put!(out, "null"),
-    }
-    if target.adjustments.reasoning_content {
-        put!(out, r#","reasoning_content":" ""#);
-    }
-    if calls(said).next().is_some() {
-        put!(out, r#","tool_calls":["#);
-        for call in calls(said) {
-            put_next!(
-                out,
-                r#"{"id":""#,
-                call.id,
-                r#"","type":"function","function":{"name":""#
-            );
-            put!(
-                out,
-                call.name.flat,
-                r#"","arguments":""#,
-                call.arguments,
-                "\"}}"
-            );
+    let made = calls(said).map(|call| {
+        object! { move
+            "id": call.id,
+            "type": "function",
+            "function": object! { "name": call.name.flat, "arguments": call.arguments },
         }
-        put!(out, "]");
-    }
-    put!(out, "}");
-}
-
-/// A tool's message takes no media, so a user's message after all the results has it.
-fn results(said: &[Said<'_>], out: &mut String) -> Carried {
+    });
+    messages.push(object! {
+        "role": "assistant",
+        "content": texts.clone().next().map(|_| paragraphs(texts.clone())),
+        "tool_calls"?: calls(said).next().map(|_| Array(made.clone())),
+    });
     for call in calls(said) {
-        put_next!(
-            out,
-            r#"{"role":"tool","tool_call_id":""#,
-            call.id,
-            r#"","content":""#
-        );
-        put!(out, call.result.prefix(), call.result.text(), "\"}");
+        let text = call.result.text();
+        messages.push(object! { "role": "tool", "tool_call_id": call.id, "content": text });
     }
+    // A tool's message takes no media, so a user's message after all the results has it.
     if calls(said).any(|call| call.result.media().next().is_some()) {
-        put_next!(out, r#"{"role":"user","content":["#);
+        let mut message = messages.object();
+        let mut content = message.member("role", "user").array("content");
         for call in calls(said) {
-            call.media_label().inspect(|label| text(label, out));
-            call.result.media().try_for_each(|it| media(it, out))?;
+            call.media_label().inspect(|it| part(it, &mut content));
+            call.result.media().for_each(|it| media(it, &mut content));
         }
-        put!(out, "]}");
     }
-    Ok(())
 }
 
-fn text(text: &str, out: &mut String) {
-    put_next!(out, r#"{"type":"text","text":""#, text, "\"}");
+fn part(part: &Part<'_>, content: &mut ArrayWriter<'_>) {
+    match part {
+        Part::Text(text) => _ = content.push(object! { "type": "text", "text": text }),
+        Part::Media(it) => media(it, content),
+    }
 }
 
-fn media(media: &Media<'_>, out: &mut String) -> Carried {
-    let sound = match &*media.media_type {
+fn media(media: &Media<'_>, content: &mut ArrayWriter<'_>) {
+    match (media.kind, &media.source) {
+        (MediaKind::Other, Source::Base64(data)) => content.push(object! {
+            "type": "input_audio",
+            "input_audio": object! { "format": sound_format(media), "data": Escaped(data) },
+        }),
+        (MediaKind::Pdf, _) => content.push(object! {
+            "type": "file",
+            "file": object! { "filename": media.name(), "file_data": media },
+        }),
+        _ => content.push(object! { "type": "image_url", "image_url": object! { "url": media } }),
+    };
+}
+
+fn sound_format(media: &Media<'_>) -> Option<&'static str> {
+    match &*media.media_type {
         "audio/wav" | "audio/x-wav" => Some("wav"),
         "audio/mp3" | "audio/mpeg" => Some("mp3"),
         _ => None,
-    };
-    match (media.kind, &media.source, sound) {
-        (MediaKind::Image, ..) => {
-            put_next!(
-                out,
-                r#"{"type":"image_url","image_url":{"url":""#,
-                media,
-                "\"}}"
-            );
-        }
-        (MediaKind::Pdf, Source::Base64(_), _) => {
-            put_next!(out, r#"{"type":"file","file":{"filename":""#, media.name());
-            put!(out, r#"","file_data":""#, media, "\"}}");
-        }
-        (_, Source::Base64(data), Some(format)) => {
-            put_next!(
-                out,
-                r#"{"type":"input_audio","input_audio":{"format":""#,
-                format
-            );
-            put!(out, r#"","data":""#, data, "\"}}");
-        }
-        _ => return Err(media.uncarried()),
     }
-    Ok(())
 }
 
-fn tools(tools: &Tools<'_>, losses: &mut Losses<'_>, out: &mut String) -> Carried {
-    if tools.list.is_empty() {
-        return Ok(());
-    }
-    put!(out, r#","tools":["#);
-    for tool in &tools.list {
-        put_next!(out, r#"{"type":"function","function":{"#);
-        openai::write_function(tool, false, losses, out)?;
-        put!(out, "}}");
-    }
-    put!(out, r#"],"tool_choice":"#);
+fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
+    let declarations = tools.list.iter().map(|tool| {
+        let function = object! { move
+            "name": tool.name.flat,
+            "description"?: tool.description,
+            "strict"?: tool.is_strict().then_some(true),
+            "parameters": Raw(&tool.parameters),
+        };
+        object! { move "type": "function", "function": function }
+    });
+    body.member("tools", Array(declarations));
     match tools.forced() {
-        Some(name) => put!(
-            out,
-            r#"{"type":"function","function":{"name":""#,
-            name,
-            "\"}}"
-        ),
-        None => put!(out, "\"", tools.choice.name(), "\""),
-    }
-    put!(
-        out,
-        if tools.single_call {
-            r#","parallel_tool_calls":false"#
-        } else {
-            ""
+        Some(name) => {
+            let forced = object! { "type": "function", "function": object! { "name": name } };
+            body.member("tool_choice", forced)
         }
-    );
-    Ok(())
+        None => body.member("tool_choice", tools.choice.name()),
+    };
+    members!(body, "parallel_tool_calls"?: tools.single_call.then_some(false));
 }

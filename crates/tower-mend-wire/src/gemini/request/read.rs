@@ -1,12 +1,14 @@
-use crate::translate::index::Value;
-use crate::translate::output::{Escaped, escape};
+use std::borrow::Cow;
+
+use crate::fit::{Drops, Ineligible, Result, required};
+use crate::json::{Value, escape_into};
 use crate::translate::request::schema::from_openapi;
 use crate::translate::request::{
-    Arguments, Carried, Choice, Conversation, Effort, Format, Losses, Media, MediaKind, Name, Part,
-    Request, Role, Source, Spelling, Tool, ToolResult, Tools, Uncarried, required,
+    Arguments, Choice, Conversation, Effort, FieldNames, Media, MediaKind, Name, OutputFormat,
+    Part, Request, Role, Source, Strict, Tool, ToolResult, Tools,
 };
 
-const SPELLING: Spelling = Spelling {
+const NAMES: FieldNames = FieldNames {
     output_limit: "maxOutputTokens",
     stops: "stopSequences",
     effort: "thinkingConfig",
@@ -21,7 +23,7 @@ const OWN_HOSTS: [&str; 3] = [
     "youtu.be",
 ];
 
-pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>> {
+pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
     let names = [
         "contents",
         "systemInstruction",
@@ -30,76 +32,71 @@ pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<R
         "toolConfig",
         "model",
     ];
-    let [contents, system, config, tools, choice, _] = losses.fields(body, names)?;
-    let mut request = Request::new(&SPELLING);
+    let [contents, system, config, tools, choice, _] = drops.fields(body, names)?;
+    let mut request = Request::new(&NAMES);
     if let Some(system) = system {
-        content(
-            system,
-            Some(Role::System),
-            &mut request.conversation,
-            losses,
-        )?;
+        content(system, Some(Role::System), &mut request.conversation, drops)?;
     }
     for each in contents
-        .ok_or_else(|| Uncarried::part("contents"))?
+        .ok_or_else(|| Ineligible::part("contents"))?
         .elements()
     {
-        content(each, None, &mut request.conversation, losses)?;
+        content(each, None, &mut request.conversation, drops)?;
     }
-    generation_config(config, &mut request, losses)?;
+    generation_config(config, &mut request, drops)?;
     for tool in tools.into_iter().flat_map(Value::elements) {
-        let [functions] = losses.fields(tool, ["functionDeclarations"])?;
+        let [functions] = drops.fields(tool, ["functionDeclarations"])?;
         for each in functions.into_iter().flat_map(Value::elements) {
-            request.tools.list.push(function(each, losses)?);
+            request.tools.list.push(function(each, drops)?);
         }
     }
-    tool_config(choice, &mut request.tools, losses)?;
+    tool_config(choice, &mut request.tools, drops)?;
     Ok(request)
 }
 
 fn generation_config<'a>(
     config: Option<Value<'a>>,
     request: &mut Request<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
+    drops: &mut Drops<'_>,
+) -> Result {
     #[rustfmt::skip]
-    let [limit, stops, temperature, thinking, media, schema, openapi, modalities, count, logprobs] = losses.fields(config, [
+    let [limit, stops, temperature, thinking, media, schema, openapi, modalities, count, logprobs] = drops.fields(config, [
         "maxOutputTokens", "stopSequences", "temperature", "thinkingConfig", "responseMimeType",
         "responseJsonSchema", "responseSchema", "responseModalities", "candidateCount",
         "responseLogprobs",
     ])?;
-    losses.refuse_unless(count, "candidateCount", "1")?;
-    losses.refuse_unless(logprobs, "responseLogprobs", "false")?;
+    drops.refuse_unless(count, "candidateCount", "1")?;
+    drops.refuse_unless(logprobs, "responseLogprobs", "false")?;
     let mut modalities = modalities.into_iter().flat_map(Value::elements);
     if modalities.any(|it| !it.json().eq_ignore_ascii_case("\"text\"")) {
-        losses.refuse("responseModalities")?;
+        drops.refuse("responseModalities")?;
     }
     request.read_limit(limit)?;
     request.read_stops(stops)?;
-    request.read_temperature(temperature, losses);
-    let [budget, level, shown] = losses.fields(
+    request.read_temperature(temperature, drops);
+    let [budget, level, shown] = drops.fields(
         thinking,
         ["thinkingBudget", "thinkingLevel", "includeThoughts"],
     )?;
-    losses.drop_any(shown, "includeThoughts");
+    drops.add_if_set(shown, "includeThoughts");
     request.effort = budget.and_then(Value::number).and_then(Effort::of_budget);
-    request.read_effort(level, losses);
-    let schema: Option<Escaped<'_>> = match (schema, openapi) {
+    request.read_effort(level, drops);
+    let schema: Option<Cow<'_, str>> = match (schema, openapi) {
         (None, Some(openapi)) => Some(from_openapi(openapi)?.into()),
         (schema, _) => schema.map(|schema| schema.json().into()),
     };
     request.format = match (media.and_then(Value::text), schema) {
         (None | Some("text/plain" | "text\\/plain"), None) => None,
-        (Some("application/json" | "application\\/json"), None) => Some(Format::AnyJson),
+        (Some("application/json" | "application\\/json"), None) => Some(OutputFormat::AnyJson),
         (None | Some("application/json" | "application\\/json"), Some(schema)) => {
-            Some(Format::Schema {
+            Some(OutputFormat::Schema {
                 name: None,
                 description: None,
                 schema,
                 strict: true,
             })
         }
-        _ => losses.refuse(SPELLING.format).map(|()| None)?,
+        _ => drops.refuse(NAMES.format).map(|()| None)?,
     };
     Ok(())
 }
@@ -108,9 +105,9 @@ fn content<'a>(
     content: Value<'a>,
     role: Option<Role>,
     conversation: &mut Conversation<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
-    let [named, parts] = losses.fields(content, ["role", "parts"])?;
+    drops: &mut Drops<'_>,
+) -> Result {
+    let [named, parts] = drops.fields(content, ["role", "parts"])?;
     let role = match (role, named.and_then(Value::text)) {
         (Some(role), _) => role,
         (None, None | Some("" | "function" | "tool")) => Role::User,
@@ -122,23 +119,23 @@ fn content<'a>(
     }
     for each in parts.into_iter().flat_map(Value::elements) {
         #[rustfmt::skip]
-        let [text, thought, call, response, inline, file, code, outcome, tool, ran] = losses.fields(each, [
+        let [text, thought, call, response, inline, file, code, outcome, tool, ran] = drops.fields(each, [
             "text", "thought", "functionCall", "functionResponse", "inlineData", "fileData",
             "executableCode", "codeExecutionResult", "toolCall", "toolResponse",
         ])?;
         if code.or(outcome).is_some() || tool.or(ran).is_some() {
-            return Err(Uncarried::part(
+            return Err(Ineligible::part(
                 tool.or(ran).map_or("executableCode", |_| "toolCall"),
             ));
         } else if thought.is_some_and(Value::is_true) {
-            losses.drop("thought");
+            drops.add("thought");
         } else if text.is_some() {
-            conversation.push(role, Part::Text(required(text, "text")?.into()))?;
-        } else if let Some(media) = media(inline, file, losses)? {
+            conversation.push(role, Part::text(required(text, "text")?))?;
+        } else if let Some(media) = media(inline, file, drops)? {
             conversation.push(role, Part::Media(media))?;
         }
         if call.is_some() {
-            let [id, name, arguments] = losses.fields(call, ["id", "name", "args"])?;
+            let [id, name, arguments] = drops.fields(call, ["id", "name", "args"])?;
             let (id, name) = (
                 id.and_then(Value::text).unwrap_or_default(),
                 required(name, "name")?,
@@ -152,7 +149,7 @@ fn content<'a>(
                 &keys[..2 - usize::from(id.is_empty())],
             );
         }
-        response.map_or(Ok(()), |it| function_response(it, conversation, losses))?;
+        response.map_or(Ok(()), |it| function_response(it, conversation, drops))?;
     }
     Ok(())
 }
@@ -160,21 +157,24 @@ fn content<'a>(
 fn function_response<'a>(
     response: Value<'a>,
     conversation: &mut Conversation<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
-    let [id, name, body, attached] =
-        losses.fields(response, ["id", "name", "response", "parts"])?;
+    drops: &mut Drops<'_>,
+) -> Result {
+    let [id, name, body, attached] = drops.fields(response, ["id", "name", "response", "parts"])?;
     let mut members = body.into_iter().flat_map(Value::members);
     let only = members.next().filter(|_| members.next().is_none());
     let text = match only {
         Some(("output" | "error", value)) => value.text(),
         _ => None,
     };
-    let as_json = || escape(body.map_or("{}", Value::json)).into();
-    let mut parts = vec![Part::Text(text.map_or_else(as_json, Into::into))];
+    let as_json = || {
+        let mut escaped = String::new();
+        escape_into(body.map_or("{}", Value::json), &mut escaped);
+        Part::text(escaped)
+    };
+    let mut parts = vec![text.map_or_else(as_json, Part::text)];
     for each in attached.into_iter().flat_map(Value::elements) {
-        let [inline, file] = losses.fields(each, ["inlineData", "fileData"])?;
-        parts.extend(media(inline, file, losses)?.map(Part::Media));
+        let [inline, file] = drops.fields(each, ["inlineData", "fileData"])?;
+        parts.extend(media(inline, file, drops)?.map(Part::Media));
     }
     let failed = matches!(only, Some(("error", error)) if !error.is_nothing());
     // Without an id, the order of a tool's calls pairs them with its responses.
@@ -188,20 +188,20 @@ fn function_response<'a>(
 fn media<'a>(
     inline: Option<Value<'a>>,
     file: Option<Value<'a>>,
-    losses: &mut Losses<'_>,
-) -> Carried<Option<Media<'a>>> {
+    drops: &mut Drops<'_>,
+) -> Result<Option<Media<'a>>> {
     let Some(holder) = inline.or(file) else {
         return Ok(None);
     };
     let [media_type, data, uri, name] =
-        losses.fields(holder, ["mimeType", "data", "fileUri", "displayName"])?;
+        drops.fields(holder, ["mimeType", "data", "fileUri", "displayName"])?;
     let media = match uri.and_then(Value::text) {
         None => {
             let data = Source::Base64(standard_base64(required(data, "data")?));
             Media::new(required(media_type, "mimeType")?, data)?
         }
         Some(uri) if !uri.starts_with("http") || OWN_HOSTS.iter().any(|it| uri.contains(it)) => {
-            return Err(Uncarried::part("fileUri"));
+            return Err(Ineligible::part("fileUri"));
         }
         Some(uri) => match media_type.and_then(Value::text) {
             Some(media_type) => Media::new(media_type, Source::Url(uri))?,
@@ -213,7 +213,7 @@ fn media<'a>(
 }
 
 /// Gemini also takes the URL-safe alphabet, which its Python SDK sends, and needs no padding.
-fn standard_base64(data: &str) -> Escaped<'_> {
+fn standard_base64(data: &str) -> Cow<'_, str> {
     let is_unpadded = data.len() % 4 != 0 && !data.contains('\\');
     let url_safe = || memchr::memchr2_iter(b'-', b'_', data.as_bytes());
     if !is_unpadded && url_safe().next().is_none() {
@@ -231,13 +231,13 @@ fn standard_base64(data: &str) -> Escaped<'_> {
     String::from_utf8(bytes).map_or(data.into(), Into::into)
 }
 
-fn function<'a>(function: Value<'a>, losses: &mut Losses<'_>) -> Carried<Tool<'a>> {
+fn function<'a>(function: Value<'a>, drops: &mut Drops<'_>) -> Result<Tool<'a>> {
     #[rustfmt::skip]
-    let [name, description, schema, openapi, response, response_schema] = losses.fields(function, [
+    let [name, description, schema, openapi, response, response_schema] = drops.fields(function, [
         "name", "description", "parametersJsonSchema", "parameters", "response",
         "responseJsonSchema",
     ])?;
-    losses.drop_any(
+    drops.add_if_set(
         response.or(response_schema),
         "functionDeclarations.response",
     );
@@ -256,14 +256,14 @@ fn function<'a>(function: Value<'a>, losses: &mut Losses<'_>) -> Carried<Tool<'a
 fn tool_config<'a>(
     config: Option<Value<'a>>,
     tools: &mut Tools<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
-    let [calling, shown] = losses.fields(
+    drops: &mut Drops<'_>,
+) -> Result {
+    let [calling, shown] = drops.fields(
         config,
         ["functionCallingConfig", "includeServerSideToolInvocations"],
     )?;
-    losses.drop_any(shown, "includeServerSideToolInvocations");
-    let [mode, allowed, streamed] = losses.fields(
+    drops.add_if_set(shown, "includeServerSideToolInvocations");
+    let [mode, allowed, streamed] = drops.fields(
         calling,
         [
             "mode",
@@ -271,12 +271,15 @@ fn tool_config<'a>(
             "streamFunctionCallArguments",
         ],
     )?;
-    losses.drop_any(streamed, "streamFunctionCallArguments");
+    drops.add_if_set(streamed, "streamFunctionCallArguments");
     let mode = mode.and_then(Value::text).unwrap_or("auto");
     tools.choice = match mode.to_ascii_lowercase().as_str() {
         "mode_unspecified" => Choice::Auto,
         "validated" => {
-            tools.list.iter_mut().for_each(|tool| tool.strict = true);
+            tools
+                .list
+                .iter_mut()
+                .for_each(|tool| tool.strict = Strict::Yes);
             Choice::Auto
         }
         mode => Choice::named(mode)?,

@@ -1,203 +1,177 @@
 use crate::endpoint::tuning::PLACEHOLDER_SIGNATURE;
+use crate::fit::{Drops, Result};
+use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, Raw, members, object};
 use crate::translate::Target;
-use crate::translate::output::Paragraphs;
-use crate::translate::request::schema::{Census, Enforcer, keep_strict};
+use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Carried, Choice, Effort, Format, Losses, Media, Part, Request, Said, Source, Turn, calls,
+    AssistantPart, Capabilities, Choice, Effort, Media, OutputFormat, Part, Request, Source, Tool,
+    Tools, Turn, calls,
 };
 
-const MOST_STOPS: usize = 5;
+const CAPABILITIES: Capabilities = Capabilities {
+    most_stops: 5,
+    system_turns: false,
+    structured_calls: true,
+    names_start_with_letter: true,
+    allowed_tools: true,
+    root_unions: true,
+    lax_formats: true,
+    schemas: Subset::Gemini,
+    reads: |media, _| !media.media_type.is_empty(),
+};
 
 /// The model, and whether to stream, are in the URL.
 pub(super) fn request(
-    request: &Request<'_>,
-    _: &Target<'_>,
-    losses: &mut Losses<'_>,
+    request: &mut Request<'_>,
+    target: &Target<'_>,
+    drops: &mut Drops<'_>,
     out: &mut String,
-) -> Carried {
-    put!(out, r#"{"generationConfig":{"#);
-    generation_config(request, losses, out)?;
-    put!(out, "}");
-    tools(request, losses, out)?;
-    let system = &request.conversation.system;
-    if !system.is_empty() {
-        put!(
-            out,
-            r#","systemInstruction":{"parts":[{"text":""#,
-            Paragraphs(system.iter()),
-            "\"}]}"
-        );
+) -> Result {
+    request.prepare(&CAPABILITIES, target, drops)?;
+    if request.tools.allow_one_call() {
+        request.first_call_only = true;
+        drops.refuse(request.names.single_call)?;
     }
-    put!(out, r#","contents":["#);
+    let mut body = ObjectWriter::new(out);
+    generation_config(request, drops, body.object("generationConfig"));
+    if !request.tools.list.is_empty() {
+        tools(&request.tools, &mut body);
+    }
+    if let Some(text) = request.conversation.instructions() {
+        let parts = Array([object! { "text": text }]);
+        body.member("systemInstruction", object! { "parts": parts });
+    }
+    let mut contents = body.array("contents");
     for turn in &request.conversation.turns {
         match turn {
             Turn::System(_) => {}
-            Turn::User(parts) => {
-                put_next!(out, r#"{"role":"user","parts":["#);
-                for part in parts {
-                    match part {
-                        Part::Text(it) => text(it, out),
-                        Part::Media(it) => media(it, out)?,
-                    }
-                }
-                put!(out, "]}");
-            }
+            Turn::User(parts) => content("user", &mut contents, |out| {
+                parts.iter().for_each(|it| part(it, out));
+            }),
             Turn::Assistant(said) => {
-                model(said, out)?;
-                responses(said, out)?;
+                model(said, &mut contents);
+                responses(said, &mut contents);
             }
         }
     }
-    put!(out, "]}");
     Ok(())
 }
 
-fn generation_config(request: &Request<'_>, losses: &mut Losses<'_>, out: &mut String) -> Carried {
-    if let Some(limit) = request.output_limit {
-        put_next!(out, r#""maxOutputTokens":"#, limit);
+fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: ObjectWriter<'_>) {
+    members!(
+        out,
+        "maxOutputTokens"?: request.output_limit,
+        "temperature"?: request.temperature(),
+        "stopSequences"?: request.stops(),
+        "responseMimeType"?: request.format.as_ref().map(|_| "application/json"),
+    );
+    if let Some(effort) = request.effort {
+        let mut thinking = out.object("thinkingConfig");
+        match effort.min(Effort::High) {
+            Effort::None => thinking.member("thinkingBudget", 0),
+            level => thinking.member("thinkingLevel", level.name().to_uppercase()),
+        };
     }
-    if request.is_greedy {
-        put_next!(out, r#""temperature":0"#);
-    }
-    request.write_stops("stopSequences", MOST_STOPS, losses, out)?;
-    match request.effort {
-        None => {}
-        Some(Effort::None) => put_next!(out, r#""thinkingConfig":{"thinkingBudget":0}"#),
-        Some(effort) => {
-            let level = effort.min(Effort::High).name().to_uppercase();
-            put_next!(out, r#""thinkingConfig":{"thinkingLevel":""#, level, "\"}");
-        }
-    }
-    if request.format.is_some() {
-        put_next!(out, r#""responseMimeType":"application/json""#);
-    }
-    if let Some(Format::Schema {
+    if let Some(OutputFormat::Schema {
         schema,
-        strict,
         description,
         ..
     }) = &request.format
     {
-        if *strict {
-            keep_strict(schema, Enforcer::Gemini, &mut Census::default(), losses)?;
-        }
-        description.inspect(|_| losses.drop("format.description"));
-        put!(out, r#","responseJsonSchema":"#, schema);
+        description.inspect(|_| drops.add("format.description"));
+        out.member("responseJsonSchema", Raw(schema));
     }
-    Ok(())
 }
 
-fn model(said: &[Said<'_>], out: &mut String) -> Carried {
-    put_next!(out, r#"{"role":"model","parts":["#);
-    for said in said {
-        match said {
-            Said::Text(it) => text(it, out),
-            Said::Call(call) => {
-                put_next!(out, r#"{"functionCall":{"id":""#, call.id, r#"","name":""#);
-                put!(out, call.name.flat, r#"","args":"#);
-                call.arguments.write_object(out)?;
-                put!(
-                    out,
-                    r#"},"thoughtSignature":""#,
-                    PLACEHOLDER_SIGNATURE,
-                    "\"}"
-                );
-            }
+fn content(role: &str, contents: &mut ArrayWriter<'_>, parts: impl FnOnce(&mut ArrayWriter<'_>)) {
+    parts(&mut contents.object().member("role", role).array("parts"));
+}
+
+fn model(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
+    content("model", contents, |out| {
+        for said in said {
+            match said {
+                AssistantPart::Text(text) => out.push(object! { "text": text }),
+                AssistantPart::Call(call) => out.push(object! {
+                    "functionCall": object! {
+                        "id": call.id,
+                        "name": call.name.flat,
+                        "args": call.arguments.object(),
+                    },
+                    "thoughtSignature": PLACEHOLDER_SIGNATURE,
+                }),
+            };
         }
-    }
-    put!(out, "]}");
-    Ok(())
+    });
 }
 
 /// A result is always a string: in an object, any `$ref` would be taken for a media reference.
 /// Its media follows in a turn of its own, which models before Gemini 3 read too.
-fn responses(said: &[Said<'_>], out: &mut String) -> Carried {
-    if calls(said).next().is_none() {
-        return Ok(());
-    }
-    put_next!(out, r#"{"role":"user","parts":["#);
-    for call in calls(said) {
-        put_next!(
-            out,
-            r#"{"functionResponse":{"id":""#,
-            call.id,
-            r#"","name":""#,
-            call.name.flat
-        );
-        put!(
-            out,
-            r#"","response":{""#,
-            if call.result.failed {
-                "error"
-            } else {
-                "output"
+fn responses(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
+    if calls(said).next().is_some() {
+        content("user", contents, |out| {
+            for call in calls(said) {
+                let key = if call.result.failed {
+                    "error"
+                } else {
+                    "output"
+                };
+                let mut part = out.object();
+                let mut response = part.object("functionResponse");
+                members!(response, "id": call.id, "name": call.name.flat);
+                response.object("response").member(key, call.result.text());
             }
-        );
-        put!(out, "\":\"", call.result.text(), "\"}}}");
+        });
     }
     if calls(said).any(|call| call.result.media().next().is_some()) {
-        put!(out, r#"]},{"role":"user","parts":["#);
-        for call in calls(said) {
-            call.media_label().inspect(|label| text(label, out));
-            call.result.media().try_for_each(|it| media(it, out))?;
+        content("user", contents, |out| {
+            for call in calls(said) {
+                call.media_label().inspect(|label| part(label, out));
+                call.result.media().for_each(|it| media(it, out));
+            }
+        });
+    }
+}
+
+fn part(part: &Part<'_>, out: &mut ArrayWriter<'_>) {
+    match part {
+        Part::Text(text) => _ = out.push(object! { "text": text }),
+        Part::Media(it) => media(it, out),
+    }
+}
+
+fn media(media: &Media<'_>, out: &mut ArrayWriter<'_>) {
+    let (holder, key, value) = match &media.source {
+        Source::Base64(data) => ("inlineData", "data", &**data),
+        Source::Url(url) => ("fileData", "fileUri", *url),
+    };
+    let mut part = out.object();
+    let mut holder = part.object(holder);
+    holder.member(key, Escaped(value));
+    holder.member("mimeType", &media.media_type);
+}
+
+fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
+    let declarations = Array(tools.list.iter().map(|tool| {
+        object! { move
+            "name": tool.name.flat,
+            "description"?: tool.description,
+            "parametersJsonSchema": Raw(&tool.parameters),
         }
-    }
-    put!(out, "]}");
-    Ok(())
-}
-
-fn text(text: &str, out: &mut String) {
-    put_next!(out, r#"{"text":""#, text, "\"}");
-}
-
-fn media(media: &Media<'_>, out: &mut String) -> Carried {
-    match &media.source {
-        _ if media.media_type.is_empty() => return Err(media.uncarried()),
-        Source::Base64(data) => put_next!(out, r#"{"inlineData":{"data":""#, data),
-        Source::Url(url) => put_next!(out, r#"{"fileData":{"fileUri":""#, url),
-    }
-    put!(out, r#"","mimeType":""#, media.media_type, "\"}}");
-    Ok(())
-}
-
-fn tools(request: &Request<'_>, losses: &mut Losses<'_>, out: &mut String) -> Carried {
-    let tools = &request.tools;
-    if tools.list.is_empty() {
-        return Ok(());
-    }
-    if tools.single_call && tools.choice != Choice::None {
-        losses.refuse(request.spelling.single_call)?;
-    }
-    put!(out, r#","tools":[{"functionDeclarations":["#);
-    // Only this mode holds calls to their schemas, or to a list, while it allows text.
-    let mut validated = !tools.allowed.is_empty();
-    for tool in &tools.list {
-        let strict = tool.strict_parameters(Enforcer::Gemini, &mut Census::default(), losses)?;
-        validated |= strict.is_some();
-        put_next!(out, "{");
-        tool.write_heading(out);
-        put!(out, r#","parametersJsonSchema":"#, tool.parameters, "}");
-    }
+    }));
+    let is_limited = !tools.allowed.is_empty();
     let mode = match tools.choice {
-        Choice::Auto if validated => "VALIDATED",
+        // Only this mode holds calls to their schemas, or to a list, while it allows text.
+        Choice::Auto if is_limited || tools.list.iter().any(Tool::is_strict) => "VALIDATED",
         Choice::Auto => "AUTO",
         Choice::None => "NONE",
         Choice::Required => "ANY",
     };
-    put!(
-        out,
-        r#"]}],"toolConfig":{"functionCallingConfig":{"mode":""#,
-        mode,
-        "\""
+    let allowed = is_limited.then_some(Array(tools.allowed.iter().map(|name| &name.flat)));
+    let calling = object! { "mode": mode, "allowedFunctionNames"?: allowed };
+    members!(
+        body,
+        "tools": Array([object! { "functionDeclarations": declarations }]),
+        "toolConfig": object! { "functionCallingConfig": calling },
     );
-    if !tools.allowed.is_empty() {
-        put!(out, r#","allowedFunctionNames":["#);
-        tools
-            .allowed
-            .iter()
-            .for_each(|name| put_next!(out, "\"", name.flat, "\""));
-        put!(out, "]");
-    }
-    put!(out, "}}");
-    Ok(())
 }

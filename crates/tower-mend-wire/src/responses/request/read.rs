@@ -1,12 +1,12 @@
 use super::tools::{SEARCH, declare, is_run_by_caller, tool_choice};
-use crate::translate::index::Value;
+use crate::fit::{Drops, Ineligible, Result, required};
+use crate::json::{Escaped, ObjectWriter, Value};
 use crate::translate::openai;
 use crate::translate::request::{
-    Arguments, CUSTOM_INPUT, Carried, Losses, Media, MediaKind, Name, Part, Request, Role,
-    Spelling, ToolResult, Uncarried, required,
+    Arguments, CUSTOM_INPUT, FieldNames, Media, MediaKind, Name, Part, Request, Role, ToolResult,
 };
 
-const SPELLING: Spelling = Spelling {
+const NAMES: FieldNames = FieldNames {
     output_limit: "max_output_tokens",
     stops: "stop",
     effort: "reasoning.effort",
@@ -14,72 +14,84 @@ const SPELLING: Spelling = Spelling {
     single_call: "parallel_tool_calls",
 };
 
-pub(super) fn request<'a>(body: Value<'a>, losses: &mut Losses<'_>) -> Carried<Request<'a>> {
+pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
     #[rustfmt::skip]
     let [
         input, instructions, limit, temperature, tools, choice, parallel, text, reasoning, include,
         store, background, logprobs, ..,
-    ] = losses.fields(body, [
+    ] = drops.fields(body, [
         "input", "instructions", "max_output_tokens", "temperature", "tools", "tool_choice",
         "parallel_tool_calls", "text", "reasoning", "include", "store", "background",
         "top_logprobs", "model", "stream", "stream_options",
     ])?;
-    losses.refuse_unless(background, "background", "false")?;
-    losses.refuse_unless(logprobs, "top_logprobs", "0")?;
+    drops.refuse_unless(background, "background", "false")?;
+    drops.refuse_unless(logprobs, "top_logprobs", "0")?;
     for extra in include.into_iter().flat_map(Value::elements) {
         match extra.json().contains("logprobs") {
-            true => losses.refuse("logprobs")?,
-            false => losses.drop("include"),
+            true => drops.refuse("logprobs")?,
+            false => drops.add("include"),
         }
     }
-    losses.drop_any(store, "store");
-    let mut request = Request::new(&SPELLING);
+    drops.add_if_set(store, "store");
+    let mut request = Request::new(&NAMES);
     request.read_limit(limit)?;
-    request.read_temperature(temperature, losses);
-    for (key, value) in reasoning.into_iter().flat_map(Value::members) {
-        match key {
-            _ if value.is_nothing() => {}
-            "effort" => request.read_effort(Some(value), losses),
-            _ => losses.drop("reasoning"),
-        }
-    }
+    request.read_temperature(temperature, drops);
+    read_reasoning(reasoning, &mut request, drops);
     if instructions.is_some() {
-        let text = Part::Text(required(instructions, "instructions")?.into());
+        let text = Part::text(required(instructions, "instructions")?);
         request.conversation.push(Role::System, text)?;
     }
-    declare(tools, &mut request.tools, losses)?;
+    declare(tools, &mut request.tools, drops)?;
     for each in input.into_iter().flat_map(Value::elements) {
-        item(each, &mut request, losses)?;
+        item(each, &mut request, drops)?;
     }
     request.tools.keep_last_of_each_name();
     request.tools.single_call = parallel.is_some_and(|parallel| !parallel.is_true());
     choice.map_or(Ok(()), |choice| tool_choice(choice, &mut request.tools))?;
-    let [format] = losses.fields(text, ["format"])?;
-    request.format = openai::format(format.map_or("text", Value::kind), format, losses)?;
+    let [format] = drops.fields(text, ["format"])?;
+    request.format = openai::format(format.map_or("text", Value::kind), format, drops)?;
     Ok(request)
 }
 
-fn item<'a>(item: Value<'a>, request: &mut Request<'a>, losses: &mut Losses<'_>) -> Carried {
+fn read_reasoning(reasoning: Option<Value<'_>>, request: &mut Request<'_>, drops: &mut Drops<'_>) {
+    for (key, value) in reasoning.into_iter().flat_map(Value::members) {
+        match key {
+            _ if value.is_nothing() => {}
+            "effort" => request.read_effort(Some(value), drops),
+            _ => drops.add("reasoning"),
+        }
+    }
+}
+
+fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -> Result {
     let conversation = &mut request.conversation;
     if let Some(text) = item.text() {
         conversation.begin(Role::User);
-        return conversation.push(Role::User, Part::Text(text.into()));
+        return conversation.push(Role::User, Part::text(text));
     }
     match item.kind() {
-        "reasoning" => losses.drop("reasoning"),
-        "" if item.get("role").is_none() => return Err(Uncarried::part("item_reference")),
+        "reasoning" => drops.add("reasoning"),
+        "additional_tools" => {
+            let [tools, ..] = drops.fields(item, ["tools", "type", "id", "role"])?;
+            declare(tools, &mut request.tools, drops)?;
+        }
+        "configuration_update" => {
+            let [reasoning, ..] = drops.fields(item, ["reasoning", "type", "id"])?;
+            read_reasoning(reasoning, request, drops);
+        }
+        "" if item.get("role").is_none() => return Err(Ineligible::part("item_reference")),
         "" | "message" => {
             let [role, content, ..] =
-                losses.fields(item, ["role", "content", "type", "id", "status"])?;
+                drops.fields(item, ["role", "content", "type", "id", "status"])?;
             let role = Role::named(required(role, "role")?)?;
             conversation.begin(role);
             for each in content.into_iter().flat_map(Value::elements) {
-                conversation.push(role, part(each, losses)?)?;
+                conversation.push(role, part(each, drops)?)?;
             }
         }
         kind @ ("function_call" | "custom_tool_call") => {
             #[rustfmt::skip]
-            let [id, name, namespace, arguments, input, ..] = losses.fields(item, [
+            let [id, name, namespace, arguments, input, ..] = drops.fields(item, [
                 "call_id", "name", "namespace", "arguments", "input", "type", "id", "status",
                 "parsed_arguments",
             ])?;
@@ -87,7 +99,9 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, losses: &mut Losses<'_>)
                 "function_call" => Arguments::of(arguments),
                 _ => {
                     let input = required(input, "input")?;
-                    Arguments::Json(format!(r#"{{"{CUSTOM_INPUT}":"{input}"}}"#).into())
+                    let mut json = String::new();
+                    ObjectWriter::new(&mut json).member(CUSTOM_INPUT, Escaped(input));
+                    Arguments::Json(json.into())
                 }
             };
             let name = Name::within(namespace.and_then(Value::text), required(name, "name")?);
@@ -104,77 +118,65 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, losses: &mut Losses<'_>)
                 "name",
                 "namespace",
             ];
-            let [id, output, ..] = losses.fields(item, names)?;
+            let [id, output, ..] = drops.fields(item, names)?;
             let parts = output.into_iter().flat_map(Value::elements);
-            let parts = parts.map(|it| part(it, losses)).collect::<Carried<_>>()?;
-            conversation.answer(
-                &[required(id, "call_id")?],
-                ToolResult {
-                    parts,
-                    failed: false,
-                },
-            )?;
+            let parts = parts.map(|it| part(it, drops)).collect::<Result<_>>()?;
+            conversation.answer(&[required(id, "call_id")?], ToolResult::new(parts))?;
         }
         "tool_search_call" if is_run_by_caller(item) => {
             let names = ["call_id", "arguments", "execution", "type", "id", "status"];
-            let [id, arguments, ..] = losses.fields(item, names)?;
+            let [id, arguments, ..] = drops.fields(item, names)?;
             let id = required(id, "call_id")?;
             conversation.call(id, Name::new(SEARCH), Arguments::of(arguments), &[id]);
         }
         "tool_search_output" if is_run_by_caller(item) => {
             let names = ["call_id", "tools", "execution", "type", "id", "status"];
-            let [id, found, ..] = losses.fields(item, names)?;
+            let [id, found, ..] = drops.fields(item, names)?;
             let known = request.tools.list.len();
-            declare(found, &mut request.tools, losses)?;
+            declare(found, &mut request.tools, drops)?;
             let names: Vec<_> = request.tools.list[known..]
                 .iter()
-                .map(|it| &*it.name.flat)
+                .map(|it| &*it.name.flat.0)
                 .collect();
             let text = format!(
                 "Tools found, which you can now call: [{}]",
                 names.join(", ")
             );
-            let parts = vec![Part::Text(text.into())];
-            conversation.answer(
-                &[required(id, "call_id")?],
-                ToolResult {
-                    parts,
-                    failed: false,
-                },
-            )?;
+            let parts = vec![Part::text(text)];
+            conversation.answer(&[required(id, "call_id")?], ToolResult::new(parts))?;
         }
-        other => return Err(Uncarried::part(other)),
+        other => return Err(Ineligible::part(other)),
     }
     Ok(())
 }
 
-fn part<'a>(part: Value<'a>, losses: &mut Losses<'_>) -> Carried<Part<'a>> {
+fn part<'a>(part: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
     if let Some(text) = part.text() {
-        return Ok(Part::Text(text.into()));
+        return Ok(Part::text(text));
     }
     Ok(match part.kind() {
         "input_text" | "output_text" | "text" | "refusal" => {
             let [text, refusal, logprobs, ..] =
-                losses.fields(part, ["text", "refusal", "logprobs", "type", "parsed"])?;
-            losses.drop_any(logprobs, "logprobs");
-            Part::Text(required(text.or(refusal), "text")?.into())
+                drops.fields(part, ["text", "refusal", "logprobs", "type", "parsed"])?;
+            drops.add_if_set(logprobs, "logprobs");
+            Part::text(required(text.or(refusal), "text")?)
         }
         "input_image" => {
-            let [url, detail, _] = losses.fields(part, ["image_url", "detail", "type"])?;
-            losses.drop_any(detail, "detail");
+            let [url, detail, _] = drops.fields(part, ["image_url", "detail", "type"])?;
+            drops.add_if_set(detail, "detail");
             Part::Media(Media::at(required(url, "image_url")?, MediaKind::Image)?)
         }
         "input_file" => {
-            let [data, url, name, detail, _] = losses.fields(
+            let [data, url, name, detail, _] = drops.fields(
                 part,
                 ["file_data", "file_url", "filename", "detail", "type"],
             )?;
-            losses.drop_any(detail, "detail");
+            drops.add_if_set(detail, "detail");
             Part::Media(Media::file(
                 required(data.or(url), "file_data")?,
                 name.and_then(Value::text),
             )?)
         }
-        other => return Err(Uncarried::part(other)),
+        other => return Err(Ineligible::part(other)),
     })
 }

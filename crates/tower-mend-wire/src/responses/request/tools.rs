@@ -1,14 +1,15 @@
 //! Reads the caller's tools. Those that only this dialect has become functions.
 
-use crate::translate::index::Value;
+use crate::fit::{Drops, Ineligible, Result, required};
+use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Value, object};
 use crate::translate::openai;
-use crate::translate::output::Plain;
-use crate::translate::request::{
-    CUSTOM_INPUT, Carried, Choice, Losses, Name, Tool, ToolKind, Tools, Uncarried, required,
-};
+use crate::translate::request::{CUSTOM_INPUT, Choice, Name, Strict, Tool, ToolKind, Tools};
 
 /// The type of the tool that finds more tools, and the name of the function that stands for it.
 pub(super) const SEARCH: &str = "tool_search";
+
+/// Twice what OpenAI allows. Each member repeats the name, so it must be short.
+const LONGEST_NAMESPACE: usize = 128;
 
 pub(super) fn is_run_by_caller(search: Value<'_>) -> bool {
     search.get("execution").and_then(Value::text) == Some("client")
@@ -17,38 +18,35 @@ pub(super) fn is_run_by_caller(search: Value<'_>) -> bool {
 pub(super) fn declare<'a>(
     list: Option<Value<'a>>,
     tools: &mut Tools<'a>,
-    losses: &mut Losses<'_>,
-) -> Carried {
+    drops: &mut Drops<'_>,
+) -> Result {
     for each in list.into_iter().flat_map(Value::elements) {
         match each.kind() {
-            "namespace" => namespace(each, tools, losses)?,
-            _ => tools.list.extend(tool(each, None, losses)?),
+            "namespace" => namespace(each, tools, drops)?,
+            _ => tools.list.extend(tool(each, None, drops)?),
         }
     }
     Ok(())
 }
 
-fn namespace<'a>(group: Value<'a>, tools: &mut Tools<'a>, losses: &mut Losses<'_>) -> Carried {
+fn namespace<'a>(group: Value<'a>, tools: &mut Tools<'a>, drops: &mut Drops<'_>) -> Result {
     let [name, description, members, _] =
-        losses.fields(group, ["name", "description", "tools", "type"])?;
+        drops.fields(group, ["name", "description", "tools", "type"])?;
     let name = required(name, "name")?;
+    if name.len() > LONGEST_NAMESPACE {
+        return Err(Ineligible::because("the name of a `namespace` is too long"));
+    }
+    let shared = description.and_then(Value::text).unwrap_or_default();
+    // Each member repeats the description, for as long as that at most doubles the group.
+    let mut room = group.json().len();
     for member in members.into_iter().flat_map(Value::elements) {
-        let Some(mut tool) = tool(member, Some(name), losses)? else {
+        let Some(mut tool) = tool(member, Some(name), drops)? else {
             continue;
         };
-        if let Some(shared) = description
-            .and_then(Value::text)
-            .filter(|it| !it.is_empty())
-        {
-            // Each member repeats it, so a long one is said only by the first.
-            let is_said =
-                shared.len() > 512 && tools.list.last().is_some_and(|it| it.name.is_in(name));
-            let own = tool.description.take().unwrap_or_default();
-            tool.description = Some(if is_said {
-                own
-            } else {
-                format!("{shared}\\n\\n{own}").into()
-            });
+        if (1..=room).contains(&shared.len()) {
+            room -= shared.len();
+            let Escaped(own) = tool.description.unwrap_or_default();
+            tool.description = Some(Escaped(format!("{shared}\\n\\n{own}").into()));
         }
         tools.list.push(tool);
     }
@@ -58,21 +56,21 @@ fn namespace<'a>(group: Value<'a>, tools: &mut Tools<'a>, losses: &mut Losses<'_
 fn tool<'a>(
     tool: Value<'a>,
     namespace: Option<&'a str>,
-    losses: &mut Losses<'_>,
-) -> Carried<Option<Tool<'a>>> {
+    drops: &mut Drops<'_>,
+) -> Result<Option<Tool<'a>>> {
     match tool.kind() {
-        "function" => openai::function(tool, namespace, losses).map(Some),
-        "custom" => custom(tool, namespace, losses).map(Some),
+        "function" => openai::function(tool, namespace, Strict::IfPossible, drops).map(Some),
+        "custom" => custom(tool, namespace, drops).map(Some),
         SEARCH if is_run_by_caller(tool) => {
             let [description, schema, ..] =
-                losses.fields(tool, ["description", "parameters", "execution", "type"])?;
+                drops.fields(tool, ["description", "parameters", "execution", "type"])?;
             let function = Tool::function(Name::new(SEARCH), description, schema)?;
             Ok(Some(Tool {
                 kind: ToolKind::Search,
                 ..function
             }))
         }
-        other => losses.refuse(other).map(|()| None),
+        other => drops.refuse(other).map(|()| None),
     }
 }
 
@@ -81,39 +79,27 @@ fn tool<'a>(
 fn custom<'a>(
     tool: Value<'a>,
     namespace: Option<&'a str>,
-    losses: &mut Losses<'_>,
-) -> Carried<Tool<'a>> {
+    drops: &mut Drops<'_>,
+) -> Result<Tool<'a>> {
     let [name, description, format, _] =
-        losses.fields(tool, ["name", "description", "format", "type"])?;
-    let [syntax, definition, _] = losses.fields(format, ["syntax", "definition", "type"])?;
-    let mut schema = String::new();
-    put!(
-        &mut schema,
-        r#"{"type":"object","required":[""#,
-        CUSTOM_INPUT,
-        r#""],"properties":{""#
+        drops.fields(tool, ["name", "description", "format", "type"])?;
+    let [syntax, definition, _] = drops.fields(format, ["syntax", "definition", "type"])?;
+    let mut about = "The tool's whole input, as raw text.".to_owned();
+    let (syntax, definition) = (
+        syntax.and_then(Value::text),
+        definition.and_then(Value::text),
     );
-    put!(
-        &mut schema,
-        CUSTOM_INPUT,
-        r#"":{"type":"string","description":"The tool's whole input, as raw text."#
-    );
-    if let Some((syntax, definition)) = syntax
-        .and_then(Value::text)
-        .zip(definition.and_then(Value::text))
-    {
-        losses.drop("grammar");
-        put!(
-            &mut schema,
-            " It must match this ",
-            syntax,
-            Plain(" grammar:\n"),
-            definition
-        );
+    if let Some((syntax, definition)) = syntax.zip(definition) {
+        drops.add("grammar");
+        about += &format!(" It must match this {syntax} grammar:\\n{definition}");
     }
-    put!(&mut schema, "\"}}}");
+    let input = object! { "type": "string", "description": Escaped(&about) };
+    let properties =
+        FromFn(|out: &mut String| _ = ObjectWriter::new(out).member(CUSTOM_INPUT, input));
+    let schema =
+        object! { "type": "object", "required": Array([CUSTOM_INPUT]), "properties": properties };
     Ok(Tool {
-        parameters: schema.into(),
+        parameters: schema.to_json().into(),
         kind: ToolKind::Custom,
         ..Tool::function(
             Name::within(namespace, required(name, "name")?),
@@ -123,14 +109,14 @@ fn custom<'a>(
     })
 }
 
-pub(super) fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Carried {
+pub(super) fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Result {
     let name_in = |tool: Value<'a>| {
         let is_callers = matches!(tool.kind(), "function" | "custom");
         let name = tool
             .get("name")
             .and_then(Value::text)
             .filter(|_| is_callers);
-        let name = name.ok_or_else(|| Uncarried::part("tool_choice"))?;
+        let name = name.ok_or_else(|| Ineligible::part("tool_choice"))?;
         Ok(Name::within(
             tool.get("namespace").and_then(Value::text),
             name,
@@ -140,7 +126,7 @@ pub(super) fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Carri
         tools.choice = Choice::named(mode)?;
     } else if choice.kind() == "allowed_tools" {
         let list = choice.get("tools").into_iter().flat_map(Value::elements);
-        let names = list.map(name_in).collect::<Carried<_>>()?;
+        let names = list.map(name_in).collect::<Result<_>>()?;
         tools.limit_to(names, Choice::named(required(choice.get("mode"), "mode")?)?);
     } else {
         tools.limit_to(vec![name_in(choice)?], Choice::Required);

@@ -1,184 +1,146 @@
-use crate::translate::output::{Paragraphs, Plain};
+use crate::fit::{Drops, Result};
+use crate::json::{
+    Array, ArrayWriter, Encode, Escaped, FromFn, ObjectWriter, Raw, members, object,
+};
+use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Call, Carried, Losses, MediaKind, Part, Request, Said, Source, Tools, Turn, calls,
+    AssistantPart, Capabilities, MediaKind, Part, Request, Source, Tools, Turn, calls, paragraphs,
 };
 use crate::translate::{Target, openai};
 
 /// The API refuses a lower limit.
 const LEAST_LIMIT: u64 = 16;
 
+const CAPABILITIES: Capabilities = Capabilities {
+    most_stops: 0,
+    system_turns: true,
+    structured_calls: false,
+    names_start_with_letter: false,
+    allowed_tools: true,
+    root_unions: false,
+    lax_formats: true,
+    schemas: Subset::OpenAi,
+    reads: |media, _| media.kind != MediaKind::Other,
+};
+
 pub(super) fn request(
-    request: &Request<'_>,
+    request: &mut Request<'_>,
     target: &Target<'_>,
-    losses: &mut Losses<'_>,
+    drops: &mut Drops<'_>,
     out: &mut String,
-) -> Carried {
-    // The caller never agreed to this provider keeping its conversation.
-    put!(
-        out,
-        r#"{"model":""#,
-        Plain(target.model),
-        r#"","store":false,"stream":"#,
-        target.streaming
-    );
-    if let Some(limit) = request.output_limit {
-        if limit < LEAST_LIMIT {
-            losses.drop(request.spelling.output_limit);
-        }
-        put!(out, r#","max_output_tokens":"#, limit.max(LEAST_LIMIT));
+) -> Result {
+    request.prepare(&CAPABILITIES, target, drops)?;
+    if request
+        .output_limit
+        .is_some_and(|limit| limit < LEAST_LIMIT)
+    {
+        drops.add(request.names.output_limit);
     }
-    put!(
-        out,
-        if request.is_greedy {
-            r#","temperature":0"#
-        } else {
-            ""
-        }
+    let mut body = ObjectWriter::new(out);
+    members!(
+        body,
+        "model": target.model,
+        // The caller never agreed to this provider keeping its conversation.
+        "store": false,
+        "stream": target.streaming,
+        "max_output_tokens"?: request.output_limit.map(|limit| limit.max(LEAST_LIMIT)),
+        "temperature"?: request.temperature(),
+        "reasoning"?: request.effort.map(|effort| object! { move "effort": effort.name() }),
+        "instructions"?: request.conversation.instructions(),
     );
-    request.write_stops("stop", 0, losses, out)?;
-    if let Some(effort) = request.effort {
-        put!(out, r#","reasoning":{"effort":""#, effort.name(), "\"}");
-    }
     if let Some(format) = &request.format {
-        put!(out, r#","text":{"format":"#);
-        openai::write_format(format, ["", ""], losses, out)?;
-        put!(out, "}");
+        openai::write_format(format, None, body.object("text").object("format"));
     }
-    tools(&request.tools, losses, out)?;
-    let system = &request.conversation.system;
-    if !system.is_empty() {
-        put!(out, r#","instructions":""#, Paragraphs(system.iter()), "\"");
+    if !request.tools.list.is_empty() {
+        tools(&request.tools, &mut body);
     }
-    put!(out, r#","input":["#);
+    let mut input = body.array("input");
     for turn in &request.conversation.turns {
         match turn {
-            Turn::System(texts) => {
-                put_next!(out, r#"{"type":"message","role":"system","content":""#);
-                put!(out, Paragraphs(texts.iter()), "\"}");
-            }
-            Turn::User(parts) => {
-                put_next!(out, r#"{"type":"message","role":"user","content":["#);
-                parts.iter().try_for_each(|it| part(it, out))?;
-                put!(out, "]}");
-            }
-            Turn::Assistant(said) => assistant(said, out)?,
+            Turn::System(texts) => message("system", paragraphs(texts.iter()), &mut input),
+            Turn::User(parts) => message("user", Array(parts.iter().map(part)), &mut input),
+            Turn::Assistant(said) => assistant(said, &mut input),
         }
     }
-    put!(out, "]}");
     Ok(())
+}
+
+fn message(role: &str, content: impl Encode, input: &mut ArrayWriter<'_>) {
+    input.push(object! { "type": "message", "role": role, "content": content });
 }
 
 /// Text goes first, since some servers refuse a message between a call and its output. No item has
 /// an id: the server would look for it among those that it has stored.
-fn assistant(said: &[Said<'_>], out: &mut String) -> Carried {
+fn assistant(said: &[AssistantPart<'_>], input: &mut ArrayWriter<'_>) {
     for said in said {
-        if let Said::Text(text) = said {
-            put_next!(
-                out,
-                r#"{"type":"message","role":"assistant","content":""#,
-                text,
-                "\"}"
-            );
+        if let AssistantPart::Text(text) = said {
+            message("assistant", text, input);
         }
     }
     for call in calls(said) {
-        put_next!(
-            out,
-            r#"{"type":"function_call","call_id":""#,
-            call.id,
-            r#"","name":""#
-        );
-        put!(
-            out,
-            call.name.flat,
-            r#"","arguments":""#,
-            call.arguments,
-            "\"}"
-        );
+        input.push(object! {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name.flat,
+            "arguments": call.arguments,
+        });
     }
-    calls(said).try_for_each(|call| output(call, out))
+    for call in calls(said) {
+        let mut item = input.object();
+        members!(item, "type": "function_call_output", "call_id": call.id);
+        match call.result.media().next() {
+            None => item.member("output", call.result.text()),
+            Some(_) => item.member("output", Array(call.result.parts.iter().map(part))),
+        };
+    }
 }
 
-fn output(call: &Call<'_>, out: &mut String) -> Carried {
-    let result = &call.result;
-    put_next!(
-        out,
-        r#"{"type":"function_call_output","call_id":""#,
-        call.id,
-        r#"","output":"#
-    );
-    if result.media().next().is_none() {
-        put!(out, "\"", result.prefix(), result.text(), "\"}");
-        return Ok(());
-    }
-    put!(out, "[");
-    if result.failed {
-        part(&Part::Text(result.prefix().into()), out)?;
-    }
-    result.parts.iter().try_for_each(|it| part(it, out))?;
-    put!(out, "]}");
-    Ok(())
-}
-
-fn part(part: &Part<'_>, out: &mut String) -> Carried {
-    match part {
-        Part::Text(text) => put_next!(out, r#"{"type":"input_text","text":""#, text),
-        Part::Media(media) => match (media.kind, &media.source) {
-            (MediaKind::Image, _) => {
-                put_next!(
+fn part(part: &Part<'_>) -> impl Encode {
+    FromFn(move |out: &mut String| {
+        let mut out = ObjectWriter::new(out);
+        match part {
+            Part::Text(text) => members!(out, "type": "input_text", "text": text),
+            Part::Media(media) => match (media.kind, &media.source) {
+                (MediaKind::Image, _) => {
+                    members!(out, "type": "input_image", "detail": "auto", "image_url": media)
+                }
+                (_, Source::Url(url)) => {
+                    members!(out, "type": "input_file", "file_url": Escaped(url))
+                }
+                (_, Source::Base64(_)) => members!(
                     out,
-                    r#"{"type":"input_image","detail":"auto","image_url":""#,
-                    media
-                );
-            }
-            (MediaKind::Pdf, Source::Url(url)) => {
-                put_next!(out, r#"{"type":"input_file","file_url":""#, url);
-            }
-            (MediaKind::Pdf, Source::Base64(_)) => {
-                put_next!(out, r#"{"type":"input_file","filename":""#, media.name());
-                put!(out, r#"","file_data":""#, media);
-            }
-            (MediaKind::Other, _) => return Err(media.uncarried()),
-        },
-    }
-    put!(out, "\"}");
-    Ok(())
+                    "type": "input_file",
+                    "filename": media.name(),
+                    "file_data": media,
+                ),
+            },
+        };
+    })
 }
 
-fn tools(tools: &Tools<'_>, losses: &mut Losses<'_>, out: &mut String) -> Carried {
-    if tools.list.is_empty() {
-        return Ok(());
-    }
-    put!(out, r#","tools":["#);
-    for tool in &tools.list {
-        put_next!(out, r#"{"type":"function""#);
-        openai::write_function(tool, true, losses, out)?;
-        put!(out, "}");
-    }
-    put!(out, r#"],"tool_choice":"#);
-    if let Some(name) = tools.forced() {
-        put!(out, r#"{"type":"function","name":""#, name, "\"}");
-    } else if tools.allowed.is_empty() {
-        put!(out, "\"", tools.choice.name(), "\"");
-    } else {
-        put!(
-            out,
-            r#"{"type":"allowed_tools","mode":""#,
-            tools.choice.name(),
-            r#"","tools":["#
-        );
-        for name in &tools.allowed {
-            put_next!(out, r#"{"type":"function","name":""#, name.flat, "\"}");
+fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
+    let declarations = tools.list.iter().map(|tool| {
+        object! { move
+            "type": "function",
+            "name": tool.name.flat,
+            "description"?: tool.description,
+            // Leaving it out would mean `true`.
+            "strict": tool.is_strict(),
+            "parameters": Raw(&tool.parameters),
         }
-        put!(out, "]}");
-    }
-    put!(
-        out,
-        if tools.single_call {
-            r#","parallel_tool_calls":false"#
-        } else {
-            ""
+    });
+    body.member("tools", Array(declarations));
+    let (mode, named) = (tools.choice.name(), |name| {
+        object! { move "type": "function", "name": name }
+    });
+    let allowed = Array(tools.allowed.iter().map(|name| named(&name.flat)));
+    match tools.forced() {
+        Some(name) => body.member("tool_choice", named(name)),
+        None if tools.allowed.is_empty() => body.member("tool_choice", mode),
+        None => {
+            let choice = object! { "type": "allowed_tools", "mode": mode, "tools": allowed };
+            body.member("tool_choice", choice)
         }
-    );
-    Ok(())
+    };
+    members!(body, "parallel_tool_calls"?: tools.single_call.then_some(false));
 }

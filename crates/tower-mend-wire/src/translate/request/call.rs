@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::{Carried, Media, Name, Part, Uncarried};
-use crate::json::{Object, unescape};
-use crate::translate::index::Value;
-use crate::translate::output::{Escaped, Paragraphs, Piece, Plain, is_blank};
+use super::{Media, Name, Part, Text, is_blank, paragraphs};
+use crate::fit::{Ineligible, Result};
+use crate::json::{Encode, Escaped, Object, Raw, Value, unescape};
 
-pub(crate) struct Call<'a> {
-    pub(crate) id: Escaped<'a>,
+pub(crate) struct PastCall<'a> {
+    pub(crate) id: Text<'a>,
     pub(crate) name: Name<'a>,
     pub(crate) arguments: Arguments<'a>,
     /// Empty until it has come; a finished conversation has them all.
@@ -37,41 +36,57 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// Writes them as a JSON object, which the model that wrote them may not have managed.
-    pub(crate) fn write_object(&self, out: &mut String) -> Carried {
+    /// Makes them a JSON object, which the model that wrote them may not have managed.
+    pub(super) fn make_object(&mut self) -> Result {
         match self {
-            Self::Json(json) if json.starts_with('{') => put!(out, json),
-            Self::InString(escaped) if is_blank(escaped) => put!(out, "{}"),
+            Self::Json(json) if json.starts_with('{') => {}
+            Self::InString(escaped) if is_blank(escaped) => *self = Self::Json("{}".into()),
             Self::InString(escaped) => {
                 let json = unescape(escaped);
-                Object::parse(&json).ok_or_else(|| Uncarried::part("arguments"))?;
-                put!(out, json);
+                Object::parse(&json).ok_or_else(|| Ineligible::part("arguments"))?;
+                *self = Self::Json(json.into());
             }
-            Self::Json(_) => return Err(Uncarried::part("arguments")),
+            Self::Json(_) => return Err(Ineligible::part("arguments")),
         }
         Ok(())
     }
+
+    /// As a JSON object, once they have been made one.
+    pub(crate) fn object(&self) -> Raw<&str> {
+        match self {
+            Self::Json(json) => Raw(json),
+            Self::InString(_) => Raw("{}"),
+        }
+    }
 }
 
-/// Writes them as the inside of a string.
-impl Piece for Arguments<'_> {
-    fn put_into(&self, out: &mut String) {
+/// As a string.
+impl Encode for Arguments<'_> {
+    fn encode(&self, out: &mut String) {
         match self {
-            Self::Json(json) => put!(out, Plain(json)),
-            Self::InString(escaped) if is_blank(escaped) => put!(out, "{}"),
-            Self::InString(escaped) => put!(out, escaped),
+            Self::Json(json) => json.encode(out),
+            Self::InString(escaped) if is_blank(escaped) => "{}".encode(out),
+            Self::InString(escaped) => Escaped(escaped).encode(out),
         }
     }
 }
 
 impl<'a> ToolResult<'a> {
-    pub(crate) fn text(&self) -> Paragraphs<impl Iterator<Item = &str> + Clone> {
+    /// The result of a tool that did not fail.
+    pub(crate) fn new(parts: Vec<Part<'a>>) -> Self {
+        let failed = false;
+        Self { parts, failed }
+    }
+
+    /// All its text, as one string.
+    pub(crate) fn text(&self) -> impl Encode {
+        const ALL_MEDIA: &Text<'_> = &Escaped(Cow::Borrowed("The result is attached below."));
         let texts = self.parts.iter().filter_map(|part| match part {
-            Part::Text(text) => Some(&**text),
+            Part::Text(text) => Some(text),
             Part::Media(_) => None,
         });
         let is_all_media = texts.clone().next().is_none();
-        Paragraphs(texts.chain(is_all_media.then_some("The result is attached below.")))
+        paragraphs(texts.chain(is_all_media.then_some(ALL_MEDIA)))
     }
 
     pub(crate) fn media(&self) -> impl Iterator<Item = &Media<'a>> {
@@ -81,21 +96,22 @@ impl<'a> ToolResult<'a> {
         })
     }
 
-    /// What goes before its text in a dialect that has no flag for a failure.
-    pub(crate) fn prefix(&self) -> &'static str {
-        if self.failed { "Error: " } else { "" }
+    /// Says in words that the tool failed, for a dialect that has no flag for that.
+    pub(super) fn spell_out_failure(&mut self) {
+        match self.parts.first_mut() {
+            _ if !self.failed => {}
+            Some(Part::Text(Escaped(text))) => text.to_mut().insert_str(0, "Error: "),
+            _ => self.parts.insert(0, Part::text("Error: ")),
+        }
     }
 }
 
-impl Call<'_> {
+impl PastCall<'_> {
     /// The words that introduce the result's media where that cannot stand in the result.
-    pub(crate) fn media_label(&self) -> Option<String> {
-        let label = || {
-            format!(
-                "Attached to the result of {} (call {}):",
-                self.name.flat, self.id
-            )
-        };
-        self.result.media().next().map(|_| label())
+    pub(crate) fn media_label(&self) -> Option<Part<'static>> {
+        self.result.media().next()?;
+        let (name, id) = (&self.name.flat.0, &self.id.0);
+        let label = format!("Attached to the result of {name} (call {id}):");
+        Some(Part::text(label))
     }
 }

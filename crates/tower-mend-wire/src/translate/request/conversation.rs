@@ -1,11 +1,14 @@
 //! The turns of a request. Each tool call holds its result, so that every writer can put results
 //! where its dialect wants them.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use super::{Arguments, Call, Carried, Losses, Media, Name, ToolResult, Uncarried};
-use crate::translate::ids::{Ids, is_minted_shape};
-use crate::translate::output::{Escaped, is_blank};
+use super::{Arguments, Media, Name, PastCall, ToolResult};
+use super::{Text, is_blank, paragraphs};
+use crate::fit::{Drops, Ineligible, Result};
+use crate::json::{Encode, Escaped};
+use crate::translate::ids::Ids;
 
 /// Stands for a turn or a result with nothing in it, which some providers refuse.
 const NOTHING: &str = "(empty)";
@@ -13,7 +16,7 @@ const NOTHING: &str = "(empty)";
 #[derive(Default)]
 pub(crate) struct Conversation<'a> {
     /// The instructions that come before the first turn.
-    pub(crate) system: Vec<Escaped<'a>>,
+    pub(crate) system: Vec<Text<'a>>,
     pub(crate) turns: Vec<Turn<'a>>,
     /// The places of calls that may still lack a result, by id or else by the tool's name.
     awaited: HashMap<&'a str, VecDeque<(usize, usize)>>,
@@ -31,19 +34,26 @@ pub(crate) enum Role {
 }
 
 pub(crate) enum Turn<'a> {
-    System(Vec<Escaped<'a>>),
+    System(Vec<Text<'a>>),
     User(Vec<Part<'a>>),
-    Assistant(Vec<Said<'a>>),
+    Assistant(Vec<AssistantPart<'a>>),
 }
 
 pub(crate) enum Part<'a> {
-    Text(Escaped<'a>),
+    Text(Text<'a>),
     Media(Media<'a>),
 }
 
-pub(crate) enum Said<'a> {
-    Text(Escaped<'a>),
-    Call(Call<'a>),
+impl<'a> Part<'a> {
+    /// Text that is already escaped.
+    pub(crate) fn text(escaped: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text(Escaped(escaped.into()))
+    }
+}
+
+pub(crate) enum AssistantPart<'a> {
+    Text(Text<'a>),
+    Call(PastCall<'a>),
 }
 
 impl<'a> Conversation<'a> {
@@ -55,33 +65,33 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub(crate) fn push(&mut self, role: Role, part: Part<'a>) -> Carried {
+    pub(crate) fn push(&mut self, role: Role, part: Part<'a>) -> Result {
         match (role, part, self.turns.last_mut()) {
             (Role::Assistant, Part::Text(text), _) => self.say(text),
-            (_, Part::Text(text), _) if is_blank(&text) => {}
+            (_, Part::Text(text), _) if is_blank(&text.0) => {}
             (Role::User, part, Some(Turn::User(parts))) => parts.push(part),
             (Role::User, part, _) => self.turns.push(Turn::User(vec![part])),
             (Role::System, Part::Text(text), None) => self.system.push(text),
             (Role::System, Part::Text(text), Some(Turn::System(texts))) => texts.push(text),
             (Role::System, Part::Text(text), _) => self.turns.push(Turn::System(vec![text])),
             (_, Part::Media(_), _) => {
-                return Err(Uncarried::because("only the user's media can be carried"));
+                return Err(Ineligible::because("only the user's media can be carried"));
             }
         }
         Ok(())
     }
 
     /// Citations and streaming split the assistant's text anywhere, so its pieces are joined.
-    fn say(&mut self, text: Escaped<'a>) {
+    fn say(&mut self, text: Text<'a>) {
         let goes_on = std::mem::replace(&mut self.in_text, true);
         let Some(said) = self.assistant() else { return };
         match said.last_mut() {
-            Some(Said::Text(earlier)) if goes_on => earlier.to_mut().push_str(&text),
-            _ => said.push(Said::Text(text)),
+            Some(AssistantPart::Text(earlier)) if goes_on => earlier.0.to_mut().push_str(&text.0),
+            _ => said.push(AssistantPart::Text(text)),
         }
     }
 
-    fn assistant(&mut self) -> Option<&mut Vec<Said<'a>>> {
+    fn assistant(&mut self) -> Option<&mut Vec<AssistantPart<'a>>> {
         if std::mem::take(&mut self.answered)
             || !matches!(self.turns.last(), Some(Turn::Assistant(_)))
         {
@@ -103,8 +113,8 @@ impl<'a> Conversation<'a> {
     ) {
         let Some(said) = self.assistant() else { return };
         let place = said.len();
-        said.push(Said::Call(Call {
-            id: id.into(),
+        said.push(AssistantPart::Call(PastCall {
+            id: Escaped(id.into()),
             name,
             arguments,
             result: ToolResult::default(),
@@ -117,12 +127,12 @@ impl<'a> Conversation<'a> {
     }
 
     /// Gives `result` to the first call that awaits one under the first of `keys` that has any.
-    pub(crate) fn answer(&mut self, keys: &[&'a str], mut result: ToolResult<'a>) -> Carried {
+    pub(crate) fn answer(&mut self, keys: &[&'a str], mut result: ToolResult<'a>) -> Result {
         result
             .parts
-            .retain(|part| !matches!(part, Part::Text(text) if is_blank(text)));
+            .retain(|part| !matches!(part, Part::Text(text) if is_blank(&text.0)));
         if result.parts.is_empty() {
-            result.parts.push(Part::Text(NOTHING.into()));
+            result.parts.push(Part::text(NOTHING));
         }
         self.answered = true;
         for key in keys {
@@ -131,8 +141,8 @@ impl<'a> Conversation<'a> {
                 let Some(Turn::Assistant(said)) = self.turns.get_mut(turn) else {
                     continue;
                 };
-                if let Some(Said::Call(
-                    call @ Call {
+                if let Some(AssistantPart::Call(
+                    call @ PastCall {
                         is_answered: false, ..
                     },
                 )) = said.get_mut(place)
@@ -142,13 +152,13 @@ impl<'a> Conversation<'a> {
                 }
             }
         }
-        Err(Uncarried::because("a tool result has no call before it"))
+        Err(Ineligible::because("a tool result has no call before it"))
     }
 
     /// Removes what is blank, and checks that the conversation waits for the assistant.
-    pub(super) fn finish(&mut self) -> Carried {
+    pub(super) fn finish(&mut self) -> Result {
         if self.calls_mut().any(|call| !call.is_answered) {
-            return Err(Uncarried::because("a tool call has no result"));
+            return Err(Ineligible::because("a tool call has no result"));
         }
         let mut turns = Vec::with_capacity(self.turns.len());
         // Whether the last turn, system turns aside, leaves the assistant something to answer.
@@ -159,12 +169,14 @@ impl<'a> Conversation<'a> {
                 Turn::User(parts) if parts.is_empty() && asks => continue,
                 Turn::User(parts) => {
                     if parts.is_empty() {
-                        parts.push(Part::Text(NOTHING.into()));
+                        parts.push(Part::text(NOTHING));
                     }
                     asks = true;
                 }
                 Turn::Assistant(said) => {
-                    said.retain(|said| !matches!(said, Said::Text(text) if is_blank(text)));
+                    said.retain(
+                        |said| !matches!(said, AssistantPart::Text(text) if is_blank(&text.0)),
+                    );
                     if said.is_empty() {
                         continue;
                     }
@@ -181,7 +193,7 @@ impl<'a> Conversation<'a> {
                 .all(|turn| matches!(turn, Turn::System(_)))
         {
             true => self.open_with_user(!asks),
-            false => return Err(Uncarried::part("prefill")),
+            false => return Err(Ineligible::part("prefill")),
         }
         Ok(())
     }
@@ -190,13 +202,12 @@ impl<'a> Conversation<'a> {
     fn open_with_user(&mut self, has_none: bool) {
         let opens_with_call = matches!(self.turns.first(), Some(Turn::Assistant(said)) if calls(said).next().is_some());
         if has_none || opens_with_call {
-            self.turns
-                .insert(0, Turn::User(vec![Part::Text(NOTHING.into())]));
+            self.turns.insert(0, Turn::User(vec![Part::text(NOTHING)]));
         }
     }
 
     /// Moves system turns to the front, for a target that has none among its turns.
-    pub(super) fn hoist_system_turns(&mut self, losses: &mut Losses<'_>) {
+    pub(super) fn hoist_system_turns(&mut self, drops: &mut Drops<'_>) {
         if !self
             .turns
             .iter()
@@ -204,7 +215,7 @@ impl<'a> Conversation<'a> {
         {
             return;
         }
-        losses.drop("system.position");
+        drops.add("system.position");
         for turn in std::mem::take(&mut self.turns) {
             match turn {
                 Turn::System(texts) => self.system.extend(texts),
@@ -213,27 +224,50 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Replaces the ids that the target would refuse, and gives all that are in use.
-    pub(super) fn fit_ids(&mut self, minted_only: bool) -> Ids {
+    /// Replaces the ids that are repeated or that some dialect would refuse, and gives all that are in use.
+    pub(super) fn fit_ids(&mut self) -> Ids {
         let mut ids = Ids::default();
         for call in self.calls_mut() {
-            if (minted_only && !is_minted_shape(&call.id)) || !ids.claim(&call.id) {
-                ids.reserve(&call.id);
-                call.id = ids.mint(&call.id).into();
+            if !ids.claim(&call.id.0) {
+                ids.reserve(&call.id.0);
+                call.id = Escaped(ids.mint(&call.id.0).into());
             }
         }
         ids
     }
 
-    pub(super) fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call<'a>> {
+    pub(super) fn calls_mut(&mut self) -> impl Iterator<Item = &mut PastCall<'a>> {
         let turns = self.turns.iter_mut().filter_map(|turn| match turn {
             Turn::Assistant(said) => Some(said),
             _ => None,
         });
         turns.flatten().filter_map(|said| match said {
-            Said::Call(call) => Some(call),
-            Said::Text(_) => None,
+            AssistantPart::Call(call) => Some(call),
+            AssistantPart::Text(_) => None,
         })
+    }
+
+    /// All the media, the tools' too.
+    pub(super) fn media(&self) -> impl Iterator<Item = &Media<'a>> {
+        let parts = self.turns.iter().flat_map(|turn| {
+            let (parts, said): (&[_], &[_]) = match turn {
+                Turn::User(parts) => (parts, &[]),
+                Turn::Assistant(said) => (&[], said),
+                Turn::System(_) => (&[], &[]),
+            };
+            parts
+                .iter()
+                .chain(calls(said).flat_map(|call| &call.result.parts))
+        });
+        parts.filter_map(|part| match part {
+            Part::Media(media) => Some(media),
+            Part::Text(_) => None,
+        })
+    }
+
+    /// The instructions that come before the first turn as one string, if there are any.
+    pub(crate) fn instructions(&self) -> Option<impl Encode> {
+        (!self.system.is_empty()).then(|| paragraphs(self.system.iter()))
     }
 
     /// Whether the assistant is in the middle of using tools.
@@ -254,20 +288,22 @@ fn push_joined<'a>(turns: &mut Vec<Turn<'a>>, turn: Turn<'a>) {
     }
 }
 
-pub(crate) fn calls<'s, 'a>(said: &'s [Said<'a>]) -> impl Iterator<Item = &'s Call<'a>> + Clone {
+pub(crate) fn calls<'s, 'a>(
+    said: &'s [AssistantPart<'a>],
+) -> impl Iterator<Item = &'s PastCall<'a>> + Clone {
     said.iter().filter_map(|said| match said {
-        Said::Call(call) => Some(call),
-        Said::Text(_) => None,
+        AssistantPart::Call(call) => Some(call),
+        AssistantPart::Text(_) => None,
     })
 }
 
 impl Role {
-    pub(crate) fn named(name: &str) -> Carried<Self> {
+    pub(crate) fn named(name: &str) -> Result<Self> {
         match name {
             "system" | "developer" => Ok(Self::System),
             "user" => Ok(Self::User),
             "assistant" | "model" => Ok(Self::Assistant),
-            other => Err(Uncarried::part(other)),
+            other => Err(Ineligible::part(other)),
         }
     }
 }

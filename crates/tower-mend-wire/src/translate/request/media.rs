@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{Carried, Uncarried};
-use crate::json::unescape;
+use super::text::Joined;
+use crate::fit::{Ineligible, Result};
+use crate::json::Encode;
+use crate::json::{Escaped, unescape};
 use crate::translate::ids::is_word_byte;
-use crate::translate::output::{Escaped, Piece};
 
 const PDF: &str = "application/pdf";
 
@@ -35,13 +36,14 @@ pub(crate) enum MediaKind {
     Other,
 }
 
+/// Both are still escaped.
 pub(crate) enum Source<'a> {
-    Base64(Escaped<'a>),
+    Base64(Cow<'a, str>),
     Url(&'a str),
 }
 
 impl<'a> Media<'a> {
-    pub(crate) fn new(media_type: &'a str, source: Source<'a>) -> Carried<Self> {
+    pub(crate) fn new(media_type: &'a str, source: Source<'a>) -> Result<Self> {
         let is_plain = |byte| is_word_byte(byte) || matches!(byte, b'/' | b'.' | b'+');
         let known = TYPES.iter().find(|(_, known)| *known == media_type);
         let media_type: Cow<'_, str> = match known {
@@ -49,7 +51,7 @@ impl<'a> Media<'a> {
             None => match unescape(media_type).trim().to_ascii_lowercase() {
                 jpg if jpg == "image/jpg" => "image/jpeg".into(),
                 other if other.bytes().all(is_plain) => other.into(),
-                _ => return Err(Uncarried::part("media_type")),
+                _ => return Err(Ineligible::part("media_type")),
             },
         };
         let kind = match &*media_type {
@@ -66,7 +68,7 @@ impl<'a> Media<'a> {
     }
 
     /// What is in a data URL, or at a web address where media of the kind `expected` should be.
-    pub(crate) fn at(url: &'a str, expected: MediaKind) -> Carried<Self> {
+    pub(crate) fn at(url: &'a str, expected: MediaKind) -> Result<Self> {
         let starts_with = |scheme: &str| {
             let start = url.get(..scheme.len());
             start.is_some_and(|start| start.eq_ignore_ascii_case(scheme))
@@ -75,12 +77,12 @@ impl<'a> Media<'a> {
             let parts = url["data:".len()..].split_once(',');
             let (head, data) = parts
                 .filter(|(head, _)| head.ends_with(";base64"))
-                .ok_or_else(|| Uncarried::because("a data URL is not in base64"))?;
+                .ok_or_else(|| Ineligible::because("a data URL is not in base64"))?;
             let media_type = head.split(';').next().unwrap_or_default();
             return Self::new(media_type, Source::Base64(data.into()));
         }
         if !starts_with("https:") && !starts_with("http:") {
-            return Err(Uncarried::part("url"));
+            return Err(Ineligible::part("url"));
         }
         let path = url.split(['?', '#']).next().unwrap_or_default();
         let extension = path.rsplit('.').next().unwrap_or_default();
@@ -96,7 +98,7 @@ impl<'a> Media<'a> {
     }
 
     /// One of OpenAI's files, whose data may lack the head of a data URL.
-    pub(crate) fn file(data: &'a str, file_name: Option<&'a str>) -> Carried<Self> {
+    pub(crate) fn file(data: &'a str, file_name: Option<&'a str>) -> Result<Self> {
         // That is how `%PDF` begins in base64.
         let media = match data.starts_with("JVBER") {
             true => Self::new(PDF, Source::Base64(data.into()))?,
@@ -106,24 +108,26 @@ impl<'a> Media<'a> {
     }
 
     /// The refusal of a target that cannot read this.
-    pub(crate) fn uncarried(&self) -> Uncarried {
+    pub(crate) fn refusal(&self) -> Ineligible {
         match &self.source {
-            Source::Base64(_) => Uncarried::part(&self.media_type),
-            Source::Url(_) => Uncarried::part("url"),
+            Source::Base64(_) => Ineligible::part(&self.media_type),
+            Source::Url(_) => Ineligible::part("url"),
         }
     }
 
-    pub(crate) fn name(&self) -> &str {
-        self.file_name.unwrap_or("document.pdf")
+    pub(crate) fn name(&self) -> Escaped<&str> {
+        Escaped(self.file_name.unwrap_or("document.pdf"))
     }
 }
 
-/// Writes its URL, or its bytes as a data URL.
-impl Piece for Media<'_> {
-    fn put_into(&self, out: &mut String) {
+/// Its URL, or its bytes as a data URL.
+impl Encode for Media<'_> {
+    fn encode(&self, out: &mut String) {
         match &self.source {
-            Source::Url(url) => put!(out, url),
-            Source::Base64(data) => put!(out, "data:", self.media_type, ";base64,", data),
+            Source::Url(url) => Escaped(url).encode(out),
+            Source::Base64(data) => {
+                Joined(["data:", &self.media_type, ";base64,", data]).encode(out);
+            }
         }
     }
 }

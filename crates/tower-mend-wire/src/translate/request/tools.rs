@@ -1,14 +1,19 @@
 //! The caller's tools, as plain functions under names that the target takes.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::{Carried, Losses, Uncarried};
-use crate::Dialect;
+use super::Capabilities;
+use super::Text;
+use crate::fit::{Drops, Ineligible, Result};
 use crate::json::unescape;
+use crate::json::{Escaped, Value};
 use crate::translate::ids::{digest, is_word, is_word_byte, letters};
-use crate::translate::output::Escaped;
 
 const LONGEST_NAME: usize = 64;
+
+/// The namespace of the tools that are in no other.
+const DEFAULT_NAMESPACE: &str = "functions";
 
 /// The one parameter of the function that stands for a tool which takes free text.
 pub(crate) const CUSTOM_INPUT: &str = "input";
@@ -20,17 +25,69 @@ pub(crate) struct Tools<'a> {
     /// The tools that the choice is limited to; empty for all.
     pub(crate) allowed: Vec<Name<'a>>,
     pub(crate) single_call: bool,
+    /// Filled when the request is prepared for a target.
+    pub(crate) renamed: ToolNames,
 }
 
 pub(crate) struct Tool<'a> {
     pub(crate) name: Name<'a>,
-    pub(crate) description: Option<Escaped<'a>>,
+    pub(crate) description: Option<Text<'a>>,
     /// JSON text of a schema with an object at its root.
-    pub(crate) parameters: Escaped<'a>,
+    pub(crate) parameters: Cow<'a, str>,
     /// Whether that root has alternatives, which only Gemini takes.
-    pub(crate) has_root_choice: bool,
-    pub(crate) strict: bool,
+    pub(crate) has_root_union: bool,
+    pub(crate) strict: Strict,
     pub(crate) kind: ToolKind,
+}
+
+/// Whether the model is held to a tool's schema.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strict {
+    No,
+    /// Responses does this by default, and does without for a schema that it cannot enforce.
+    IfPossible,
+    Yes,
+}
+
+impl Strict {
+    /// What a tool's `strict` asks for, where leaving it out means `default`.
+    pub(crate) fn of(field: Option<Value<'_>>, default: Self) -> Self {
+        field.map_or(
+            default,
+            |it| if it.is_true() { Self::Yes } else { Self::No },
+        )
+    }
+}
+
+impl<'a> Tool<'a> {
+    /// A function whose parameters have this `schema`.
+    pub(crate) fn function(
+        name: Name<'a>,
+        description: Option<Value<'a>>,
+        schema: Option<Value<'a>>,
+    ) -> Result<Self> {
+        let parameters = match schema {
+            None => r#"{"type":"object","properties":{}}"#.into(),
+            Some(schema) if !schema.is_object() => return Err(Ineligible::part("parameters")),
+            Some(schema) if schema.get("type").is_some() => schema.json().into(),
+            Some(schema) => crate::json::set(schema.json(), "type", "\"object\"").into(),
+        };
+        let description = description
+            .and_then(Value::text)
+            .filter(|it| !it.is_empty());
+        Ok(Self {
+            name,
+            description: description.map(|text| Escaped(text.into())),
+            parameters,
+            has_root_union: schema.is_some_and(crate::fit::is_union),
+            strict: Strict::No,
+            kind: ToolKind::Function,
+        })
+    }
+
+    pub(crate) fn is_strict(&self) -> bool {
+        self.strict != Strict::No
+    }
 }
 
 /// What the caller declared. The target sees a function in any case.
@@ -54,9 +111,9 @@ pub(crate) enum Choice {
 
 pub(crate) struct Name<'a> {
     namespace: Option<&'a str>,
-    own: &'a str,
+    pub(crate) own: &'a str,
     /// What the target is told, once the name has been fitted.
-    pub(crate) flat: Escaped<'a>,
+    pub(crate) flat: Text<'a>,
 }
 
 impl<'a> Name<'a> {
@@ -65,33 +122,30 @@ impl<'a> Name<'a> {
     }
 
     pub(crate) fn within(namespace: Option<&'a str>, own: &'a str) -> Self {
-        let flat = namespace.map_or(own.into(), |space| format!("{space}__{own}").into());
+        let flat = match namespace.filter(|space| *space != DEFAULT_NAMESPACE) {
+            Some(space) => format!("{space}__{own}").into(),
+            None => own.into(),
+        };
         Self {
             namespace,
             own,
-            flat,
+            flat: Escaped(flat),
         }
-    }
-
-    pub(crate) fn is_in(&self, namespace: &str) -> bool {
-        self.namespace == Some(namespace)
     }
 
     /// The result depends on the name alone, so that history and declarations agree.
-    pub(super) fn fit(&mut self, dialect: Dialect) {
-        let starts_well = dialect != Dialect::Gemini
-            || self
-                .flat
-                .starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-        if starts_well && is_word(&self.flat, LONGEST_NAME) {
+    pub(super) fn fit(&mut self, target: &Capabilities) {
+        let is_letter = |first: char| first.is_ascii_alphabetic() || first == '_';
+        let starts_well = !target.names_start_with_letter || self.flat.0.starts_with(is_letter);
+        if starts_well && is_word(&self.flat.0, LONGEST_NAME) {
             return;
         }
-        let name = unescape(&self.flat);
+        let name = unescape(&self.flat.0);
         let tail = letters(digest([&name]));
         let kept = name.bytes().take(LONGEST_NAME - tail.len() - 2);
         let kept = kept.map(|byte| char::from(if is_word_byte(byte) { byte } else { b'_' }));
         let start = if starts_well { "" } else { "_" };
-        self.flat = format!("{start}{}_{tail}", kept.collect::<String>()).into();
+        self.flat.0 = format!("{start}{}_{tail}", kept.collect::<String>()).into();
     }
 }
 
@@ -126,65 +180,64 @@ impl<'a> Tools<'a> {
         self.allowed = names;
     }
 
-    pub(super) fn fit(&mut self, dialect: Dialect, losses: &mut Losses<'_>) -> Carried<ToolNames> {
-        let mut renamed = ToolNames::new();
-        for tool in &mut self.list {
-            tool.name.fit(dialect);
-            if tool.has_root_choice && dialect != Dialect::Gemini {
-                return Err(Uncarried::because(
-                    "a tool's schema with `anyOf`, `oneOf` or `allOf` at its root cannot be carried",
-                ));
-            }
-            if tool.kind != ToolKind::Function || tool.name.flat != tool.name.own {
+    /// Gives the tools names that the target takes, and a choice that it can be told.
+    pub(super) fn fit(&mut self, target: &Capabilities, drops: &mut Drops<'_>) -> Result {
+        for Tool { name, kind, .. } in &mut self.list {
+            name.fit(target);
+            if *kind != ToolKind::Function || name.namespace.is_some() || name.flat.0 != name.own {
                 let declared = Declared {
-                    namespace: tool.name.namespace.map(str::to_owned),
-                    name: tool.name.own.to_owned(),
-                    kind: tool.kind,
+                    namespace: name.namespace.map(str::to_owned),
+                    name: name.own.to_owned(),
+                    kind: *kind,
                 };
-                renamed.insert(tool.name.flat.to_string(), declared);
+                self.renamed.insert(name.flat.0.to_string(), declared);
             }
         }
-        if !renamed.is_empty() && self.names().len() < self.list.len() {
-            return Err(Uncarried::because("two tools would have the same name"));
+        if !self.renamed.is_empty() && self.names().len() < self.list.len() {
+            return Err(Ineligible::because("two tools would have the same name"));
         }
-        self.allowed.iter_mut().for_each(|name| name.fit(dialect));
-        self.fit_choice(dialect, losses)?;
-        Ok(renamed)
+        self.allowed.iter_mut().for_each(|name| name.fit(target));
+        self.fit_choice(target, drops)
     }
 
-    fn fit_choice(&mut self, dialect: Dialect, losses: &mut Losses<'_>) -> Carried {
+    fn fit_choice(&mut self, target: &Capabilities, drops: &mut Drops<'_>) -> Result {
         if self.allowed.is_empty() {
             return match self.choice == Choice::Required && self.list.is_empty() {
-                true => Err(Uncarried::part("tool_choice")),
+                true => Err(Ineligible::part("tool_choice")),
                 false => Ok(()),
             };
         }
-        let allowed: HashSet<_> = self.allowed.iter().map(|name| &*name.flat).collect();
+        let allowed: HashSet<_> = self.allowed.iter().map(|name| &*name.flat.0).collect();
         if !allowed.is_subset(&self.names()) {
-            return Err(Uncarried::part("tool_choice"));
+            return Err(Ineligible::part("tool_choice"));
         }
         if self.forced().is_some() {
             return Ok(());
         }
-        // Anthropic has no such limit, and compatible servers ignore Chat's. To offer only the
-        // allowed tools comes to the same.
+        // To offer only the allowed tools comes to the same, but for the prompt cache.
         if allowed.len() < self.list.len() {
-            if !matches!(dialect, Dialect::Anthropic | Dialect::Chat) {
+            if target.allowed_tools {
                 return Ok(());
             }
-            self.list.retain(|tool| allowed.contains(&*tool.name.flat));
-            losses.drop("tools.not_allowed");
+            self.list
+                .retain(|tool| allowed.contains(&*tool.name.flat.0));
+            drops.add("tools.not_allowed");
         }
         self.allowed.clear();
         Ok(())
     }
 
     fn names(&self) -> HashSet<&str> {
-        self.list.iter().map(|tool| &*tool.name.flat).collect()
+        self.list.iter().map(|tool| &*tool.name.flat.0).collect()
+    }
+
+    /// Whether the answer may have one call and no more.
+    pub(crate) fn allow_one_call(&self) -> bool {
+        self.single_call && self.choice != Choice::None && !self.list.is_empty()
     }
 
     /// The one tool that must be called.
-    pub(crate) fn forced(&self) -> Option<&str> {
+    pub(crate) fn forced(&self) -> Option<&Text<'a>> {
         match (self.choice, &self.allowed[..]) {
             (Choice::Required, [name]) => Some(&name.flat),
             _ => None,
@@ -194,12 +247,12 @@ impl<'a> Tools<'a> {
 
 impl Choice {
     /// The choice that OpenAI's dialects give this name.
-    pub(crate) fn named(name: &str) -> Carried<Self> {
+    pub(crate) fn named(name: &str) -> Result<Self> {
         match name {
             "auto" => Ok(Self::Auto),
             "none" => Ok(Self::None),
             "required" | "any" => Ok(Self::Required),
-            _ => Err(Uncarried::part("tool_choice")),
+            _ => Err(Ineligible::part("tool_choice")),
         }
     }
 

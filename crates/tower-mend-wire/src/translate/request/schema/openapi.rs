@@ -1,9 +1,8 @@
 //! From the OpenAPI subset of Gemini's `parameters` and `responseSchema` to JSON Schema.
 
 use super::{DEEPEST, holds_schemas, names_schemas};
-use crate::translate::index::Value;
-use crate::translate::request::losses::is_snake_case_of;
-use crate::translate::request::{Carried, Uncarried};
+use crate::fit::{Ineligible, Result};
+use crate::json::{Array, Encode, Escaped, ObjectWriter, Raw, Value, is_snake_case_of, object};
 
 /// Protobuf writes these as strings.
 const COUNTS: [&str; 6] = [
@@ -16,88 +15,72 @@ const COUNTS: [&str; 6] = [
 ];
 const OTHERS: [&str; 3] = ["additionalProperties", "anyOf", "propertyOrdering"];
 
-pub(crate) fn from_openapi(schema: Value<'_>) -> Carried<String> {
-    let mut out = String::with_capacity(schema.json().len());
-    write(schema, 0, &mut out)?;
-    Ok(out)
+pub(crate) fn from_openapi(schema: Value<'_>) -> Result<String> {
+    match is_shallow(schema, 2 * DEEPEST) {
+        true => Ok(Converted(schema).to_json()),
+        false => Err(Ineligible::because("a schema is nested too deeply")),
+    }
 }
 
-fn write(schema: Value<'_>, depth: usize, out: &mut String) -> Carried {
-    if depth > DEEPEST {
-        return Err(Uncarried::because("a schema is nested too deeply"));
-    }
-    if schema.is_array() {
-        put!(out, "[");
-        for alternative in schema.elements() {
-            put_next!(out, "");
-            write(alternative, depth + 1, out)?;
+fn is_shallow(value: Value<'_>, levels: usize) -> bool {
+    let mut members = value.members().map(|(_, inner)| inner);
+    let fits = |inner| levels > 0 && is_shallow(inner, levels - 1);
+    members.all(fits) && (!value.is_array() || value.elements().all(fits))
+}
+
+/// A schema, or a list of them.
+struct Converted<'a>(Value<'a>);
+
+impl Encode for Converted<'_> {
+    fn encode(&self, out: &mut String) {
+        let Self(schema) = *self;
+        if schema.is_array() {
+            Array(schema.elements().map(Self)).encode(out);
+        } else if !schema.is_object() {
+            Raw(schema.json()).encode(out);
+        } else if schema.get("nullable").is_some_and(Value::is_true) {
+            let mut union = ObjectWriter::new(out);
+            let mut alternatives = union.array("anyOf");
+            write_keywords(schema, alternatives.object());
+            alternatives.push(object! { "type": "null" });
+        } else {
+            write_keywords(schema, ObjectWriter::new(out));
         }
-        put!(out, "]");
-    } else if !schema.is_object() {
-        put!(out, schema.json());
-    } else if schema.get("nullable").is_some_and(Value::is_true) {
-        put!(out, r#"{"anyOf":["#);
-        write_keywords(schema, depth, out)?;
-        put!(out, r#",{"type":"null"}]}"#);
-    } else {
-        write_keywords(schema, depth, out)?;
     }
-    Ok(())
 }
 
-fn write_keywords(schema: Value<'_>, depth: usize, out: &mut String) -> Carried {
-    put!(out, "{");
+fn write_keywords(schema: Value<'_>, mut out: ObjectWriter<'_>) {
+    let kind = schema.kind();
+    let is_numeric = kind.eq_ignore_ascii_case("integer") || kind.eq_ignore_ascii_case("number");
     for (key, value) in schema.members() {
         let mut known = COUNTS.into_iter().chain(OTHERS);
         let keyword = match key {
             "ref" => "$ref",
             "defs" => "$defs",
-            _ if !key.contains('_') => key,
             _ => known.find(|it| is_snake_case_of(key, it)).unwrap_or(key),
         };
-        let says_nothing = matches!(
-            (keyword, value.json()),
-            ("nullable" | "propertyOrdering", _)
-                | (_, "null")
-                | ("format", "\"enum\"")
-                | ("type", "\"TYPE_UNSPECIFIED\"")
-        );
-        if says_nothing {
-            continue;
-        }
-        put_next!(out, "\"", keyword, "\":");
-        match keyword {
-            "type" => out.extend(value.json().chars().map(|it| it.to_ascii_lowercase())),
-            "$ref" => put!(out, value.json().replace("#/defs/", "#/$defs/")),
-            "enum" if is_numeric(schema.kind()) => {
-                put!(out, "[");
-                value
-                    .elements()
-                    .for_each(|it| put_next!(out, as_number(it)));
-                put!(out, "]");
-            }
-            _ if COUNTS.contains(&keyword) => put!(out, as_number(value)),
-            _ if holds_schemas(keyword) => write(value, depth + 1, out)?,
+        let key = Escaped(keyword);
+        match (keyword, value.json()) {
+            ("nullable" | "propertyOrdering", _) | (_, "null") => &mut out,
+            ("format", "\"enum\"") | ("type", "\"TYPE_UNSPECIFIED\"") => &mut out,
+            ("type", kind) => out.member(key, Raw(kind.to_ascii_lowercase())),
+            ("$ref", path) => out.member(key, Raw(path.replace("#/defs/", "#/$defs/"))),
+            ("enum", _) if is_numeric => out.member(key, Array(value.elements().map(as_number))),
+            _ if COUNTS.contains(&keyword) => out.member(key, as_number(value)),
+            _ if holds_schemas(keyword) => out.member(key, Converted(value)),
             _ if names_schemas(keyword) => {
-                put!(out, "{");
+                let mut named = out.object(key);
                 for (name, inner) in value.members() {
-                    put_next!(out, "\"", name, "\":");
-                    write(inner, depth + 1, out)?;
+                    named.member(Escaped(name), Converted(inner));
                 }
-                put!(out, "}");
+                continue;
             }
-            _ => put!(out, value.json()),
-        }
+            (_, json) => out.member(key, Raw(json)),
+        };
     }
-    put!(out, "}");
-    Ok(())
 }
 
-fn is_numeric(kind: &str) -> bool {
-    kind.eq_ignore_ascii_case("integer") || kind.eq_ignore_ascii_case("number")
-}
-
-fn as_number(value: Value<'_>) -> String {
+fn as_number(value: Value<'_>) -> Raw<String> {
     let number = value.number().map(|number| number.to_string());
-    number.unwrap_or_else(|| value.json().to_owned())
+    Raw(number.unwrap_or_else(|| value.json().to_owned()))
 }

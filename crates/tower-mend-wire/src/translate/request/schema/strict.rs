@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{DEEPEST, holds_schemas, is_combinator, names_schemas};
-use crate::translate::index::{Index, Value};
+use super::{DEEPEST, holds_schemas, names_schemas};
+use crate::fit::is_union;
+use crate::json::{Array, Patch, Raw, Tree, Value, unescape};
 
-/// Whose rules a schema is held to.
+/// Whose subset of JSON Schema.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Enforcer {
+pub(crate) enum Subset {
     Anthropic,
     OpenAi,
     Gemini,
@@ -15,74 +16,107 @@ pub(crate) enum Enforcer {
 
 /// What Anthropic limits over all the strict schemas of a request.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Census {
+pub(crate) struct Totals {
     schemas: usize,
     optional: usize,
     unions: usize,
 }
 
-/// `schema` as `enforcer` takes it, if that can enforce all of it.
+/// Why a schema is outside a subset.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Unenforceable {
+    /// It would be inside without this keyword.
+    Keyword(String),
+    /// It has this, in words that follow "a schema with".
+    Shape(&'static str),
+}
+
+/// The largest whole number that JavaScript holds exactly. zod bounds every integer by it.
+const SAFE_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
+
+/// The formats of strings that OpenAI enforces. Anthropic adds `uri`.
+const FORMATS: &str = "date date-time duration email hostname ipv4 ipv6 time uuid";
+
+/// `schema` within `subset`, and the keywords that were taken out to that end: those that
+/// constrain nothing, and those that `may_drop` lets go.
 ///
 /// An object that lists its properties is closed to others, as Anthropic and OpenAI demand. What
 /// fits the closed schema fits the caller's.
-pub(crate) fn enforceable(schema: &str, enforcer: Enforcer, census: &mut Census) -> Option<String> {
-    let index = Index::new(schema)?;
-    let root = index.root();
+pub(crate) fn enforceable(
+    schema: &str,
+    subset: Subset,
+    totals: &mut Totals,
+    may_drop: &dyn Fn(&str) -> bool,
+) -> Result<(String, Vec<String>), Unenforceable> {
+    let tree = Tree::parse(schema).ok_or(Unenforceable::Shape("no `type`"))?;
+    let root = tree.root();
     let mut check = Check {
-        enforcer,
-        census: *census,
+        subset,
+        may_drop,
+        totals: *totals,
         definition: "#",
         references: HashMap::new(),
-        open_objects: Vec::new(),
+        patch: Patch::new(root),
+        dropped: Vec::new(),
     };
     check.schema(root, 0)?;
-    check.census.schemas += 1;
-    let Census {
+    check.totals.schemas += 1;
+    let Totals {
         schemas,
         optional,
         unions,
-    } = check.census;
-    let fits = match enforcer {
-        Enforcer::Anthropic => schemas <= 20 && optional <= 24 && unions <= 16 && !check.recurses(),
-        Enforcer::OpenAi => {
-            root.kind() == "object" && !root.members().any(|(key, _)| is_combinator(key))
+    } = check.totals;
+    match subset {
+        Subset::Anthropic => {
+            require(!check.recurses(), "a recursive `$ref`")?;
+            let is_small = schemas <= 20 && optional <= 24 && unions <= 16;
+            require(is_small, "so many others, optional properties or unions")?;
         }
-        Enforcer::Gemini => true,
-    };
-    fits.then_some(())?;
-    *census = check.census;
-    let (mut closed, mut copied) = (String::with_capacity(schema.len() + 32), 0);
-    for object in check.open_objects {
-        let inside = object.as_ptr().addr() - schema.as_ptr().addr() + 1;
-        put!(
-            &mut closed,
-            schema[copied..inside],
-            r#""additionalProperties":false,"#
-        );
-        copied = inside;
+        Subset::OpenAi => {
+            let is_object = root.kind() == "object" && !is_union(root);
+            require(is_object, "anything but one object at its root")?;
+        }
+        Subset::Gemini => {}
     }
-    Some(closed + &schema[copied..])
+    *totals = check.totals;
+    let fitted = check.patch.finish().unwrap_or_else(|| schema.to_owned());
+    Ok((fitted, check.dropped))
+}
+
+fn require(holds: bool, fault: &'static str) -> Result<(), Unenforceable> {
+    holds.then_some(()).ok_or(Unenforceable::Shape(fault))
 }
 
 struct Check<'a> {
-    enforcer: Enforcer,
-    census: Census,
+    subset: Subset,
+    may_drop: &'a dyn Fn(&str) -> bool,
+    totals: Totals,
     /// The name of the definition that is being checked, or `#` outside any.
     definition: &'a str,
     references: HashMap<&'a str, Vec<&'a str>>,
-    /// The objects to close, in the order in which they begin.
-    open_objects: Vec<&'a str>,
+    patch: Patch<'a>,
+    dropped: Vec<String>,
 }
 
 impl<'a> Check<'a> {
-    fn schema(&mut self, schema: Value<'a>, depth: usize) -> Option<()> {
-        (depth <= DEEPEST).then_some(())?;
-        if self.enforcer != Enforcer::Gemini && schema.is_object() {
+    fn schema(&mut self, schema: Value<'a>, depth: usize) -> Result<(), Unenforceable> {
+        require(depth <= DEEPEST, "so many levels")?;
+        if self.subset != Subset::Gemini && schema.is_object() {
             self.shape(schema)?;
         }
         for (keyword, value) in schema.members() {
-            self.allows(keyword, value).then_some(())?;
-            if holds_schemas(keyword) {
+            if keyword == "const" && self.subset == Subset::Gemini {
+                self.patch.remove(value);
+                self.patch.add(schema, "enum", Array([Raw(value.json())]));
+            } else if !self.subset.has(keyword, value) {
+                require(keyword != "oneOf", "`oneOf`")?;
+                require(keyword != "allOf", "`allOf`")?;
+                if !constrains_nothing(keyword, value) && !(self.may_drop)(keyword) {
+                    return Err(Unenforceable::Keyword(keyword.to_owned()));
+                }
+                self.patch.remove(value);
+                self.dropped.push(keyword.to_owned());
+            } else if holds_schemas(keyword) {
                 let mut inner = value.elements();
                 inner.try_for_each(|inner| self.schema(inner, depth + 1))?;
             } else if names_schemas(keyword) {
@@ -92,63 +126,41 @@ impl<'a> Check<'a> {
                     self.schema(inner, depth + 1)?;
                 }
                 self.definition = outer;
-            } else if keyword == "$ref" {
-                let name = value.text()?.rsplit('/').next()?;
-                self.references
-                    .entry(self.definition)
-                    .or_default()
-                    .push(name);
+            } else if let ("$ref", Some(path)) = (keyword, value.text()) {
+                let referred = self.references.entry(self.definition).or_default();
+                referred.extend(path.rsplit('/').next());
             }
         }
-        Some(())
+        Ok(())
     }
 
-    fn shape(&mut self, schema: Value<'a>) -> Option<()> {
-        let kinds = schema.get("type");
-        let is = |kind| kinds.is_some_and(|it| it.elements().any(|it| it.text() == Some(kind)));
+    fn shape(&mut self, schema: Value<'a>) -> Result<(), Unenforceable> {
+        let is = |kind| schema.list("type").any(|it| it.text() == Some(kind));
         let has = |keyword| schema.get(keyword).is_some();
-        let is_openai = self.enforcer == Enforcer::OpenAi;
-        let is_typed = ["type", "anyOf", "allOf", "$ref", "enum", "const"]
-            .into_iter()
-            .any(has);
-        let has_siblings = has("$ref") && schema.members().count() > 1;
-        (is_typed && !(is_openai && (has_siblings || (is("array") && !has("items")))))
-            .then_some(())?;
-        self.census.unions += usize::from(has("anyOf") || kinds.is_some_and(Value::is_array));
+        let is_openai = self.subset == Subset::OpenAi;
+        let typing = ["type", "anyOf", "oneOf", "allOf", "$ref", "enum", "const"];
+        require(typing.into_iter().any(has), "a value of any `type`")?;
+        if is_openai {
+            let has_siblings = has("$ref") && schema.members().count() > 1;
+            require(!has_siblings, "other keywords beside a `$ref`")?;
+            require(!is("array") || has("items"), "an array without `items`")?;
+        }
+        self.totals.unions += usize::from(has("anyOf") || schema.list("type").count() > 1);
         if !is("object") {
-            return Some(());
+            return Ok(());
         }
         match schema.get("additionalProperties").map(Value::json) {
             Some("false") => {}
-            None if has("properties") => self.open_objects.push(schema.json()),
-            _ => return None,
+            None if has("properties") => self.patch.set(schema, "additionalProperties", false),
+            _ => return Err(Unenforceable::Shape("`additionalProperties`")),
         }
-        let required = schema.get("required").into_iter().flat_map(Value::elements);
-        let required: HashSet<_> = required.filter_map(Value::text).collect();
-        let properties = schema
-            .get("properties")
-            .into_iter()
-            .flat_map(Value::members);
-        let optional = properties
-            .filter(|(name, _)| !required.contains(name))
-            .count();
-        self.census.optional += optional;
+        let required: HashSet<_> = schema.list("required").filter_map(Value::text).collect();
+        let properties = schema.list("properties").flat_map(Value::members);
+        let optional = properties.filter(|(name, _)| !required.contains(name));
+        let optional = optional.count();
+        self.totals.optional += optional;
         // To require them all would have the model invent values.
-        (optional == 0 || !is_openai).then_some(())
-    }
-
-    fn allows(&self, keyword: &str, value: Value<'_>) -> bool {
-        use Enforcer::{Anthropic, Gemini, OpenAi};
-        match (keyword, self.enforcer) {
-            ("not" | "if" | "patternProperties" | "dependentRequired" | "uniqueItems", _) => false,
-            ("minItems", Anthropic) => matches!(value.json(), "0" | "1"),
-            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Anthropic) => false,
-            ("multipleOf" | "maxItems" | "oneOf", Anthropic) => false,
-            ("minLength" | "maxLength", Anthropic | Gemini) => false,
-            ("oneOf" | "allOf", OpenAi) => false,
-            ("pattern" | "const" | "allOf", Gemini) => false,
-            _ => true,
-        }
+        require(optional == 0 || !is_openai, "an optional property")
     }
 
     /// Whether some definition refers to itself, by any way.
@@ -171,11 +183,58 @@ impl<'a> Check<'a> {
     }
 }
 
+impl Subset {
+    fn has(self, keyword: &str, value: Value<'_>) -> bool {
+        use Subset::{Anthropic, Gemini, OpenAi};
+        let text = value.text().unwrap_or_default();
+        match (keyword, self) {
+            ("not" | "if" | "then" | "else" | "contains" | "uniqueItems", _) => false,
+            ("patternProperties" | "dependentRequired" | "dependentSchemas", _) => false,
+            ("propertyNames" | "minProperties" | "maxProperties", Anthropic | OpenAi) => false,
+            ("minItems", Anthropic) => matches!(value.json(), "0" | "1"),
+            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Anthropic) => false,
+            ("multipleOf" | "maxItems" | "oneOf", Anthropic) => false,
+            ("minLength" | "maxLength", Anthropic | Gemini) => false,
+            ("oneOf" | "allOf", OpenAi) | ("pattern" | "allOf", Gemini) => false,
+            ("format", Anthropic) if text == "uri" => true,
+            ("format", Anthropic | OpenAi) => FORMATS.split(' ').any(|known| known == text),
+            ("pattern", _) => is_plain_pattern(&unescape(text), self == OpenAi),
+            _ => true,
+        }
+    }
+}
+
+/// Whether a regular expression has no lookaround and no back-reference.
+fn is_plain_pattern(pattern: &str, allows_boundaries: bool) -> bool {
+    let mut rest = pattern.as_bytes();
+    loop {
+        rest = match rest {
+            [] => return true,
+            [b'\\', b'1'..=b'9' | b'k', ..] => return false,
+            [b'\\', b'b' | b'B', ..] if !allows_boundaries => return false,
+            [b'(', b'?', b'=' | b'!', ..] | [b'(', b'?', b'<', b'=' | b'!', ..] => return false,
+            [b'\\', _, rest @ ..] | [_, rest @ ..] => rest,
+        };
+    }
+}
+
+fn constrains_nothing(keyword: &str, value: Value<'_>) -> bool {
+    let number = value.json().parse().unwrap_or(f64::NAN);
+    match keyword {
+        "minimum" | "exclusiveMinimum" => number <= -SAFE_INTEGER,
+        "maximum" | "exclusiveMaximum" => number >= SAFE_INTEGER,
+        "minLength" | "minProperties" => number == 0.0,
+        "uniqueItems" => !value.is_true(),
+        "format" => matches!(value.text(), Some("int32" | "int64" | "float" | "double")),
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::Enforcer::{Anthropic, Gemini, OpenAi};
+    use super::Subset::{Anthropic, Gemini, OpenAi};
     use super::*;
 
     fn takers(property: serde_json::Value, required: &[&str]) -> [bool; 3] {
@@ -186,8 +245,11 @@ mod tests {
         if schema.to_string().contains("$ref") {
             schema["$defs"] = json!({"Node": node});
         }
-        [Anthropic, OpenAi, Gemini].map(|enforcer| {
-            enforceable(&schema.to_string(), enforcer, &mut Census::default()).is_some()
+        [Anthropic, OpenAi, Gemini].map(|subset| {
+            enforceable(&schema.to_string(), subset, &mut Totals::default(), &|_| {
+                false
+            })
+            .is_ok()
         })
     }
 
@@ -215,7 +277,8 @@ mod tests {
     fn a_property_named_like_a_keyword_is_no_keyword() {
         let schema =
             r#"{"type":"object","properties":{"minimum":{"type":"object","properties":{}}}}"#;
-        let closed = enforceable(schema, Anthropic, &mut Census::default()).unwrap();
+        let (closed, _) =
+            enforceable(schema, Anthropic, &mut Totals::default(), &|_| false).unwrap();
         let closed: serde_json::Value = serde_json::from_str(&closed).unwrap();
         assert_eq!(closed["additionalProperties"], false);
         assert_eq!(

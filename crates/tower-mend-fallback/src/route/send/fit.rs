@@ -1,0 +1,229 @@
+//! The one step that decides whether a request can take a route, and in what form.
+
+use std::borrow::Cow;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Method, Response};
+use tower_mend_core::api::{EventBody, Failure};
+use tower_mend_core::request::{Affinity, Outgoing};
+use tower_mend_core::service::Reply;
+use tower_mend_wire::endpoint::{self, Platform, tuning};
+use tower_mend_wire::fit::{self, Adjustment, Adjustments, Drops, Ineligible};
+use tower_mend_wire::translate::{ReturnPath, Target, translate};
+use tower_mend_wire::{Dialect, json};
+
+use crate::route::Route;
+
+/// A request, and a route that it is to take.
+pub(crate) struct Fitting<'a> {
+    pub(crate) route: &'a Route,
+    pub(crate) original: &'a Outgoing,
+    /// The route's.
+    pub(crate) dialect: Option<Dialect>,
+    pub(crate) platform: Platform,
+    pub(crate) model: Option<Cow<'a, str>>,
+    pub(crate) streaming: bool,
+    /// The caller's dialect, if the route speaks another.
+    pub(crate) translated_from: Option<Dialect>,
+    /// Whether the route is at another origin than the call's first.
+    leaves_first_origin: bool,
+    /// Whether the caller wrote the request for this very server and model, so that a refusal is
+    /// the caller's to hear.
+    pub(crate) is_written_for_route: bool,
+}
+
+/// A request as its route takes it, but for the route's key.
+pub(crate) struct Fitted {
+    pub(crate) request: Outgoing,
+    pub(crate) dropped: Vec<String>,
+    back: Option<ReturnPath>,
+}
+
+impl<'a> Fitting<'a> {
+    /// `first` is the call's first route, unless `route` is that.
+    pub(crate) fn new(
+        route: &'a Route,
+        original: &'a Outgoing,
+        first: Option<&Route>,
+    ) -> Result<Self, Ineligible> {
+        let (head, caller) = (original.head(), original.dialect());
+        let foreign = route.foreign_dialect(caller);
+        if foreign.is_some() && (caller.is_none() || head.method != Method::POST) {
+            return Err(Ineligible::because(
+                "only a request for an answer can be translated",
+            ));
+        }
+        let asked = endpoint::model(original);
+        let is_other_model = asked
+            .as_deref()
+            .zip(route.model_name())
+            .is_some_and(|(a, b)| a != b);
+        let is_other_server = head.uri.host().is_some() && route.leaves(&head.uri);
+        let leaves = |first: &Route| {
+            let [from, to] = [first, route].map(|it| it.url().unwrap_or(&head.uri));
+            (from.scheme(), from.authority()) != (to.scheme(), to.authority())
+        };
+        Ok(Self {
+            route,
+            original,
+            dialect: foreign.or(caller),
+            platform: route.platform(&head.uri),
+            model: route.model_name().map(Cow::from).or(asked),
+            streaming: endpoint::is_streaming(original),
+            translated_from: foreign.and(caller),
+            // A request that fetches what the route itself has made is tied to no other.
+            leaves_first_origin: first.is_some_and(leaves)
+                && original.directives.affinity != Affinity::Call,
+            is_written_for_route: first.is_none()
+                && !(foreign.is_some() || is_other_model || is_other_server),
+        })
+    }
+
+    pub(crate) fn fit(&self, adjustments: &Adjustments) -> Result<Fitted, Ineligible> {
+        self.fit_allowing(&self.route.droppable, adjustments)
+    }
+
+    /// As if the route allowed the parts in `droppable` to be dropped, and no others.
+    pub(crate) fn fit_allowing(
+        &self,
+        droppable: &[String],
+        adjustments: &Adjustments,
+    ) -> Result<Fitted, Ineligible> {
+        let (route, mut request) = (self.route, self.original.clone());
+        let (mut drops, mut back) = (Drops::new(droppable), None);
+        if let Some(dialects) = self.translated_from.zip(self.dialect) {
+            back = Some(self.translate(&mut request, dialects, adjustments, &mut drops)?);
+        } else if self.leaves_first_origin {
+            fit::leave_origin(&mut request, &mut drops)?;
+        }
+        if route.has_address() {
+            let no_path =
+                || Ineligible::because("the request's path has no place at the route's URL");
+            self.redirect(request.head_mut()).ok_or_else(no_path)?;
+        }
+        if request.head().method == Method::POST {
+            let bad_body = "a route's model and patches need a request body that is a JSON object";
+            let rewritten = self.rewrite(&mut request, adjustments, &mut drops);
+            rewritten.ok_or_else(|| Ineligible::because(bad_body))?;
+        }
+        if !route.headers.is_empty() {
+            request.head_mut().headers.extend(route.headers.clone());
+        }
+        let dropped = drops.into_names();
+        Ok(Fitted {
+            request,
+            dropped,
+            back,
+        })
+    }
+
+    fn translate(
+        &self,
+        request: &mut Outgoing,
+        (from, to): (Dialect, Dialect),
+        adjustments: &Adjustments,
+        drops: &mut Drops<'_>,
+    ) -> Result<ReturnPath, Ineligible> {
+        if !cfg!(feature = "translate") {
+            return Err(Ineligible::because(
+                "a route in another dialect needs the `translate` feature",
+            ));
+        }
+        let no_model = || Ineligible::because("neither the route nor the request names a model");
+        let not_json = || Ineligible::because("the request's body is not a JSON object");
+        let target = Target {
+            platform: self.platform,
+            streaming: self.streaming,
+            output_limit: self.route.output_limit.map(u64::from),
+            takes_effort: self.route.effort.is_none(),
+            takes_implied_strict: !adjustments.has(&Adjustment::WithoutImpliedStrict),
+            ..Target::new(to, self.model.as_deref().ok_or_else(no_model)?)
+        };
+        let translated = translate(request.json().ok_or_else(not_json)?, from, &target, drops)
+            .map_err(|why| why.explained(format_args!("(in translation to {to})")))?;
+        request.replace_body(translated.body.into());
+        request.directives.translated_to = Some(to);
+        // What was delivered is the translation, so that is what a failure should hold.
+        request.directives.remembered_above = true;
+        let head = request.head_mut();
+        head.extensions.insert(to);
+        head.headers.remove(ACCEPT);
+        head.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Ok(translated.back)
+    }
+
+    /// What the user has set on the route comes last, so that no adjustment undoes it.
+    fn rewrite(
+        &self,
+        request: &mut Outgoing,
+        adjustments: &Adjustments,
+        drops: &mut Drops<'_>,
+    ) -> Option<()> {
+        let (route, is_translated) = (self.route, self.translated_from.is_some());
+        let sets_model = match is_translated {
+            true => route.path.is_some(),
+            // Under a base URL the model may belong elsewhere than the caller had it.
+            false => route.model.is_some() || route.base.is_some(),
+        };
+        if let Some(model) = self.model.as_deref().filter(|_| sets_model) {
+            endpoint::set_model(request, model)?;
+        }
+        if let Some(dialect) = self.dialect {
+            let (to, mut adjustments) = ((dialect, self.platform), adjustments.clone());
+            if is_translated || route.base.is_some() {
+                endpoint::set_version(request, dialect)?;
+            }
+            if !self.is_written_for_route {
+                adjustments.add_known(to, is_translated);
+            }
+            adjustments.apply(request, to, drops);
+            if let Some(most) = route.output_limit.filter(|_| !is_translated) {
+                Adjustment::OutputLimit(most.into()).apply(request, to, &mut Drops::new(&[]));
+            }
+            if let Some(level) = &route.effort {
+                request.rewrite(|body| Some(tuning::set_effort(body, dialect, level)))?;
+            }
+        }
+        for patch in &route.patches {
+            request.rewrite(|body| Some(json::merge(body, patch)))?;
+        }
+        Some(())
+    }
+
+    /// The first adjustment that `failure` asks for and that changes the `refused` request, and the
+    /// request with it.
+    pub(super) fn mend(
+        &self,
+        failure: &Failure,
+        refused: &Fitted,
+        adjustments: &Adjustments,
+    ) -> Option<(Adjustment, Fitted)> {
+        let sent = &refused.request;
+        let mut remedies = fit::remedies(failure.details(), sent, self.dialect?);
+        remedies.retain(|it| !self.is_written_for_route || it.follows_from_a_move());
+        failure.details().resendable.then_some(())?;
+        remedies.into_iter().find_map(|remedy| {
+            let mut adjustments = adjustments.clone();
+            adjustments.add(remedy.clone()).then_some(())?;
+            let mended = self.fit(&adjustments).ok()?;
+            let is_changed = mended.request.body() != sent.body()
+                || mended.request.head().headers != sent.head().headers;
+            is_changed.then_some((remedy, mended))
+        })
+    }
+
+    /// The route's `response` in the caller's dialect.
+    pub(super) async fn answer(&self, fitted: Fitted, response: Response<EventBody>) -> Reply {
+        match fitted.back {
+            #[cfg(feature = "translate")]
+            Some(back) => {
+                let limit = self.original.call.limits().output_bytes;
+                let remember = !self.original.directives.remembered_above;
+                crate::route::translated_body::translated_response(back, response, limit, remember)
+                    .await
+            }
+            _ => Ok(response),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Reasoning in a request's history. Its signature is valid only where it was made.
+
+use crate::Dialect;
+use crate::endpoint::Platform;
+use crate::endpoint::tuning::PLACEHOLDER_SIGNATURE;
+use crate::json::{Patch, Value};
+use crate::translate::ids::digest;
+
+/// What Gemini takes in place of a call's signature. Vertex refuses it in base64.
+fn placeholder(platform: Platform) -> &'static str {
+    match platform {
+        Platform::Vertex => "skip_thought_signature_validator",
+        _ => PLACEHOLDER_SIGNATURE,
+    }
+}
+
+/// The values that are or hold a signature, in the conversation's order.
+fn signed(body: Value<'_>, dialect: Dialect) -> Vec<Value<'_>> {
+    let of_kind = |path, kinds: &[&str]| {
+        let all = body.find(path).into_iter().flat_map(Value::elements);
+        all.filter(|it| kinds.contains(&it.kind())).collect()
+    };
+    match dialect {
+        Dialect::Anthropic => of_kind("messages.content", &["thinking", "redacted_thinking"]),
+        Dialect::Responses => of_kind("input", &["reasoning"]),
+        Dialect::Chat => body.find("messages.reasoning_details"),
+        Dialect::Gemini => body.find("contents.parts.thoughtSignature"),
+    }
+}
+
+/// What tells the conversation's last reasoning from any other.
+pub(super) fn last(body: Value<'_>, dialect: Dialect) -> Option<u64> {
+    signed(body, dialect).pop().map(|it| digest([it.json()]))
+}
+
+/// Removes all the reasoning up to the last that `is_foreign`. What follows that was made by the
+/// route itself, which may need it.
+pub(super) fn remove_foreign<'a>(
+    body: Value<'a>,
+    (dialect, platform): (Dialect, Platform),
+    is_foreign: impl Fn(u64) -> bool,
+    patch: &mut Patch<'a>,
+) {
+    let all = signed(body, dialect);
+    let Some(last) = all.iter().rfind(|it| is_foreign(digest([it.json()]))) else {
+        return;
+    };
+    let is_removed = |value: Value<'_>| value.is_no_later_than(*last);
+    let removed = all.iter().copied().filter(|it| is_removed(*it));
+    removed.for_each(|it| patch.remove(it));
+    match dialect {
+        // No turn may be empty.
+        Dialect::Anthropic => {
+            let goes = |block: Value<'_>| block.kind().ends_with("thinking") && is_removed(block);
+            let emptied = body
+                .list("messages")
+                .filter(|it| it.list("content").all(goes));
+            emptied.for_each(|message| patch.remove(message));
+        }
+        // An item's id names the stored item, which demands the reasoning that came before it.
+        Dialect::Responses => {
+            let mut is_orphan = false;
+            for item in body.list("input") {
+                match item.kind() {
+                    "reasoning" => is_orphan = is_removed(item),
+                    "" | "message" | "function_call" | "custom_tool_call" if is_orphan => {
+                        item.named("id").for_each(|id| patch.remove(id));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        // A call may not go without a signature.
+        Dialect::Gemini => {
+            for part in parts(body).filter(|part| is_call(*part)) {
+                if part.named("thoughtSignature").any(is_removed) {
+                    patch.add(part, "thoughtSignature", placeholder(platform));
+                }
+            }
+        }
+        Dialect::Chat => {}
+    }
+}
+
+/// Gives each turn's first call the placeholder that `platform` takes, unless it has a real
+/// signature. Gemini 3 wants one there, and earlier models give none.
+pub(super) fn sign_calls<'a>(body: Value<'a>, platform: Platform, patch: &mut Patch<'a>) {
+    for content in body.list("contents") {
+        for (index, call) in content.list("parts").filter(|it| is_call(*it)).enumerate() {
+            let is_due = match call.named("thoughtSignature").last().and_then(Value::text) {
+                None => index == 0,
+                Some(PLACEHOLDER_SIGNATURE) => platform == Platform::Vertex,
+                Some(_) => false,
+            };
+            if is_due {
+                patch.set(call, "thoughtSignature", placeholder(platform));
+            }
+        }
+    }
+}
+
+fn parts(body: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    body.list("contents").flat_map(|it| it.list("parts"))
+}
+
+fn is_call(part: Value<'_>) -> bool {
+    part.named("functionCall").next().is_some()
+}

@@ -1,0 +1,165 @@
+//! Reads a refusal for what the route cannot take. There is no table of models: a model says what
+//! it needs by refusing.
+
+use super::adjustment::Adjustment::{self, *};
+use super::adjustment::{betas, effort, hints, thinking};
+use super::drops::HINTS;
+use super::limit::{self, Allowed};
+use super::reasoning;
+use crate::Dialect::{self, Anthropic, Chat, Gemini, Responses};
+use crate::RawRequest;
+use crate::errors::WireError;
+use crate::json::{Tree, Value};
+
+/// How much of a refusal is read. Some servers go on to quote the whole request.
+const LONGEST_MESSAGE: usize = 2000;
+
+/// How many betas are remembered from one refusal, and how long each may be.
+const MOST_BETAS: usize = 64;
+
+/// A request that was refused.
+struct Refused<'a> {
+    /// In lowercase.
+    message: &'a str,
+    request: &'a RawRequest,
+    body: Value<'a>,
+    dialect: Dialect,
+}
+
+struct Rule {
+    dialects: &'static [Dialect],
+    /// The message must have, from each of these lists, one of the phrases between the bars.
+    phrases: &'static [&'static str],
+    remedy: fn(&Refused<'_>) -> Option<Adjustment>,
+}
+
+const fn rule(
+    dialects: &'static [Dialect],
+    phrases: &'static [&'static str],
+    remedy: fn(&Refused<'_>) -> Option<Adjustment>,
+) -> Rule {
+    Rule {
+        dialects,
+        phrases,
+        remedy,
+    }
+}
+
+const ANY: &[Dialect] = &[Anthropic, Chat, Responses, Gemini];
+const NOT_GEMINI: &[Dialect] = &[Anthropic, Chat, Responses];
+
+const UNWANTED: &str = "extra input|extra_forbidden|unknown|unrecognized|unexpected|unsupported|\
+    not support|not permitted|not allowed|deprecated|cannot both|only be set|is not enabled";
+
+/// The particular come before the general.
+#[rustfmt::skip]
+const RULES: &[Rule] = &[
+    rule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),
+    rule(&[Gemini], &["missing", "signature"], |_| Some(SignedCalls)),
+    rule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
+    rule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
+    rule(ANY, &[], output_limit),
+    rule(&[Chat], &["max_completion_tokens", UNWANTED], other_name_of_limit),
+    rule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
+    rule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
+    rule(&[Gemini], &["unknown name \"id\"|unknown name \\\"id"], |_| Some(WithoutCallIds)),
+    rule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids must"], |_| Some(ShortCallIds)),
+    rule(&[Chat], &["role 'user' after role 'tool'"], |_| Some(AssistantAfterTool)),
+    rule(&[Chat], &["system role not supported|developer instruction is not"], |_| Some(NoSystemTurn)),
+    rule(NOT_GEMINI, &["system|developer", "role|beginning|first|only one|leading"], |_| Some(OneSystemTurn)),
+    rule(&[Anthropic], &["messages.", ".output_config"], |_| Some(OneSystemTurn)),
+    rule(&[Chat], &["alternat|successive"], |_| Some(OneSystemTurn)),
+    rule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
+    rule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
+    rule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
+    rule(ANY, &[UNWANTED], named_hint),
+    rule(&[Anthropic], &["thinking", "must start with|tool_choice"], |_| Some(WithoutThinkingOnce)),
+    rule(&[Anthropic], &["thinking"], |it| thinking(it.body).map(WithoutThinking)),
+    rule(ANY, &["effort|reasoning|thinking|output_config"], |it| effort(it.body).map(WithoutEffort)),
+    rule(ANY, &["temperature"], |_| Some(Without("temperature"))),
+];
+
+/// Whether the provider found fault with the request itself.
+pub fn is_refusal(error: &WireError) -> bool {
+    let is_about_request = |status: http::StatusCode| matches!(status.as_u16(), 400 | 404 | 422);
+    let is_invalid = error.kind == crate::errors::FailureKind::InvalidRequest;
+    is_invalid || (!error.retryable && error.status.is_some_and(is_about_request))
+}
+
+/// The adjustments that may mend `request`, which `error` refused, the likeliest first.
+pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Vec<Adjustment> {
+    let tree = request.json().filter(|_| is_refusal(error));
+    let Some(tree) = tree.and_then(Tree::parse) else {
+        return Vec::new();
+    };
+    let body = || String::from_utf8_lossy(&error.body).into_owned();
+    let message = error.message.clone().unwrap_or_else(body);
+    // Some name the field only beside the message.
+    let param = std::str::from_utf8(&error.body).ok();
+    let param = param.and_then(|body| crate::json::string(body, "error.param"));
+    let said = message.chars().take(LONGEST_MESSAGE).chain([' ']);
+    let said: String = said
+        .chain(param.iter().flat_map(|it| it.chars().take(64)))
+        .collect();
+    let refused = Refused {
+        message: &said.to_ascii_lowercase(),
+        request,
+        body: tree.root(),
+        dialect,
+    };
+    let has_any = |phrases: &&str| phrases.split('|').any(|it| refused.message.contains(it));
+    let applies =
+        |rule: &&Rule| rule.dialects.contains(&dialect) && rule.phrases.iter().all(has_any);
+    RULES
+        .iter()
+        .filter(applies)
+        .filter_map(|rule| (rule.remedy)(&refused))
+        .collect()
+}
+
+/// Vertex names those that it refuses. Bedrock does not, so all of them go.
+fn refused_betas(refused: &Refused<'_>) -> Option<Adjustment> {
+    let sent = betas(refused.request).filter(|beta| beta.len() <= MOST_BETAS);
+    let is_named = |beta: &&str| refused.message.contains(&beta.to_ascii_lowercase());
+    let names_any = sent.clone().any(|beta| is_named(&beta));
+    let gone = sent.filter(|beta| !names_any || is_named(beta));
+    Some(WithoutBetas(
+        gone.take(MOST_BETAS).map(String::from).collect(),
+    ))
+}
+
+fn foreign_reasoning(refused: &Refused<'_>) -> Option<Adjustment> {
+    reasoning::last(refused.body, refused.dialect).map(WithoutReasoningUpTo)
+}
+
+fn output_limit(refused: &Refused<'_>) -> Option<Adjustment> {
+    Some(match limit::allowed(refused.message, refused.body)? {
+        Allowed::ByModel(most) => OutputLimit(most),
+        Allowed::ByWindow(most) => RoomInWindow(most),
+    })
+}
+
+fn other_name_of_limit(refused: &Refused<'_>) -> Option<Adjustment> {
+    Some(match refused.body.get("max_tokens") {
+        Some(_) => Rename("max_tokens", "max_completion_tokens"),
+        None => Rename("max_completion_tokens", "max_tokens"),
+    })
+}
+
+fn named_hint(refused: &Refused<'_>) -> Option<Adjustment> {
+    // Leaving out `store` asks Chat to keep nothing, and Responses to keep everything.
+    let of_chat = ["store", "stream_options"].iter();
+    let names = HINTS
+        .iter()
+        .chain(of_chat.filter(|_| refused.dialect == Chat));
+    let words = || {
+        refused
+            .message
+            .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+    };
+    let is_named = |name: &str| words().any(|word| word.eq_ignore_ascii_case(name));
+    let mut named = names.copied().filter(|name| is_named(name));
+    named
+        .find(|name| !hints(refused.body, name).is_empty())
+        .map(Without)
+}

@@ -1,0 +1,188 @@
+//! What ties a request to the provider that it was written for: state that the provider holds, a
+//! credential in the body, or a condition on where and how the prompt may be kept. Another server
+//! would ignore such a part, or keep it.
+
+use http::Method;
+
+use super::{Drops, Ineligible, Result};
+use crate::RawRequest;
+use crate::json::{Patch, Tree, Value};
+
+struct Tie {
+    /// As [`Value::find`] takes it. Arguments and schemas may hold any key, so no path enters them.
+    path: &'static str,
+    name: &'static str,
+    /// Whether this value ties the request.
+    holds: fn(Value<'_>) -> bool,
+}
+
+const fn tie(path: &'static str, name: &'static str) -> Tie {
+    tie_if(path, name, |value| {
+        !matches!(value.json(), "false" | "{}" | "\"\"")
+    })
+}
+
+const fn tie_if(path: &'static str, name: &'static str, holds: fn(Value<'_>) -> bool) -> Tie {
+    Tie { path, name, holds }
+}
+
+/// Without these the question is another one, so nobody may drop them.
+#[rustfmt::skip]
+const ESSENTIAL: &[Tie] = &[
+    tie("cachedContent", "cachedContent"),
+    tie("container", "container"),
+    tie("continuationToken", "continuationToken"),
+    tie("conversation", "conversation"),
+    tie("previous_response_id", "previous_response_id"),
+    tie_if("prompt", "prompt", |it| it.is_object()),
+    tie("resumption.token", "resumption"),
+    tie("thread", "thread"),
+    tie_if("input", "item_reference", |items| items.elements().any(is_reference)),
+    tie_if("input.type", "compaction", |kind| kind.text() == Some("compaction")),
+    tie("messages.audio.id", "audio"),
+    tie("input.content.file_id", "file_id"),
+    tie("input.output.file_id", "file_id"),
+    tie("messages.content.file_id", "file_id"),
+    tie("messages.content.file.file_id", "file_id"),
+    tie("messages.content.source.file_id", "file_id"),
+    tie("messages.content.content.source.file_id", "file_id"),
+    tie_if("contents.parts.fileData.fileUri", "fileUri", is_upload),
+    tie_if("contents.parts.functionResponse.parts.fileData.fileUri", "fileUri", is_upload),
+];
+
+/// The same, within a tool's declaration.
+const ESSENTIAL_IN_TOOL: &[Tie] = &[
+    tie_if("container", "container", |it| it.text().is_some()),
+    tie("container.file_ids", "file_id"),
+    tie("environment.container_id", "container"),
+    tie("fileSearch", "fileSearch"),
+    tie("vector_store_ids", "vector_store_ids"),
+    tie_if("server_url", "server_url", may_hold_key),
+];
+
+/// The user can allow these to be dropped.
+#[rustfmt::skip]
+const OPTIONAL: &[Tie] = &[
+    tie("api_key", "api_key"),
+    tie("data_sources", "data_sources"),
+    tie("extra_headers", "extra_headers"),
+    tie("fallback_credit_token", "fallback_credit_token"),
+    tie("mcp_servers.authorization_token", "authorization_token"),
+    tie_if("mcp_servers", "mcp_servers", |it| it.find("url").into_iter().any(may_hold_key)),
+    tie_if("inference_geo", "inference_geo", |it| it.text() != Some("global")),
+    tie("no-log", "no-log"),
+    tie_if("provider.data_collection", "provider.data_collection", |it| it.text() != Some("allow")),
+    tie_if("provider.allow_fallbacks", "provider.allow_fallbacks", |it| !it.is_true()),
+    tie("provider.ignore", "provider.ignore"),
+    tie("provider.only", "provider.only"),
+    tie("provider.zdr", "provider.zdr"),
+    tie("providerOptions.gateway.only", "providerOptions.only"),
+    tie("providerOptions.gateway.byok", "providerOptions.byok"),
+    tie("providerOptions.gateway.zeroDataRetention", "zeroDataRetention"),
+    tie("storage_routing", "storage_routing"),
+];
+
+/// The same, within a tool's declaration.
+const OPTIONAL_IN_TOOL: &[Tie] = &[
+    tie("authorization", "authorization"),
+    tie("headers", "headers"),
+    tie("container.network_policy.domain_secrets", "domain_secrets"),
+    tie(
+        "environment.network_policy.domain_secrets",
+        "domain_secrets",
+    ),
+    tie("exaAiSearch.apiKey", "apiKey"),
+    tie("parallelAiSearch.apiKey", "apiKey"),
+    tie("googleMaps.authConfig", "authConfig"),
+    tie("mcpServers.streamableHttpTransport.headers", "headers"),
+    tie("retrieval.externalApi", "externalApi"),
+];
+
+fn is_reference(item: Value<'_>) -> bool {
+    let is_bare_id =
+        item.kind().is_empty() && item.get("role").is_none() && item.get("id").is_some();
+    item.kind() == "item_reference" || is_bare_id
+}
+
+fn is_upload(uri: Value<'_>) -> bool {
+    let uri = uri.text().unwrap_or_default();
+    uri.contains("generativelanguage.googleapis.com") || uri.starts_with("files")
+}
+
+/// Whether a URL has a query or a password.
+fn may_hold_key(url: Value<'_>) -> bool {
+    url.json().contains(['?', '@'])
+}
+
+/// The names of fields that stand for a part of the conversation which the provider keeps.
+pub(super) fn state_fields() -> impl Iterator<Item = &'static str> {
+    let names = [
+        "cachedContent",
+        "continuationToken",
+        "conversation",
+        "file_id",
+    ];
+    names
+        .into_iter()
+        .chain(["previous_response_id", "prompt", "thread"])
+}
+
+/// Whether the request resumes a generation by a token, which holds only for the same request.
+pub(super) fn is_resumption(request: &RawRequest) -> bool {
+    let has_token = |it| crate::json::get(it, "token").is_some();
+    let token = request
+        .field("continuationToken")
+        .or(request.field("continuation_token"));
+    token.is_some() || request.field("resumption").is_some_and(has_token)
+}
+
+/// Readies a request for another origin in its own dialect, or says what ties it to the first.
+pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
+    let tied = |refusal: Ineligible| refusal.explained("to another origin");
+    if request.head().method != Method::POST && request.head().uri.path().contains("/responses/") {
+        return Err(tied(Ineligible::because(
+            "a stored response cannot be carried",
+        )));
+    }
+    let Some(tree) = request.json().and_then(Tree::parse) else {
+        return Ok(());
+    };
+    let (root, mut patch) = (tree.root(), Patch::new(tree.root()));
+    let tools = ["tools", "input.tools"]
+        .map(|path| root.find(path))
+        .concat();
+    let tools: Vec<_> = tools.into_iter().flat_map(Value::elements).collect();
+    let essential = found(ESSENTIAL, &[root]).chain(found(ESSENTIAL_IN_TOOL, &tools));
+    if let Some((name, _)) = { essential }.next() {
+        return Err(tied(Ineligible::part(name)));
+    }
+    for (name, value) in found(OPTIONAL, &[root]).chain(found(OPTIONAL_IN_TOOL, &tools)) {
+        drops.refuse(name).map_err(tied)?;
+        patch.remove(value);
+    }
+    // Its answer would be an id that the caller asks its own provider about.
+    let is_set = |name| root.get(name).is_some_and(Value::is_true);
+    if is_set("background") && !is_set("stream") {
+        return Err(tied(Ineligible::part("background")));
+    }
+    if let Some(body) = patch.finish() {
+        request.replace_body(body.into());
+    }
+    Ok(())
+}
+
+fn found<'a>(
+    ties: &[Tie],
+    holders: &[Value<'a>],
+) -> impl Iterator<Item = (&'static str, Value<'a>)> + use<'a> {
+    let mut found = Vec::new();
+    for (tie, holder) in ties
+        .iter()
+        .flat_map(|tie| holders.iter().map(move |it| (tie, it)))
+    {
+        let values = holder.find(tie.path).into_iter();
+        let tying = values.filter(|value| !value.is_nothing() && (tie.holds)(*value));
+        found.extend(tying.map(|value| (tie.name, value)));
+    }
+    found.into_iter()
+}

@@ -1,0 +1,179 @@
+//! Brings a request within what its target can be told, so that writing it cannot fail.
+
+use std::borrow::Cow;
+
+use super::schema::{Subset, Totals, Unenforceable, enforceable};
+use super::{Media, OutputFormat, Request, Strict};
+use crate::endpoint::Platform;
+use crate::fit::{Drops, Ineligible, ROOT_UNION, Result, without_root_union};
+use crate::json::Tree;
+use crate::translate::Target;
+
+/// What a dialect's requests can say.
+pub(crate) struct Capabilities {
+    pub(crate) most_stops: usize,
+    /// Whether instructions can stand among the turns.
+    pub(crate) system_turns: bool,
+    /// Whether a call's arguments are an object and its result can be marked as a failure. If not,
+    /// both are plain strings.
+    pub(crate) structured_calls: bool,
+    pub(crate) names_start_with_letter: bool,
+    /// Whether the choice can be limited to some of the tools.
+    pub(crate) allowed_tools: bool,
+    /// Whether a tool's schema can have alternatives at its root.
+    pub(crate) root_unions: bool,
+    /// Whether JSON can be asked for without a schema that is enforced.
+    pub(crate) lax_formats: bool,
+    pub(crate) schemas: Subset,
+    pub(crate) reads: fn(&Media<'_>, Platform) -> bool,
+}
+
+impl Request<'_> {
+    pub(crate) fn prepare(
+        &mut self,
+        can: &Capabilities,
+        target: &Target<'_>,
+        drops: &mut Drops<'_>,
+    ) -> Result {
+        self.prepare_conversation(can, target.platform, drops)?;
+        self.tools.fit(can, drops)?;
+        self.prepare_schemas(can, target, drops)?;
+        if self.stops.len() > can.most_stops {
+            drops.refuse(self.names.stops)?;
+            self.stops.clear();
+        }
+        if let Some(most) = target.output_limit {
+            self.output_limit = self.output_limit.map(|limit| limit.min(most));
+        }
+        if !target.takes_effort && self.effort.take().is_some() {
+            drops.add(self.names.effort);
+        }
+        // The large providers' recent models refuse any temperature.
+        if self.is_greedy && !matches!(target.platform, Platform::Other | Platform::Mistral) {
+            self.is_greedy = false;
+            drops.add("temperature");
+        }
+        Ok(())
+    }
+
+    fn prepare_conversation(
+        &mut self,
+        can: &Capabilities,
+        platform: Platform,
+        drops: &mut Drops<'_>,
+    ) -> Result {
+        let conversation = &mut self.conversation;
+        conversation.finish()?;
+        if !can.system_turns {
+            conversation.hoist_system_turns(drops);
+        }
+        self.ids = conversation.fit_ids();
+        for call in conversation.calls_mut() {
+            call.name.fit(can);
+            match can.structured_calls {
+                true => call.arguments.make_object()?,
+                false => call.result.spell_out_failure(),
+            }
+        }
+        let unread = conversation.media().find(|it| !(can.reads)(it, platform));
+        unread.map_or(Ok(()), |media| Err(media.refusal()))
+    }
+
+    fn prepare_schemas(
+        &mut self,
+        can: &Capabilities,
+        target: &Target<'_>,
+        drops: &mut Drops<'_>,
+    ) -> Result {
+        let mut schemas = Schemas {
+            subset: can.schemas,
+            totals: Totals::default(),
+            drops,
+        };
+        match &mut self.format {
+            Some(OutputFormat::Schema { schema, strict, .. }) if can.lax_formats => {
+                *strict = *strict && schemas.enforce(schema, true, "strict")?;
+            }
+            Some(OutputFormat::Schema { schema, strict, .. }) => {
+                let is_kept = schemas.enforce(schema, *strict, self.names.format)?;
+                self.format.take_if(|_| !is_kept);
+            }
+            Some(OutputFormat::AnyJson) if !can.lax_formats => {
+                schemas.drops.refuse(self.names.format)?;
+                self.format = None;
+            }
+            _ => {}
+        }
+        // The tools that must be strict go first, since a request may hold only so many.
+        for tool in &mut self.tools.list {
+            if tool.strict == Strict::Yes
+                && !schemas.enforce(&mut tool.parameters, true, "strict")?
+            {
+                tool.strict = Strict::No;
+            }
+        }
+        for tool in &mut self.tools.list {
+            let has_refused_union = tool.has_root_union && !can.root_unions;
+            let mut stays = || schemas.fit(&mut tool.parameters, Some(false)).is_ok();
+            if tool.strict == Strict::IfPossible
+                && (has_refused_union || !target.takes_implied_strict || !stays())
+            {
+                tool.strict = Strict::No;
+                schemas.drops.add("strict");
+            }
+            if has_refused_union {
+                if std::mem::replace(&mut tool.strict, Strict::No) == Strict::Yes {
+                    schemas.drops.refuse("strict")?;
+                }
+                let flat = Tree::parse(&tool.parameters).map(|it| without_root_union(it.root()));
+                tool.parameters = flat.unwrap_or_default().into();
+                schemas.drops.add(ROOT_UNION);
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Schemas<'d, 't> {
+    subset: Subset,
+    totals: Totals,
+    drops: &'d mut Drops<'t>,
+}
+
+impl Schemas<'_, '_> {
+    /// Makes `schema` one that the target enforces. Gives `false` if it cannot be, and the user
+    /// lets the `guarantee` go. A schema that is not `strict` promises none of its keywords.
+    fn enforce(
+        &mut self,
+        schema: &mut Cow<'_, str>,
+        strict: bool,
+        guarantee: &str,
+    ) -> Result<bool> {
+        let fault = match self.fit(schema, (!strict).then_some(true)) {
+            Ok(()) => return Ok(true),
+            Err(fault) => fault,
+        };
+        let refusal = match (self.drops.refuse(guarantee), fault) {
+            (Ok(()), _) => return Ok(false),
+            (Err(_), Unenforceable::Keyword(keyword)) => Ineligible::unless_dropped(&keyword)
+                .explained(format_args!("in a schema under `{guarantee}`")),
+            (Err(refusal), Unenforceable::Shape(shape)) => {
+                refusal.explained(format_args!("for a schema with {shape}"))
+            }
+        };
+        Err(refusal)
+    }
+
+    /// `may_drop` says whether keywords can go; with `None`, those can that the user allows.
+    fn fit(
+        &mut self,
+        schema: &mut Cow<'_, str>,
+        may_drop: Option<bool>,
+    ) -> std::result::Result<(), Unenforceable> {
+        let may_drop = |keyword: &str| may_drop.unwrap_or(self.drops.allowed(keyword).is_some());
+        let (fitted, dropped) = enforceable(schema, self.subset, &mut self.totals, &may_drop)?;
+        dropped.iter().for_each(|keyword| self.drops.add(keyword));
+        *schema = fitted.into();
+        Ok(())
+    }
+}
