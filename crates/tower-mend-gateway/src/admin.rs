@@ -1,6 +1,6 @@
 //! The operator's port: health, metrics, and what is down.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use axum::extract::Request;
@@ -11,7 +11,7 @@ use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, Promet
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::proxy::Proxy;
+use crate::reload::CurrentProxy;
 use crate::server::Server;
 
 /// The exporter keeps each sample until it is next tidied or scraped.
@@ -19,12 +19,12 @@ const UPKEEP: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Admin {
-    proxy: Arc<Proxy>,
+    proxy: CurrentProxy,
     metrics: PrometheusHandle,
 }
 
 impl Admin {
-    pub(crate) fn new(proxy: Arc<Proxy>) -> Result<Self, String> {
+    pub(crate) fn new(proxy: CurrentProxy) -> Result<Self, String> {
         // A process has one recorder, however many gateways it runs.
         static METRICS: OnceLock<Result<PrometheusHandle, String>> = OnceLock::new();
         let install = || install_recorder().map_err(|error| format!("--admin: {error}"));
@@ -32,7 +32,8 @@ impl Admin {
         Ok(Self { proxy, metrics })
     }
 
-    /// Never ends, so that a gateway which is `stopping` can still say so.
+    /// Frees the port for a replacement once the gateway is `stopping`, and tells the connections
+    /// that are already open. It never ends.
     pub(crate) async fn serve(self, server: Server, stopping: CancellationToken) {
         let metrics = self.metrics.clone();
         let upkeep = async {
@@ -41,9 +42,9 @@ impl Admin {
                 metrics.run_upkeep();
             }
         };
+        let (unbind, never) = (stopping.clone(), CancellationToken::new());
         let answer = move |request| std::future::ready(self.answer(&request, &stopping));
-        let never = CancellationToken::new();
-        tokio::join!(server.serve(&never, answer), upkeep);
+        tokio::join!(server.serve(&unbind, &never, answer), upkeep);
     }
 
     fn answer(&self, request: &Request, stopping: &CancellationToken) -> Response {
@@ -58,7 +59,7 @@ impl Admin {
             }
             "/status" => {
                 let media = [(CONTENT_TYPE, "application/json")];
-                (media, self.proxy.outages().to_string()).into_response()
+                (media, self.proxy.get().outages().to_string()).into_response()
             }
             _ => (StatusCode::NOT_FOUND, "try /healthz, /metrics or /status\n").into_response(),
         }

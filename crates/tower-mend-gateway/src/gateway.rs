@@ -2,7 +2,6 @@
 
 use std::future::pending;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -16,15 +15,18 @@ use tower_mend_redis::Driver;
 
 use crate::admin::Admin;
 use crate::proxy::{Access, Proxy};
-use crate::server::Server;
-use crate::settings::{DRAIN, Options, Settings};
+use crate::reload::{CurrentProxy, Reloader};
+use crate::server::{Server, Timeouts, call_capacity};
+use crate::settings::{DRAIN, Options, Settings, TIMEOUTS};
 
 /// How long callers get to read their error events once the drain is over.
 const LAST_WRITES: Duration = Duration::from_secs(1);
+/// The admin port has descriptors of its own, so that it answers while the other is full.
+const ADMIN_CONNECTIONS: usize = 32;
 
 /// The proxy, bound to its address.
 pub struct Gateway {
-    proxy: Arc<Proxy>,
+    proxy: CurrentProxy,
     server: Server,
     admin: Option<(Server, Admin)>,
     redis: Option<Driver>,
@@ -36,15 +38,17 @@ pub(crate) struct Unbound {
     proxy: Proxy,
     address: SocketAddr,
     admin: Option<SocketAddr>,
+    timeouts: Timeouts,
     redis: Option<Driver>,
     drain: Duration,
 }
 
 impl Unbound {
     pub(crate) async fn new(settings: &Settings) -> Result<Self, BoxError> {
-        let address = resolve(&settings.listen).await?;
-        let admin = OptionFuture::from(settings.admin.as_deref().map(resolve));
-        let redis = settings.redis.as_deref().map(tower_mend_redis::replicas);
+        let process = &settings.process;
+        let address = resolve(&process.listen).await?;
+        let admin = OptionFuture::from(process.admin.as_deref().map(resolve));
+        let redis = process.redis.as_deref().map(tower_mend_redis::replicas);
         let (replicas, redis) = redis.transpose()?.unzip();
         let access = Access::of(settings, address)?;
         Ok(Self {
@@ -52,24 +56,28 @@ impl Unbound {
             address,
             admin: admin.await.transpose()?,
             redis,
-            drain: settings.drain,
+            timeouts: process.timeouts,
+            drain: process.drain,
         })
     }
 
     pub(crate) async fn bind(mut self) -> Result<Gateway, BoxError> {
         // So that even the first call heeds a pause that the other replicas know of.
         OptionFuture::from(self.redis.as_mut().map(Driver::catch_up)).await;
-        let proxy = Arc::new(self.proxy);
-        let bind = |address| {
-            Server::bind(address, proxy.read_timeout())
+        let proxy = CurrentProxy::new(self.proxy);
+        let bind = |address, capacity| {
+            Server::bind(address, self.timeouts, capacity)
                 .map_err(|error| format!("cannot listen on {address}: {error}"))
         };
         let admin = match self.admin {
-            Some(address) => Some((bind(address)?, Admin::new(proxy.clone())?)),
+            Some(address) => Some((
+                bind(address, ADMIN_CONNECTIONS)?,
+                Admin::new(proxy.clone())?,
+            )),
             None => None,
         };
         Ok(Gateway {
-            server: bind(self.address)?,
+            server: bind(self.address, call_capacity())?,
             admin,
             proxy,
             redis: self.redis,
@@ -109,6 +117,7 @@ impl Gateway {
             proxy: Proxy::single(upstream, layer, Access::Local)?,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             admin: None,
+            timeouts: TIMEOUTS,
             redis: None,
             drain: DRAIN,
         };
@@ -126,18 +135,25 @@ impl Gateway {
         self.admin.as_ref().map(|(server, _)| server.address())
     }
 
+    pub(crate) fn reloader(&self) -> Reloader {
+        Reloader {
+            proxy: self.proxy.clone(),
+            address: self.address(),
+        }
+    }
+
     /// Serves callers, over HTTP/1.1 and HTTP/2 with prior knowledge, until it is dropped.
     pub async fn serve(self) -> io::Result<()> {
         self.serve_until(pending()).await
     }
 
-    /// Serves callers until `stop` ends. It then turns unhealthy, stops accepting, and gives open
+    /// Serves callers until `stop` ends. It then frees its ports, and gives open
     /// calls the drain time to finish. Any that are left get their dialect's error.
     pub async fn serve_until(self, stop: impl Future<Output = ()>) -> io::Result<()> {
         let stopping = CancellationToken::new();
         let proxy = self.proxy.clone();
-        let callers = self.server.serve(&stopping, move |request| {
-            let proxy = proxy.clone();
+        let callers = self.server.serve(&stopping, &stopping, move |request| {
+            let proxy = proxy.get();
             async move { proxy.forward(request).await }
         });
         let drain = async {
@@ -145,7 +161,7 @@ impl Gateway {
             stopping.cancel();
             tracing::info!("stopping; open calls have {:?} to finish", self.drain);
             sleep(self.drain).await;
-            self.proxy.end_open_calls();
+            self.proxy.get().end_open_calls();
             sleep(LAST_WRITES).await;
         };
         let admin = self

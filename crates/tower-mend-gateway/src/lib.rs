@@ -22,6 +22,7 @@ mod admin;
 mod gateway;
 mod program;
 mod proxy;
+mod reload;
 mod server;
 mod settings;
 

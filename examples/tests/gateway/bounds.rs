@@ -6,13 +6,13 @@ use tower_mend_test::{Api, At, Provider, Step};
 
 use crate::support::{TEXT, in_front_of, in_time, text_of, until};
 
-async fn read_to_close(mut socket: TcpStream) -> String {
+pub(crate) async fn read_to_close(mut socket: TcpStream) -> String {
     let mut response = String::new();
     in_time(socket.read_to_string(&mut response)).await.unwrap();
     response
 }
 
-fn head(length: usize) -> String {
+pub(crate) fn head(length: usize) -> String {
     format!("POST /v1/messages HTTP/1.1\r\nhost: g\r\ncontent-length: {length}\r\n\r\n")
 }
 

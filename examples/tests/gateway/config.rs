@@ -9,7 +9,7 @@ use tower_mend_test::{Api, Provider, Step};
 
 use crate::support::{Caller, KEY, KEY_VARIABLE, TEXT, asking};
 
-async fn start(file: &str, flags: &str) -> Result<Caller, BoxError> {
+pub(crate) async fn start(file: &str, flags: &str) -> Result<Caller, BoxError> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("gateway.toml");
     fs::write(&path, file)?;

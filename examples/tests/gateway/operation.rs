@@ -79,6 +79,8 @@ async fn calls_that_outlast_the_drain_get_their_dialects_error() {
     );
     let operate = async {
         until(|| provider.open_responses() == Api::ALL.len() + 1).await;
+        // This opens the connection that is asked again, since the port is then free.
+        assert_eq!(admin.fetch(get("/healthz")).await.status(), 200);
         stop.send(()).unwrap();
         assert_eq!(admin.fetch(get("/healthz")).await.status(), 503);
         assert!(TcpStream::connect(caller.address()).await.is_err());

@@ -1,18 +1,19 @@
 //! The gateway as a program.
 
-use std::env;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{env, fs};
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use crate::support::{Caller, TEXT, get, in_time, text_of, until};
 
-fn command() -> Command {
+pub(crate) fn command() -> Command {
     let program = env::var_os("TOWER_MEND_GATEWAY");
     Command::new(program.expect("TOWER_MEND_GATEWAY names the built gateway example"))
 }
@@ -22,14 +23,21 @@ pub(crate) struct Program {
     pub(crate) caller: Caller,
     pub(crate) admin: Caller,
     child: Child,
-    log: JoinHandle<String>,
+    log: Arc<Mutex<String>>,
+    log_reader: Option<JoinHandle<()>>,
 }
 
 impl Program {
     pub(crate) async fn start(upstream: &str, flags: &str) -> Self {
-        let mut child = command()
-            .args(["--admin", "127.0.0.1:0"])
-            .args(["--listen", "127.0.0.1:0", "--upstream", upstream])
+        let mut program = Self::unread(command(), &format!("--upstream {upstream} {flags}")).await;
+        program.read_log();
+        program
+    }
+
+    /// Starts `command` with a log that nobody reads until [`read_log`](Self::read_log).
+    pub(crate) async fn unread(mut command: Command, flags: &str) -> Self {
+        let mut child = command
+            .args(["--admin", "127.0.0.1:0", "--listen", "127.0.0.1:0"])
             .args(flags.split_whitespace())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -37,16 +45,10 @@ impl Program {
             .spawn()
             .unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let mut stderr = child.stderr.take().unwrap();
-        let log = tokio::spawn(async move {
-            let mut log = String::new();
-            stderr.read_to_string(&mut log).await.unwrap();
-            log
-        });
         let mut callers = Vec::new();
         for start in ["listening on http://", "admin on http://"] {
             let Some(line) = in_time(lines.next_line()).await.unwrap() else {
-                panic!("{}", log.await.unwrap());
+                panic!("{:?}", child.wait_with_output().await);
             };
             callers.push(Caller::new(
                 line.strip_prefix(start).unwrap().parse().unwrap(),
@@ -56,17 +58,44 @@ impl Program {
             caller: callers.remove(0),
             admin: callers.remove(0),
             child,
-            log,
+            log: Arc::default(),
+            log_reader: None,
         }
+    }
+
+    pub(crate) fn read_log(&mut self) {
+        let mut lines = BufReader::new(self.child.stderr.take().unwrap()).lines();
+        let log = self.log.clone();
+        self.log_reader = Some(tokio::spawn(async move {
+            while let Some(line) = lines.next_line().await.unwrap() {
+                log.lock().unwrap().extend([&line, "\n"]);
+            }
+        }));
+    }
+
+    /// The log so far.
+    pub(crate) fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
     }
 
     pub(crate) fn id(&self) -> u32 {
         self.child.id().unwrap()
     }
 
-    async fn terminate(&self) {
+    /// A line of Linux's `/proc/PID/status`, such as `VmRSS`.
+    pub(crate) fn memory_kib(&self, name: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    pub(crate) async fn metrics(&self) -> String {
+        text_of(&self.admin.fetch(get("/metrics")).await).to_owned()
+    }
+
+    pub(crate) async fn signal(&self, name: &str) {
         let kill = Command::new("sh")
-            .args(["-c", &format!("kill -TERM {}", self.id())])
+            .args(["-c", &format!("kill -{name} {}", self.id())])
             .status()
             .await;
         assert!(kill.unwrap().success());
@@ -74,15 +103,17 @@ impl Program {
 
     /// Stops it as an operator would, so that it has logged all its calls, and gives its log.
     pub(crate) async fn stop(self) -> String {
-        self.terminate().await;
+        self.signal("TERM").await;
         self.finish().await
     }
 
-    async fn finish(mut self) -> String {
+    pub(crate) async fn finish(mut self) -> String {
         let status = in_time(self.child.wait()).await.unwrap();
-        let log = self.log.await.unwrap();
-        assert!(status.success(), "{log}");
-        log
+        if let Some(reader) = self.log_reader.take() {
+            reader.await.unwrap();
+        }
+        assert!(status.success(), "{}", self.log());
+        self.log()
     }
 }
 
@@ -104,11 +135,14 @@ async fn the_log_shows_recoveries_but_no_key_or_prompt() {
         .headers_mut()
         .insert("x-api-key", "secret".parse().unwrap());
 
-    assert_eq!(gateway.caller.fetch(request).await.status(), 200);
+    let response = gateway.caller.fetch(request).await;
+    assert_eq!(response.status(), 200);
+    let id = response.headers()["tower-mend-call"].to_str().unwrap();
 
     let log = gateway.stop().await;
     assert!(
-        log.contains("call 1: request 1 failed: server") && log.contains("call 1: resumed"),
+        log.contains(&format!("call {id}: request 1 failed: server"))
+            && log.contains(&format!("call {id}: resumed")),
         "{log}"
     );
     assert!(!log.contains("secret") && !log.contains("tide"), "{log}");
@@ -116,7 +150,7 @@ async fn the_log_shows_recoveries_but_no_key_or_prompt() {
 
 #[tokio::test]
 #[ignore = "needs TOWER_MEND_GATEWAY"]
-async fn each_mended_or_failed_call_gets_one_line_and_a_healthy_one_none() {
+async fn a_quiet_log_has_one_line_for_each_mended_or_failed_call() {
     for format in ["text", "json"] {
         let provider = Provider::new(TEXT).steps([
             Step::ok(),
@@ -126,7 +160,7 @@ async fn each_mended_or_failed_call_gets_one_line_and_a_healthy_one_none() {
             Step::error(401, "Your key is secret").header("request-id", "req_failed"),
         ]);
         let server = provider.serve().await.unwrap();
-        let flags = format!("--backoff 1ms --log-format {format}");
+        let flags = format!("--quiet --backoff 1ms --log-format {format}");
         let gateway = Program::start(&server.url(), &flags).await;
         for _ in 0..3 {
             gateway
@@ -163,8 +197,9 @@ async fn each_mended_or_failed_call_gets_one_line_and_a_healthy_one_none() {
                 humantime::parse_rfc3339(line["timestamp"].as_str().unwrap()).unwrap();
             } else {
                 let start = format!(
-                    r#"{message} model="primary" route="requested" host="127.0.0.1" status={status} request_id="{id}""#
+                    r#" model="primary" route="requested" host="127.0.0.1" status={status} request_id="{id}""#
                 );
+                assert!(line.contains(&format!("{message} call=")), "{line}");
                 assert!(line.contains(&start) && line.contains(reason), "{line}");
             }
         }
@@ -180,7 +215,7 @@ async fn sigterm_lets_an_open_stream_finish_and_exits_with_success() {
 
     let terminate = async {
         until(|| provider.open_responses() == 1).await;
-        gateway.terminate().await;
+        gateway.signal("TERM").await;
     };
     let (message, ()) = tokio::join!(gateway.caller.message(Api::Chat), terminate);
 

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use http::Request;
-use serde_json::json;
 use tower_mend_gateway::Gateway;
 use tower_mend_test::{Api, Provider, Step};
 
@@ -93,36 +91,6 @@ async fn tries_and_presets_set_how_much_is_sent() {
     assert_eq!(requests("--preset batch --tries 2").await, 2);
     assert_eq!(requests("--preset new").await, requests("").await);
     assert!(requests("--preset interactive").await < requests("").await);
-}
-
-#[tokio::test]
-async fn only_codexs_repeats_count_against_what_was_already_sent() {
-    for (agent, totals) in [
-        ("codex_exec/1.0", [3, 3, 3, 4, 5]),
-        ("other/1.0", [3, 6, 9, 12, 15]),
-    ] {
-        let provider = Provider::new(TEXT).script(|_| Step::server_error());
-        let (caller, _server) = in_front_of(&provider, "--tries 3").await;
-        let call = async |prompt: &str| {
-            // Codex's metadata differs between its tries.
-            let metadata = json!({"try": fastrand::u64(..).to_string()});
-            let body = json!({"model": "m", "input": prompt, "stream": true, "metadata": metadata});
-            let request = Request::post("/v1/responses").header("user-agent", agent);
-            let request = request.body(body.to_string()).unwrap();
-            caller.fetch(request).await.status()
-        };
-        for total in totals {
-            assert_eq!(call("Hi").await, 500);
-            assert_eq!(provider.request_count(), total, "{agent}");
-        }
-
-        // Another request has its full tries, and so has this one once it has succeeded.
-        for (prompt, failures) in [("Hello", 2), ("Hi", 0), ("Hi", 2)] {
-            (0..failures).for_each(|_| provider.push(Step::server_error()));
-            provider.push(Step::ok());
-            assert_eq!(call(prompt).await, 200);
-        }
-    }
 }
 
 #[tokio::test]

@@ -77,15 +77,12 @@ async fn metrics_count_calls_requests_and_recoveries() {
 
     for line in [
         "tower_mend.calls outcome=completed: +1",
-        "tower_mend.requests gen_ai.response.model= outcome=overloaded: +1",
+        "tower_mend.requests tower_mend.route=requested server.address=provider.test gen_ai.request.model=primary gen_ai.response.model= outcome=overloaded: +1",
         "tower_mend.recoveries step=waiting: +1",
         "tower_mend.recoveries step=switched: +1",
         "tower_mend.recoveries step=resumed: +1",
         "tower_mend.wait.duration error.type=rate_limited: 4.0",
-        "gen_ai.client.operation.duration gen_ai.response.model=backup outcome=transport error.type=transport gen_ai.operation.name=chat gen_ai.provider.name=anthropic: 2.0",
-        "gen_ai.client.operation.time_to_first_chunk gen_ai.response.model=backup outcome=transport gen_ai.operation.name=chat gen_ai.provider.name=anthropic: 2.0",
-        "gen_ai.client.token.usage gen_ai.response.model=backup gen_ai.token.type=input",
-        "gen_ai.client.token.usage gen_ai.response.model=backup gen_ai.token.type=output",
+        "gen_ai.client.inference.duration tower_mend.route=fallback server.address=provider.test gen_ai.request.model=backup gen_ai.response.model=backup error.type=transport gen_ai.operation.name=chat gen_ai.provider.name=anthropic: 2.0",
     ] {
         assert_line(&lines, &[line]);
     }
@@ -122,10 +119,9 @@ async fn inference_metrics_have_their_present_names_and_required_labels() {
         "operation.input_tokens gen_ai.response.model=primary",
         "operation.output_tokens gen_ai.response.model=primary",
     ] {
-        assert_line(
-            &lines,
-            &[&format!("gen_ai.client.inference.{start} {required}")],
-        );
+        let (name, labels) = start.split_once(' ').unwrap();
+        let name = format!("gen_ai.client.inference.{name} ");
+        assert_line(&lines, &[&name, &format!("{labels} {required}")]);
     }
     let mut conventional = lines.iter().filter(|line| line.starts_with("gen_ai."));
     assert!(

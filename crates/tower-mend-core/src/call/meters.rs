@@ -1,14 +1,51 @@
-//! Metrics. Those in `gen_ai` follow OpenTelemetry's GenAI conventions, which have renamed them, so
-//! each is recorded under its older name too.
+//! Metrics. Those in `gen_ai` follow OpenTelemetry's GenAI conventions.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use metrics::{Label, counter, histogram};
 use tower_mend_wire::endpoint::Operation;
 
-use super::{Attempt, Notice, Outcome, Usage};
+use super::{Attempt, Notice, Outcome, Usage, lock};
 use crate::failure::FailureKind;
+
+/// A label whose values come from outside. A recorder keeps each series for ever, and a gateway's
+/// callers can make up names without end, so only the first few get a series of their own.
+struct CappedLabel {
+    name: &'static str,
+    values: Mutex<BTreeSet<Arc<str>>>,
+}
+
+static REQUEST_MODEL: CappedLabel = CappedLabel::new("gen_ai.request.model");
+static RESPONSE_MODEL: CappedLabel = CappedLabel::new("gen_ai.response.model");
+static HOST: CappedLabel = CappedLabel::new("server.address");
+
+impl CappedLabel {
+    const MOST_VALUES: usize = 100;
+    const LONGEST_VALUE: usize = 128;
+
+    const fn new(name: &'static str) -> Self {
+        let values = Mutex::new(BTreeSet::new());
+        Self { name, values }
+    }
+
+    /// The label for `value`. A new value takes one of the places only if `may_be_new`.
+    fn of(&self, value: &Option<String>, may_be_new: bool) -> Label {
+        let Some(value) = value.as_deref() else {
+            return Label::new(self.name, "");
+        };
+        let mut values = lock(&self.values);
+        let fits = values.len() < Self::MOST_VALUES && value.len() <= Self::LONGEST_VALUE;
+        if may_be_new && fits && !values.contains(value) {
+            values.insert(value.into());
+        }
+        match values.get(value) {
+            Some(value) => Label::new(self.name, value.clone()),
+            None => Label::new(self.name, "other"),
+        }
+    }
+}
 
 pub(super) fn call(outcome: Outcome) {
     counter!("tower_mend.calls", "outcome" => outcome.as_str()).increment(1);
@@ -37,65 +74,47 @@ pub(super) fn notice(notice: &Notice) {
 }
 
 pub(super) fn attempt(attempt: &Attempt, operation: Option<Operation>) {
-    // The provider's name for the model, since a gateway's callers can ask for endless others.
-    let model = Arc::<str>::from(attempt.response_model.as_deref().unwrap_or_default());
-    let model = Label::new("gen_ai.response.model", model);
+    // A name that the provider refused may be anything, and must not take a real model's place.
+    let was_refused = matches!(
+        attempt.outcome,
+        Outcome::Failed(FailureKind::InvalidRequest | FailureKind::Auth)
+    );
+    let route = [
+        Label::new("tower_mend.route", attempt.route.as_str()),
+        HOST.of(&attempt.host, true),
+        REQUEST_MODEL.of(&attempt.model, !was_refused),
+        RESPONSE_MODEL.of(&attempt.response_model, true),
+    ];
     let outcome = Label::new("outcome", attempt.outcome.as_str());
-    counter!("tower_mend.requests", vec![model.clone(), outcome.clone()]).increment(1);
+    counter!("tower_mend.requests", [&route[..], &[outcome]].concat()).increment(1);
 
-    let labels = |more: &[Option<Label>]| -> Vec<Label> {
-        let mut labels = Vec::with_capacity(more.len() + 3);
-        labels.push(model.clone());
-        labels.extend(more.iter().flatten().cloned());
-        if let Some(operation) = operation {
-            labels.push(Label::new("gen_ai.operation.name", operation.name));
-            labels.push(Label::new("gen_ai.provider.name", operation.provider));
-        }
-        labels
+    let Some(operation) = operation else { return };
+    let labels = |more: Option<Label>| -> Vec<Label> {
+        let operation = [
+            Label::new("gen_ai.operation.name", operation.name),
+            Label::new("gen_ai.provider.name", operation.provider),
+        ];
+        route.iter().cloned().chain(more).chain(operation).collect()
     };
     let error = match attempt.outcome {
         Outcome::Failed(kind) => Some(Label::new("error.type", kind.as_str())),
         _ => None,
     };
-    older_names(attempt, outcome, error.clone(), labels);
-    if let Some(operation) = operation.filter(|operation| operation.is_inference) {
-        let first_chunk = attempt.first_token.filter(|_| operation.is_streaming);
-        time("gen_ai.client.inference.duration", attempt.duration, || {
-            labels(&[error])
+    if !operation.is_inference {
+        return time("gen_ai.client.operation.duration", attempt.duration, || {
+            labels(error)
         });
-        time(
-            "gen_ai.client.inference.time_to_first_chunk",
-            first_chunk,
-            || labels(&[]),
-        );
-        tokens(attempt.usage, labels);
     }
-}
-
-fn older_names(
-    attempt: &Attempt,
-    outcome: Label,
-    error: Option<Label>,
-    labels: impl Fn(&[Option<Label>]) -> Vec<Label>,
-) {
-    let (outcome, usage) = (Some(outcome), attempt.usage);
-    time("gen_ai.client.operation.duration", attempt.duration, || {
-        labels(&[outcome.clone(), error])
+    let first_chunk = attempt.first_token.filter(|_| operation.is_streaming);
+    time("gen_ai.client.inference.duration", attempt.duration, || {
+        labels(error)
     });
     time(
-        "gen_ai.client.operation.time_to_first_chunk",
-        attempt.first_token,
-        || labels(&[outcome]),
+        "gen_ai.client.inference.time_to_first_chunk",
+        first_chunk,
+        || labels(None),
     );
-    for (kind, count) in [
-        ("input", usage.input_tokens),
-        ("output", usage.output_tokens),
-    ] {
-        if let Some(count) = count {
-            let labels = labels(&[Some(Label::new("gen_ai.token.type", kind))]);
-            histogram!("gen_ai.client.token.usage", labels).record(count as f64);
-        }
-    }
+    tokens(attempt.usage, labels);
 }
 
 fn time(name: &'static str, time: Option<Duration>, labels: impl FnOnce() -> Vec<Label>) {
@@ -104,8 +123,8 @@ fn time(name: &'static str, time: Option<Duration>, labels: impl FnOnce() -> Vec
     }
 }
 
-fn tokens(usage: Usage, labels: impl Fn(&[Option<Label>]) -> Vec<Label>) {
-    let modality = [Some(Label::new("gen_ai.token.modality", "unknown"))];
+fn tokens(usage: Usage, labels: impl Fn(Option<Label>) -> Vec<Label>) {
+    let modality = || Some(Label::new("gen_ai.token.modality", "unknown"));
     for (name, count) in [
         (
             "gen_ai.client.inference.usage.input_tokens",
@@ -124,7 +143,7 @@ fn tokens(usage: Usage, labels: impl Fn(&[Option<Label>]) -> Vec<Label>) {
             usage.cache_write_tokens,
         ),
     ] {
-        count.inspect(|count| counter!(name, labels(&modality)).increment(*count));
+        count.inspect(|count| counter!(name, labels(modality())).increment(*count));
     }
     for (name, count) in [
         (
@@ -136,6 +155,6 @@ fn tokens(usage: Usage, labels: impl Fn(&[Option<Label>]) -> Vec<Label>) {
             usage.output_tokens,
         ),
     ] {
-        count.inspect(|count| histogram!(name, labels(&[])).record(*count as f64));
+        count.inspect(|count| histogram!(name, labels(None)).record(*count as f64));
     }
 }

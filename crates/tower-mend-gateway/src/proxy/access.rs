@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
 use tower_mend_wire::endpoint::{self, CREDENTIAL_HEADERS};
@@ -42,20 +42,26 @@ impl Access {
         }
     }
 
-    /// Takes the token out of a request that is let in, so that no upstream sees it.
-    pub(super) fn admit(&self, head: &mut Parts) -> Result<(), Refusal> {
+    /// Takes the token out of a request that is let in, so that no upstream sees it. If the token
+    /// stood in for an API key, this gives the header that takes such a key.
+    pub(super) fn admit(&self, head: &mut Parts) -> Result<Option<HeaderName>, Refusal> {
         let forbid = |reason| Err(Refusal::new(StatusCode::FORBIDDEN, reason));
         match self {
-            Self::Anyone => Ok(()),
+            Self::Anyone => Ok(None),
             _ if is_cross_site(head) => forbid("the gateway takes no cross-site requests"),
             Self::Local if names_a_domain(head) => forbid(
                 "without a token, the gateway must be called as localhost or by its IP address",
             ),
-            Self::Token(token) if !take_token(head, token) => Err(Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "give the gateway's token as the API key, or in a `tower-mend-token` header",
-            )),
-            _ => Ok(()),
+            Self::Token(token) => {
+                let place = endpoint::key_place(head);
+                let reason =
+                    "give the gateway's token as the API key, or in a `tower-mend-token` header";
+                match take_token(head, token) {
+                    true => Ok(place),
+                    false => Err(Refusal::new(StatusCode::UNAUTHORIZED, reason)),
+                }
+            }
+            _ => Ok(None),
         }
     }
 }
@@ -99,7 +105,7 @@ fn names_a_domain(head: &Parts) -> bool {
 /// Removes the token from wherever an SDK puts its key, and tells whether it was there.
 fn take_token(head: &mut Parts, token: &str) -> bool {
     let is_token = |given: &[u8]| bool::from(given.ct_eq(token.as_bytes()));
-    let holds_token = |value: &HeaderValue| is_token(without_scheme(value.as_bytes()));
+    let holds_token = |value: &HeaderValue| is_token(endpoint::without_scheme(value));
     let mut found = head
         .headers
         .remove(TOKEN_HEADER)
@@ -123,11 +129,4 @@ fn take_token(head: &mut Parts, token: &str) -> bool {
         (head.uri, found) = (uri, true);
     }
     found
-}
-
-fn without_scheme(value: &[u8]) -> &[u8] {
-    match value.split_at_checked(b"bearer ".len()) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => token.trim_ascii(),
-        _ => value.trim_ascii(),
-    }
 }

@@ -8,54 +8,81 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use http::StatusCode;
+use http::header::EXPECT;
+use http::request::Parts;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use super::refusal::Refusal;
 
+/// A refused caller that has sent nothing for this long is taken to be waiting for its response.
+const PAUSE_IN_UPLOAD: Duration = Duration::from_secs(2);
+
 pub(super) struct Buffers {
-    total: usize,
-    free: Arc<AtomicUsize>,
+    used: Arc<AtomicUsize>,
     read_timeout: Duration,
 }
 
 impl Buffers {
-    pub(super) fn new(mib: u32, read_timeout: Duration) -> Self {
-        let total = (mib as usize).saturating_mul(1024 * 1024);
-        Self {
-            total,
-            free: Arc::new(total.into()),
-            read_timeout,
-        }
+    pub(super) fn new(read_timeout: Duration) -> Self {
+        let used = Arc::default();
+        Self { used, read_timeout }
     }
 
-    pub(super) fn read_timeout(&self) -> Duration {
-        self.read_timeout
-    }
-
-    /// The memory is given back when the last clone of the bytes is dropped.
-    pub(super) async fn read(&self, body: Body, limit: usize) -> Result<Bytes, Refusal> {
-        let read = timeout(
-            self.read_timeout,
-            self.read_whole(body, limit.min(self.total)),
-        );
-        read.await.unwrap_or_else(|_| {
-            let reason = format!("the request did not arrive within {:?}", self.read_timeout);
+    /// Reads a body of up to `limit` bytes, if all open requests then fit in `total`. The memory is
+    /// given back when the last clone of the bytes is dropped.
+    pub(super) async fn read(
+        &self,
+        body: &mut Body,
+        limit: usize,
+        total: usize,
+    ) -> Result<Bytes, Refusal> {
+        let read = self.read_whole(body, limit.min(total), total);
+        timeout(self.read_timeout, read).await.unwrap_or_else(|_| {
+            *body = Body::empty();
+            let reason = format!(
+                "the request did not arrive within {:?}; `--read-timeout` raises the limit",
+                self.read_timeout
+            );
             Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, reason))
         })
     }
 
-    async fn read_whole(&self, mut body: Body, limit: usize) -> Result<Bytes, Refusal> {
+    /// Reads the rest of a refused request. Many clients look for a response only once they have
+    /// sent everything, and report a broken pipe if the connection closes before that.
+    pub(super) async fn discard(&self, head: &Parts, mut body: Body) {
+        // Reading would invite a body that the caller is holding back.
+        if head.headers.contains_key(EXPECT) {
+            return;
+        }
+        let discard =
+            async { while let Ok(Some(Ok(_))) = timeout(PAUSE_IN_UPLOAD, body.frame()).await {} };
+        _ = timeout(self.read_timeout, discard).await;
+    }
+
+    async fn read_whole(
+        &self,
+        body: &mut Body,
+        limit: usize,
+        total: usize,
+    ) -> Result<Bytes, Refusal> {
         let too_large = || {
-            let setting = if limit == self.total {
-                "--buffer-mib"
-            } else {
-                "limits.request_bytes"
+            let setting = match limit == total {
+                true => "`--buffer-mib`",
+                false => "`limits.request_bytes` in the `--config` file",
             };
             let reason =
-                format!("the request body is over {limit} bytes; `{setting}` raises the limit");
+                format!("the request body is over {limit} bytes; {setting} raises the limit");
             Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+        };
+        let broken = |_| {
+            let reason = "the request body could not be read";
+            Refusal::new(StatusCode::BAD_REQUEST, reason)
+        };
+        let full = || {
+            let reason = "the gateway's memory for requests is full; `--buffer-mib` raises it";
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         };
         let longest = match body.size_hint().exact() {
             Some(length) if length > limit as u64 => return Err(too_large()),
@@ -65,26 +92,20 @@ impl Buffers {
         let mut buffer = Buffer {
             bytes: Vec::new(),
             charged: 0,
-            free: self.free.clone(),
+            used: self.used.clone(),
+            total,
         };
         while let Some(frame) = body.frame().await {
-            let broken = |_| {
-                Refusal::new(
-                    StatusCode::BAD_REQUEST,
-                    "the request body could not be read",
-                )
-            };
             let Ok(data) = frame.map_err(broken)?.into_data() else {
                 continue;
             };
             if buffer.bytes.len() + data.len() > limit {
                 return Err(too_large());
             }
-            buffer.push(&data, longest).ok_or_else(|| {
-                let reason = "the gateway's memory for requests is full; `--buffer-mib` raises it";
-                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)
-            })?;
+            buffer.push(&data, longest).ok_or_else(full)?;
         }
+        buffer.bytes.shrink_to_fit();
+        buffer.charge_for(buffer.bytes.len()).ok_or_else(full)?;
         Ok(Bytes::from_owner(buffer))
     }
 }
@@ -92,21 +113,38 @@ impl Buffers {
 struct Buffer {
     bytes: Vec<u8>,
     charged: usize,
-    free: Arc<AtomicUsize>,
+    used: Arc<AtomicUsize>,
+    total: usize,
 }
 
 impl Buffer {
     /// Memory is taken as bytes arrive, so that a length which is only claimed takes none.
     fn push(&mut self, data: &[u8], longest: usize) -> Option<()> {
         let needed = self.bytes.len() + data.len();
-        if needed > self.charged {
-            let capacity = self.charged.saturating_mul(2).min(longest).max(needed);
-            let take = |free: usize| free.checked_sub(capacity - self.charged);
-            self.free.fetch_update(Relaxed, Relaxed, take).ok()?;
-            self.charged = capacity;
+        if needed > self.bytes.capacity() {
+            let doubled = self.bytes.capacity().saturating_mul(2);
+            let capacity = doubled.min(longest).max(needed);
+            self.charge_for(capacity)?;
             self.bytes.reserve_exact(capacity - self.bytes.len());
         }
         self.bytes.extend_from_slice(data);
+        Some(())
+    }
+
+    /// A body is charged twice, since a fallback or a continuation sends a rewritten copy of it. In
+    /// an outage every call makes one at once, and it is then too late to refuse them.
+    ///
+    /// A body of over half the total is charged once, or it could never be sent. Only one such can
+    /// be open, so all bodies and copies together stay under twice the total.
+    fn charge_for(&mut self, bytes: usize) -> Option<()> {
+        let copies = if bytes <= self.total / 2 { 2 } else { 1 };
+        let charge = bytes * copies;
+        let recharge = |used: usize| {
+            let with_this = (used - self.charged).checked_add(charge)?;
+            (with_this <= self.total.max(used)).then_some(with_this)
+        };
+        self.used.fetch_update(Relaxed, Relaxed, recharge).ok()?;
+        self.charged = charge;
         Some(())
     }
 }
@@ -119,6 +157,6 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.free.fetch_add(self.charged, Relaxed);
+        self.used.fetch_sub(self.charged, Relaxed);
     }
 }

@@ -1,9 +1,13 @@
 //! What a proxy changes in the messages that it forwards.
 
+use std::fmt;
+
 use http::header::{self, HeaderMap, HeaderName};
 use http::request::Parts;
 use http::uri::InvalidUri;
 use http::{Response, Uri, Version};
+use tower_mend::Dialect;
+use tower_mend_wire::endpoint;
 
 /// Headers about one connection, not about the message.
 const HOP_BY_HOP: [HeaderName; 9] = [
@@ -19,15 +23,20 @@ const HOP_BY_HOP: [HeaderName; 9] = [
 ];
 
 /// Where requests go.
+#[derive(PartialEq)]
 pub(super) struct BaseUrl {
     /// The origin and any path, with no slash at the end.
     base: String,
     query: Option<String>,
+    /// Whether `base` has the API's version, which then replaces the one in a request's path.
+    has_version: bool,
 }
 
 impl BaseUrl {
+    /// With a `dialect`, the URL is that API's base, and gets its usual version if it has none.
+    ///
     /// The errors never quote the URL, which may hold a key.
-    pub(super) fn parse(url: &str) -> Result<Self, &'static str> {
+    pub(super) fn parse(url: &str, dialect: Option<Dialect>) -> Result<Self, &'static str> {
         const NOT_A_URL: &str =
             "its URL must be an http or https one, such as https://api.anthropic.com";
         let url: Uri = url.trim().parse().map_err(|_| NOT_A_URL)?;
@@ -43,14 +52,23 @@ impl BaseUrl {
         if has_bad_port || authority.host().is_empty() {
             return Err("its URL needs a host, and any port must be a number up to 65535");
         }
+        let path = url.path().trim_end_matches('/');
+        let unversioned = dialect.filter(|_| !path.split('/').any(is_version));
+        let version = unversioned.map_or("", endpoint::usual_base);
         Ok(Self {
-            base: format!("{scheme}://{authority}{}", url.path().trim_end_matches('/')),
+            base: format!("{scheme}://{authority}{path}{version}"),
+            has_version: dialect.is_some(),
             query: url.query().map(str::to_owned),
         })
     }
 
     /// Makes `head` what the upstream should get, with `path` in place of its own.
     pub(super) fn aim(&self, head: &mut Parts, path: &str) -> Result<(), InvalidUri> {
+        let first = path
+            .split('/')
+            .nth(1)
+            .filter(|it| self.has_version && is_version(it));
+        let path = first.map_or(path, |version| &path[1 + version.len()..]);
         let mut url = format!("{}{path}", self.base);
         let queries = [head.uri.query(), self.query.as_deref()];
         for (separator, query) in ['?', '&'].into_iter().zip(queries.into_iter().flatten()) {
@@ -66,6 +84,21 @@ impl BaseUrl {
         head.headers.remove(header::EXPECT);
         Ok(())
     }
+}
+
+/// The whole URL, which may hold a key.
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.base)?;
+        self.query
+            .iter()
+            .try_for_each(|query| write!(f, "?{query}"))
+    }
+}
+
+/// Whether a segment of a path is like `v1` or `v1beta`.
+fn is_version(segment: &str) -> bool {
+    matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..])
 }
 
 /// The upstream's response as the caller should get it.

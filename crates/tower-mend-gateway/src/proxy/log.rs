@@ -1,38 +1,79 @@
-//! One line for each call that needed mending or failed.
+//! Each call's id, and its one line in the log.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use http::StatusCode;
-use tower_mend::{Call, Failure, Notice, Outcome, Prices, Report};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use tokio::time::Instant;
+use tower_mend::{Attempt, Call, Notice, Outcome, Prices, Report};
+use tower_mend_core::service::RequestSlot;
+use tower_mend_wire::endpoint;
 use tracing::{Level, event, info};
+
+/// Names and ids that come from a caller are cut to this many characters.
+const LONGEST_NAME: usize = 128;
+
+/// What is logged.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Verbosity {
+    /// Only the calls that were mended, abandoned, failed or refused.
+    Trouble,
+    /// Every call.
+    Calls,
+    /// Every call, and each of its steps as it happens.
+    Steps,
+}
 
 /// Writes its line when it is dropped. Reports, notices and failures show no key and no prompt. A
 /// URL can, so there is none here.
 pub(super) struct CallLog {
+    id: String,
     call: Call,
-    prices: Option<Arc<Prices>>,
+    verbosity: Verbosity,
+    started: Instant,
+    caller_request_id: Option<String>,
+    trace_id: Option<String>,
+    prices: OnceLock<Option<Arc<Prices>>>,
+    request: OnceLock<RequestSlot>,
     status: OnceLock<StatusCode>,
-    failure: OnceLock<String>,
+    first_token: OnceLock<Duration>,
+    /// The line's message and its reason, for a call that went wrong.
+    failure: OnceLock<(&'static str, String)>,
 }
 
 impl CallLog {
-    /// With a count of `calls`, each step is logged too, under the call's number.
-    pub(super) fn new(prices: Option<Arc<Prices>>, calls: Option<&AtomicU64>) -> Self {
+    pub(super) fn new(headers: &HeaderMap, verbosity: Verbosity) -> Self {
+        // Each `RandomState` has keys of its own, so this is a random number.
+        let id = format!("{:016x}", RandomState::new().hash_one(()));
         let mut call = Call::new();
-        if let Some(number) = calls.map(|calls| calls.fetch_add(1, Ordering::Relaxed)) {
+        if verbosity == Verbosity::Steps {
+            let id = id.clone();
             call = call.observe(move |notice| {
                 if !matches!(notice, Notice::Provisional { .. }) {
-                    info!("call {number}: {notice}");
+                    info!("call {id}: {notice}");
                 }
             });
         }
+        let text = |name| headers.get(name)?.to_str().ok();
+        let trace_id = text("traceparent").and_then(|parent| parent.split('-').nth(1));
         Self {
+            id,
             call,
-            prices,
+            verbosity,
+            started: Instant::now(),
+            caller_request_id: text("x-request-id").map(shortened),
+            trace_id: trace_id.map(shortened),
+            prices: OnceLock::new(),
+            request: OnceLock::new(),
             status: OnceLock::new(),
+            first_token: OnceLock::new(),
             failure: OnceLock::new(),
         }
+    }
+
+    pub(super) fn id(&self) -> HeaderValue {
+        HeaderValue::from_str(&self.id).expect("hexadecimal digits fit a header")
     }
 
     /// The handle that must go with the request.
@@ -40,53 +81,119 @@ impl CallLog {
         self.call.clone()
     }
 
+    pub(super) fn priced(&self, prices: Option<Arc<Prices>>) {
+        _ = self.prices.set(prices);
+    }
+
+    /// Notes where the caller's own request will be, for the model that it asks for.
+    pub(super) fn asked(&self, request: RequestSlot) {
+        _ = self.request.set(request);
+    }
+
     /// Notes the status that the caller got.
     pub(super) fn answered(&self, status: StatusCode) {
         _ = self.status.set(status);
     }
 
-    pub(super) fn failed(&self, failure: &Failure) {
-        _ = self.failure.set(failure.to_string());
+    pub(super) fn saw_content(&self) {
+        self.first_token.get_or_init(|| self.started.elapsed());
+    }
+
+    pub(super) fn failed(&self, reason: String) {
+        _ = self.failure.set(("failed", reason));
+    }
+
+    pub(super) fn refused(&self, reason: &str) {
+        _ = self.failure.set(("refused", reason.to_owned()));
+    }
+
+    fn write(&self, message: &str, reason: Option<&str>, report: &Report) {
+        let request = self.request.get().and_then(|slot| slot.0.get());
+        let asked_for = request.and_then(|request| endpoint::model(request));
+        let last = report.last_response();
+        let mut attempts = last.into_iter().chain(report.attempts.iter().rev());
+        let request_id = attempts.find_map(request_id_of);
+        let earlier_ids = report.attempts.iter().filter_map(request_id_of);
+        let prices = self.prices.get().and_then(Option::as_ref);
+        macro_rules! line {
+            ($level:expr) => {
+                event!(
+                    $level,
+                    call = self.id,
+                    caller_request_id = self.caller_request_id,
+                    trace_id = self.trace_id,
+                    asked_for = asked_for.as_deref().map(shortened),
+                    answered_by = list(report.attempts.iter().filter_map(answering_model)),
+                    model = last.and_then(|attempt| attempt.model.as_deref()),
+                    route = last.map(|attempt| format!("{:?}", attempt.route).to_lowercase()),
+                    host = last.and_then(|attempt| attempt.host.as_deref()),
+                    status = self.status.get().map(StatusCode::as_u16),
+                    request_id,
+                    earlier_request_ids = list(earlier_ids.filter(|id| Some(*id) != request_id)),
+                    requests = report.attempts.len(),
+                    first_token = self.first_token.get().copied().map(seconds),
+                    waited = seconds(report.waited),
+                    duration = seconds(self.started.elapsed()),
+                    cost = prices.map(|prices| report.cost(prices).amount),
+                    reason,
+                    "{message}"
+                )
+            };
+        }
+        match self.failure.get() {
+            Some(_) => line!(Level::WARN),
+            None => line!(Level::INFO),
+        }
     }
 }
 
 impl Drop for CallLog {
     fn drop(&mut self) {
         let report = self.call.report();
-        let failure = self.failure.take();
-        let has_failed = failure.is_some();
-        let Some(reason) = failure.or_else(|| trouble(&report)) else {
+        if let Some((message, reason)) = self.failure.get() {
+            return self.write(message, Some(reason), &report);
+        }
+        let trouble = trouble(&report);
+        if trouble.is_none() && self.verbosity == Verbosity::Trouble {
             return;
+        }
+        let message = match (report.outcome, &trouble) {
+            (Outcome::Completed, None) => "completed",
+            (Outcome::Completed, Some(_)) => "mended",
+            // The caller was answered, but not by the layers.
+            (Outcome::Pending, _) if self.status.get().is_some() => "served",
+            _ => "abandoned",
         };
-        let last = report.last_response();
-        let mut attempts = last.into_iter().chain(report.attempts.iter().rev());
-        let request_id = attempts.find_map(|attempt| attempt.request_id.as_deref());
-        let cost = self
-            .prices
-            .as_ref()
-            .map(|prices| report.cost(prices).amount);
-        macro_rules! line {
-            ($level:expr, $message:literal) => {
-                event!(
-                    $level,
-                    model = last.and_then(|attempt| attempt.model.as_deref()),
-                    route = last.map(|attempt| format!("{:?}", attempt.route).to_lowercase()),
-                    host = last.and_then(|attempt| attempt.host.as_deref()),
-                    status = self.status.get().map(StatusCode::as_u16),
-                    request_id,
-                    requests = report.attempts.len(),
-                    cost,
-                    reason,
-                    $message
-                )
-            };
-        }
-        match report.outcome {
-            _ if has_failed => line!(Level::WARN, "failed"),
-            Outcome::Completed => line!(Level::INFO, "mended"),
-            _ => line!(Level::INFO, "abandoned"),
-        }
+        self.write(message, trouble.as_deref(), &report);
     }
+}
+
+fn request_id_of(attempt: &Attempt) -> Option<&str> {
+    attempt.request_id.as_deref()
+}
+
+fn answering_model(attempt: &Attempt) -> Option<&str> {
+    attempt.first_token?;
+    attempt
+        .response_model
+        .as_ref()
+        .or(attempt.model.as_ref())
+        .map(String::as_str)
+}
+
+fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let mut names = Vec::from_iter(names);
+    names.dedup();
+    (!names.is_empty()).then(|| names.join(","))
+}
+
+fn shortened(name: &str) -> String {
+    name.chars().take(LONGEST_NAME).collect()
+}
+
+/// To the millisecond.
+fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1000.0
 }
 
 /// What went wrong on the way, each thing once.

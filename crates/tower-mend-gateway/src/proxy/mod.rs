@@ -8,37 +8,75 @@ mod log;
 mod refusal;
 mod repeats;
 mod supervised;
+mod unread;
 mod upstream;
+mod wording;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
+use bytes::Bytes;
 use http::StatusCode;
+use http::header::UPGRADE;
 use http::request::Parts;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 use tower_mend::{MendLayer, RelayLayer, Replicas};
+use tower_mend_core::call::later;
 
 pub(crate) use self::access::Access;
 use self::buffer::Buffers;
 use self::log::CallLog;
+pub(crate) use self::log::Verbosity;
 use self::refusal::Refusal;
+use self::repeats::Repeats;
 use self::supervised::Supervision;
+use self::unread::ReadLimits;
 use self::upstream::Upstream;
-use crate::settings::{BUFFER_MIB, READ_TIMEOUT, Settings};
+use crate::server::{Timeouts, call_capacity};
+use crate::settings::{BUFFER_MIB, Settings, TIMEOUTS};
 
+/// The response header that has the call's id, as its line in the log does.
+const CALL_HEADER: &str = "tower-mend-call";
+
+/// One version of the gateway's settings, ready to take calls.
 pub(crate) struct Proxy {
     access: Access,
-    buffers: Buffers,
+    buffer_bytes: usize,
     upstreams: Vec<Upstream>,
-    /// Numbers the calls in a verbose log.
-    calls: Option<AtomicU64>,
+    verbosity: Verbosity,
+    /// Whether flags set the layers, and not a Rust program. Messages then name flags.
+    has_flags: bool,
+    shared: Arc<Shared>,
+}
+
+/// What lasts for as long as the gateway does, through every reload.
+struct Shared {
+    buffers: Buffers,
+    /// A permit for each call that there are descriptors for. One HTTP/2 connection can bring many.
+    calls: Arc<Semaphore>,
+    repeats: Repeats,
+    replicas: Option<Replicas>,
+    timeouts: Timeouts,
     ended: CancellationToken,
+}
+
+impl Shared {
+    fn new(timeouts: Timeouts, replicas: Option<Replicas>) -> Arc<Self> {
+        Arc::new(Self {
+            buffers: Buffers::new(timeouts.read),
+            calls: Arc::new(Semaphore::new(call_capacity())),
+            repeats: Repeats::default(),
+            replicas,
+            timeouts,
+            ended: CancellationToken::new(),
+        })
+    }
 }
 
 impl Proxy {
@@ -47,90 +85,130 @@ impl Proxy {
         access: Access,
         replicas: Option<Replicas>,
     ) -> Result<Self, BoxError> {
+        let shared = Shared::new(settings.process.timeouts, replicas);
+        Self::configured(settings, access, shared, &[])
+    }
+
+    /// A proxy with other settings, which knows all that this one has learnt.
+    pub(crate) fn reloaded(&self, settings: &Settings, access: Access) -> Result<Self, BoxError> {
+        Self::configured(settings, access, self.shared.clone(), &self.upstreams)
+    }
+
+    fn configured(
+        settings: &Settings,
+        access: Access,
+        shared: Arc<Shared>,
+        previous: &[Upstream],
+    ) -> Result<Self, BoxError> {
         let relay = (!settings.no_layers).then_some(&settings.relay);
         let upstreams = settings.upstreams.iter().map(|upstream| {
-            Upstream::configured(upstream, relay, replicas.clone())
+            Upstream::configured(upstream, relay, &shared, previous)
                 .map_err(|error| format!("{}: {error}", upstream.name))
         });
         Ok(Self {
             access,
-            buffers: Buffers::new(settings.buffer_mib, settings.read_timeout),
+            buffer_bytes: bytes_in(settings.buffer_mib),
             upstreams: upstreams.collect::<Result<_, _>>()?,
-            calls: settings.verbose.then(|| AtomicU64::new(1)),
-            ended: CancellationToken::new(),
+            verbosity: settings.verbosity,
+            has_flags: true,
+            shared,
         })
     }
 
     /// A proxy for one upstream, with the default bounds.
     pub(crate) fn single(url: &str, layer: MendLayer, access: Access) -> Result<Self, BoxError> {
         layer.check()?;
-        let upstream = Upstream::new(url, layer, Some(&RelayLayer::new()), false)
+        let upstream = Upstream::single(url, layer, &RelayLayer::new())
             .map_err(|error| format!("the upstream: {error}"))?;
         Ok(Self {
             access,
-            buffers: Buffers::new(BUFFER_MIB, READ_TIMEOUT),
+            buffer_bytes: bytes_in(BUFFER_MIB),
             upstreams: vec![upstream],
-            calls: None,
-            ended: CancellationToken::new(),
+            verbosity: Verbosity::Calls,
+            has_flags: false,
+            shared: Shared::new(TIMEOUTS, None),
         })
     }
 
     pub(crate) async fn forward(&self, request: Request) -> Response {
-        let (mut head, body) = request.into_parts();
-        let (upstream, body) = match self.admit(&mut head, body).await {
-            Ok(admitted) => admitted,
-            Err(refusal) => return refusal.respond(head).await,
+        let (mut head, mut body) = request.into_parts();
+        let log = Arc::new(CallLog::new(&head.headers, self.verbosity));
+        let permit = self.shared.calls.clone().acquire_owned().await.ok();
+        let mut response = match self.admit(&mut head, &mut body).await {
+            Ok((upstream, body)) => {
+                let limits = ReadLimits {
+                    silence: self.shared.timeouts.write,
+                    deadline: upstream.deadline().map(|time| later(Instant::now(), time)),
+                };
+                log.priced(upstream.prices());
+                head.extensions.insert(Supervision {
+                    log: log.clone(),
+                    shared: self.shared.clone(),
+                    has_flags: self.has_flags,
+                });
+                let response = upstream.send(http::Request::from_parts(head, body)).await;
+                response.map(|body| limits.enforce(body, log.clone(), permit))
+            }
+            Err(refusal) => {
+                let discard = self.shared.buffers.discard(&head, body);
+                self.shared.ended.run_until_cancelled(discard).await;
+                log.refused(refusal.reason());
+                refusal.respond(head).await
+            }
         };
-        let log = Arc::new(CallLog::new(upstream.prices(), self.calls.as_ref()));
-        head.extensions.insert(Supervision {
-            log: log.clone(),
-            ended: self.ended.clone(),
-        });
-        let response = upstream.send(http::Request::from_parts(head, body)).await;
         log.answered(response.status());
+        response.headers_mut().insert(CALL_HEADER, log.id());
         response
     }
 
     async fn admit(
         &self,
         head: &mut Parts,
-        body: Body,
-    ) -> Result<(&Upstream, bytes::Bytes), Refusal> {
-        self.access.admit(head)?;
-        if !head.uri.path().starts_with('/') {
-            return Err(Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "the request's target must be a path",
-            ));
-        }
+        body: &mut Body,
+    ) -> Result<(&Upstream, Bytes), Refusal> {
+        let token_place = self.access.admit(head)?;
+        check_is_plain_http(head)?;
         let limit = self.upstreams.iter().map(Upstream::request_bytes).max();
-        let read = self.buffers.read(body, limit.unwrap_or_default());
-        let body = self.ended.run_until_cancelled(read).await;
+        let buffers = &self.shared.buffers;
+        let read = buffers.read(body, limit.unwrap_or_default(), self.buffer_bytes);
+        let body = self.shared.ended.run_until_cancelled(read).await;
         let body = body.ok_or_else(Refusal::stopping)??;
         let upstream = upstream::choose(&self.upstreams, head, &body)?;
+        upstream.aim(head, token_place)?;
         Ok((upstream, body))
-    }
-
-    pub(crate) fn read_timeout(&self) -> Duration {
-        self.buffers.read_timeout()
     }
 
     /// Fails every call that is open, and any that come later.
     pub(crate) fn end_open_calls(&self) {
-        self.ended.cancel();
+        self.shared.ended.cancel();
     }
 
     /// The open circuits and the pauses of all upstreams.
     pub(crate) fn outages(&self) -> Value {
         let (mut circuits, mut pauses) = (Vec::new(), Vec::new());
-        for outages in self
-            .upstreams
-            .iter()
-            .map(|upstream| upstream.layer().outages())
-        {
+        for upstream in &self.upstreams {
+            let outages = upstream.layer().outages();
             circuits.extend(outages.circuits);
             pauses.extend(outages.pauses);
         }
         json!({"circuits": circuits, "pauses": pauses})
     }
+}
+
+fn bytes_in(mib: u32) -> usize {
+    (mib as usize).saturating_mul(1024 * 1024)
+}
+
+fn check_is_plain_http(head: &Parts) -> Result<(), Refusal> {
+    let upgrade = head.headers.get(UPGRADE);
+    if upgrade.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        // This status makes Codex use HTTP at once. After any other, it tries several times more.
+        let reason = "the gateway carries no WebSockets; send the request over HTTP";
+        return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, reason));
+    }
+    if !head.uri.path().starts_with('/') {
+        let reason = "the request's target must be a path";
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, reason));
+    }
+    Ok(())
 }

@@ -30,6 +30,10 @@ impl Refusal {
         )
     }
 
+    pub(super) fn reason(&self) -> &str {
+        &self.reason
+    }
+
     pub(super) fn failure(&self) -> Failure {
         let kind = match self.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => FailureKind::Auth,
@@ -43,11 +47,6 @@ impl Refusal {
 
     pub(super) async fn respond(self, head: Parts) -> Response {
         let failure = self.failure();
-        tracing::warn!(
-            status = self.status.as_u16(),
-            reason = self.reason,
-            "refused"
-        );
         let refuse =
             service_fn(move |_| ready(Err::<http::Response<EventBody>, _>(failure.clone())));
         let request = Request::from_parts(head, Body::empty());

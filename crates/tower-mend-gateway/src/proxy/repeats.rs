@@ -1,120 +1,91 @@
 //! Keeps a caller's retries from multiplying ours.
 //!
-//! The official SDKs stop at `x-should-retry: false`. Codex sends a failed request 30 times
-//! whatever it is told, and each would get a call's whole allowance. So the requests that we made
-//! for its first try count as its next ones, which get the same failure with nothing sent. Any
-//! after those go upstream once each. The provider sees as many as it would without the gateway.
+//! The official SDKs stop at `x-should-retry: false`. Other clients send a failed request again
+//! whatever they are told, up to 30 times, and each would get a call's whole allowance. So the
+//! repeat of a request that we have just given up gets one try. It is a real one, and its response
+//! is its own: nothing of the earlier failure is kept.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, USER_AGENT};
-use http::{HeaderValue, Request, Uri};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use http::request::Parts;
+use http::{HeaderValue, Uri};
 use tokio::time::Instant;
 use tower_mend::Failure;
-use tower_mend_core::call::lock;
+use tower_mend_core::table::Table;
+use tower_mend_wire::endpoint::{self, Caller};
 
-/// The same request after a longer silence is a new call, and no retry.
-const SILENCE: Duration = Duration::from_secs(30);
-const CAPACITY: usize = 1024;
+/// The same request after a longer silence is a new call. Clients wait up to about 40 s.
+const SILENCE: Duration = Duration::from_secs(60);
+/// A caller that never stops repeating gets a whole allowance, with its fallbacks, this often.
+const LONGEST: Duration = Duration::from_secs(300);
 
-/// A request from a caller that may repeat it. Other callers' equal requests are separate calls.
+/// What makes two requests the same.
 #[derive(Clone)]
-pub(super) struct Repeatable {
+pub(super) struct Identity {
+    caller: Caller,
+    /// Tenants may share one key.
+    tenant: Option<HeaderValue>,
     uri: Uri,
-    key: Option<HeaderValue>,
     body: Bytes,
 }
 
-impl Repeatable {
-    pub(super) fn of(request: &Request<Bytes>) -> Option<Self> {
-        let headers = request.headers();
-        let name = headers.get(USER_AGENT)?.as_bytes().get(..b"codex".len())?;
-        name.eq_ignore_ascii_case(b"codex").then(|| Self {
-            uri: request.uri().clone(),
-            key: headers.get(AUTHORIZATION).cloned(),
-            body: request.body().clone(),
-        })
-    }
-
-    /// A hash of what it asks. The rest of the body changes from one try to the next.
-    fn fingerprint(&self) -> u64 {
-        #[derive(Deserialize)]
-        struct Question<'a> {
-            model: &'a RawValue,
-            #[serde(borrow)]
-            input: &'a RawValue,
+impl Identity {
+    pub(super) fn of(head: &Parts, body: &Bytes) -> Self {
+        Self {
+            caller: endpoint::caller(head),
+            tenant: head.headers.get("tower-mend-tenant").cloned(),
+            uri: head.uri.clone(),
+            body: body.clone(),
         }
-
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let asked = match serde_json::from_slice::<Question<'_>>(&self.body) {
-            Ok(question) => [question.model, question.input].map(|part| part.get().as_bytes()),
-            Err(_) => [&[], &self.body[..]],
-        };
-        HASHER.hash_one((&self.uri, &self.key, asked))
     }
 }
 
-/// What to do with a request that has just failed, and comes again.
-pub(super) enum Repeat {
-    AlreadySent(Failure),
-    SendOnce,
+/// The requests that were given up lately, by a keyed hash.
+#[derive(Default)]
+pub(super) struct Repeats(Table<u64, GivenUp>);
+
+struct GivenUp {
+    first: Instant,
+    last: Instant,
 }
 
-#[derive(Default)]
-pub(super) struct Repeats(Mutex<HashMap<u64, Failed>>);
-
-struct Failed {
-    failure: Failure,
-    /// How many more times we have sent the request than the caller has.
-    lead: usize,
-    seen: Instant,
+impl GivenUp {
+    fn is_recent(&self) -> bool {
+        self.last.elapsed() < SILENCE && self.first.elapsed() < LONGEST
+    }
 }
 
 impl Repeats {
-    pub(super) fn check(&self, request: &Repeatable) -> Option<Repeat> {
-        if self.is_empty() {
-            return None;
-        }
-        let fingerprint = request.fingerprint();
-        let mut table = lock(&self.0);
-        let failed = table.get_mut(&fingerprint)?;
-        failed.seen = Instant::now();
-        if failed.lead == 0 {
-            return Some(Repeat::SendOnce);
-        }
-        failed.lead -= 1;
-        Some(Repeat::AlreadySent(failed.failure.clone()))
+    /// If `request` is a repeat, forgets it and gives the time at which it was first given up.
+    pub(super) fn take(&self, request: &Identity) -> Option<Instant> {
+        // While nothing has failed lately, no request need be read.
+        self.0.consult(|table| {
+            while table.iter().next().is_some_and(|(_, it)| !it.is_recent()) {
+                table.remove_lru();
+            }
+            (!table.is_empty()).then_some(())
+        })?;
+        let hash = self.hash(request);
+        let earlier = self.0.change(|table| table.remove(&hash))?;
+        earlier.is_recent().then_some(earlier.first)
     }
 
-    /// Notes how a call ended before its head. After a head, a retry can mend what we could not.
-    pub(super) fn record(&self, request: &Repeatable, failure: Option<&Failure>) {
-        let failure = failure.filter(|failure| failure.is_retryable());
-        if failure.is_none() && self.is_empty() {
-            return;
-        }
-        let fingerprint = request.fingerprint();
-        let mut table = lock(&self.0);
-        table.remove(&fingerprint);
-        if let Some(failure) = failure.filter(|_| table.len() < CAPACITY) {
-            let failed = Failed {
-                failure: failure.clone(),
-                lead: failure.report().attempts.len().saturating_sub(1),
-                seen: Instant::now(),
-            };
-            table.insert(fingerprint, failed);
+    /// Notes a call that failed before its head, with what [`take`](Self::take) gave for it. After
+    /// a head, a retry can mend what we could not.
+    pub(super) fn record(&self, request: &Identity, first: Option<Instant>, failure: &Failure) {
+        let was_tried_again = first.is_some() || failure.report().attempts.len() > 1;
+        if failure.is_retryable() && was_tried_again {
+            let (hash, last) = (self.hash(request), Instant::now());
+            let first = first.unwrap_or(last);
+            self.0
+                .change(|table| table.insert(hash, GivenUp { first, last }));
         }
     }
 
-    /// Whether nothing has failed lately, in which case no request need be read.
-    fn is_empty(&self) -> bool {
-        let mut table = lock(&self.0);
-        table.retain(|_, failed| failed.seen.elapsed() < SILENCE);
-        table.is_empty()
+    fn hash(&self, request: &Identity) -> u64 {
+        let question = endpoint::question(&request.body);
+        self.0
+            .digest((&request.caller, &request.tenant, &request.uri, question))
     }
 }

@@ -8,52 +8,74 @@ use std::task::{Context, Poll};
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio_util::sync::WaitForCancellationFutureOwned;
 use tower::Service;
 use tower_mend::{Event, EventBody, Failure, Mend, RequestBody};
+use tower_mend_core::failure::GaveUp;
+use tower_mend_core::service::RequestSlot;
+use tower_mend_wire::event::Marks;
 
 use super::log::CallLog;
 use super::refusal::Refusal;
-use super::repeats::{Repeat, Repeatable, Repeats};
+use super::repeats::Identity;
+use super::{Shared, wording};
+
+const ONE_TRY: &str = "this repeats a request that was just given up, so it had one try";
 
 /// The extension that each request comes with.
 #[derive(Clone)]
 pub(super) struct Supervision {
     pub(super) log: Arc<CallLog>,
-    pub(super) ended: CancellationToken,
+    pub(super) shared: Arc<Shared>,
+    pub(super) has_flags: bool,
 }
 
-#[derive(Clone)]
-pub(super) struct Supervised {
-    stack: Mend,
-    repeats: Arc<Repeats>,
-}
-
-impl Supervised {
-    pub(super) fn new(stack: Mend) -> Self {
-        let repeats = Arc::default();
-        Self { stack, repeats }
-    }
-
+impl Supervision {
     async fn send(
-        self,
+        &self,
+        stack: Mend,
         mut request: Request<impl RequestBody>,
-        log: &CallLog,
     ) -> Result<Response<EventBody>, Failure> {
-        let repeatable = request.extensions_mut().remove::<Repeatable>();
-        let call = match repeatable.as_ref().and_then(|it| self.repeats.check(it)) {
-            Some(Repeat::AlreadySent(failure)) => return Err(failure),
-            Some(Repeat::SendOnce) => log.call().limits(|limits| limits.requests(1)),
-            None => log.call(),
-        };
-        request.extensions_mut().insert(call);
-        let reply = self.stack.send(request).await;
-        if let Some(repeatable) = repeatable {
-            self.repeats.record(&repeatable, reply.as_ref().err());
+        let (extensions, repeats) = (request.extensions_mut(), &self.shared.repeats);
+        if let Some(slot) = extensions.get::<RequestSlot>() {
+            self.log.asked(slot.clone());
+        }
+        let identity = extensions.remove::<Identity>();
+        let given_up = identity.as_ref().and_then(|request| repeats.take(request));
+        extensions.insert(match given_up {
+            Some(_) => self.log.call().limits(|limits| limits.requests(1)),
+            None => self.log.call(),
+        });
+        let mut reply = stack.send(request).await;
+        if let (Some(request), Err(failure)) = (identity, &mut reply) {
+            repeats.record(&request, given_up, failure);
+            // A higher limit on requests would not help, so the failure must not advise one.
+            let reason = &mut failure.details_mut().gave_up;
+            if given_up.is_some() && *reason == Some(GaveUp::Requests) {
+                *reason = Some(GaveUp::Unmendable(ONE_TRY.into()));
+            }
         }
         reply
     }
+
+    /// Logs `failure`, and puts it in the words that the caller should get.
+    fn reported(&self, mut failure: Failure) -> Failure {
+        let mut reason = failure.to_string();
+        if self.has_flags {
+            reason = wording::with_flags(&reason);
+        }
+        if failure.message().is_none() {
+            // Relay adds the kind to a message.
+            let message = reason.split_once(": ").map_or(&*reason, |(_, rest)| rest);
+            failure.details_mut().message = Some(message.to_owned());
+        }
+        self.log.failed(reason);
+        failure
+    }
 }
+
+#[derive(Clone)]
+pub(super) struct Supervised(pub(super) Mend);
 
 impl<B: RequestBody> Service<Request<B>> for Supervised {
     type Response = Response<SupervisedBody>;
@@ -65,19 +87,22 @@ impl<B: RequestBody> Service<Request<B>> for Supervised {
     }
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
-        let (service, supervision) = (self.clone(), request.extensions_mut().remove());
+        let (stack, supervision) = (self.0.clone(), request.extensions_mut().remove());
         Box::pin(async move {
-            let Supervision { log, ended } =
-                supervision.expect("the proxy adds it to each request");
+            let supervision: Supervision = supervision.expect("the proxy adds it to each request");
             // A token of its own, so that calls do not contend for one lock.
-            let mut ended = Box::pin(ended.child_token().cancelled_owned());
+            let mut ended = Box::pin(supervision.shared.ended.child_token().cancelled_owned());
             let reply = tokio::select! {
                 biased;
                 () = &mut ended => Err(Refusal::stopping().failure()),
-                reply = service.send(request, &log) => reply,
+                reply = supervision.send(stack, request) => reply,
             };
-            let response = reply.inspect_err(|failure| log.failed(failure))?;
-            Ok(response.map(|body| SupervisedBody { body, ended, log }))
+            let response = reply.map_err(|failure| supervision.reported(failure))?;
+            Ok(response.map(|body| SupervisedBody {
+                body,
+                ended,
+                supervision,
+            }))
         })
     }
 }
@@ -85,8 +110,8 @@ impl<B: RequestBody> Service<Request<B>> for Supervised {
 pub(super) struct SupervisedBody {
     body: EventBody,
     ended: Pin<Box<WaitForCancellationFutureOwned>>,
-    /// After `body`, so that the report is final when this is dropped.
-    log: Arc<CallLog>,
+    /// After `body`, so that the report is final when the log is dropped.
+    supervision: Supervision,
 }
 
 impl Body for SupervisedBody {
@@ -103,10 +128,16 @@ impl Body for SupervisedBody {
                 self.body = EventBody::default();
                 Refusal::stopping().failure()
             }
+            Poll::Ready(Some(Ok(frame))) => {
+                let has_content = |event: &Event| event.marks().contains(Marks::CONTENT);
+                if frame.data_ref().is_some_and(has_content) {
+                    self.supervision.log.saw_content();
+                }
+                return Poll::Ready(Some(Ok(frame)));
+            }
             other => return other,
         };
-        self.log.failed(&failure);
-        Poll::Ready(Some(Err(failure)))
+        Poll::Ready(Some(Err(self.supervision.reported(failure))))
     }
 
     fn is_end_stream(&self) -> bool {

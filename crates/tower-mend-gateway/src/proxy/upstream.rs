@@ -2,24 +2,27 @@
 
 use std::cell::LazyCell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Request, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use serde::Deserialize;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
-use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer, Replicas};
+use tower_mend::config::RouteConfig;
+use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer};
 use tower_mend_core::call::LimitValues;
 use tower_mend_wire::endpoint;
 
+use super::Shared;
 use super::coalesce::Coalesced;
 use super::forward::{BaseUrl, returned};
 use super::refusal::Refusal;
-use super::repeats::Repeatable;
+use super::repeats::Identity;
 use super::supervised::Supervised;
 use crate::settings::UpstreamSettings;
 
@@ -28,79 +31,109 @@ pub(super) struct Upstream {
     /// Empty, or a path with no slash at its end.
     prefix: String,
     models: Vec<String>,
+    headers: HeaderMap,
+    has_keys: bool,
     layer: MendLayer,
-    request_bytes: usize,
+    limits: LimitValues,
     prices: Option<Arc<Prices>>,
-    sender: Sender,
-}
-
-enum Sender {
-    Stack(Relay),
-    NoLayers(HttpClient),
+    client: HttpClient,
+    http2: bool,
+    /// `None` if requests go through no layers at all.
+    stack: Option<Relay>,
 }
 
 impl Upstream {
-    /// An upstream that takes every request. With no `relay`, they go through no layers at all.
-    pub(super) fn new(
+    /// An upstream that takes every request.
+    pub(super) fn single(
         url: &str,
         layer: MendLayer,
-        relay: Option<&RelayLayer>,
-        http2: bool,
+        relay: &RelayLayer,
     ) -> Result<Self, BoxError> {
-        let mut request_bytes = 0;
-        let layer = layer.limits(|limits| {
-            request_bytes = LimitValues::from(limits).request_bytes;
-            limits
+        let url = BaseUrl::parse(url, None)?;
+        Self::new(url, layer, Some(relay), HttpClient::new())
+    }
+
+    fn new(
+        url: BaseUrl,
+        layer: MendLayer,
+        relay: Option<&RelayLayer>,
+        client: HttpClient,
+    ) -> Result<Self, BoxError> {
+        check_client(&client, &url.to_string())?;
+        let mut limits = LimitValues::default();
+        let layer = layer.limits(|set| {
+            limits = set.into();
+            set
         });
-        let client = HttpClient::new().http2_only(http2);
-        let sender = match relay {
-            Some(relay) => Sender::Stack(
-                ServiceBuilder::new()
-                    .layer(relay)
-                    .layer_fn(Supervised::new)
-                    .layer(&layer)
-                    .layer(DecompressionLayer::new())
-                    .map_response(returned)
-                    .service(client),
-            ),
-            None => Sender::NoLayers(client),
-        };
+        let stack = relay.map(|relay| {
+            ServiceBuilder::new()
+                .layer(relay)
+                .layer_fn(Supervised)
+                .layer(&layer)
+                .layer(DecompressionLayer::new())
+                .map_response(returned)
+                .service(client.clone())
+        });
         Ok(Self {
-            url: BaseUrl::parse(url)?,
+            url,
             prefix: String::new(),
             models: Vec::new(),
+            headers: HeaderMap::new(),
+            has_keys: false,
             layer,
-            request_bytes,
+            limits,
             prices: None,
-            sender,
+            client,
+            http2: false,
+            stack,
         })
     }
 
+    /// After a reload, the one of `previous` that this replaces hands on its connections, circuits
+    /// and pauses.
     pub(super) fn configured(
         settings: &UpstreamSettings,
         relay: Option<&RelayLayer>,
-        replicas: Option<Replicas>,
+        shared: &Shared,
+        previous: &[Self],
     ) -> Result<Self, BoxError> {
-        let config = &settings.config;
-        let layer = replicas
-            .into_iter()
-            .fold(config.layer()?, MendLayer::replicas);
         let prefix = settings.prefix.as_deref().unwrap_or("/");
         if !prefix.starts_with('/') {
             return Err("its `prefix` must start with a slash".into());
         }
-        if settings
-            .models
-            .iter()
-            .any(|model| model.trim_end_matches('*').contains('*'))
-        {
+        let prefix = prefix.trim_end_matches('/');
+        let has_inner_star = |model: &String| model.trim_end_matches('*').contains('*');
+        if settings.models.iter().any(has_inner_star) {
             return Err("a `*` can stand only at the end of one of its `models`".into());
         }
+        let url = BaseUrl::parse(&settings.url, settings.own.dialect)?;
+        let takes_the_same = |old: &&Self| old.prefix == prefix && old.models == settings.models;
+        let replaced = previous.iter().find(takes_the_same);
+        let replaced = replaced.or_else(|| previous.iter().find(|old| old.url == url));
+
+        let mut layer = layer_for(settings, &url)?;
+        if let Some(replicas) = &shared.replicas {
+            layer = layer.replicas(replicas.clone());
+        }
+        if let Some(old) = replaced {
+            layer = layer.sharing_state_with(&old.layer);
+        }
+        let client = match replaced.filter(|old| old.http2 == settings.http2) {
+            Some(old) => old.client.clone(),
+            None => HttpClient::new().http2_only(settings.http2),
+        };
+        let config = &settings.config;
+        for url in config.routes.iter().flat_map(|route| &route.url) {
+            check_client(&client, url)?;
+        }
         Ok(Self {
-            prefix: prefix.trim_end_matches('/').to_owned(),
+            prefix: prefix.to_owned(),
             models: settings.models.clone(),
+            headers: settings.own.header_map()?,
+            has_keys: settings.replaces_callers_key(),
             prices: (!config.prices.is_empty()).then(|| Arc::new(config.prices())),
-            ..Self::new(&settings.url, layer, relay, settings.http2)?
+            http2: settings.http2,
+            ..Self::new(url, layer, relay, client)?
         })
     }
 
@@ -109,29 +142,50 @@ impl Upstream {
     }
 
     pub(super) fn request_bytes(&self) -> usize {
-        self.request_bytes
+        self.limits.request_bytes
+    }
+
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.limits.deadline
     }
 
     pub(super) fn prices(&self) -> Option<Arc<Prices>> {
         self.prices.clone()
     }
 
-    pub(super) async fn send(&self, mut request: Request<Bytes>) -> Response {
-        match &self.sender {
-            Sender::Stack(relay) => {
-                if let Some(repeatable) = Repeatable::of(&request) {
-                    request.extensions_mut().insert(repeatable);
-                }
-                let Ok(response) = relay.send(request.map(Full::new)).await;
-                response.map(|body| Body::new(Coalesced::new(body)))
-            }
-            Sender::NoLayers(client) => {
-                match client.clone().oneshot(request.map(Full::new)).await {
-                    Ok(response) => returned(response).map(Body::new),
-                    Err(failure) => (StatusCode::BAD_GATEWAY, failure.to_string()).into_response(),
-                }
-            }
+    /// Makes `head` what this upstream should get. `token_place` is the header in which the
+    /// caller's SDK put the gateway's token, believing it to be the provider's key.
+    pub(super) fn aim(
+        &self,
+        head: &mut Parts,
+        token_place: Option<HeaderName>,
+    ) -> Result<(), Refusal> {
+        let target = head.uri.clone();
+        let path = self.path_beneath_prefix(target.path()).unwrap_or_default();
+        self.url.aim(head, path).map_err(|_| {
+            Refusal::new(StatusCode::URI_TOO_LONG, "the request's target is too long")
+        })?;
+        // On an endpoint in no known dialect, the layers put the key where they find one.
+        if let Some(place) = token_place.filter(|_| self.has_keys) {
+            head.headers.insert(place, HeaderValue::from_static(""));
         }
+        head.headers.extend(self.headers.clone());
+        Ok(())
+    }
+
+    pub(super) async fn send(&self, request: Request<Bytes>) -> Response {
+        let (mut head, body) = request.into_parts();
+        let Some(stack) = &self.stack else {
+            let request = Request::from_parts(head, Full::new(body));
+            return match self.client.clone().oneshot(request).await {
+                Ok(response) => returned(response).map(Body::new),
+                Err(failure) => (StatusCode::BAD_GATEWAY, failure.to_string()).into_response(),
+            };
+        };
+        let identity = Identity::of(&head, &body);
+        head.extensions.insert(identity);
+        let Ok(response) = stack.send(Request::from_parts(head, Full::new(body))).await;
+        response.map(|body| Body::new(Coalesced::new(body)))
     }
 
     fn path_beneath_prefix<'a>(&self, path: &'a str) -> Option<&'a str> {
@@ -147,25 +201,60 @@ impl Upstream {
     }
 }
 
-/// Finds the first upstream that takes the request, and aims `head` at it.
+/// What an upstream sets for itself makes each call's first route. A fallback that names no URL is
+/// at the upstream too, so it speaks that dialect and sends those headers.
+fn layer_for(settings: &UpstreamSettings, url: &BaseUrl) -> Result<MendLayer, BoxError> {
+    let (mut own, mut config) = (settings.own.clone(), settings.config.clone());
+    own.url = own.dialect.map(|_| url.to_string());
+    for route in config.routes.iter_mut().filter(|route| route.url.is_none()) {
+        inherit(route, &own);
+    }
+    let layer = config.layer()?;
+    if !settings.rewrites_requests() {
+        return Ok(layer);
+    }
+    let first = own.route()?;
+    let layer = layer.fallback(|fallback| fallback.first(first));
+    layer.check()?;
+    Ok(layer)
+}
+
+fn inherit(route: &mut RouteConfig, upstream: &RouteConfig) {
+    if upstream.dialect.is_some() && route.dialect.is_none() {
+        (route.dialect, route.url) = (upstream.dialect, upstream.url.clone());
+        route.allow_dropping.extend(upstream.allow_dropping.clone());
+    }
+    // Otherwise the headers are on the request already, but translation takes some off.
+    if route.dialect.is_some() {
+        for (own, inherited) in [
+            (&mut route.headers, &upstream.headers),
+            (&mut route.header_env, &upstream.header_env),
+        ] {
+            *own = inherited.clone().into_iter().chain(own.clone()).collect();
+        }
+    }
+}
+
+/// A proxy or a file of certificates that cannot be used would otherwise fail every call.
+fn check_client(client: &HttpClient, url: &str) -> Result<(), BoxError> {
+    Ok(client.check(&url.trim().parse()?)?)
+}
+
+/// The first upstream that takes the request.
 pub(super) fn choose<'a>(
     upstreams: &'a [Upstream],
-    head: &mut Parts,
+    head: &Parts,
     body: &[u8],
 ) -> Result<&'a Upstream, Refusal> {
-    let target = head.uri.clone();
-    let model = LazyCell::new(|| model_of(target.path(), body));
-    let chosen = upstreams.iter().find_map(|upstream| {
-        let path = upstream.path_beneath_prefix(target.path())?;
+    let path = head.uri.path();
+    let model = LazyCell::new(|| model_of(path, body));
+    let chosen = upstreams.iter().find(|upstream| {
         let serves = |model| upstream.serves(model);
-        (upstream.models.is_empty() || model.as_deref().is_some_and(serves))
-            .then_some((upstream, path))
+        upstream.path_beneath_prefix(path).is_some()
+            && (upstream.models.is_empty() || model.as_deref().is_some_and(serves))
     });
     let none = "none of the gateway's upstreams takes this path and model";
-    let (upstream, path) = chosen.ok_or(Refusal::new(StatusCode::NOT_FOUND, none))?;
-    let too_long = |_| Refusal::new(StatusCode::URI_TOO_LONG, "the request's target is too long");
-    upstream.url.aim(head, path).map_err(too_long)?;
-    Ok(upstream)
+    chosen.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, none))
 }
 
 fn model_of(path: &str, body: &[u8]) -> Option<String> {

@@ -10,32 +10,44 @@ use std::time::Duration;
 use tower::BoxError;
 use tower_mend::config::RouteConfig;
 use tower_mend::{Config, RelayLayer};
+use tower_mend_wire::endpoint;
 
 pub use self::options::Options;
 pub(crate) use self::table::LogFormat;
 use self::table::{GatewayTable, UpstreamTable};
+use crate::proxy::Verbosity;
+use crate::server::Timeouts;
 
 const LISTEN: &str = "127.0.0.1:8080";
 /// Kubernetes kills a process 30 s after it has asked it to stop.
 pub(crate) const DRAIN: Duration = Duration::from_secs(25);
-pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUTS: Timeouts = Timeouts {
+    read: Duration::from_secs(60),
+    write: Duration::from_secs(60),
+};
 pub(crate) const BUFFER_MIB: u32 = 512;
 
 pub(crate) struct Settings {
     /// In the order in which they are matched.
     pub(crate) upstreams: Vec<UpstreamSettings>,
-    pub(crate) listen: String,
-    pub(crate) admin: Option<String>,
+    pub(crate) process: ProcessSettings,
     pub(crate) token_env: Option<String>,
     pub(crate) open: bool,
-    pub(crate) redis: Option<String>,
-    pub(crate) drain: Duration,
-    pub(crate) read_timeout: Duration,
     pub(crate) buffer_mib: u32,
     pub(crate) relay: RelayLayer,
-    pub(crate) log_format: LogFormat,
-    pub(crate) verbose: bool,
+    pub(crate) verbosity: Verbosity,
     pub(crate) no_layers: bool,
+}
+
+/// The settings that only a restart changes.
+#[derive(PartialEq)]
+pub(crate) struct ProcessSettings {
+    pub(crate) listen: String,
+    pub(crate) admin: Option<String>,
+    pub(crate) redis: Option<String>,
+    pub(crate) drain: Duration,
+    pub(crate) timeouts: Timeouts,
+    pub(crate) log_format: LogFormat,
 }
 
 pub(crate) struct UpstreamSettings {
@@ -45,7 +57,38 @@ pub(crate) struct UpstreamSettings {
     pub(crate) prefix: Option<String>,
     pub(crate) models: Vec<String>,
     pub(crate) http2: bool,
+    /// What it changes in each request, as a route would. It has no URL and no keys.
+    pub(crate) own: RouteConfig,
     pub(crate) config: Config,
+}
+
+impl UpstreamSettings {
+    /// Whether calls need a route of their own to reach it, and not just its URL and headers.
+    pub(crate) fn rewrites_requests(&self) -> bool {
+        let own = &self.own;
+        let is_tuned = own.output_limit.is_some() || own.effort.is_some() || own.patch.is_some();
+        own.dialect.is_some() || own.model.is_some() || is_tuned
+    }
+
+    pub(crate) fn replaces_callers_key(&self) -> bool {
+        !self.config.key_env.is_empty() || self.config.key_file.is_some()
+    }
+
+    fn holds_keys(&self) -> bool {
+        let is_in_url = |url: &String| {
+            let query = url.split_once('?');
+            query.is_some_and(|(_, query)| endpoint::may_hold_credential(query))
+        };
+        let is_in_route = |route: &RouteConfig| {
+            route.url.as_ref().is_some_and(is_in_url)
+                || !route.key_env.is_empty()
+                || route.key_file.is_some()
+                || !route.header_env.is_empty()
+                || (route.headers.keys()).any(|name| endpoint::is_credential_name(name.trim()))
+        };
+        let mut routes = self.config.routes.iter().chain([&self.own]);
+        self.replaces_callers_key() || is_in_url(&self.url) || routes.any(is_in_route)
+    }
 }
 
 impl Settings {
@@ -54,6 +97,7 @@ impl Settings {
         let (file, mut config) = file.unwrap_or_default();
         options.override_policy(&mut config);
         let flags = options.gateway.clone();
+        config.key_file = flags.key_file.or(config.key_file);
 
         let mut relay = RelayLayer::new();
         if let Some(time) = flags.commit_after.or(file.commit_after) {
@@ -62,48 +106,63 @@ impl Settings {
         if let Some(interval) = flags.keep_alive.or(file.keep_alive) {
             relay = relay.keep_alive(interval);
         }
-        let default = flags.upstream.or(file.upstream);
-        let http2 = flags.http2 || file.http2;
+        let mut own = RouteConfig::default();
+        own.dialect = flags.dialect.or(file.dialect);
+        own.model = flags.model.or(file.model);
+        own.headers = file.headers.into_iter().chain(flags.headers).collect();
+        own.header_env = file
+            .header_env
+            .into_iter()
+            .chain(flags.header_env)
+            .collect();
+        let default = UpstreamSettings {
+            name: "the upstream".into(),
+            url: String::new(),
+            prefix: None,
+            models: Vec::new(),
+            http2: flags.http2 || file.http2,
+            own,
+            config,
+        };
+        let timeouts = Timeouts {
+            read: (flags.read_timeout.or(file.read_timeout)).unwrap_or(TIMEOUTS.read),
+            write: (flags.write_timeout.or(file.write_timeout)).unwrap_or(TIMEOUTS.write),
+        };
         Ok(Self {
-            upstreams: upstreams(file.upstreams, default, http2, config)?,
-            listen: flags.listen.or(file.listen).unwrap_or(LISTEN.into()),
-            admin: flags.admin.or(file.admin),
+            upstreams: upstreams(file.upstreams, flags.upstream.or(file.upstream), default)?,
+            process: ProcessSettings {
+                listen: flags.listen.or(file.listen).unwrap_or(LISTEN.into()),
+                admin: flags.admin.or(file.admin),
+                redis: flags.redis.or(file.redis),
+                drain: flags.drain.or(file.drain).unwrap_or(DRAIN),
+                timeouts,
+                log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
+            },
             token_env: flags.token_env.or(file.token_env),
             open: flags.open || file.open,
-            redis: flags.redis.or(file.redis),
-            drain: flags.drain.or(file.drain).unwrap_or(DRAIN),
-            read_timeout: flags
-                .read_timeout
-                .or(file.read_timeout)
-                .unwrap_or(READ_TIMEOUT),
-            buffer_mib: flags
-                .buffer_mib
-                .or(file.buffer_mib)
-                .map_or(BUFFER_MIB, u32::from),
+            buffer_mib: (flags.buffer_mib.or(file.buffer_mib)).map_or(BUFFER_MIB, u32::from),
             relay,
-            log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
-            verbose: flags.verbose || file.verbose,
+            verbosity: match (flags.verbose || file.verbose, flags.quiet || file.quiet) {
+                (true, _) => Verbosity::Steps,
+                (false, false) => Verbosity::Calls,
+                (false, true) => Verbosity::Trouble,
+            },
             no_layers: options.no_layers,
         })
     }
 
     /// Whether a caller could spend a key that it did not bring.
     pub(crate) fn holds_keys(&self) -> bool {
-        let has_key = |route: &RouteConfig| {
-            let is_in_url = route.url.as_ref().is_some_and(|url| url.contains("key="));
-            is_in_url || !route.key_env.is_empty()
-        };
-        let mut configs = self.upstreams.iter().map(|upstream| &upstream.config);
-        configs.any(|config| !config.key_env.is_empty() || config.routes.iter().any(has_key))
+        self.upstreams.iter().any(UpstreamSettings::holds_keys)
     }
 }
 
-/// Keys and routes are never inherited, so that one provider's key cannot reach another.
+/// The upstreams of the `tables`, and then the `default` one if it has a URL. Keys, headers and
+/// routes are never inherited, so that one provider's key cannot reach another.
 fn upstreams(
     tables: Vec<UpstreamTable>,
-    default: Option<String>,
-    http2: bool,
-    config: Config,
+    default_url: Option<String>,
+    default: UpstreamSettings,
 ) -> Result<Vec<UpstreamSettings>, String> {
     let mut upstreams = Vec::new();
     for (number, table) in (1..).zip(tables) {
@@ -113,35 +172,35 @@ fn upstreams(
                 "{name} needs a `prefix` or `models`; `gateway.upstream` takes all other requests"
             ));
         }
-        let mut config = config.clone();
-        (config.key_env, config.routes) = (table.key_env, table.routes);
+        let (own, mut config) = (table.own_route(), default.config.clone());
+        table.override_timers(&mut config.timers);
+        config.key_env = table.key_env;
+        config.key_file = table.key_file;
+        config.routes = table.routes;
         upstreams.push(UpstreamSettings {
             name,
             url: table.url,
             prefix: table.prefix,
             models: table.models,
             http2: table.http2,
+            own,
             config,
         });
     }
-    match default {
-        Some(url) => upstreams.push(UpstreamSettings {
-            name: "the upstream".into(),
-            url,
-            prefix: None,
-            models: Vec::new(),
-            http2,
-            config,
-        }),
+    let has_settings = default.http2
+        || default.holds_keys()
+        || default.rewrites_requests()
+        || !default.own.headers.is_empty()
+        || !default.config.routes.is_empty();
+    match default_url {
+        Some(url) => upstreams.push(UpstreamSettings { url, ..default }),
         None if upstreams.is_empty() => {
             return Err("there is no upstream; give --upstream, or `gateway.upstream`".into());
         }
-        None if http2 || !config.key_env.is_empty() || !config.routes.is_empty() => {
-            return Err(
-                "keys, routes and `http2` outside `gateway.upstreams` are for \
-                        `gateway.upstream`, which is not set"
-                    .into(),
-            );
+        None if has_settings => {
+            let problem = "keys, routes, headers, `dialect`, `model` and `http2` outside \
+                           `gateway.upstreams` are for `gateway.upstream`, which is not set";
+            return Err(problem.into());
         }
         None => {}
     }

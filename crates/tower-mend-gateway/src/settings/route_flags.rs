@@ -3,7 +3,9 @@
 use clap::builder::NonEmptyStringValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, Error, FromArgMatches};
-use tower::BoxError;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use toml::de::ValueDeserializer;
 use tower_mend::config::RouteConfig;
 
 const FORM: &str = "url=URL,model=M,dialect=D,key-env=VAR";
@@ -21,7 +23,8 @@ impl Args for RouteFlags {
         };
         let route = "A route to fall back to; repeatable, and each part is optional. \
                      URL is the API's base with its version, such as https://HOST/v1. \
-                     D is anthropic, chat, responses or gemini";
+                     D is anthropic, chat, responses or gemini. Any other key of the file's \
+                     routes is a part too, such as output-limit=4096 or headers.NAME=VALUE";
         let fallback = "Short for --route model=MODEL";
         command
             .arg(repeatable("route").value_name(FORM).help(route))
@@ -63,34 +66,79 @@ impl FromArgMatches for RouteFlags {
     }
 }
 
-fn parse_route(text: &str) -> Result<RouteConfig, BoxError> {
-    let mut route = RouteConfig::default();
-    for part in text.split(',').filter(|part| !part.trim().is_empty()) {
+/// Each part is a key of the file's routes, so the two always take the same.
+fn parse_route(text: &str) -> Result<RouteConfig, String> {
+    let mut route = Map::new();
+    for part in parts(text).filter(|part| !part.trim().is_empty()) {
         let (name, value) = part.split_once('=').unwrap_or((part, ""));
         let (name, value) = (name.trim(), value.trim());
-        let was_set = match name {
-            "url" | "model" | "dialect" | "key-env" if value.is_empty() => {
-                return Err(format!("`{name}` needs a value").into());
-            }
-            "url" => route.url.replace(value.into()).is_some(),
-            "model" => route.model.replace(value.into()).is_some(),
-            "dialect" => route.dialect.replace(value.parse()?).is_some(),
-            "key-env" => {
-                route.key_env.push(value.into());
-                false
-            }
-            _ if name.len() <= 16
-                && name
-                    .bytes()
-                    .all(|b| b.is_ascii_lowercase() || b"-_".contains(&b)) =>
-            {
-                return Err(format!("`{name}` is not one of the parts of {FORM}").into());
-            }
-            _ => return Err(format!("expected parts of {FORM}").into()),
-        };
-        if was_set {
-            return Err(format!("`{name}` is given twice").into());
+        let (key, inner) = name
+            .split_once('.')
+            .map_or((name, None), |(a, b)| (a, Some(b)));
+        // A key that was given in place of a part must not be shown.
+        let is_word = |byte: u8| byte.is_ascii_lowercase() || b"-_".contains(&byte);
+        if key.len() > 24 || !key.bytes().all(is_word) {
+            return Err(format!("expected parts of {FORM}"));
         }
+        let field = key.replace('-', "_");
+        let is_unknown = |error: String| error.starts_with("unknown field");
+        if read(&field, &Value::Null).is_err_and(is_unknown) {
+            return Err(format!("`{key}` is not one of the parts of {FORM}"));
+        }
+        if value.is_empty() {
+            return Err(format!("`{key}` needs a value"));
+        }
+        let value = match inner {
+            Some(inner) => typed(&field, value, |value| json!({ inner: value })),
+            None => typed(&field, value, |value| value),
+        };
+        let value = joined(
+            route.remove(&field),
+            value.map_err(|why| format!("`{key}`: {why}"))?,
+        );
+        read(&field, &value).map_err(|_| format!("`{key}` is given twice"))?;
+        route.insert(field, value);
     }
-    Ok(route)
+    serde_json::from_value(route.into()).map_err(|_| format!("expected parts of {FORM}"))
+}
+
+/// Splits at each comma that is not inside brackets.
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0_usize;
+    text.split(move |character| {
+        match character {
+            '{' | '[' => depth += 1,
+            '}' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        character == ',' && depth == 0
+    })
+}
+
+/// Reads `text` as TOML if `field` takes that, and otherwise as a string that needs no quotes.
+fn typed(field: &str, text: &str, place: impl Fn(Value) -> Value) -> Result<Value, String> {
+    let toml = ValueDeserializer::parse(text).and_then(Value::deserialize);
+    let toml = toml
+        .ok()
+        .map(&place)
+        .filter(|value| read(field, value).is_ok());
+    let value = toml.unwrap_or_else(|| place(text.into()));
+    read(field, &value).map_err(|error| error.replace(&format!(" {text:?}"), ""))?;
+    Ok(value)
+}
+
+fn read(field: &str, value: &Value) -> Result<RouteConfig, String> {
+    serde_json::from_value(json!({ field: value })).map_err(|error| error.to_string())
+}
+
+/// A part that is repeated adds to a table or makes a list.
+fn joined(earlier: Option<Value>, value: Value) -> Value {
+    match (earlier, value) {
+        (None, value) => value,
+        (Some(Value::Object(table)), Value::Object(more)) => {
+            Value::Object(table.into_iter().chain(more).collect())
+        }
+        (Some(Value::Array(list)), value) => list.into_iter().chain([value]).collect(),
+        (Some(first), value) => json!([first, value]),
+    }
 }

@@ -1,13 +1,17 @@
 //! The settings that are the gateway's own, and not the layers'.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use humantime::parse_duration;
-use serde::Deserialize;
-use tower_mend::config::RouteConfig;
-use tower_mend::config::values::{one_or_more, time, time_limit};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+use tower_mend::Dialect;
+use tower_mend::config::values::{name, one_or_more, time, time_limit};
+use tower_mend::config::{RouteConfig, TimersConfig};
 
 use super::options::parse_limit;
 
@@ -19,6 +23,30 @@ pub(super) struct GatewayTable {
     /// The provider's URL; its path goes before each request's
     #[arg(long, value_name = "URL", required_unless_present = "config")]
     pub(super) upstream: Option<String>,
+
+    /// The upstream's dialect, into which every call is translated: anthropic, chat, responses or gemini
+    #[arg(long, value_name = "D")]
+    #[serde(deserialize_with = "name")]
+    pub(super) dialect: Option<Dialect>,
+
+    /// The model that every call gets, whichever it asks for
+    #[arg(long, value_name = "MODEL")]
+    pub(super) model: Option<String>,
+
+    /// A file of keys for the upstream, one a line, which SIGHUP reads again
+    #[arg(long, value_name = "PATH")]
+    #[serde(skip)]
+    pub(super) key_file: Option<PathBuf>,
+
+    /// A header for the upstream; repeatable
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = parse_pair)]
+    #[serde(deserialize_with = "pairs")]
+    pub(super) headers: Vec<(String, String)>,
+
+    /// A header for the upstream, whose secret value is in a variable; repeatable
+    #[arg(long, value_name = "NAME=VAR", value_parser = parse_pair)]
+    #[serde(deserialize_with = "pairs")]
+    pub(super) header_env: Vec<(String, String)>,
 
     /// Speak HTTP/2 to the provider, with prior knowledge if its URL is `http`
     #[arg(long)]
@@ -54,7 +82,12 @@ pub(super) struct GatewayTable {
     #[serde(deserialize_with = "time_limit")]
     pub(super) read_timeout: Option<Duration>,
 
-    /// The most memory for the bodies of all open requests together [default: 512]
+    /// The most time for which a caller may leave its response unread [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
+    #[serde(deserialize_with = "time_limit")]
+    pub(super) write_timeout: Option<Duration>,
+
+    /// The most memory for all open requests and their rewritten copies [default: 512]
     #[arg(long, value_name = "MIB")]
     pub(super) buffer_mib: Option<NonZeroU32>,
 
@@ -76,8 +109,21 @@ pub(super) struct GatewayTable {
     #[arg(long)]
     pub(super) verbose: bool,
 
+    /// Log no line for a healthy call
+    #[arg(long)]
+    pub(super) quiet: bool,
+
     #[arg(skip)]
     pub(super) upstreams: Vec<UpstreamTable>,
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(['=', ':']).ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+fn pairs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D::Error> {
+    BTreeMap::deserialize(from).map(Vec::from_iter)
 }
 
 /// One of the file's `[[gateway.upstreams]]`.
@@ -92,11 +138,52 @@ pub(super) struct UpstreamTable {
     pub(super) http2: bool,
     #[serde(default, deserialize_with = "one_or_more")]
     pub(super) key_env: Vec<String>,
+    pub(super) key_file: Option<PathBuf>,
     #[serde(default)]
     pub(super) routes: Vec<RouteConfig>,
+    #[serde(default)]
+    timers: TimersConfig,
+    #[serde(default, deserialize_with = "name")]
+    dialect: Option<Dialect>,
+    model: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    header_env: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    allow_dropping: Vec<String>,
+    output_limit: Option<NonZeroU32>,
+    effort: Option<String>,
+    patch: Option<Map<String, Value>>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, ValueEnum)]
+impl UpstreamTable {
+    /// What the upstream changes in each request.
+    pub(super) fn own_route(&self) -> RouteConfig {
+        let mut route = RouteConfig::default();
+        route.dialect = self.dialect;
+        route.model = self.model.clone();
+        route.headers = self.headers.clone();
+        route.header_env = self.header_env.clone();
+        route.allow_dropping = self.allow_dropping.clone();
+        route.output_limit = self.output_limit;
+        route.effort = self.effort.clone();
+        route.patch = self.patch.clone();
+        route
+    }
+
+    /// Replaces those of the file's `timers` that the upstream has for itself.
+    pub(super) fn override_timers(&self, timers: &mut TimersConfig) {
+        let own = &self.timers;
+        timers.first_token = own.first_token.or(timers.first_token);
+        timers.idle = own.idle.or(timers.idle);
+        timers.progress = own.progress.or(timers.progress);
+        timers.tool_progress = own.tool_progress.or(timers.tool_progress);
+        timers.non_streaming = own.non_streaming.or(timers.non_streaming);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LogFormat {
     #[default]

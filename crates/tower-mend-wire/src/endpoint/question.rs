@@ -12,7 +12,7 @@ pub fn question(body: &[u8]) -> Vec<&[u8]> {
         return vec![body];
     };
     let members = object.members().iter();
-    let asked = members.filter(|(name, _)| !ABOUT_THE_TRY.contains(name));
+    let asked = members.filter(|(name, _)| !ABOUT_THE_TRY.contains(&name.trim_matches('"')));
     asked
         .flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()])
         .collect()

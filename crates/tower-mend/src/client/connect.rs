@@ -1,24 +1,33 @@
 //! How connections are made: TCP, TLS and hyper's pool.
 
 use std::error::Error;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::{HeaderValue, Uri};
 use http_body_util::Full;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{self, Client};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use tower_mend_core::BoxError;
 use tower_mend_core::failure::io_cause;
 
+use super::proxy::{Dialer, Proxy};
 use crate::{Failure, FailureKind};
 
-pub(super) type Pool = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+/// The connections to one origin.
+pub(super) struct Pool {
+    pub(super) client: Client<HttpsConnector<Dialer>, Full<Bytes>>,
+    pub(super) proxy_authorization: Option<HeaderValue>,
+}
 
 /// Less than the 60 s after which many balancers forget an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
@@ -43,7 +52,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(super) fn pool(self, tls: ClientConfig) -> Pool {
+    pub(super) fn pool(self, origin: &Uri, proxy: Option<Intercept>, tls: ClientConfig) -> Pool {
         let ping = self
             .keep_alive
             .clamp(Duration::from_millis(10), LONGEST_KEEP_ALIVE);
@@ -59,15 +68,26 @@ impl Settings {
         #[cfg(any(target_os = "android", target_os = "linux"))]
         tcp.set_tcp_user_timeout(Some(probe * 4));
 
-        let tls = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http();
-        let connector = if self.http2_only {
-            tls.enable_http2().wrap_connector(tcp)
-        } else {
-            tls.enable_http1().wrap_connector(tcp)
+        let tls = || {
+            let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
+            builder.https_or_http()
         };
-        Client::builder(TokioExecutor::new())
+        let proxy = proxy.map(|intercept| Proxy {
+            forwards: origin.scheme_str() == Some("http")
+                && matches!(intercept.uri().scheme_str(), Some("http" | "https"))
+                && !self.http2_only,
+            intercept,
+            connector: tls().enable_http1().wrap_connector(tcp.clone()),
+            connect_timeout: self.connect_timeout,
+        });
+        let dialer = Dialer { tcp, proxy };
+        let proxy_authorization = dialer.authorization();
+        let connector = if self.http2_only {
+            tls().enable_http2().wrap_connector(dialer)
+        } else {
+            tls().enable_http1().wrap_connector(dialer)
+        };
+        let client = Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
@@ -75,11 +95,22 @@ impl Settings {
             .http2_keep_alive_interval(ping)
             .http2_keep_alive_timeout(ping)
             .http2_keep_alive_while_idle(true)
-            .build(connector)
+            .build(connector);
+        Pool {
+            client,
+            proxy_authorization,
+        }
     }
 }
 
 pub(super) fn with_system_roots() -> Result<ClientConfig, Failure> {
+    // The loader would pass over a wrong file without a word, if SSL_CERT_DIR has others.
+    if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) {
+        CertificateDer::from_pem_file(file).map_err(|error| {
+            let summary = format!("SSL_CERT_FILE names no file of PEM certificates ({error})");
+            Failure::new(FailureKind::InvalidRequest, summary)
+        })?;
+    }
     let tls = tls_builder()?.with_native_roots().map_err(|error| {
         let summary = "this machine has no root certificates, which an `https` URL needs; \
                        install them, or name a file of them in SSL_CERT_FILE";
@@ -88,7 +119,7 @@ pub(super) fn with_system_roots() -> Result<ClientConfig, Failure> {
     Ok(tls.with_no_client_auth())
 }
 
-/// For a plain `http` origin, whose connector never uses it.
+/// For connections with no TLS, whose connector never uses it.
 pub(super) fn without_roots() -> Result<ClientConfig, Failure> {
     let tls = tls_builder()?.with_root_certificates(RootCertStore::empty());
     Ok(tls.with_no_client_auth())
@@ -121,9 +152,10 @@ pub(super) fn failure(error: legacy::Error) -> Failure {
         tls_cause(&error),
         Some(rustls::Error::InvalidCertificate(_))
     );
+    let forbidden = io_cause(&error).is_some_and(|it| it.kind() == ErrorKind::PermissionDenied);
     let failure = Failure::from(BoxError::from(error));
-    // Waiting does not mend a certificate.
-    if untrusted {
+    // Waiting does not mend a certificate, or a proxy's password.
+    if untrusted || forbidden {
         failure.permanent()
     } else {
         failure

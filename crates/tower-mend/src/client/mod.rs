@@ -2,6 +2,7 @@
 
 mod connect;
 mod pool;
+mod proxy;
 mod response;
 
 use std::fmt;
@@ -10,7 +11,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, Version};
+use http::header::PROXY_AUTHORIZATION;
+use http::{Request, Response, Uri, Version};
 use http_body_util::Full;
 use tower_mend_core::service::Service;
 
@@ -23,7 +25,10 @@ use crate::Failure;
 ///
 /// It speaks `https` with the system's root certificates, and `http` without them. It decodes a
 /// compressed response. It follows no redirect, since that would take the key along to another
-/// host, and it uses no proxy.
+/// host.
+///
+/// It goes through the proxy in `HTTPS_PROXY`, `HTTP_PROXY` or `ALL_PROXY`, for every address that
+/// `NO_PROXY` does not exempt, loopback included. As with curl, the lower-case names come first.
 ///
 /// A load balancer can forget all of a client's idle connections at once, and a retry would only
 /// pick the next dead one. So when a connection fails, or a response is dropped because it went
@@ -74,6 +79,16 @@ impl HttpClient {
         self.with(|settings| settings.connect_timeout = limit)
     }
 
+    /// Finds what would fail every request to `url`: a proxy variable that is no URL, or root
+    /// certificates that cannot be read. It sends nothing, so call it at start-up.
+    ///
+    /// # Errors
+    ///
+    /// The failure that each request would get.
+    pub fn check(&self, url: &Uri) -> Result<(), Failure> {
+        self.0.check(url)
+    }
+
     fn with(self, change: impl FnOnce(&mut Settings)) -> Self {
         let mut settings = self.0.settings();
         change(&mut settings);
@@ -96,12 +111,18 @@ impl Service<Request<Full<Bytes>>> for HttpClient {
         let pools = self.0.clone();
         HttpFuture::new(async move {
             let mut lease = pools.lease(request.uri())?;
+            if let Some(authorization) = lease.pool().proxy_authorization.clone() {
+                request
+                    .headers_mut()
+                    .insert(PROXY_AUTHORIZATION, authorization);
+            }
+            let client = &lease.pool().client;
             #[cfg(feature = "client")]
-            let sent = tower_http::decompression::Decompression::new(lease.client()).call(request);
+            let sent = tower_http::decompression::Decompression::new(client).call(request);
             #[cfg(not(feature = "client"))]
-            let sent = lease.client().request(request);
+            let sent = client.request(request);
             let response = sent.await.map_err(connect::failure)?;
-            lease.heard();
+            lease.answered();
             Ok(response.map(|body| HttpBody::new(body, lease)))
         })
     }

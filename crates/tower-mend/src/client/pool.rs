@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tower_mend_core::table::Table;
 
 use super::connect::{self, Pool, Settings};
+use super::proxy;
 use crate::{Failure, FailureKind};
 
 /// A body that is dropped in a silence this long may have stalled. One that is dropped sooner was
@@ -38,6 +39,10 @@ impl Pools {
         self.settings
     }
 
+    pub(super) fn check(&self, url: &Uri) -> Result<(), Failure> {
+        self.new_pool(&origin(url)?).map(drop)
+    }
+
     pub(super) fn lease(self: Arc<Self>, url: &Uri) -> Result<Lease, Failure> {
         let origin = origin(url)?;
         let current = self.by_origin.change(|pools| pools.get(&origin).cloned());
@@ -53,16 +58,27 @@ impl Pools {
         })
     }
 
-    fn open(&self, origin: &Origin) -> Result<Arc<Pool>, Failure> {
+    fn new_pool(&self, (scheme, authority): &Origin) -> Result<Pool, Failure> {
+        let url = Uri::builder()
+            .scheme(scheme.clone())
+            .authority(authority.clone());
+        let url = url.path_and_query("/").build().unwrap_or_default();
+        let proxy = proxy::for_origin(&url)?;
+        let is_secure = |url: &Uri| url.scheme() == Some(&Scheme::HTTPS);
+        let needs_tls = is_secure(&url) || proxy.as_ref().is_some_and(|it| is_secure(it.uri()));
         let tls = match self.tls.get() {
             Some(tls) => tls.clone(),
-            None if origin.0 == Scheme::HTTP => connect::without_roots()?,
+            None if !needs_tls => connect::without_roots()?,
             None => {
                 let loaded = connect::with_system_roots()?;
                 self.tls.get_or_init(|| loaded).clone()
             }
         };
-        let new = Arc::new(self.settings.pool(tls));
+        Ok(self.settings.pool(&url, proxy, tls))
+    }
+
+    fn open(&self, origin: &Origin) -> Result<Arc<Pool>, Failure> {
+        let new = Arc::new(self.new_pool(origin)?);
         Ok(self.by_origin.change(|pools| {
             let pool = pools.get(origin).cloned().unwrap_or(new);
             pools.insert(origin.clone(), pool.clone());
@@ -94,12 +110,12 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn client(&self) -> Pool {
-        Pool::clone(&self.pool)
+    pub(super) fn pool(&self) -> &Pool {
+        &self.pool
     }
 
     /// The connection gave what was asked of it.
-    pub(super) fn heard(&mut self) {
+    pub(super) fn answered(&mut self) {
         self.suspect_from = None;
     }
 

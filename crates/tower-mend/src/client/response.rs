@@ -67,7 +67,7 @@ impl Body for HttpBody {
         match polled {
             Poll::Pending => self.lease.waiting(),
             Poll::Ready(Some(Err(_))) => self.lease.retire_pool(),
-            Poll::Ready(_) => self.lease.heard(),
+            Poll::Ready(_) => self.lease.answered(),
         }
         polled.map_err(broken)
     }

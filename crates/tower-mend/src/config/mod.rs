@@ -17,8 +17,9 @@
 //!
 //! Each field here is a key of the file, and each is optional: what is not set stays as the preset
 //! has it. Times are written as `"20ms"` or `"3s"`. An unknown key is an error. A file holds no API
-//! keys, only the names of the environment variables that do.
+//! keys, only the names of the environment variables and files that do.
 
+mod keys;
 mod route;
 mod sections;
 // Not public: the gateway reads its own table in the same way.
@@ -27,6 +28,7 @@ pub mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -35,7 +37,7 @@ pub use self::route::RouteConfig;
 pub use self::sections::{
     BackoffConfig, ContinuationConfig, FallbackConfig, LimitsConfig, PriceConfig, TimersConfig,
 };
-use crate::{ApiKey, FallbackLayer, MendLayer, Prices};
+use crate::{FallbackLayer, MendLayer, Prices};
 
 /// The settings of a [`MendLayer`]. The [module](self) has an example.
 #[derive(Clone, Default, Deserialize)]
@@ -48,6 +50,8 @@ pub struct Config {
     /// One or more environment variables, whose keys are used in place of the caller's.
     #[serde(deserialize_with = "values::one_or_more")]
     pub key_env: Vec<String>,
+    /// A file of such keys, one a line. Blank lines and those that start with `#` are left out.
+    pub key_file: Option<PathBuf>,
     /// Where a call goes when its own route fails, in order.
     pub routes: Vec<RouteConfig>,
     /// What one call may spend.
@@ -65,21 +69,23 @@ pub struct Config {
 }
 
 impl Config {
-    /// Builds the layer, with the keys that are now in the environment.
+    /// Builds the layer, with the keys that are now in the environment and the key files.
     ///
     /// # Errors
     ///
-    /// If a variable holds no key, or a route cannot be followed.
+    /// If a variable or a file holds no key, or a route cannot be followed.
     pub fn layer(&self) -> Result<MendLayer, ConfigError> {
         let layer = self.preset.unwrap_or_default().layer();
         let layer = layer.limits(|limits| self.limits.apply(limits));
         let layer = self.backoff.apply(layer)?;
         let layer = layer.watchdog(|watchdog| self.timers.apply(watchdog));
         let layer = layer.continuation(|continuation| self.continuation.apply(continuation));
+        let keys = keys::keys(&self.key_env, self.key_file.as_deref())?;
+        let routes = self.routes.iter().map(RouteConfig::route);
+        let routes = routes.collect::<Result<Vec<_>, _>>()?;
         let layer = self.fallback.apply(layer).fallback(|fallback| {
-            let keys = self.key_env.iter().map(ApiKey::env);
-            let routes = self.routes.iter().map(RouteConfig::route);
-            routes.fold(keys.fold(fallback, FallbackLayer::key), FallbackLayer::to)
+            let fallback = keys.into_iter().fold(fallback, FallbackLayer::key);
+            routes.into_iter().fold(fallback, FallbackLayer::to)
         });
         layer
             .check()

@@ -1,10 +1,13 @@
-use std::fmt;
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::{env, fmt};
 
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
-use super::{Set, values};
-use crate::{ApiKey, Dialect, Prefill, Route};
+use super::{ConfigError, Set, keys, values};
+use crate::{Dialect, Prefill, Route};
 
 /// One of the `[[routes]]`: a [`Route`]. What it does not set stays as the request has it.
 #[derive(Clone, Default, Deserialize)]
@@ -21,6 +24,12 @@ pub struct RouteConfig {
     /// One or more environment variables that hold the route's keys.
     #[serde(deserialize_with = "values::one_or_more")]
     pub key_env: Vec<String>,
+    /// A file of the route's keys, one a line.
+    pub key_file: Option<PathBuf>,
+    /// Headers by name. See [`Route::header`].
+    pub headers: BTreeMap<String, String>,
+    /// Headers whose values are secret, each with the environment variable that holds its value.
+    pub header_env: BTreeMap<String, String>,
     /// See [`Route::allow_dropping`].
     #[serde(deserialize_with = "values::one_or_more")]
     pub allow_dropping: Vec<String>,
@@ -36,7 +45,8 @@ pub struct RouteConfig {
 }
 
 impl RouteConfig {
-    pub(super) fn route(&self) -> Route {
+    #[doc(hidden)]
+    pub fn route(&self) -> Result<Route, ConfigError> {
         let route = Route::new()
             .set(self.url.as_ref(), Route::base_url)
             .set(self.model.as_ref(), Route::model)
@@ -45,9 +55,37 @@ impl RouteConfig {
             .set(self.effort.as_ref(), Route::effort)
             .set(self.patch.clone().map(Into::into), Route::patch)
             .set(self.prefill, Route::prefill);
-        let route = self.key_env.iter().map(ApiKey::env).fold(route, Route::key);
+        let keys = keys::keys(&self.key_env, self.key_file.as_deref())?;
+        let mut route = keys.into_iter().fold(route, Route::key);
+        for (name, value) in &self.header_map()? {
+            route = route.header(name.clone(), value.clone());
+        }
         let droppable = self.allow_dropping.iter();
-        droppable.fold(route, Route::allow_dropping)
+        Ok(droppable.fold(route, Route::allow_dropping))
+    }
+
+    /// `headers` and `header_env` together, marked as secret.
+    #[doc(hidden)]
+    pub fn header_map(&self) -> Result<HeaderMap, ConfigError> {
+        let written = self
+            .headers
+            .iter()
+            .map(|(name, it)| (name, Some(it.clone())));
+        let named = self
+            .header_env
+            .iter()
+            .map(|(name, it)| (name, env::var(it).ok()));
+        let header = |(name, value): (&String, Option<String>)| {
+            let name = HeaderName::try_from(name.trim())
+                .map_err(|_| ConfigError("a header's name is not valid".into()))?;
+            let problem = |problem| ConfigError(format!("the header `{name}`: {problem}"));
+            let value = value.ok_or_else(|| problem("its variable is not set"))?;
+            let mut value = HeaderValue::try_from(value.trim())
+                .map_err(|_| problem("its value must be one line"))?;
+            value.set_sensitive(true);
+            Ok((name, value))
+        };
+        written.chain(named).map(header).collect()
     }
 }
 

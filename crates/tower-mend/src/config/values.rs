@@ -59,7 +59,7 @@ pub fn one_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D:
     from.deserialize_any(Names)
 }
 
-pub(super) fn name<'de, D, T>(from: D) -> Result<Option<T>, D::Error>
+pub fn name<'de, D, T>(from: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,
     T: FromStr<Err: fmt::Display>,

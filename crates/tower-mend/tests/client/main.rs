@@ -2,6 +2,7 @@
 
 mod balancer;
 mod pools;
+mod proxies;
 mod tls;
 
 use std::io::Write;

@@ -18,7 +18,7 @@ use tower_mend_test::Provider;
 use crate::{TEXT, ask, quick};
 
 /// Self-signed, for 127.0.0.1. Its key guards nothing.
-const CERTIFICATE: &str = "tests/client/fixtures/localhost.pem";
+pub(crate) const CERTIFICATE: &str = "tests/client/fixtures/localhost.pem";
 const KEY: &str = "tests/client/fixtures/localhost.key";
 
 /// Whether this process trusts just the certificates in `roots`. If not, runs the current test in
@@ -39,7 +39,7 @@ fn trusts_only(roots: &str) -> bool {
 }
 
 /// Ends TLS in front of `upstream`, and gives its own port.
-async fn terminate_tls(upstream: SocketAddr) -> u16 {
+pub(crate) async fn terminate_tls(upstream: SocketAddr) -> u16 {
     let certificate = CertificateDer::from_pem_file(CERTIFICATE).unwrap();
     let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()

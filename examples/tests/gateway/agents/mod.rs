@@ -250,12 +250,13 @@ for_each_agent!(
 
 #[tokio::test]
 #[ignore = "needs TOWER_MEND_AGENTS and TOWER_MEND_GATEWAY"]
-async fn a_dead_provider_gets_no_more_requests_than_codex_alone_would_send() {
+async fn each_of_codexs_repeats_costs_a_dead_provider_one_request() {
     let provider = model(Agent::Codex, |_, _, _| Step::server_error());
-    let run = run(Agent::Codex, &provider).await;
+    let run = run_with(Agent::Codex, &provider, "--tries 4", "").await;
 
     assert!(!run.output.status.success());
     let received = provider.received();
     let generating = received.iter().filter(|request| request.api().is_some());
-    assert_eq!(generating.count(), 30, "{}", run.log);
+    // Codex sends a request 30 times.
+    assert_eq!(generating.count(), 4 + 29, "{}", run.log);
 }

@@ -1,0 +1,54 @@
+//! New settings for a gateway that is running.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use tower::BoxError;
+use tower_mend_core::call::lock;
+
+use crate::proxy::{Access, Proxy};
+use crate::settings::{Options, ProcessSettings, Settings};
+
+/// The proxy that takes new calls. An open call keeps the one that it began with.
+#[derive(Clone)]
+pub(crate) struct CurrentProxy(Arc<Mutex<Arc<Proxy>>>);
+
+impl CurrentProxy {
+    pub(crate) fn new(proxy: Proxy) -> Self {
+        Self(Arc::new(Mutex::new(Arc::new(proxy))))
+    }
+
+    pub(crate) fn get(&self) -> Arc<Proxy> {
+        lock(&self.0).clone()
+    }
+}
+
+pub(crate) struct Reloader {
+    pub(crate) proxy: CurrentProxy,
+    /// Where the gateway listens, whatever the new settings say.
+    pub(crate) address: SocketAddr,
+}
+
+impl Reloader {
+    /// Reads the files that `options` name again, and logs what came of it.
+    pub(crate) fn reload(&self, options: &Options, running: &ProcessSettings) {
+        match self.replace_proxy(options) {
+            Ok(settings) if settings.process == *running => tracing::info!("reloaded the settings"),
+            Ok(_) => tracing::warn!(
+                "reloaded the settings, but a change to `listen`, `admin`, `redis`, `drain`, \
+                 `read_timeout`, `write_timeout` or `log_format` needs a restart"
+            ),
+            Err(error) => {
+                tracing::error!(reason = error.to_string(), "the settings stay as they were");
+            }
+        }
+    }
+
+    fn replace_proxy(&self, options: &Options) -> Result<Settings, BoxError> {
+        let settings = Settings::of(options)?;
+        let access = Access::of(&settings, self.address)?;
+        let proxy = self.proxy.get().reloaded(&settings, access)?;
+        *lock(&self.proxy.0) = Arc::new(proxy);
+        Ok(settings)
+    }
+}

@@ -1,0 +1,40 @@
+//! What the gateway tells a caller names its flags, and no Rust item.
+
+use std::time::Duration;
+
+use tower_mend_test::{Api, At, Provider, Step};
+
+use crate::config::start;
+use crate::support::{TEXT, text_of};
+
+#[tokio::test]
+async fn a_failure_names_the_flag_or_key_that_would_help() {
+    let silent = Step::ok().latency(Duration::from_secs(3600));
+    for (settings, step, advice) in [
+        (
+            "timers.first_token = '50ms'",
+            silent.clone(),
+            "`--first-token`",
+        ),
+        ("limits.deadline = '50ms'", silent, "`limits.deadline`"),
+        (
+            "limits.event_bytes = 10",
+            Step::ok(),
+            "`limits.event_bytes`",
+        ),
+        (
+            "continuation.continuations = 0",
+            Step::ok().cut(At::Text(60)),
+            "`continuation.continuations`",
+        ),
+    ] {
+        let provider = Provider::new(TEXT).script(move |_| step.clone());
+        let server = provider.serve().await.unwrap();
+        let flags = format!("--upstream {} --tries 1", server.url());
+        let caller = start(settings, &flags).await.unwrap();
+
+        let response = caller.fetch(Api::Chat.streaming_request("Hi")).await;
+        let told = text_of(&response);
+        assert!(told.contains(advice) && !told.contains("::"), "{told}");
+    }
+}
