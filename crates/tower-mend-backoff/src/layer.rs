@@ -1,14 +1,16 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tower_mend_core::api::{Failure, Jitter};
+use tower_mend_core::api::{FailedAttempt, Failure, Jitter, Policy, Retry};
 use tower_mend_core::call::Schedule;
 use tower_mend_core::failure::GaveUp;
-use tower_mend_core::request::{Failover, Outgoing};
+use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
+use tower_mend_wire::endpoint;
 
 use crate::Hold;
-use crate::tries::{Step, Tries, TryLimit};
+use crate::tries::{Tries, TryLimit};
 
 /// Retries transient failures, with exponential backoff and jitter.
 ///
@@ -30,36 +32,44 @@ pub struct BackoffLayer {
     tries: TryLimit,
     schedule: Schedule,
     hold: Hold,
+    policy: Option<Arc<dyn Policy>>,
 }
 
 impl BackoffLayer {
-    /// Delays from 1 to 30 seconds, with full jitter.
+    /// Delays from 1 to 30 seconds, with jitter.
     pub fn new() -> Self {
         Self {
             tries: TryLimit::BeforeFallback(4),
+            policy: None,
             schedule: Schedule::default(),
             hold: Hold::default(),
         }
     }
 
-    /// How often one route is tried, the first try included; at least once.
+    /// The most tries on one route, the first included; at least one. A call makes fewer if it can
+    /// move to another provider.
     ///
-    /// A wait that the server asks for uses a try only if the call has another route to go to.
+    /// Waiting out a rate limit for as long as the server asks uses no try.
     #[must_use]
     pub fn tries(mut self, tries: u32) -> Self {
-        self.tries = TryLimit::Exactly(tries.max(1));
+        self.tries = TryLimit::AtMost(tries);
         self
     }
 
-    /// A preset's tries, which another origin cuts short, and which a `patient` call that has
-    /// nowhere else to go may pass.
-    #[doc(hidden)]
+    /// The tries on a route before a call moves to another: 4 by default. A call makes fewer if it
+    /// can move to another provider, and more if it cannot move at all.
+    ///
+    /// It takes the place of [`tries`](Self::tries).
     #[must_use]
-    pub fn preset_tries(mut self, tries: u32, patient: bool) -> Self {
-        self.tries = match patient {
-            true => TryLimit::BeforeFallback(tries),
-            false => TryLimit::AtMost(tries),
-        };
+    pub fn tries_before_fallback(mut self, tries: u32) -> Self {
+        self.tries = TryLimit::BeforeFallback(tries);
+        self
+    }
+
+    /// Has [`Policy::retry`] decide whether a route is tried again, and when.
+    #[must_use]
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.policy = Some(Arc::new(policy));
         self
     }
 
@@ -85,19 +95,23 @@ impl BackoffLayer {
     }
 
     async fn retry(&self, request: Outgoing, next: &Next) -> Reply {
-        let (mut tries, started) = (Tries::new(self.tries), Instant::now());
+        let mut tries = Tries::new(self.tries, request.directives.terms().tries_made);
         loop {
             let mut had_head = false;
             let failure = match self.try_once(&request, next, &mut had_head).await {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
             };
-            if !failure.is_retryable() || failure.details().gave_up.is_some() {
+            if !failure.details().resendable || failure.details().gave_up.is_some() {
                 return Err(failure);
             }
-            let failover = request.directives.failover(failure.kind(), Duration::ZERO);
-            let step = tries.after(&failure, had_head, failover, started.elapsed());
-            if let Err(reason) = Box::pin(self.wait(step, &request, &failure)).await {
+            tries.count(&failure, had_head);
+            let waited = match self.decide(&tries, &request, &failure) {
+                Retry::After(delay) => Box::pin(request.call.wait_to_retry(delay, &failure)).await,
+                Retry::No if failure.is_retryable() => Err(GaveUp::Tries),
+                _ => return Err(failure),
+            };
+            if let Err(reason) = waited {
                 return Err(failure.given_up(reason));
             }
         }
@@ -116,25 +130,17 @@ impl BackoffLayer {
         Ok(response)
     }
 
-    /// Waits for the next try, or says why there is none on this route.
-    async fn wait(&self, step: Step, request: &Outgoing, failure: &Failure) -> Result<(), GaveUp> {
-        let (call, directives) = (&request.call, &request.directives);
-        match step {
-            Step::Leave(reason) => Err(reason),
-            Step::WaitAndLeave => {
-                call.back_off(&self.schedule, failure).await?;
-                Err(GaveUp::Moving)
-            }
-            Step::Retry { within } => {
-                call.back_off_within(within, &self.schedule, failure)
-                    .await?;
-                // Other calls may have opened the route's circuit meanwhile.
-                match directives.failover(failure.kind(), Duration::ZERO) {
-                    Failover::Now => Err(GaveUp::Moving),
-                    _ => Ok(()),
-                }
-            }
-        }
+    fn decide(&self, tries: &Tries, request: &Outgoing, failure: &Failure) -> Retry {
+        let (call, terms) = (&request.call, &request.directives.terms());
+        let delay = call.next_delay(&self.schedule, failure);
+        let default = tries.next(failure, terms, delay, call.requests_left(), Instant::now());
+        let Some(policy) = &self.policy else {
+            return default;
+        };
+        let (head, model) = (request.head(), endpoint::model(request));
+        let attempt = FailedAttempt::new(failure, tries.failed(), &head.extensions);
+        let attempt = attempt.on_route(terms.role, head.uri.host(), model.as_deref());
+        policy.retry(&attempt, default)
     }
 }
 

@@ -37,7 +37,7 @@ mod layer;
 mod tries;
 
 #[doc(inline)]
-pub use tower_mend_core::api::Jitter;
+pub use tower_mend_core::api::{FailedAttempt, Jitter, Policy, Retry};
 
 pub use self::hold::Hold;
 pub use self::layer::{Backoff, BackoffLayer};

@@ -2,134 +2,136 @@
 
 use std::time::Duration;
 
-use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_core::failure::GaveUp;
-use tower_mend_core::request::{FAILOVER_TIME, Failover};
+use tokio::time::Instant;
+use tower_mend_core::api::{Failure, FailureKind, Retry};
+use tower_mend_core::call::later;
+use tower_mend_core::request::{Patience, RouteTerms};
 
 /// How often a route is tried.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum TryLimit {
-    /// As the user has set it, whatever other routes there are.
-    Exactly(u32),
-    /// Fewer if another origin is waiting.
+    /// Never more than this.
     AtMost(u32),
-    /// Like that, but with no limit while there is nowhere else to go.
+    /// This often if the call has somewhere else to go, and otherwise while its limits allow.
     BeforeFallback(u32),
-}
-
-/// What follows a retryable failure.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Step {
-    /// Another try, unless its delay is longer than this.
-    Retry { within: Duration },
-    /// A delay, and then an earlier route.
-    WaitAndLeave,
-    /// No more tries here.
-    Leave(GaveUp),
 }
 
 /// The tries of one request on one route.
 pub(crate) struct Tries {
     limit: TryLimit,
     failed: u32,
-    /// Those that came with no delay hint.
-    unhinted: u32,
+    /// Those that met a rate limit which said when to come back.
+    told_to_wait: u32,
     stalled: u32,
+    /// Whether the last one got as far as a response's head.
+    had_head: bool,
 }
 
 impl Tries {
-    pub(crate) fn new(limit: TryLimit) -> Self {
+    /// The request has failed on the route this often in `earlier` rounds.
+    pub(crate) fn new(limit: TryLimit, earlier: u32) -> Self {
         Self {
             limit,
-            failed: 0,
-            unhinted: 0,
+            failed: earlier,
+            told_to_wait: 0,
             stalled: 0,
+            had_head: false,
         }
     }
 
-    /// Counts `failure`, which came `elapsed` after the first try began.
-    pub(crate) fn after(
-        &mut self,
-        failure: &Failure,
-        had_head: bool,
-        failover: Failover,
-        elapsed: Duration,
-    ) -> Step {
+    pub(crate) fn failed(&self) -> u32 {
+        self.failed
+    }
+
+    pub(crate) fn count(&mut self, failure: &Failure, had_head: bool) {
         let is_hinted = failure.retry_after().is_some_and(|hint| !hint.is_zero());
         self.failed += 1;
-        self.unhinted += u32::from(!is_hinted);
-        if failure.kind() == FailureKind::Stalled {
-            self.stalled += 1;
-            // Each has cost minutes. The providers' SDKs wait for a head three times.
-            if self.stalled >= if had_head { 2 } else { 3 } {
-                return Step::Leave(GaveUp::Tries);
-            }
+        self.told_to_wait += u32::from(is_hinted && failure.kind() == FailureKind::RateLimited);
+        self.stalled += u32::from(failure.kind() == FailureKind::Stalled);
+        self.had_head = had_head;
+    }
+
+    /// What follows `failure`, which has been counted, if a retry would come after `delay`.
+    pub(crate) fn next(
+        &self,
+        failure: &Failure,
+        terms: &RouteTerms,
+        delay: Duration,
+        requests_left: u32,
+        now: Instant,
+    ) -> Retry {
+        let (TryLimit::AtMost(tries) | TryLimit::BeforeFallback(tries)) = self.limit;
+        let is_capped = matches!(self.limit, TryLimit::AtMost(_));
+        // Each stall has cost minutes. The providers' SDKs wait for a head three times.
+        let most_stalls = if self.had_head { 2 } else { 3 };
+        if !failure.is_retryable()
+            || (is_capped && self.failed - self.told_to_wait >= tries.max(1))
+            || (failure.kind() == FailureKind::Stalled && self.stalled >= most_stalls)
+        {
+            return Retry::No;
         }
-        let (tries, is_capped) = match self.limit {
-            TryLimit::Exactly(tries) | TryLimit::AtMost(tries) => (tries, true),
-            TryLimit::BeforeFallback(tries) => (tries, false),
-        };
-        // With nowhere to go, only the call's allowance bounds the waits that a server asks for.
-        if is_capped && self.unhinted >= tries {
-            return Step::Leave(GaveUp::Tries);
-        }
-        let (is_spent, within) = (self.failed >= tries, Duration::MAX);
-        let is_owed_tries = matches!(self.limit, TryLimit::Exactly(_)) && !is_hinted;
-        match failover {
-            Failover::Now => Step::Leave(GaveUp::Moving),
-            Failover::Soon | Failover::AfterTries if is_spent => Step::Leave(GaveUp::Moving),
-            Failover::Soon if !is_owed_tries => match FAILOVER_TIME.checked_sub(elapsed) {
-                Some(within) => Step::Retry { within },
-                None => Step::Leave(GaveUp::Moving),
-            },
-            Failover::Back { after_tries } if !is_capped && (is_spent || !after_tries) => {
-                Step::WaitAndLeave
-            }
-            _ => Step::Retry { within },
+        let has_tries = self.failed < tries && requests_left > terms.spare_requests;
+        let wait = delay.max(failure.retry_after().unwrap_or_default());
+        match terms.patience(failure.kind()) {
+            Patience::Unlimited => Retry::After(delay),
+            Patience::Tries if has_tries => Retry::After(delay),
+            Patience::Until(end) if has_tries && later(now, wait) <= end => Retry::After(delay),
+            _ => Retry::Later,
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use FailureKind::{Auth, Overloaded, RateLimited, Server, Stalled};
+    use Patience::{Once, Unlimited, Until};
+    use Retry::{Later, No};
+    use TryLimit::{AtMost, BeforeFallback};
 
     use super::*;
 
-    /// How many tries fail before the route is left, and how, if that is within 50.
-    fn left(limit: TryLimit, failure: &Failure, failover: Failover) -> Option<(u32, Step)> {
-        let mut tries = Tries::new(limit);
-        (1..50)
-            .map(|count| (count, tries.after(failure, true, failover, Duration::ZERO)))
-            .find(|(_, step)| !matches!(step, Step::Retry { .. }))
-    }
+    const SECOND: Duration = Duration::from_secs(1);
 
     #[test]
-    fn only_a_set_limit_ends_the_tries_of_a_route_that_is_alone() {
-        let failure = Failure::new(FailureKind::Server, "");
-        let alone = |limit| left(limit, &failure, Failover::Never);
-        assert_eq!(alone(TryLimit::BeforeFallback(4)), None);
-        let spent = Some((4, Step::Leave(GaveUp::Tries)));
-        assert_eq!(alone(TryLimit::Exactly(4)), spent);
-    }
-
-    #[test]
-    fn a_hinted_wait_is_a_try_only_if_there_is_somewhere_to_go() {
-        let failure = Failure::new(FailureKind::Overloaded, "").with_hint(Duration::from_secs(1));
-        let limit = TryLimit::Exactly(2);
-        assert_eq!(left(limit, &failure, Failover::Never), None);
-        let moved = Some((2, Step::Leave(GaveUp::Moving)));
-        assert_eq!(left(limit, &failure, Failover::AfterTries), moved);
-    }
-
-    #[test]
-    fn another_origin_shortens_all_but_the_tries_that_the_user_set() {
-        let failure = Failure::new(FailureKind::Server, "");
-        let after = |limit, seconds| {
-            Tries::new(limit).after(&failure, true, Failover::Soon, Duration::from_secs(seconds))
-        };
-        let retry = |within| Step::Retry { within };
-        assert_eq!(after(TryLimit::AtMost(4), 1), retry(Duration::from_secs(2)));
-        assert_eq!(after(TryLimit::AtMost(4), 4), Step::Leave(GaveUp::Moving));
-        assert_eq!(after(TryLimit::Exactly(4), 4), retry(Duration::MAX));
+    fn how_many_tries_fail_before_a_route_is_left() {
+        let start = Instant::now();
+        let soon = Until(start + 2 * SECOND);
+        for (limit, kind, hint, patience, expected) in [
+            (BeforeFallback(4), Server, 0, Unlimited, None),
+            (
+                BeforeFallback(4),
+                Server,
+                0,
+                Patience::Tries,
+                Some((4, Later)),
+            ),
+            (BeforeFallback(4), Server, 0, soon, Some((3, Later))),
+            (BeforeFallback(4), Server, 9, soon, Some((1, Later))),
+            (BeforeFallback(4), Server, 0, Once, Some((1, Later))),
+            (BeforeFallback(4), Stalled, 0, Unlimited, Some((2, No))),
+            (BeforeFallback(4), Auth, 0, Unlimited, Some((1, No))),
+            (AtMost(4), Server, 0, Unlimited, Some((4, No))),
+            (AtMost(4), Server, 0, soon, Some((3, Later))),
+            (AtMost(0), Server, 0, Unlimited, Some((1, No))),
+            (AtMost(2), Overloaded, 1, Unlimited, Some((2, No))),
+            (AtMost(2), RateLimited, 0, Unlimited, Some((2, No))),
+            (AtMost(2), RateLimited, 1, Unlimited, None),
+            (AtMost(2), RateLimited, 1, Patience::Tries, Some((2, Later))),
+        ] {
+            let failure = Failure::new(kind, "").with_hint(hint * SECOND);
+            let terms = RouteTerms {
+                outage: patience,
+                rate_limit: patience,
+                ..RouteTerms::default()
+            };
+            let mut tries = Tries::new(limit, 0);
+            let mut verdicts = (1..50).map(|count| {
+                tries.count(&failure, true);
+                let now = start + (count - 1) * SECOND;
+                (count, tries.next(&failure, &terms, SECOND, 99, now))
+            });
+            let left = verdicts.find(|(_, verdict)| *verdict != Retry::After(SECOND));
+            assert_eq!(left, expected, "{limit:?} {kind} {hint} {patience:?}");
+        }
     }
 }

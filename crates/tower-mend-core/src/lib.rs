@@ -25,9 +25,9 @@ pub mod table;
 /// The items that the public crates re-export.
 pub mod api {
     pub use crate::call::{
-        Attempt, Call, CallLayer, CallService, Cost, Jitter, Limits, Notice, Outcome,
-        ParsePriorityError, Price, Prices, Priority, Purpose, Report, ResumeMethod, RetryBudget,
-        RouteRole, Tenant, WaitReason,
+        Attempt, Call, CallLayer, CallService, Cost, FailedAttempt, Jitter, Limits, Notice,
+        Outcome, ParsePriorityError, Policy, Price, Prices, Priority, Purpose, Report,
+        ResumeMethod, Retry, RetryBudget, RouteRole, Tenant, WaitReason,
     };
     pub use crate::failure::{Failure, FailureKind, ParseFailureKindError, StallLimit};
     pub use crate::replicas::Replicas;

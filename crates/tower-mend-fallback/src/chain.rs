@@ -1,144 +1,114 @@
-//! The routes of one call, and which of them a failure may move it to.
+//! The routes of one call, with pools spelled out and nothing left to inherit.
 
 use std::hash::Hash;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http::Uri;
 use http::request::Parts;
 use http::uri::Authority;
-use tower_mend_core::api::{FailureKind, RouteRole};
+use smallvec::SmallVec;
+use tower_mend_core::api::RouteRole;
 use tower_mend_core::outage::RouteLabel;
 use tower_mend_wire::endpoint;
 
-use crate::circuit::shows_ill_health;
+use crate::candidate::Candidate;
 use crate::route::Route;
 
-/// A call's routes by their index. The first is the caller's own, unless another was chosen.
 pub(crate) struct Chain {
-    /// The caller's request as it is, but for the layer's pool of keys.
-    pub(crate) own: Arc<Route>,
-    pub(crate) chosen: Option<Arc<Route>>,
-    pub(crate) fallbacks: Arc<[Route]>,
+    /// In the order of their ranks, and never empty.
+    pub(crate) members: SmallVec<[Member; 2]>,
+    /// Whether the first route was chosen, in place of the one in the caller's request.
+    pub(crate) is_chosen: bool,
     pub(crate) asked_model: Option<String>,
     pub(crate) head: Arc<Parts>,
+    /// The body of the call's first request, by which circuits tell it from other requests.
+    pub(crate) body: Bytes,
 }
 
-/// A route of the chain, and one of its keys.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Target {
-    pub(crate) route: usize,
-    pub(crate) key: usize,
-}
-
-/// Which later routes a failure may move a call to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
-    None,
-    OtherOrigin,
-    Any,
-}
-
-impl Reach {
-    pub(crate) fn of(kind: FailureKind, widened: &[FailureKind]) -> Self {
-        match kind {
-            FailureKind::Overloaded | FailureKind::InvalidOutput => Self::Any,
-            _ if widened.contains(&kind) => Self::Any,
-            // Another model behind the same broken server would fare no better.
-            _ if shows_ill_health(kind) => Self::OtherOrigin,
-            _ => Self::None,
-        }
-    }
+/// A route, or one member of a route that is a pool.
+pub(crate) struct Member {
+    pub(crate) route: Arc<Route>,
+    /// The route's position in the call's list, from 0.
+    pub(crate) rank: usize,
+    /// The origin that stands in for the caller's own.
+    pub(crate) replica: Option<Arc<Uri>>,
+    /// Whether the route brought a key itself, and did not inherit one.
+    pub(crate) has_own_key: bool,
+    pub(crate) is_bare: bool,
 }
 
 impl Chain {
-    pub(crate) fn len(&self) -> usize {
-        1 + self.fallbacks.len()
+    /// One candidate for each key of each member.
+    pub(crate) fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        let first_with = |is_same: &dyn Fn(usize) -> bool| (0..).find(|i| is_same(*i)).unwrap_or(0);
+        let members = self.members.iter().enumerate();
+        members.flat_map(move |(index, member)| {
+            let candidate = Candidate {
+                rank: member.rank,
+                member: index,
+                origin: first_with(&|other| self.host(other) == self.host(index)),
+                model: first_with(&|other| self.model(other) == self.model(index)),
+                has_own_key: member.has_own_key,
+                is_bare: member.is_bare,
+                ..Candidate::default()
+            };
+            (0..member.route.key_count().max(1)).map(move |key| Candidate { key, ..candidate })
+        })
     }
 
-    pub(crate) fn route(&self, index: usize) -> &Route {
-        let fallback = index.checked_sub(1).and_then(|i| self.fallbacks.get(i));
-        fallback.or(self.chosen.as_deref()).unwrap_or(&self.own)
+    pub(crate) fn route(&self, member: usize) -> &Route {
+        &self.members[member].route
     }
 
-    pub(crate) fn role(&self, index: usize) -> RouteRole {
-        match index {
-            0 if self.chosen.is_some() => RouteRole::Chosen,
+    pub(crate) fn role(&self, member: usize) -> RouteRole {
+        match self.members[member].rank {
+            0 if self.is_chosen => RouteRole::Chosen,
             0 => RouteRole::Requested,
             _ => RouteRole::Fallback,
         }
     }
 
-    pub(crate) fn model(&self, index: usize) -> Option<&str> {
-        let own = self.route(index).model_name();
+    pub(crate) fn model(&self, member: usize) -> Option<&str> {
+        let own = self.route(member).model_name();
         own.or(self.asked_model.as_deref())
     }
 
-    pub(crate) fn owned_model(&self, index: usize) -> Option<String> {
-        self.model(index).map(str::to_owned)
+    pub(crate) fn owned_model(&self, member: usize) -> Option<String> {
+        self.model(member).map(str::to_owned)
     }
 
-    pub(crate) fn label(&self, index: usize) -> RouteLabel {
-        RouteLabel::new(self.host(index).map(Authority::host), self.model(index))
+    pub(crate) fn host(&self, member: usize) -> Option<&Authority> {
+        let Member { route, replica, .. } = &self.members[member];
+        let callers = replica.as_deref().unwrap_or(&self.head.uri);
+        route.authority().or(callers.authority())
     }
 
-    pub(crate) fn changes_origin(&self, from: usize, to: usize) -> bool {
-        self.host(from) != self.host(to)
+    pub(crate) fn label(&self, member: usize) -> RouteLabel {
+        RouteLabel::new(self.host(member).map(Authority::host), self.model(member))
     }
 
-    /// Whether a failure with this reach on the route `from` may move the call to the route `to`.
-    pub(crate) fn allows(&self, from: usize, to: usize, reach: Reach) -> bool {
-        match reach {
-            Reach::None => false,
-            Reach::OtherOrigin => self.changes_origin(from, to),
-            Reach::Any => {
-                self.model(from) != self.model(to) || !(self.is_bare(from) && self.is_bare(to))
-            }
-        }
+    pub(crate) fn is_in_pool(&self, member: usize) -> bool {
+        let neighbours = [member.wrapping_sub(1), member + 1].map(|i| self.members.get(i));
+        let mut neighbours = neighbours.into_iter().flatten();
+        neighbours.any(|other| other.rank == self.members[member].rank)
     }
 
-    /// Whether the route `to` comes later, and offers the model of `from` on another account.
-    pub(crate) fn has_other_account(&self, from: usize, to: usize) -> bool {
-        to > from && self.model(from) == self.model(to) && self.route(to).has_own_key()
+    /// What tells the member's server and model from any other, in this chain or another.
+    pub(crate) fn identity(&self, member: usize) -> impl Hash {
+        let changes = self.route(member).identity();
+        (self.host(member), self.model(member), changes)
     }
 
-    /// Whether the route is sent with the layer's keys, in place of the caller's.
-    pub(crate) fn borrows_keys(&self, index: usize) -> bool {
-        let route = self.route(index);
-        self.own.key_count() > 0 && !route.has_own_key() && !route.leaves(&self.head.uri)
+    /// The same for one endpoint of that server, which may be down while the others work.
+    pub(crate) fn circuit_identity(&self, member: usize) -> impl Hash {
+        (self.identity(member), self.head.uri.path())
     }
 
-    /// How many keys the route can be sent with, counting the caller's as one.
-    pub(crate) fn key_count(&self, index: usize) -> usize {
-        self.key_holder(index).key_count().max(1)
-    }
-
-    /// What tells the route from any other, in this chain or another.
-    pub(crate) fn route_identity(&self, index: usize) -> impl Hash {
-        let changes = (!self.is_bare(index)).then(|| self.route(index).identity());
-        let path = self.head.uri.path();
-        (self.host(index), self.model(index), path, changes)
-    }
-
-    /// What tells the target's key, for its model, from any other.
-    pub(crate) fn key_identity(&self, target: Target) -> impl Hash {
-        let (index, holder) = (target.route, self.key_holder(target.route));
-        let callers = endpoint::credentials(&self.head).filter(|_| !holder.has_own_key());
-        let keys = (holder.key_identity(target.key), Vec::from_iter(callers));
-        (self.host(index), self.model(index), holder.identity(), keys)
-    }
-
-    fn key_holder(&self, index: usize) -> &Route {
-        match self.borrows_keys(index) {
-            true => &self.own,
-            false => self.route(index),
-        }
-    }
-
-    fn host(&self, index: usize) -> Option<&Authority> {
-        let own = self.route(index).authority();
-        own.or(self.head.uri.authority())
-    }
-
-    fn is_bare(&self, index: usize) -> bool {
-        self.role(index) == RouteRole::Requested || self.route(index).is_bare()
+    /// What tells one of the member's keys, for its model, from any other.
+    pub(crate) fn key_identity(&self, member: usize, key: usize) -> impl Hash {
+        let route = self.route(member);
+        let callers = (!route.has_own_key()).then(|| endpoint::caller(&self.head));
+        (self.identity(member), route.key_identity(key), callers)
     }
 }

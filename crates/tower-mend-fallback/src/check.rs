@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::policy::Policy;
 use crate::route::Route;
+use crate::settings::Settings;
 
 /// A route that no request could follow. `Display` says which and why, and shows no key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,15 +20,23 @@ impl fmt::Display for InvalidRoute {
 
 impl std::error::Error for InvalidRoute {}
 
-pub(crate) fn check(policy: &Policy) -> Result<(), InvalidRoute> {
-    check_route(&policy.own, || "the pool of keys".to_owned())?;
-    if let Some(first) = &policy.first {
+pub(crate) fn check(settings: &Settings) -> Result<(), InvalidRoute> {
+    check_route(&settings.own, || "the pool of keys".to_owned())?;
+    for (number, replica) in (1..).zip(&settings.replicas) {
+        if replica.scheme().is_none() || replica.path_and_query().is_some_and(|rest| rest != "/") {
+            return Err(InvalidRoute {
+                route: format!("replica {number}"),
+                reason: "it must be a scheme and a host, like `http://HOST:PORT`".to_owned(),
+            });
+        }
+    }
+    if let Some(first) = &settings.first {
         check_route(first, || "the first route".to_owned())?;
     }
-    for (number, route) in (1..).zip(policy.fallbacks.iter()) {
+    for (number, route) in (1..).zip(settings.fallbacks.iter()) {
         check_route(route, || format!("fallback route {number}"))?;
     }
-    for (model, routes) in &policy.chains {
+    for (model, routes) in &settings.chains {
         for (number, route) in (1..).zip(routes.iter()) {
             check_route(route, || format!("fallback route {number} of {model:?}"))?;
         }
@@ -37,7 +45,8 @@ pub(crate) fn check(policy: &Policy) -> Result<(), InvalidRoute> {
 }
 
 fn check_route(route: &Route, name: impl FnOnce() -> String) -> Result<(), InvalidRoute> {
-    route.check().map_err(|reason| InvalidRoute {
+    let checked = route.members().iter().try_for_each(Route::check);
+    checked.map_err(|reason| InvalidRoute {
         route: name(),
         reason: reason.to_string(),
     })

@@ -1,149 +1,135 @@
 //! Whether a route is worth trying, going by what other calls have met.
 
+use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tower_mend_core::api::FailureKind;
+use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::later;
+use tower_mend_core::failure::io_cause;
+
+use crate::candidate::is_outage;
+
+/// A circuit is forgotten when it has had no news for this long.
+const MEMORY: Duration = Duration::from_secs(600);
+/// How many failed requests a circuit can tell from a new one.
+const MOST_REQUESTS: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CircuitSettings {
-    /// Failed requests in a row that open a circuit.
+    /// How many different requests must fail in a row.
     pub(crate) open_after: u32,
     pub(crate) cooldown: Duration,
 }
 
-/// A route that has failed lately. A healthy one has no circuit at all.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Circuit {
-    Closed {
-        failures: u32,
-    },
-    Open {
-        cause: FailureKind,
-        until: Instant,
-        probing: bool,
-    },
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum CircuitState {
+    #[default]
+    Closed,
+    /// The cooldown is over, and the next call probes the route.
+    HalfOpen,
+    Open(FailureKind),
 }
 
-/// What a call may do with a route.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Admission {
-    Use,
-    /// Try it once, for all; it failed like this.
-    Probe(FailureKind),
-    /// Pass it over; it failed like this.
-    Skip(FailureKind),
+impl CircuitState {
+    pub(crate) fn open_for(self) -> Option<FailureKind> {
+        match self {
+            Self::Open(cause) => Some(cause),
+            Self::Closed | Self::HalfOpen => None,
+        }
+    }
+}
+
+/// A route that has failed since it last answered. A healthy one has no circuit at all.
+#[derive(Debug)]
+pub(crate) struct Circuit {
+    /// Digests of the latest requests that failed.
+    requests: VecDeque<u64>,
+    failures: u32,
+    last_failure: Instant,
+    /// Why it opened, and when the next probe is due.
+    pub(crate) open: Option<(FailureKind, Instant)>,
 }
 
 impl Circuit {
-    pub(crate) fn is_open(&self) -> bool {
-        matches!(self, Self::Open { .. })
-    }
-
-    pub(crate) fn admit(&mut self, now: Instant, may_probe: bool) -> Admission {
-        match self {
-            Self::Closed { .. } => Admission::Use,
-            Self::Open {
-                cause,
-                until,
-                probing,
-            } if *probing || now < *until || !may_probe => Admission::Skip(*cause),
-            Self::Open { cause, probing, .. } => {
-                *probing = true;
-                Admission::Probe(*cause)
-            }
+    pub(crate) fn new(now: Instant) -> Self {
+        Self {
+            requests: VecDeque::new(),
+            failures: 0,
+            last_failure: now,
+            open: None,
         }
     }
 
-    /// Counts one more request that has failed since the last success.
-    pub(crate) fn count_failure(&mut self) {
-        if let Self::Closed { failures } = self {
-            *failures = failures.saturating_add(1);
+    pub(crate) fn state(&self, now: Instant) -> CircuitState {
+        match self.open {
+            None => CircuitState::Closed,
+            Some((cause, until)) if now < until => CircuitState::Open(cause),
+            Some(_) => CircuitState::HalfOpen,
         }
     }
 
-    /// A call has given the route up. Says whether that starts a cooldown: once the circuit is
-    /// open, only a probe says anything new.
-    pub(crate) fn give_up(
+    pub(crate) fn is_stale(&self, now: Instant) -> bool {
+        let news = self.open.map_or(self.last_failure, |(_, until)| until);
+        now > later(news, MEMORY)
+    }
+
+    /// Counts a `request` that was given up, and says whether that starts a cooldown. Once the
+    /// circuit is open, only a probe says anything new.
+    pub(crate) fn fail(
         &mut self,
+        request: u64,
         cause: FailureKind,
         is_probe: bool,
         now: Instant,
         settings: CircuitSettings,
     ) -> bool {
-        let opens = match self {
-            Self::Closed { failures } => *failures >= settings.open_after,
-            Self::Open { .. } => is_probe,
+        // A request that fails again may be what is wrong.
+        if self.requests.contains(&request) {
+            return false;
+        }
+        self.requests.truncate(MOST_REQUESTS - 1);
+        self.requests.push_front(request);
+        (self.failures, self.last_failure) = (self.failures.saturating_add(1), now);
+        let opens = match self.open {
+            None => self.failures >= settings.open_after,
+            Some(_) => is_probe,
         };
         if opens {
-            *self = Self::open(cause, later(now, settings.cooldown));
+            self.open = Some((cause, later(now, settings.cooldown)));
         }
         opens
     }
 
-    pub(crate) fn open(cause: FailureKind, until: Instant) -> Self {
-        Self::Open {
-            cause,
-            until,
-            probing: false,
-        }
+    /// Lets one call probe the route, and gives the time when the next may. So a probe whose reader
+    /// stalls keeps the other calls away for one cooldown at most.
+    pub(crate) fn begin_probe(&mut self, now: Instant, cooldown: Duration) -> Option<Instant> {
+        let (_, until) = self.open.as_mut().filter(|(_, until)| *until <= now)?;
+        *until = later(now, cooldown);
+        Some(*until)
     }
 
-    /// The probe ended without showing whether the route is well.
-    pub(crate) fn release_probe(&mut self) {
-        if let Self::Open { probing, .. } = self {
-            *probing = false;
+    /// The probe that was to last until `limit` has ended without showing anything.
+    pub(crate) fn abandon_probe(&mut self, limit: Instant, now: Instant) {
+        if let Some((_, until)) = self.open.as_mut().filter(|(_, until)| *until == limit) {
+            *until = now;
         }
     }
 }
 
-/// Whether a failure is about the route, and not about one request or one account.
-pub(crate) fn shows_ill_health(kind: FailureKind) -> bool {
-    kind.is_transient() && kind != FailureKind::RateLimited
+/// Whether `failure` says that the route is down, for other calls too.
+pub(crate) fn is_evidence(failure: &Failure) -> bool {
+    is_outage(failure.kind()) && failure.details().retryable && !is_local(failure)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const CAUSE: FailureKind = FailureKind::Overloaded;
-    const SETTINGS: CircuitSettings = CircuitSettings {
-        open_after: 2,
-        cooldown: Duration::from_secs(30),
-    };
-
-    #[test]
-    fn it_opens_only_when_enough_have_failed_and_a_call_gives_up() {
-        let (mut circuit, now) = (Circuit::Closed { failures: 1 }, Instant::now());
-        assert!(!circuit.give_up(CAUSE, false, now, SETTINGS));
-        circuit.count_failure();
-        assert_eq!(circuit.admit(now, true), Admission::Use);
-        assert!(circuit.give_up(CAUSE, false, now, SETTINGS));
-        assert_eq!(circuit.admit(now, true), Admission::Skip(CAUSE));
-    }
-
-    #[test]
-    fn one_call_probes_at_a_time() {
-        let due = Instant::now();
-        let mut circuit = Circuit::open(CAUSE, due);
-        assert_eq!(circuit.admit(due, false), Admission::Skip(CAUSE));
-        assert_eq!(circuit.admit(due, true), Admission::Probe(CAUSE));
-        assert_eq!(circuit.admit(due, true), Admission::Skip(CAUSE));
-        circuit.release_probe();
-        assert_eq!(circuit.admit(due, true), Admission::Probe(CAUSE));
-    }
-
-    #[test]
-    fn only_a_failed_probe_starts_the_cooldown_again() {
-        let due = Instant::now();
-        let mut circuit = Circuit::open(CAUSE, due);
-        assert!(!circuit.give_up(CAUSE, false, due, SETTINGS));
-        assert_eq!(circuit.admit(due, true), Admission::Probe(CAUSE));
-        assert!(circuit.give_up(CAUSE, true, due, SETTINGS));
-        let again = due + SETTINGS.cooldown;
-        let early = again - Duration::from_millis(1);
-        assert_eq!(circuit.admit(early, true), Admission::Skip(CAUSE));
-        assert_eq!(circuit.admit(again, true), Admission::Probe(CAUSE));
-    }
+/// Whether this machine ran out of descriptors, ports or memory.
+fn is_local(failure: &Failure) -> bool {
+    // `ENFILE` and `EMFILE` on Unix, and `WSAEMFILE` on Windows, have no `ErrorKind`.
+    const NO_DESCRIPTORS: &[i32] = if cfg!(windows) { &[10024] } else { &[23, 24] };
+    io_cause(failure).is_some_and(|cause| {
+        use ErrorKind::{AddrInUse, AddrNotAvailable, OutOfMemory};
+        matches!(cause.kind(), AddrInUse | AddrNotAvailable | OutOfMemory)
+            || (cause.raw_os_error()).is_some_and(|code| NO_DESCRIPTORS.contains(&code))
+    })
 }

@@ -1,142 +1,219 @@
-//! One request's way along its call's routes.
+//! One request's way along its call's routes: decide, wait, send, and note what happened.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
-use tower_mend_core::api::{Failure, FailureKind};
+use http::StatusCode;
+use tokio::time::{Instant, sleep};
+use tower_mend_core::api::{Failure, FailureKind, Purpose, WaitReason};
 use tower_mend_core::call::CallState;
-use tower_mend_core::request::{Affinity, Failover, NextRoute, Outgoing, Routing};
-use tower_mend_core::service::{BoxFuture, Next, Reply};
+use tower_mend_core::failure::GaveUp;
+use tower_mend_core::request::{Affinity, Outgoing, RouteTerms};
+use tower_mend_core::service::{Next, Reply};
 
-use crate::chain::{Reach, Target};
-use crate::circuit::Admission;
+use crate::candidate::{History, Status, refuses_key};
+use crate::decide::{Decision, Occasion, Step, decide};
 use crate::hedge;
-use crate::lease::Lease;
-use crate::leave::leave;
-use crate::plan::{Exit, Move};
 use crate::routes::CallRoutes;
+use crate::visit::Visit;
 
-impl Routing for CallRoutes {
-    fn next_route(&self, call: &CallState) -> NextRoute {
-        let progress = self.progress();
-        let index = progress
-            .due
-            .as_ref()
-            .map_or(progress.at, |step| step.to)
-            .route;
-        let caller = call.dialect();
-        let prefill = self.chain.route(index).prefill_policy(caller);
-        NextRoute { index, prefill }
-    }
-
-    fn send(self: Arc<Self>, request: Outgoing, next: &Next) -> BoxFuture<'_, Reply> {
-        Box::pin(async move {
-            let mut step = first_move(&self, &request).map(Box::new);
-            loop {
-                let is_return = match step.take() {
-                    Some(step) => Box::pin(take(&self, *step, &request.call)).await?,
-                    None => false,
-                };
-                let lease = match acquire(&self, &request, is_return) {
-                    Ok(lease) => lease,
-                    Err(past_open_circuit) => {
-                        step = Some(Box::new(past_open_circuit));
-                        continue;
-                    }
-                };
-                let (reply, lease) = match hedge::delay(&self, &request) {
-                    Some(delay) => Box::pin(hedge::race(lease, delay, &request, next)).await,
-                    None => (lease.send(&request, next).await, lease),
-                };
-                match reply {
-                    Ok(mut response) => {
-                        lease.hand_over(&mut response);
-                        return Ok(response);
-                    }
-                    Err(failure) => {
-                        step = Some(Box::new(leave(
-                            &lease,
-                            failure,
-                            request.directives.purpose,
-                        )?));
-                    }
-                }
+pub(crate) async fn dispatch(routes: Arc<CallRoutes>, request: Outgoing, next: &Next) -> Reply {
+    let call = &request.call;
+    let mut step = first_step(&routes, &request)?;
+    loop {
+        let mut visit = Visit::begin(&routes, call, step);
+        if visit.lost_probe() {
+            step = first_step(&routes, &request)?;
+            continue;
+        }
+        if !step.wait.is_zero() {
+            Box::pin(wait_for_key(&visit, step.wait)).await?;
+        }
+        routes.arrive(step.to, call);
+        let reply = match hedge::delay(&routes, &request) {
+            Some(delay) => {
+                let race = hedge::race(&routes, visit, delay, &request, next);
+                let reply;
+                (visit, reply) = Box::pin(race).await;
+                reply
             }
-        })
+            None => {
+                let sent = visit.send(&routes, request.clone(), next).await;
+                visit.reply(sent)
+            }
+        };
+        match reply {
+            Ok(mut response) => {
+                visit.answered(&mut response);
+                return Ok(response);
+            }
+            Err(failure) => step = Box::pin(step_after(visit, failure, &request)).await?,
+        }
     }
 }
 
-/// The move that an earlier request left to make, or one away from a key that is resting.
-fn first_move(routes: &CallRoutes, request: &Outgoing) -> Option<Move> {
-    let (call, affinity) = (&request.call, request.directives.affinity);
-    if affinity == Affinity::Call {
-        return None;
-    }
-    let at = {
-        let mut progress = routes.progress();
-        if let Some(due) = progress.due.take() {
-            return Some(*due);
-        }
-        progress.at
+fn first_step(routes: &CallRoutes, request: &Outgoing) -> Result<Step, Failure> {
+    let (call, directives) = (&request.call, &request.directives);
+    let at = routes.position().at;
+    let stay = Step {
+        to: at.unwrap_or(0),
+        wait: Duration::ZERO,
+        terms: RouteTerms::default(),
     };
-    let cause = routes.health(call).rest(at)?.cause;
-    let step = routes.plan(call, |planner| {
-        planner.other_key(at, cause, Duration::ZERO, 0)
-    })?;
-    let is_allowed = affinity == Affinity::None || step.to.route == at.route;
-    is_allowed.then(|| skip(routes, at, cause, step))
-}
-
-/// Makes a move once it is due, and says whether it goes back.
-async fn take(routes: &CallRoutes, step: Move, call: &CallState) -> Result<bool, Failure> {
-    if let Some(due) = step.not_before.filter(|due| *due > Instant::now()) {
-        let _waiter = routes.health(call).wait_for(step.to);
-        let waited = call.queue(step.cause, due - Instant::now(), sleep_until(due));
-        waited.await.map_err(|reason| {
-            let unsent = || Failure::new(step.cause, "no key of the route is free");
-            call.last_failure().unwrap_or_else(unsent).given_up(reason)
-        })?;
+    routes.position().begin_request();
+    let occasion = match (directives.leave.zip(at), directives.affinity) {
+        (Some((kind, at)), _) => {
+            let history = History::new(kind, Status::Spent, Instant::now());
+            routes.position().record(at, history);
+            Occasion::Failure
+        }
+        (None, Affinity::None) => Occasion::Request,
+        (None, _) => Occasion::BoundRequest,
+    };
+    let ask = || routes.ask(call, |now| decide(now, occasion));
+    let mut decision = ask();
+    if decision == Decision::NewRound {
+        // The layer above has waited before this request.
+        routes.position().begin_round();
+        decision = ask();
     }
-    routes.switch(&step, call);
-    Ok(matches!(step.failover, Failover::Back { .. }))
+    match (decision, directives.leave) {
+        _ if directives.affinity == Affinity::Call => Ok(stay),
+        (Decision::Send(step), _) => Ok(step),
+        (_, Some(kind)) => Err(Failure::new(kind, "no other route can take the call")),
+        (_, None) => Ok(stay),
+    }
 }
 
-/// Takes the route that the call is at, or gives the move past its open circuit.
-fn acquire(
-    routes: &Arc<CallRoutes>,
+async fn wait_for_key(visit: &Visit, wait: Duration) -> Result<(), Failure> {
+    let (call, mut causes) = (&visit.call, visit.candidate().causes(Instant::now()));
+    let cause = causes.next().unwrap_or(FailureKind::RateLimited);
+    let waited = call.queue(WaitReason::SharedPause, cause, wait, sleep(wait));
+    waited.await.map_err(|reason| {
+        let unsent = || Failure::new(cause, "no key of the route is free");
+        call.last_failure().unwrap_or_else(unsent).given_up(reason)
+    })
+}
+
+/// Gives the step that follows `failure`, or the failure that goes up.
+async fn step_after(
+    mut visit: Visit,
+    failure: Failure,
     request: &Outgoing,
-    is_return: bool,
-) -> Result<Arc<Lease>, Move> {
-    let (call, at) = (&request.call, routes.progress().at);
-    let is_free = request.directives.affinity == Affinity::None;
-    let admission = routes.health(call).admit(at.route, is_free);
-    if let (Admission::Skip(cause), true) = (admission, is_free && !is_return) {
-        if let Some(step) = routes.plan(call, |planner| planner.forward(at, cause, Duration::ZERO))
-        {
-            let circuit_open = true;
-            return Err(skip(
-                routes,
-                at,
-                cause,
-                Move {
-                    circuit_open,
-                    ..step
-                },
-            ));
+) -> Result<Step, Failure> {
+    let (routes, call) = (visit.routes.clone(), &request.call);
+    if !may_move(&visit, &failure, request) {
+        if visit.requests() > 0 {
+            visit.tell_other_calls(&failure);
+        }
+        routes.leave_at(visit.index, call, false);
+        return Err(failure);
+    }
+    let history = visit.failed(&failure);
+    let is_passed_over = history.status == Status::PassedOver;
+    let (from, member) = (visit.index, visit.member);
+    let ask = || routes.ask(call, |now| decide(now, Occasion::Failure));
+    let stays = |step: Step| routes.position().candidates[step.to].member == member;
+    let mut decision = ask();
+    if history.was_sent && !is_passed_over {
+        let moves = matches!(decision, Decision::Send(step) if !stays(step));
+        if visit.policy_says(&failure, history.tries.max(visit.requests()), moves) != moves {
+            overrule(&routes, member, history, !moves);
+            decision = ask();
         }
     }
-    Ok(Lease::new(routes, request, at, admission))
+    if is_passed_over && !matches!(decision, Decision::Send(step) if stays(step)) {
+        visit.report_passed_over(&failure);
+    }
+    drop(visit);
+    // A route that cannot serve does not hide the failure that brought the call there.
+    let real = routes.position().failure.clone().filter(|_| is_passed_over);
+    let (failure, failed_at) = real.unwrap_or((failure, from));
+    let reason = loop {
+        match decision {
+            // A request that is written for one server cannot go to another, but the next one can.
+            Decision::Send(step)
+                if request.directives.affinity == Affinity::Request && !stays(step) =>
+            {
+                routes.leave_at(step.to, call, true);
+                return Err(failure.given_up(GaveUp::Tries));
+            }
+            Decision::Fail => break None,
+            _ if call.requests_left() == 0 => break Some(GaveUp::Requests),
+            Decision::Send(step) => return Ok(step),
+            Decision::NewRound => {
+                // Each route's own hint is kept in its history.
+                let unhinted = Failure::new(failure.kind(), "");
+                if let Err(reason) = call.back_off(&routes.settings.schedule, &unhinted).await {
+                    break Some(reason);
+                }
+                routes.position().begin_round();
+                decision = ask();
+            }
+        }
+    };
+    routes.leave_at(failed_at, call, false);
+    Err(explained(&routes, call, failure, reason))
 }
 
-/// Leaves `target` untried, for `step`. The call may come back if nothing else serves.
-fn skip(routes: &CallRoutes, target: Target, cause: FailureKind, step: Move) -> Move {
-    routes.progress().exits.push(Exit {
-        target,
-        cause,
-        reach: Reach::of(cause, &routes.policy.widened),
-        back_at: Some(Instant::now()),
-        was_tried: false,
-    });
-    step
+fn may_move(visit: &Visit, failure: &Failure, request: &Outgoing) -> bool {
+    // The continuation layer has other ways to ask, but none of them brings back a retired model.
+    let is_gone = failure.status() == Some(StatusCode::NOT_FOUND) || visit.is_ineligible;
+    let is_badly_asked = request.directives.purpose == Purpose::Continuation
+        && failure.kind() == FailureKind::InvalidRequest
+        && !(is_gone && visit.is_new_fallback());
+    request.directives.affinity != Affinity::Call && is_resendable(failure) && !is_badly_asked
+}
+
+/// Whether the request can go anywhere again without doing its work twice.
+pub(crate) fn is_resendable(failure: &Failure) -> bool {
+    let details = failure.details();
+    details.resendable || (refuses_key(details.kind) && !details.in_stream)
+}
+
+/// Makes the call leave `member`, or stay with it, because the user's policy says so.
+fn overrule(routes: &CallRoutes, member: usize, history: History, leaves: bool) {
+    for candidate in &mut routes.position().candidates {
+        if (candidate.member == member) == leaves {
+            candidate.history = Some(History {
+                status: Status::Spent,
+                leads_anywhere: leaves,
+                ..history
+            });
+        }
+    }
+}
+
+/// Says why the call ends with `failure`, and why the other routes were no help.
+fn explained(
+    routes: &CallRoutes,
+    call: &CallState,
+    mut failure: Failure,
+    reason: Option<GaveUp>,
+) -> Failure {
+    let kind = failure.kind();
+    // The layers beneath may have stopped only because another route seemed worth a try.
+    if failure.is_retryable() && matches!(failure.details().gave_up, None | Some(GaveUp::Waiting)) {
+        let hinted = failure
+            .retry_after()
+            .and_then(|hint| call.may_wait(hint).err());
+        let stalled = (kind == FailureKind::Stalled).then_some(GaveUp::Tries);
+        if let Some(reason) = reason.or(hinted).or(stalled) {
+            failure = failure.given_up(reason);
+        }
+    } else if let Some(reason) = reason {
+        failure = failure.given_up(reason);
+    }
+    let position = routes.position();
+    let mut fallbacks = position.candidates.iter().filter(|other| other.rank > 0);
+    let has_untried = fallbacks.any(|other| other.history.is_none()) && call.dialect().is_some();
+    match &position.passed_over {
+        Some(reason) if **reason != *failure.details().summary => {
+            failure.remarking(format!("a route was passed over: {reason}"))
+        }
+        None if has_untried && kind == FailureKind::RateLimited => {
+            failure.remarking("no fallback route is taken on this kind (`FallbackLayer::on`)")
+        }
+        _ => failure,
+    }
 }

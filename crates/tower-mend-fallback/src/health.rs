@@ -1,8 +1,9 @@
 //! What calls have learnt of routes and keys, for the calls after them.
 //!
-//! The tables are empty while all is well, and then nothing is hashed or locked.
+//! The tables of circuits and cooldowns are empty while all is well, and then nothing is hashed or
+//! locked.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use tokio::time::Instant;
 use tower_mend_core::api::{Failure, FailureKind};
@@ -11,37 +12,41 @@ use tower_mend_core::outage::{Outage, RouteLabel};
 use tower_mend_core::replicas::{Fact, Topic};
 use tower_mend_core::table::Table;
 
-use crate::chain::{Chain, Target};
-use crate::circuit::{Admission, Circuit, CircuitSettings};
-use crate::rest::{Rest, Waiters};
+use crate::candidate::Candidate;
+use crate::chain::Chain;
+use crate::circuit::{Circuit, CircuitSettings};
+use crate::cooldown::Cooldown;
+use crate::pool::Pools;
+use crate::route::Refusals;
+
+/// Each call that is waiting for a key holds a clone of this, which is how they are counted.
+pub(crate) type Waiter = Arc<()>;
 
 #[derive(Default)]
 pub(crate) struct HealthTables {
     circuits: Table<u64, (Circuit, RouteLabel)>,
-    rests: Table<u64, (Rest, Waiters)>,
-    /// The key that each pool is on, unless that is its first.
-    current_keys: Table<u64, usize>,
+    cooldowns: Table<u64, (Cooldown, Waiter)>,
+    pub(crate) pools: Pools,
+    pub(crate) refusals: Refusals,
 }
 
 impl HealthTables {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
             circuits: Table::new(capacity),
-            rests: Table::new(capacity),
-            current_keys: Table::new(capacity),
+            cooldowns: Table::new(capacity),
+            pools: Pools::new(capacity),
+            refusals: Refusals::default(),
         }
     }
 
     pub(crate) fn outages(&self) -> Vec<Outage> {
+        let now = Instant::now();
         self.circuits.change(|circuits| {
-            let outages = circuits
-                .iter()
-                .filter_map(|(_, (circuit, label))| match *circuit {
-                    Circuit::Open { cause, until, .. } => {
-                        Some(label.outage(cause, until - Instant::now()))
-                    }
-                    Circuit::Closed { .. } => None,
-                });
+            let outages = circuits.iter().filter_map(|(_, (circuit, label))| {
+                let (cause, until) = circuit.open.filter(|_| !circuit.is_stale(now))?;
+                Some(label.outage(cause, until - now))
+            });
             outages.collect()
         })
     }
@@ -57,156 +62,129 @@ pub(crate) struct Health<'a> {
 }
 
 impl Health<'_> {
-    pub(crate) fn admit(&self, route: usize, may_probe: bool) -> Admission {
+    /// Brings the candidate's circuit and cooldown up to date.
+    pub(crate) fn refresh(&self, candidate: &mut Candidate, now: Instant) {
         if self.call.has_news(Topic::Circuit) {
-            self.take_news(route);
+            self.take_news(candidate.member, now);
         }
-        let admission = self.with_circuit(route, |c| c.admit(Instant::now(), may_probe));
-        admission.unwrap_or(Admission::Use)
+        let circuit = self.with_circuit(candidate.member, |circuit| circuit.state(now));
+        candidate.circuit = circuit.unwrap_or_default();
+        let cooldown = self.tables.cooldowns.consult(|cooldowns| {
+            let (cooldown, waiters) =
+                cooldowns.get(&self.cooldown_key(candidate.member, candidate.key))?;
+            Some((Some(*cooldown), Arc::strong_count(waiters) - 1))
+        });
+        (candidate.cooldown, candidate.waiting_calls) = cooldown.unwrap_or_default();
     }
 
-    pub(crate) fn is_open(&self, route: usize) -> bool {
-        self.with_circuit(route, |circuit| circuit.is_open()) == Some(true)
+    /// Gives `None` if the circuit has changed since the last look: another call may be probing.
+    pub(crate) fn begin_probe(&self, member: usize, now: Instant) -> Option<Instant> {
+        self.with_circuit(member, |c| c.begin_probe(now, self.settings.cooldown))?
     }
 
-    pub(crate) fn release_probe(&self, route: usize) {
-        self.with_circuit(route, Circuit::release_probe);
+    pub(crate) fn abandon_probe(&self, member: usize, limit: Instant) {
+        self.with_circuit(member, |c| c.abandon_probe(limit, Instant::now()));
     }
 
-    pub(crate) fn count_failure(&self, route: usize) {
-        let key = self.circuit_key(route);
-        self.tables
-            .circuits
-            .change(|circuits| match circuits.get_mut(&key) {
-                Some((circuit, _)) => circuit.count_failure(),
-                None => {
-                    let circuit = Circuit::Closed { failures: 1 };
-                    circuits.insert(key, (circuit, self.chain.label(route)));
-                }
-            });
-    }
-
-    pub(crate) fn give_up(&self, route: usize, cause: FailureKind, is_probe: bool) {
-        let give_up = |c: &mut Circuit| c.give_up(cause, is_probe, Instant::now(), self.settings);
-        if self.with_circuit(route, give_up) == Some(true) {
-            self.publish(route, Fact::Unavailable(cause, self.settings.cooldown));
+    /// Counts the call's request against the member, and says whether that opened its circuit.
+    pub(crate) fn failed(&self, member: usize, cause: FailureKind, is_probe: bool) -> bool {
+        let (now, key) = (Instant::now(), self.circuit_key(member));
+        let request = self.tables.circuits.digest(&self.chain.body);
+        let has_opened = self.tables.circuits.change(|circuits| {
+            let known = circuits.remove(&key).filter(|(c, _)| !c.is_stale(now));
+            let mut entry = known.unwrap_or_else(|| (Circuit::new(now), self.chain.label(member)));
+            let has_opened = entry.0.fail(request, cause, is_probe, now, self.settings);
+            circuits.insert(key, entry);
+            has_opened
+        });
+        if has_opened {
+            self.publish(member, Fact::Unavailable(cause, self.settings.cooldown));
         }
+        has_opened
     }
 
     /// An answer from before the circuit opened does not close it.
-    pub(crate) fn succeeded(&self, target: Target, began_while_open: bool) {
+    pub(crate) fn succeeded(&self, member: usize, key: usize, began_while_open: bool) {
         let removed = self.tables.circuits.consult(|circuits| {
-            let key = self.circuit_key(target.route);
-            let is_well = began_while_open || !circuits.peek(&key)?.0.is_open();
+            let key = self.circuit_key(member);
+            let is_well = began_while_open || circuits.peek(&key)?.0.open.is_none();
             is_well.then(|| circuits.remove(&key))?
         });
-        if removed.is_some_and(|(circuit, _)| circuit.is_open()) {
-            self.publish(target.route, Fact::Available);
+        if removed.is_some_and(|(circuit, _)| circuit.open.is_some()) {
+            self.publish(member, Fact::Available);
         }
-        self.tables.rests.consult(|rests| {
-            let key = self.rest_key(target);
-            let (rest, waiters) = rests.get_mut(&key)?;
-            (rest.succeeded(Instant::now()) && waiters.count() == 0).then(|| rests.remove(&key))
+        self.tables.cooldowns.consult(|cooldowns| {
+            let key = self.cooldown_key(member, key);
+            let (cooldown, waiters) = cooldowns.get_mut(&key)?;
+            let is_over = cooldown.succeeded(Instant::now()) && Arc::strong_count(waiters) == 1;
+            is_over.then(|| cooldowns.remove(&key))
         });
     }
 
-    /// The rest that the key is in now.
-    pub(crate) fn rest(&self, target: Target) -> Option<Rest> {
-        let rest = self.with_rest(target, |rest, _| *rest);
-        rest.filter(|rest| rest.until > Instant::now())
-    }
-
-    /// Counts the call among the key's waiters for as long as it keeps the result.
-    pub(crate) fn wait_for(&self, target: Target) -> Option<Waiters> {
-        self.with_rest(target, |_, waiters| waiters.clone())
-    }
-
-    /// See [`Waiters::backlog`]. Only a key that was limited lately can have one.
-    pub(crate) fn backlog(&self, target: Target, more: usize) -> Duration {
-        let backlog = self.with_rest(target, |_, waiters| waiters.backlog(more));
-        backlog.unwrap_or_default()
-    }
-
-    /// Rests a refused key, if there is any other that calls could use meanwhile.
-    pub(crate) fn refused(&self, target: Target, failure: &Failure) {
-        let (chain, route) = (self.chain, target.route);
-        let is_twin = |i| chain.has_other_account(route, i) || chain.has_other_account(i, route);
-        if chain.key_count(route) == 1 && !(0..chain.len()).any(is_twin) {
-            return;
-        }
-        let (key, longest) = (self.rest_key(target), self.call.limits().longest_wait());
-        self.tables.rests.change(|rests| {
-            let (earlier, waiters) = rests.remove(&key).unzip();
-            let rest = Rest::after(
-                failure,
-                earlier,
-                Instant::now(),
-                longest,
-                self.settings.cooldown,
-            );
-            rests.insert(key, (rest, waiters.unwrap_or_default()));
+    /// Has other calls leave the candidate's key alone for a while.
+    pub(crate) fn refused(&self, candidate: &Candidate, failure: &Failure) {
+        let key = self.cooldown_key(candidate.member, candidate.key);
+        let (now, longest) = (Instant::now(), self.call.limits().longest_wait());
+        self.tables.cooldowns.change(|cooldowns| {
+            let (earlier, waiters) = cooldowns.remove(&key).unzip();
+            let cooldown = Cooldown::after(failure, earlier, now, longest, self.settings.cooldown);
+            cooldowns.insert(key, (cooldown, waiters.unwrap_or_default()));
         });
     }
 
-    /// The key that the route's calls are using. They stay on it, for the prompt cache.
-    pub(crate) fn current_key(&self, route: usize) -> usize {
-        let keys = &self.tables.current_keys;
-        keys.consult(|keys| keys.get(&self.pool_key(route)).copied())
-            .unwrap_or(0)
+    /// Counts the call among those that wait for the key, for as long as it keeps the result.
+    pub(crate) fn wait_for(&self, candidate: &Candidate) -> Option<Waiter> {
+        let cooldowns = &self.tables.cooldowns;
+        cooldowns.consult(|all| {
+            Some(
+                all.get(&self.cooldown_key(candidate.member, candidate.key))?
+                    .1
+                    .clone(),
+            )
+        })
     }
 
-    pub(crate) fn set_current_key(&self, Target { route, key }: Target) {
-        if self.chain.key_count(route) > 1 && self.current_key(route) != key {
-            self.tables.current_keys.change(|keys| match key {
-                0 => keys.remove(&self.pool_key(route)),
-                _ => keys.insert(self.pool_key(route), key),
-            });
-        }
+    /// The name by which [`Pools`] knows the member.
+    pub(crate) fn pool_key(&self, member: usize) -> u64 {
+        self.tables.circuits.digest(self.chain.identity(member))
     }
 
-    fn take_news(&self, route: usize) {
-        let subject = self.chain.route_identity(route);
-        let (circuits, key) = (&self.tables.circuits, self.circuit_key(route));
+    fn take_news(&self, member: usize, now: Instant) {
+        let subject = self.chain.circuit_identity(member);
+        let (circuits, key) = (&self.tables.circuits, self.circuit_key(member));
         match self.call.take_news(Topic::Circuit, subject) {
             Some(Fact::Unavailable(cause, left)) => {
-                let circuit = Circuit::open(cause, later(Instant::now(), left));
-                circuits.change(|all| all.insert(key, (circuit, self.chain.label(route))));
+                let mut circuit = Circuit::new(now);
+                circuit.open = Some((cause, later(now, left)));
+                circuits.change(|all| all.insert(key, (circuit, self.chain.label(member))));
             }
             Some(Fact::Available) => _ = circuits.change(|all| all.remove(&key)),
             _ => {}
         }
     }
 
-    fn publish(&self, route: usize, fact: Fact) {
-        let subject = self.chain.route_identity(route);
+    fn publish(&self, member: usize, fact: Fact) {
+        let subject = self.chain.circuit_identity(member);
         self.call.publish(Topic::Circuit, subject, fact);
     }
 
-    fn with_circuit<T>(&self, route: usize, action: impl FnOnce(&mut Circuit) -> T) -> Option<T> {
+    fn with_circuit<T>(&self, member: usize, action: impl FnOnce(&mut Circuit) -> T) -> Option<T> {
         self.tables.circuits.consult(|circuits| {
-            let (circuit, _) = circuits.get_mut(&self.circuit_key(route))?;
-            Some(action(circuit))
+            let key = self.circuit_key(member);
+            match circuits.get_mut(&key)? {
+                (circuit, _) if circuit.is_stale(Instant::now()) => circuits.remove(&key).and(None),
+                (circuit, _) => Some(action(circuit)),
+            }
         })
     }
 
-    fn with_rest<T>(&self, target: Target, ask: impl FnOnce(&Rest, &Waiters) -> T) -> Option<T> {
-        self.tables.rests.consult(|rests| {
-            let (rest, waiters) = rests.get(&self.rest_key(target))?;
-            Some(ask(rest, waiters))
-        })
+    fn circuit_key(&self, member: usize) -> u64 {
+        let identity = self.chain.circuit_identity(member);
+        self.tables.circuits.digest(identity)
     }
 
-    fn circuit_key(&self, route: usize) -> u64 {
-        self.tables
-            .circuits
-            .digest(self.chain.route_identity(route))
-    }
-
-    fn rest_key(&self, target: Target) -> u64 {
-        self.tables.rests.digest(self.chain.key_identity(target))
-    }
-
-    fn pool_key(&self, route: usize) -> u64 {
-        self.rest_key(Target { route, key: 0 })
+    fn cooldown_key(&self, member: usize, key: usize) -> u64 {
+        let identity = self.chain.key_identity(member, key);
+        self.tables.cooldowns.digest(identity)
     }
 }

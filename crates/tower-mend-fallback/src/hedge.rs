@@ -1,30 +1,31 @@
 //! Starting the next route beside one that is slow to give its first content.
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tower_mend_core::api::{EventBody, Failure, FailureKind, Purpose};
-use tower_mend_core::call::later;
-use tower_mend_core::request::{Affinity, Outgoing};
+use tower_mend_core::call::{later, lock};
+use tower_mend_core::request::{Affinity, Outgoing, Progress};
 use tower_mend_core::service::{BoxFuture, Next, Reply};
 use tower_mend_core::stream::IdleTimer;
 use tower_mend_wire::event::{HeldEvents, Marks};
 
-use crate::chain::Reach;
-use crate::circuit::Admission;
-use crate::lease::Lease;
-use crate::leave::{is_resendable, note, report_passed_over};
-use crate::plan::Move;
+use crate::candidate::{History, Status};
+use crate::decide;
+use crate::dispatch::is_resendable;
+use crate::route::Ineligible;
 use crate::routes::CallRoutes;
+use crate::visit::Visit;
 
 /// A response that opens with more than this wins as it is, so that keep-alives cannot pile up.
 const MOST_OPENING_BYTES: usize = 1024 * 1024;
 
 /// How long a route may be silent before it is hedged, if this request may be.
 pub(crate) fn delay(routes: &CallRoutes, request: &Outgoing) -> Option<Duration> {
-    let delay = routes.policy.hedge.filter(|_| routes.chain.len() > 1)?;
+    let delay = (routes.settings.hedge).filter(|_| routes.chain.members.len() > 1)?;
     let directives = &request.directives;
     let is_free = directives.purpose == Purpose::Answer && directives.affinity == Affinity::None;
     let has_side_effects = request.dialect()?.format().features(request).side_effects;
@@ -33,13 +34,15 @@ pub(crate) fn delay(routes: &CallRoutes, request: &Outgoing) -> Option<Duration>
 
 /// Gives the first route with content, or else the last one to fail. The others are closed.
 pub(crate) async fn race(
-    first: Arc<Lease>,
+    routes: &Arc<CallRoutes>,
+    first: Visit,
     delay: Duration,
     request: &Outgoing,
     next: &Next,
-) -> (Reply, Arc<Lease>) {
+) -> (Visit, Reply) {
     let mut race = Race {
-        first: first.clone(),
+        routes,
+        first: first.index,
         runners: Vec::new(),
         timer: IdleTimer::default(),
         delay,
@@ -51,7 +54,9 @@ pub(crate) async fn race(
 }
 
 struct Race<'a> {
-    first: Arc<Lease>,
+    routes: &'a Arc<CallRoutes>,
+    /// The candidate that the call was sent to before any hedge.
+    first: usize,
     /// Oldest first, and never empty.
     runners: Vec<Runner<'a>>,
     timer: IdleTimer,
@@ -61,87 +66,96 @@ struct Race<'a> {
 }
 
 struct Runner<'a> {
-    lease: Arc<Lease>,
-    reply: BoxFuture<'a, Reply>,
+    reply: BoxFuture<'a, Result<Reply, Ineligible>>,
+    visit: Visit,
+    progress: Arc<Mutex<Progress>>,
 }
 
 impl Race<'_> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(Reply, Arc<Lease>)> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(Visit, Reply)> {
         let mut index = 0;
         while index < self.runners.len() || self.hedge_if_due(cx) {
-            let lease = self.runners[index].lease.clone();
-            match self.runners[index].reply.as_mut().poll(cx) {
-                Poll::Ready(Err(failure)) if self.goes_on_without(&lease, &failure) => {
-                    self.runners.remove(index);
-                    if note(&lease, &failure) {
-                        report_passed_over(&lease, &failure);
-                    }
-                    if let Some(newest) = self.runners.last() {
-                        newest.lease.state().is_hedged = false;
-                    }
-                }
-                Poll::Ready(reply) => {
-                    self.keep_only(index);
-                    return Poll::Ready((reply, lease));
-                }
+            let runner = &mut self.runners[index];
+            let Poll::Ready(sent) = runner.reply.as_mut().poll(cx) else {
                 // A layer beneath may be holding the content back, but the race is won.
-                Poll::Pending if lease.state().has_content => {
-                    self.keep_only(index);
+                if lock(&runner.progress).has_content {
+                    let winner = self.runners.remove(index);
+                    self.close_all_but(&winner.visit);
+                    self.runners.push(winner);
                     return Poll::Pending;
                 }
-                Poll::Pending => index += 1,
+                index += 1;
+                continue;
+            };
+            let mut visit = self.runners.remove(index).visit;
+            match visit.reply(sent) {
+                Err(failure) if self.goes_on_without(&visit, &failure) => {
+                    if visit.failed(&failure).status == Status::PassedOver {
+                        visit.report_passed_over(&failure);
+                    }
+                }
+                reply => {
+                    self.close_all_but(&visit);
+                    return Poll::Ready((visit, reply));
+                }
             }
         }
         Poll::Pending
     }
 
-    fn start(&mut self, lease: Arc<Lease>) {
-        let (sender, request, next) = (lease.clone(), self.request, self.next);
+    fn start(&mut self, visit: Visit) {
+        let (mut request, progress) = (self.request.clone(), Arc::<Mutex<Progress>>::default());
+        request.directives.progress = Some(progress.clone());
+        let sent = visit.send(self.routes, request, self.next);
         let reply = Box::pin(async move {
-            let mut response = sender.send(request, next).await?;
-            await_content(response.body_mut()).await?;
-            Ok(response)
+            Ok(match sent.await? {
+                Ok(mut response) => await_content(response.body_mut()).await.map(|()| response),
+                failed => failed,
+            })
         });
-        self.runners.push(Runner { lease, reply });
+        self.runners.push(Runner {
+            reply,
+            visit,
+            progress,
+        });
     }
 
     /// Starts another route if the newest has been silent long enough, and says whether it did.
     fn hedge_if_due(&mut self, cx: &mut Context<'_>) -> bool {
-        let Some(newest) = self.runners.last().map(|runner| runner.lease.clone()) else {
-            return false;
-        };
-        let since = newest.state().silent_since;
+        let (routes, call) = (self.routes, &self.request.call);
+        let newest = self.runners.last();
+        let since = newest.and_then(|runner| lock(&runner.progress).silent_since);
         let is_due =
             since.is_some_and(|since| self.timer.poll(later(since, self.delay), cx).is_ready());
-        let (routes, call) = (&newest.routes, &newest.call);
         if !is_due || call.requests_left() == 0 {
             return false;
         }
-        let running = Vec::from_iter(self.runners.iter().map(|runner| runner.lease.target.route));
-        let from = self.first.target.route;
-        let Some(target) = routes.plan(call, |planner| planner.hedge(from, &running)) else {
+        let running = self.runners.iter();
+        let running = Vec::from_iter(running.map(|runner| runner.visit.member));
+        let Some(step) = routes.ask(call, |now| decide::hedge(now, self.first, &running)) else {
             return false;
         };
-        newest.state().is_hedged = true;
-        call.hedged(routes.chain.owned_model(target.route));
-        self.start(Lease::new(routes, self.request, target, Admission::Use));
+        let visit = Visit::begin(routes, call, step);
+        call.hedged(routes.chain.owned_model(visit.member));
+        self.start(visit);
         true
     }
 
     /// A hedge is there for slowness, so it does not hide what is wrong with the call itself.
-    fn goes_on_without(&self, lease: &Arc<Lease>, failure: &Failure) -> bool {
-        let is_decisive = Arc::ptr_eq(lease, &self.first) && !failure.kind().is_transient();
-        self.runners.len() > 1 && is_resendable(failure) && !is_decisive
+    fn goes_on_without(&self, visit: &Visit, failure: &Failure) -> bool {
+        let is_decisive = visit.index == self.first && !failure.kind().is_transient();
+        !self.runners.is_empty() && is_resendable(failure) && !is_decisive
     }
 
-    fn keep_only(&mut self, index: usize) {
-        let winner = self.runners.swap_remove(index);
-        for loser in self.runners.drain(..) {
-            loser.lease.exit(FailureKind::Stalled, Reach::Any, true);
+    fn close_all_but(&mut self, winner: &Visit) {
+        for mut loser in self.runners.drain(..) {
+            // Slowness is no evidence, but a failure that was being retried is.
+            let failure = lock(&loser.progress).failure.take();
+            failure.inspect(|failure| loser.visit.tell_other_calls(failure));
+            let history = History::new(FailureKind::Stalled, Status::Due, Instant::now());
+            self.routes.position().record(loser.visit.index, history);
         }
-        let step = Move::at_once(winner.lease.target, FailureKind::Stalled);
-        winner.lease.routes.switch(&step, &winner.lease.call);
-        self.runners.push(winner);
+        self.routes.arrive(winner.index, &winner.call);
     }
 }
 

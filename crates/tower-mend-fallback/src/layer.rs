@@ -2,28 +2,30 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tower_mend_core::api::FailureKind;
+use http::Uri;
+use tower_mend_core::api::{FailureKind, Policy};
 use tower_mend_core::outage::Outage;
-use tower_mend_core::request::{Outgoing, Routing};
+use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
 use tower_mend_wire::RequestInfo;
 
 use crate::check::{InvalidRoute, check};
+use crate::dispatch::dispatch;
 use crate::health::HealthTables;
-use crate::policy::Policy;
 use crate::route::{ApiKey, Route};
 use crate::routes::CallRoutes;
+use crate::settings::Settings;
 
 /// Sends a call to its next [`Route`] when the one in use fails in a way that another can mend.
 ///
 /// | the next route has another | it is taken on |
 /// |---|---|
 /// | key, for the same model | rate limits, spent quota and refused keys |
-/// | origin | overload, server errors, broken connections, stalls and damaged streams |
-/// | model only | overload and invalid output |
+/// | origin | spent quota, and all that a model is taken on |
+/// | model | overload, server errors, broken connections, stalls, damaged streams and invalid output |
 ///
-/// A fallback that cannot serve the call is passed over. With no route left, the call goes round
-/// again, unless its tries are set.
+/// A fallback that cannot serve the call is passed over. With no route left, the call tries all of
+/// them in turn while its `Limits` allow, unless their tries are set.
 ///
 /// A switch is in the report, goes to observers and, if the head has not gone out, names the
 /// model in a `tower-mend-fallback` response header. Clones of the layer share their circuits.
@@ -38,7 +40,7 @@ use crate::routes::CallRoutes;
 ///     .on(FailureKind::ContextOverflow);
 /// ```
 #[derive(Clone, Default)]
-pub struct FallbackLayer(Arc<Policy>);
+pub struct FallbackLayer(Arc<Settings>);
 
 impl FallbackLayer {
     /// No routes yet, so nothing falls back.
@@ -49,10 +51,7 @@ impl FallbackLayer {
     /// Adds a route for every model that has no [`chain`](Self::chain) of its own.
     #[must_use]
     pub fn to(self, route: impl Into<Route>) -> Self {
-        self.with(|policy| {
-            let earlier = policy.fallbacks.iter().cloned();
-            policy.fallbacks = earlier.chain([route.into()]).collect();
-        })
+        self.with(|settings| settings.fallbacks.push(Arc::new(route.into())))
     }
 
     /// Sets the routes, in order, for requests that ask for `model`.
@@ -62,17 +61,18 @@ impl FallbackLayer {
         model: impl Into<String>,
         routes: impl IntoIterator<Item = impl Into<Route>>,
     ) -> Self {
-        let routes = routes.into_iter().map(Into::into).collect();
-        self.with(|policy| _ = policy.chains.insert(model.into(), routes))
+        let routes = Vec::from_iter(routes.into_iter().map(|route| Arc::new(route.into())));
+        self.with(|settings| _ = settings.chains.insert(model.into(), routes))
     }
 
     /// Starts every call on `route`, in place of the one in its request. The fallbacks follow it.
     ///
-    /// A [`Route`] in a request's extensions, and then [`route_by`](Self::route_by), come before it.
+    /// A [`Route`] in the extensions of a request that has a host, and then
+    /// [`route_by`](Self::route_by), come before it.
     /// A request in no known dialect, such as one for embeddings, is left as it is.
     #[must_use]
     pub fn first(self, route: impl Into<Route>) -> Self {
-        self.with(|policy| policy.first = Some(Arc::new(route.into())))
+        self.with(|settings| settings.first = Some(Arc::new(route.into())))
     }
 
     /// Adds a key to use in place of the caller's, on every route that stays at the caller's origin
@@ -81,7 +81,16 @@ impl FallbackLayer {
     /// Several keys make a pool. Calls stay on one until it is limited or refused.
     #[must_use]
     pub fn key(self, key: impl Into<ApiKey>) -> Self {
-        self.with(|policy| policy.own = Arc::new(Route::clone(&policy.own).key(key)))
+        self.with(|settings| settings.own = Arc::new(Route::clone(&settings.own).key(key)))
+    }
+
+    /// Adds a peer of the caller's own server, at this scheme and host.
+    ///
+    /// It gets the same requests for answers, **with the same credentials**, and every route that
+    /// stays at the caller's origin becomes a [pool](Route::pool) of that origin and its peers.
+    #[must_use]
+    pub fn replica(self, origin: Uri) -> Self {
+        self.with(|settings| settings.replicas.push(Arc::new(origin)))
     }
 
     /// Starts the next route as well, when one has given no content for `delay`: off by default.
@@ -90,13 +99,28 @@ impl FallbackLayer {
     /// that may have side effects, and continuations, are never hedged.
     #[must_use]
     pub fn hedge(self, delay: Duration) -> Self {
-        self.with(|policy| policy.hedge = Some(delay))
+        self.with(|settings| settings.hedge = Some(delay))
     }
 
-    /// Lets failures of `kind` move to any route too.
+    /// Lets failures of `kind` move the call to any later route, at once.
     #[must_use]
     pub fn on(self, kind: FailureKind) -> Self {
-        self.with(|policy| policy.widened.push(kind))
+        self.with(|settings| settings.added = settings.added.with(kind))
+    }
+
+    /// Has [`Policy::fall_back`] decide whether a call that has given a route up takes another.
+    #[must_use]
+    pub fn policy(self, own: impl Policy) -> Self {
+        self.with(|settings| settings.policy = Some(Arc::new(own)))
+    }
+
+    /// The first delay and the longest, before jitter, between two rounds over routes that all
+    /// fail: 1 and 30 s by default.
+    #[must_use]
+    pub fn delays(self, first: Duration, longest: Duration) -> Self {
+        self.with(|settings| {
+            (settings.schedule.first, settings.schedule.longest) = (first, longest)
+        })
     }
 
     /// Routes by task: `choose` gives a call's first route and then its fallbacks, or none to leave
@@ -106,27 +130,28 @@ impl FallbackLayer {
         self,
         choose: impl Fn(RequestInfo<'_>) -> Vec<Route> + Send + Sync + 'static,
     ) -> Self {
-        self.with(|policy| policy.router = Some(Arc::new(choose)))
+        self.with(|settings| settings.router = Some(Arc::new(choose)))
     }
 
-    /// How many of a route's requests, from any calls, must fail in a row to open its circuit: 3 by
-    /// default. It opens only once some call has given the route up, or lost its stream.
+    /// How many different requests must give a route up, or lose their streams there, with no
+    /// success between, to open its circuit: 3 by default. Retries of one request count once.
     #[must_use]
     pub fn open_after(self, failures: u32) -> Self {
-        self.with(|policy| policy.circuits.open_after = failures)
+        self.with(|settings| settings.circuits.open_after = failures)
     }
 
     /// How long an open circuit waits before one call probes its route, and how long a refused key
     /// is left alone: 30 s by default.
     #[must_use]
     pub fn cooldown(self, cooldown: Duration) -> Self {
-        self.with(|policy| policy.circuits.cooldown = cooldown)
+        self.with(|settings| settings.circuits.cooldown = cooldown)
     }
 
-    /// The most circuits that are remembered: 10,000 by default. The least recently used goes first.
+    /// The most circuits, keys and conversations that are remembered: 10,000 of each by default.
+    /// The least recently used goes first.
     #[must_use]
     pub fn capacity(self, circuits: usize) -> Self {
-        self.with(|policy| policy.tables = Arc::new(HealthTables::new(circuits)))
+        self.with(|settings| settings.tables = Arc::new(HealthTables::new(circuits)))
     }
 
     /// Finds a route that no request could follow, such as one with a bad URL or a missing key.
@@ -146,10 +171,10 @@ impl FallbackLayer {
     #[doc(hidden)]
     #[must_use]
     pub fn sharing_state_with(self, other: &Self) -> Self {
-        self.with(|policy| policy.tables = other.0.tables.clone())
+        self.with(|settings| settings.tables = other.0.tables.clone())
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -160,16 +185,17 @@ impl Handler for FallbackLayer {
     const ORDER: Option<LayerOrder> = Some(LayerOrder::Fallback);
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
-        if let Some(routing) = <dyn Routing>::of(&request.call).cloned() {
-            return routing.send(request, next);
+        // A continuation goes on from where the call's last request left it.
+        let routes = request.call.local().or_else(|| {
+            let chain = self.0.chain(&request)?;
+            let routes = Arc::new(CallRoutes::new(self.0.clone(), chain, &request));
+            request.call.keep_local(routes.clone());
+            Some(routes)
+        });
+        match routes {
+            Some(routes) => Box::pin(dispatch(routes, request, next)),
+            None => next.send(request),
         }
-        let Some(chain) = self.0.chain(&request) else {
-            return next.send(request);
-        };
-        let routing: Arc<dyn Routing> =
-            Arc::new(CallRoutes::new(self.0.clone(), chain, &request.call));
-        routing.clone().attach(&request.call);
-        routing.send(request, next)
     }
 }
 
@@ -180,7 +206,7 @@ impl fmt::Debug for FallbackLayer {
             .field("keys", &self.0.own.key_count())
             .field("routes", &self.0.fallbacks)
             .field("chains", &self.0.chains)
-            .field("on", &self.0.widened)
+            .field("on", &self.0.added)
             .field("hedge", &self.0.hedge)
             .finish_non_exhaustive()
     }

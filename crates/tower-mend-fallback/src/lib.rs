@@ -1,8 +1,9 @@
 //! Moves an LLM call to another key, origin or model when its own cannot answer, and says so.
 //!
-//! [`FallbackLayer`] sits above `BackoffLayer`, and tells it how soon to give a route up. Overload
-//! switches model; a 429 switches only the key, since that quota is the caller's own. Each route
-//! has a circuit, so that calls stop paying for the tries of one that is down.
+//! [`FallbackLayer`] sits above `BackoffLayer`, and sends each request down with how long its route
+//! is worth retrying. An outage switches model or origin; a 429 switches only the key, since that
+//! quota is the caller's own. Each route has a circuit, so that calls stop paying for the tries of
+//! one that is down.
 //!
 //! ```
 //! use tower::ServiceBuilder;
@@ -25,25 +26,28 @@
 //! # }
 //! ```
 
+mod candidate;
 mod chain;
 mod check;
 mod circuit;
+mod cooldown;
+mod decide;
 mod dispatch;
 mod health;
 mod hedge;
 mod layer;
-mod lease;
-mod leave;
-mod plan;
-mod policy;
-mod rest;
+mod pool;
 mod route;
 mod routes;
+mod settings;
+mod visit;
 
+#[doc(inline)]
+pub use tower_mend_core::api::{FailedAttempt, Policy};
 #[doc(inline)]
 pub use tower_mend_wire::{Dialect, ParseDialectError, Prefill, RequestInfo};
 
 pub use self::check::InvalidRoute;
 pub use self::layer::{Fallback, FallbackLayer};
-pub use self::policy::NoFallback;
 pub use self::route::{ApiKey, Route};
+pub use self::settings::NoFallback;

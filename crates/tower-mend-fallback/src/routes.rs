@@ -3,87 +3,185 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::time::Instant;
-use tower_mend_core::api::Failure;
+use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{CallState, lock};
+use tower_mend_core::request::{NextRoute, Outgoing};
 
-use crate::chain::{Chain, Target};
+use crate::candidate::{Candidate, History, Status};
+use crate::chain::Chain;
+use crate::decide::Situation;
 use crate::health::Health;
-use crate::plan::{Exit, Move, Planner};
-use crate::policy::Policy;
+use crate::pool::Conversation;
+use crate::settings::Settings;
 
 pub(crate) struct CallRoutes {
-    pub(crate) policy: Arc<Policy>,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) chain: Chain,
-    progress: Mutex<Progress>,
+    /// Known only if the chain has a pool.
+    pub(crate) conversation: Option<Conversation>,
+    position: Mutex<Position>,
 }
 
 #[derive(Default)]
-pub(crate) struct Progress {
-    pub(crate) at: Target,
-    /// The move that the call's next request begins with.
-    pub(crate) due: Option<Box<Move>>,
-    pub(crate) exits: Vec<Exit>,
-    /// The last route that answered.
-    pub(crate) served: Option<usize>,
-    /// The last real failure, which a route that cannot serve must not hide, and where it was.
-    pub(crate) failure: Option<(Failure, Target)>,
+pub(crate) struct Position {
+    /// Let go while a stream runs, unless the call has failed somewhere.
+    pub(crate) candidates: Vec<Candidate>,
+    /// The candidate that the call's next request starts from.
+    pub(crate) at: Option<usize>,
+    /// The candidate that the report last put the call at.
+    reported: Option<usize>,
+    /// The member that answered last, and how many of its streams have broken since it took over.
+    pub(crate) served: Option<(usize, u32)>,
+    /// The last real failure, which a route that cannot serve must not hide, and its candidate.
+    pub(crate) failure: Option<(Failure, usize)>,
     /// Why the last such route could not.
     pub(crate) passed_over: Option<Box<str>>,
 }
 
 impl CallRoutes {
-    pub(crate) fn new(policy: Arc<Policy>, chain: Chain, call: &CallState) -> Self {
-        let routes = Self {
-            policy,
+    pub(crate) fn new(settings: Arc<Settings>, chain: Chain, request: &Outgoing) -> Self {
+        if chain.is_chosen {
+            request.call.routed(chain.owned_model(0));
+        }
+        let has_pool = (0..chain.members.len()).any(|member| chain.is_in_pool(member));
+        let conversation = has_pool.then(|| settings.tables.pools.conversation(request));
+        Self {
+            position: Mutex::default(),
+            conversation: conversation.flatten(),
+            settings,
             chain,
-            progress: Mutex::default(),
-        };
-        if routes.chain.key_count(0) > 1 {
-            let first = routes.plan(call, |planner| planner.best_key(0));
-            routes.progress().at = first.unwrap_or_default();
         }
-        if routes.chain.chosen.is_some() {
-            call.routed(routes.chain.owned_model(0));
-        }
-        routes
     }
 
-    pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
-        lock(&self.progress)
+    pub(crate) fn position(&self) -> MutexGuard<'_, Position> {
+        let mut position = lock(&self.position);
+        if position.candidates.is_empty() {
+            position.candidates.reserve_exact(self.chain.members.len());
+            position.candidates.extend(self.chain.candidates());
+        }
+        position
     }
 
     pub(crate) fn health<'a>(&'a self, call: &'a CallState) -> Health<'a> {
         Health {
-            tables: &self.policy.tables,
-            settings: self.policy.circuits,
+            tables: &self.settings.tables,
+            settings: self.settings.circuits,
             chain: &self.chain,
             call,
         }
     }
 
-    pub(crate) fn plan<T>(&self, call: &CallState, ask: impl FnOnce(&Planner<'_>) -> T) -> T {
-        ask(&Planner {
-            health: self.health(call),
-            widened: &self.policy.widened,
-            exits: &self.progress().exits,
-            now: Instant::now(),
+    /// Puts a question to the call's situation as it is now.
+    pub(crate) fn ask<T>(&self, call: &CallState, question: impl FnOnce(&Situation<'_>) -> T) -> T {
+        let (health, now) = (self.health(call), Instant::now());
+        let mut position = self.position();
+        for candidate in &mut position.candidates {
+            health.refresh(candidate, now);
+            if self.chain.is_in_pool(candidate.member) {
+                let member = health.pool_key(candidate.member);
+                candidate.load = health.tables.pools.load(member, self.conversation);
+            }
+        }
+        question(&Situation {
+            candidates: &position.candidates,
+            at: position.at,
+            added: self.settings.added,
+            is_for_answer: call.dialect().is_some(),
+            longest_wait: call.longest_wait_left(),
+            now,
         })
     }
 
-    /// Puts the call where `step` leads, and says so.
-    pub(crate) fn switch(&self, step: &Move, call: &CallState) {
-        let from = std::mem::replace(&mut self.progress().at, step.to);
-        if from.route != step.to.route {
-            let model = self.chain.owned_model(step.to.route);
-            call.switched(model, step.cause, step.circuit_open);
-        } else if from.key != step.to.key {
-            call.switched_key(step.to.key, step.cause);
+    /// Puts the call at the candidate `to`, and reports that if it is a change.
+    pub(crate) fn arrive(&self, to: usize, call: &CallState) {
+        let mut position = self.position();
+        position.at = Some(to);
+        let reported = position.reported.replace(to);
+        let (from, to) = (
+            position.candidates[reported.unwrap_or(0)],
+            position.candidates[to],
+        );
+        let is_first_choice = reported.is_none() && to.rank == 0;
+        if is_first_choice || (from.member, from.key) == (to.member, to.key) {
+            return;
+        }
+        let now = Instant::now();
+        let real = position.failure.as_ref().map(|(real, _)| real.kind());
+        let cause = match from.status() {
+            Some(Status::PassedOver) => real.or(position.candidates[0].causes(now).next()),
+            _ => from.causes(now).next().or(real),
+        };
+        let cause = cause.unwrap_or(FailureKind::RateLimited);
+        drop(position);
+        if from.member == to.member {
+            call.switched_key(to.key, cause);
+        } else {
+            let circuit_open = from.history.is_none() && from.circuit.open_for().is_some();
+            call.switched(self.chain.owned_model(to.member), cause, circuit_open);
         }
     }
 
-    /// Leaves `step` for the call's next request.
-    pub(crate) fn defer(&self, step: Move, call: &CallState) {
-        self.progress().due = Some(Box::new(step));
-        call.expect_move();
+    /// Leaves the call at `index` for its next request, and tells the layer that will write that.
+    pub(crate) fn leave_at(&self, index: usize, call: &CallState, is_switch: bool) {
+        let mut position = self.position();
+        position.at = Some(index);
+        let Candidate { member, rank, .. } = position.candidates[index];
+        let mut others = position.candidates.iter();
+        call.set_next_route(NextRoute {
+            index: member,
+            prefill: self.chain.route(member).prefill_policy(call.dialect()),
+            has_later: others.any(|other| other.rank > rank),
+            is_switch,
+        });
+    }
+}
+
+impl Position {
+    /// The candidate at `index` has answered, so its failures are over.
+    pub(crate) fn answered(&mut self, index: usize) {
+        let member = self.candidates[index].member;
+        self.served = (self.served.filter(|(served, _)| *served == member)).or(Some((member, 0)));
+        for (at, other) in self.candidates.iter_mut().enumerate() {
+            if at == index || (other.member == member && other.has_failed()) {
+                other.history = None;
+            }
+        }
+        if self.candidates.iter().all(|other| other.history.is_none()) {
+            self.candidates = Vec::new();
+        }
+    }
+
+    /// Gives `history` to the candidate at `index`, and to those that share such a failure.
+    pub(crate) fn record(&mut self, index: usize, history: History) {
+        let failed = self.candidates[index];
+        let is_shared = |other: &Candidate| match history.status {
+            // Another member of a pool may have what this one lacks.
+            Status::PassedOver if other.member != failed.member => false,
+            _ => failed.shares_failure_with(other, history.cause),
+        };
+        for (at, candidate) in self.candidates.iter_mut().enumerate() {
+            // A key that is spent stays so, whatever happens to its server.
+            let is_final = at != index && candidate.status() == Some(Status::Spent);
+            if is_shared(candidate) && !is_final {
+                candidate.history = Some(history);
+            }
+        }
+    }
+
+    pub(crate) fn begin_round(&mut self) {
+        let failed = self.candidates.iter_mut().filter(|c| c.has_failed());
+        for history in failed.filter_map(|candidate| candidate.history.as_mut()) {
+            if history.status == Status::Tried {
+                history.status = Status::Due;
+            }
+        }
+    }
+
+    /// A continuation is a new request, so the route that it starts from gets new tries.
+    pub(crate) fn begin_request(&mut self) {
+        let history = self.at.and_then(|at| self.candidates[at].history.as_mut());
+        if let Some(history) = history {
+            (history.status, history.tries, history.stalls) = (Status::Due, 0, 0);
+        }
     }
 }

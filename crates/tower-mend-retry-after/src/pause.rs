@@ -4,18 +4,14 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use tower_mend_core::api::{Failure, FailureKind};
+use tower_mend_core::api::{Failure, FailureKind, WaitReason};
 use tower_mend_core::call::{CallState, later, lock};
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::outage::{Outage, RouteLabel};
-use tower_mend_core::request::{FAILOVER_TIME, Failover, Outgoing};
+use tower_mend_core::request::Outgoing;
 
 use crate::pacer::{Pacer, Permit};
 use crate::queue::{Queue, Ticket};
-
-/// Each new pause is a failed try of every call in the queue. After this many, one that has another
-/// model to go to leaves, as it would after the default tries of its own.
-const MOST_RENEWALS: u32 = 3;
 
 pub(crate) struct Pause {
     label: RouteLabel,
@@ -28,8 +24,6 @@ struct State {
     cause: FailureKind,
     /// When the present pause began, or was last probed.
     checked: Instant,
-    /// How often a pause has ended and another begun.
-    renewals: u32,
 }
 
 /// How a request got past a pause.
@@ -49,7 +43,6 @@ impl Pause {
             queue: Queue::new(now),
             cause,
             checked: now,
-            renewals: 0,
         });
         Self { label, state }
     }
@@ -58,7 +51,7 @@ impl Pause {
     pub(crate) fn extend(&self, cause: FailureKind, length: Duration, sent: Option<Admission>) {
         let (state, now) = (&mut *lock(&self.state), Instant::now());
         if state.pacer.pause_left(now).is_zero() {
-            (state.checked, state.renewals) = (now, state.renewals.wrapping_add(1));
+            state.checked = now;
         }
         match sent {
             Some(Admission::Probe) => state.replace(now, length),
@@ -109,14 +102,18 @@ impl Pause {
                 pause: self,
                 ticket: state.queue.join(),
                 since: now,
-                renewals: state.renewals,
             };
             (waiter, state.cause, estimate)
         };
         let queued = async {
             waiter.should_stay(request)?;
-            call.queue(cause, estimate, waiter.wait(request, refresh))
-                .await?
+            call.queue(
+                WaitReason::SharedPause,
+                cause,
+                estimate,
+                waiter.wait(request, refresh),
+            )
+            .await?
         };
         let permit = queued.await.map_err(|why| self.refusal(why, call))?;
         Ok(Admission::Paced(permit))
@@ -160,7 +157,6 @@ struct Waiter<'a> {
     pause: &'a Pause,
     ticket: Ticket,
     since: Instant,
-    renewals: u32,
 }
 
 impl Waiter<'_> {
@@ -183,14 +179,10 @@ impl Waiter<'_> {
         if !left.is_zero() {
             request.call.may_wait(left)?;
         }
-        let renewals = lock(&self.pause.state).renewals.wrapping_sub(self.renewals);
-        let leave_at = self.since + FAILOVER_TIME;
-        match request.directives.failover(cause, left) {
-            Failover::Now => Err(GaveUp::Moving),
-            Failover::Soon if later(Instant::now(), left) >= leave_at => Err(GaveUp::Moving),
-            Failover::Soon => Ok(Some(leave_at)),
-            Failover::AfterTries if renewals >= MOST_RENEWALS => Err(GaveUp::Moving),
-            _ => Ok(None),
+        let limit = request.directives.queue_limit(cause);
+        match later(Instant::now(), left) >= later(self.since, limit) {
+            true => Err(GaveUp::Waiting),
+            false => Ok(Some(later(self.since, limit))),
         }
     }
 

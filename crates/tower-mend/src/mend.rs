@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use tower_mend_core::BoxError;
@@ -7,7 +8,7 @@ use tower_mend_core::service::{Layer, Next, Service, Shell};
 
 use crate::{
     BackoffLayer, CallLayer, ClassifyLayer, ContinuationLayer, FallbackLayer, Hold, InvalidRoute,
-    Limits, Notice, Replicas, RetryAfterLayer, RetryBudget, Route, WatchdogLayer,
+    Limits, Notice, Policy, Replicas, RetryAfterLayer, RetryBudget, Route, WatchdogLayer,
 };
 
 /// The whole stack in one layer: continuation, fallback, backoff, the shared pause, the watchdog
@@ -57,7 +58,7 @@ impl MendLayer {
                     .longest_hint(seconds(20))
             })
             .delays(Duration::from_millis(500), seconds(4))
-            .backoff(|backoff| backoff.preset_tries(3, false))
+            .backoff(|backoff| backoff.tries(3))
             .watchdog(|watchdog| watchdog.first_token(seconds(90)).idle(seconds(90)))
     }
 
@@ -72,7 +73,7 @@ impl MendLayer {
                     .longest_hint(seconds(900))
             })
             .delays(seconds(1), seconds(60))
-            .backoff(|backoff| backoff.preset_tries(8, true).hold(Hold::Whole))
+            .backoff(|backoff| backoff.tries_before_fallback(8).hold(Hold::Whole))
             .watchdog(|watchdog| {
                 watchdog
                     .first_token(seconds(600))
@@ -81,10 +82,11 @@ impl MendLayer {
             })
     }
 
-    /// The first delay and the longest, before retries and continuations alike.
+    /// The first delay and the longest, before retries, new rounds of routes and continuations alike.
     #[must_use]
     pub fn delays(self, first: Duration, longest: Duration) -> Self {
         self.backoff(|backoff| backoff.delays(first, longest))
+            .fallback(|fallback| fallback.delays(first, longest))
             .continuation(|continuation| continuation.delays(first, longest))
     }
 
@@ -92,6 +94,14 @@ impl MendLayer {
     #[must_use]
     pub fn route(self, route: impl Into<Route>) -> Self {
         self.fallback(|fallback| fallback.to(route))
+    }
+
+    /// Has a [`Policy`] of your own decide whether to retry, how long to wait and when to move.
+    #[must_use]
+    pub fn policy(self, policy: impl Policy) -> Self {
+        let policy = Arc::new(policy);
+        self.backoff(|backoff| backoff.policy(policy.clone()))
+            .fallback(|fallback| fallback.policy(policy))
     }
 
     /// The time between two probes, of an open circuit and of a pause that is too long to wait out.

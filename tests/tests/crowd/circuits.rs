@@ -13,17 +13,19 @@ use crate::support::*;
 
 /// A client whose circuit for `primary` has just opened. The primary then takes `steps`.
 async fn opened(steps: impl IntoIterator<Item = Step>) -> (Mend, Provider) {
-    let down = std::iter::repeat_n(Step::overloaded(), 4);
+    let down = std::iter::repeat_n(Step::overloaded(), 3 * 4);
     let mut steps = down.chain(steps).collect::<Vec<_>>().into_iter();
     let provider = primary(move |_| steps.next().unwrap_or_default());
     let client = client(with_backup(), &provider);
-    assert!(see(&client, streaming()).await.report.fell_back());
+    for _ in 0..3 {
+        assert!(see(&client, distinct()).await.report.fell_back());
+    }
     (client, provider)
 }
 
 /// The models that one more call asks.
 async fn asked(client: &Mend) -> Vec<String> {
-    let seen = see(client, streaming()).await;
+    let seen = see(client, distinct()).await;
     assert_eq!(seen.message(Api::Anthropic).text, TEXT);
     let attempts = seen.report.attempts.into_iter();
     attempts.map(|attempt| attempt.model.unwrap()).collect()
@@ -40,7 +42,7 @@ async fn a_primary_down_for_a_minute_gets_only_probes_and_is_back_within_a_coold
             },
         );
         let client = with_backup().seed(seed).layer(provider.clone());
-        for seen in crowd(&client, 550, millis(200), streaming).await {
+        for seen in crowd(&client, 550, millis(200), distinct).await {
             assert_eq!(seen.message(Api::Anthropic).text, TEXT);
         }
 
@@ -56,7 +58,8 @@ async fn a_primary_down_for_a_minute_gets_only_probes_and_is_back_within_a_coold
         assert!(open < down + secs(8), "{open:?}");
         assert!(closed <= healed + cooldown + millis(250), "{closed:?}");
         let mut probes = times("primary");
-        probes.retain(|time| *time > open && *time <= closed);
+        // The calls that were already retrying finish their tries, which take 7 s at most.
+        probes.retain(|time| *time > open + secs(8) && *time <= closed);
         assert!((1..=3).contains(&probes.len()), "{probes:?}");
         probes.insert(0, open);
         assert!(
@@ -117,7 +120,7 @@ async fn streams_that_die_midway_open_the_circuit() {
     );
     for _ in 0..3 {
         assert_eq!(
-            see(&client, streaming()).await.failed().kind(),
+            see(&client, distinct()).await.failed().kind(),
             FailureKind::Overloaded
         );
     }
@@ -130,7 +133,7 @@ async fn cancelling_opens_no_circuit() {
     let provider = Provider::new(TEXT).steps(slow.iter().cycle().take(10).cloned());
     let client = client(with_backup(), &provider);
     for _ in 0..10 {
-        let call = start(&client, streaming());
+        let call = start(&client, distinct());
         sleep(secs(1)).await;
         call.abort();
     }
@@ -139,13 +142,9 @@ async fn cancelling_opens_no_circuit() {
 
 #[tokio::test(start_paused = true)]
 async fn kinds_that_may_not_switch_open_no_circuit() {
-    for step in [
-        Step::rate_limited(),
-        Step::server_error(),
-        Step::error(400, "No."),
-    ] {
+    for step in [Step::rate_limited(), Step::error(400, "No.")] {
         let provider = primary(move |_| step.clone());
-        crowd(&client(with_backup(), &provider), 5, secs(10), plain).await;
+        crowd(&client(with_backup(), &provider), 5, secs(10), distinct).await;
         assert!(models(&provider).iter().all(|model| model == "primary"));
     }
 }
@@ -167,10 +166,10 @@ async fn one_unlucky_call_among_successes_opens_no_circuit() {
 
 #[tokio::test(start_paused = true)]
 async fn one_call_probes_until_its_stream_ends() {
-    let (client, _) = opened([Step::ok().pause(At::Text(60), secs(50))]).await;
+    let (client, _) = opened([Step::ok().pause(At::Text(60), secs(25))]).await;
     sleep(secs(30)).await;
     let probe = start(&client, streaming());
-    sleep(secs(45)).await;
+    sleep(secs(20)).await;
     assert_eq!(asked(&client).await, ["backup"]);
     assert!(!probe.await.unwrap().report.fell_back());
     assert_eq!(asked(&client).await, ["primary"]);
@@ -225,7 +224,9 @@ async fn routes_that_differ_only_by_a_patch_have_circuits_of_their_own() {
     let priority = Route::new().patch(json!({"service_tier": "priority"}));
     let layer = MendLayer::new().fallback(|fallback| fallback.to(priority).to("backup"));
     let client = client(layer, &provider);
-    assert_eq!(asked(&client).await, ["primary"; 5]);
+    for _ in 0..3 {
+        assert_eq!(asked(&client).await, ["primary"; 5]);
+    }
     assert_eq!(asked(&client).await, ["primary"]);
 }
 
@@ -238,13 +239,14 @@ async fn a_long_pause_on_an_overloaded_primary_sends_later_calls_to_the_backup()
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_in_a_shared_pause_leave_a_route_whose_circuit_opens() {
+async fn calls_in_a_shared_pause_leave_for_the_backup_within_three_seconds() {
     let provider = primary(|_| Step::overloaded().retry_after(secs(2)));
     let client = client(with_backup().limits(|l| l.waiting(secs(15))), &provider);
-    for seen in crowd(&client, 150, millis(200), plain).await {
-        assert!(seen.failure.is_none(), "{:?}", seen.failure);
-    }
-    let models = models(&provider);
-    let mut once_open = models.iter().skip_while(|model| *model == "primary");
-    assert!(once_open.all(|model| model == "backup"), "{models:?}");
+    let mut seen = crowd(&client, 150, millis(200), distinct).await;
+    assert!(seen.iter().all(|seen| seen.failure.is_none()));
+    // Only the few calls that were let out to try the primary take longer.
+    seen.retain(|seen| seen.report.waited > millis(3005));
+    assert!(seen.iter().all(|seen| seen.report.attempts.len() > 1));
+    let one_for_each_pause = 16;
+    assert!(provider.request_count() <= 150 + one_for_each_pause);
 }

@@ -120,6 +120,13 @@ async fn one_routes_failure_leaves_the_race_to_the_other() {
         (vec![silent_for(60), Step::server_error()], Ok("backup")),
         (
             vec![late(Step::server_error()), silent_for(5)],
+            Ok("primary"),
+        ),
+        (
+            vec![
+                late(Step::server_error().header("x-should-retry", "false")),
+                silent_for(5),
+            ],
             Ok("backup"),
         ),
         (
@@ -187,6 +194,6 @@ async fn dropping_the_call_closes_both_and_lost_races_open_no_circuit() {
 
     let provider = primary(|_| silent_for(9));
     let client = super::support::client(hedged(), &provider);
-    crowd(&client, 5, Duration::ZERO, streaming).await;
+    crowd(&client, 5, Duration::ZERO, distinct).await;
     assert_eq!(see(&client, streaming()).await.report.attempts.len(), 2);
 }

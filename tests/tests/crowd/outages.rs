@@ -188,7 +188,7 @@ async fn another_origin_with_its_own_model_answers_within_about_three_seconds() 
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_says_why_the_fallback_was_not_taken() {
-    let seen = through(with_backup(), &primary(|_| Step::server_error()), plain()).await;
+    let seen = through(with_backup(), &primary(|_| Step::rate_limited()), plain()).await;
     assert!(seen.failed().to_string().contains("FallbackLayer::on"));
 }
 
@@ -240,8 +240,8 @@ async fn with_no_fallback_that_can_serve_the_failure_stays_the_real_one() {
         let provider = by_model([("primary", Step::overloaded()), ("backup", retired())]);
         let client = client(layer, &provider);
         // The later calls find the primary's circuit open.
-        for _ in 0..3 {
-            let seen = see(&client, plain()).await;
+        for _ in 0..5 {
+            let seen = see(&client, distinct()).await;
             assert_eq!(seen.failed().status().unwrap(), 529);
             assert!(
                 seen.failed()

@@ -36,18 +36,21 @@ async fn overload_switches_once_the_tries_are_spent_and_is_labelled() {
 
 #[tokio::test(start_paused = true)]
 async fn each_kind_moves_only_as_far_as_it_may() {
-    let other_origin = Some("primary at other.test");
+    let (backup, other_origin) = (
+        Some("backup at provider.test"),
+        Some("primary at other.test"),
+    );
     let quota = r#"{"error":{"type":"insufficient_quota","code":"insufficient_quota"}}"#;
     for (step, expected) in [
-        (Step::overloaded(), Some("backup at provider.test")),
-        (Step::server_error(), other_origin),
-        (Step::connection_refused(), other_origin),
-        (Step::ok().stall(At::Bytes(0)), other_origin),
-        (Step::ok().cut(At::Events(1)), other_origin),
-        (Step::ok().garble(At::Events(0)), other_origin),
+        (Step::overloaded(), backup),
+        (Step::server_error(), backup),
+        (Step::connection_refused(), backup),
+        (Step::ok().stall(At::Bytes(0)), backup),
+        (Step::ok().cut(At::Events(1)), backup),
+        (Step::ok().garble(At::Events(0)), backup),
         (Step::rate_limited(), None),
         (Step::rate_limited().retry_after(secs(1)), None),
-        (Step::raw(429, quota), None),
+        (Step::raw(429, quota), other_origin),
         (Step::error(401, "Bad key."), None),
         (Step::error(400, "Bad field."), None),
         (
@@ -111,11 +114,12 @@ async fn each_model_follows_its_own_chain_and_never_falls_back_to_itself() {
 async fn a_request_can_forbid_fallback_even_past_an_open_circuit() {
     let provider = primary(|_| Step::overloaded());
     let client = client(with_backup(), &provider);
-    assert!(see(&client, plain()).await.report.fell_back());
+    crowd(&client, 3, secs(0), distinct).await;
+    assert_eq!(see(&client, plain()).await.report.attempts.len(), 1);
     let seen = see(&client, with(plain(), NoFallback)).await;
     assert_eq!(seen.failed().kind(), FailureKind::Overloaded);
     assert!(
-        models(&provider)[5..]
+        models(&provider)[16..]
             .iter()
             .all(|model| model == "primary")
     );
@@ -248,6 +252,7 @@ async fn prefill_goes_only_to_routes_that_ask_for_it() {
             .steps([cut()])
             .steps(overloads(4));
         let layer = MendLayer::new()
+            .delays(millis(10), millis(10))
             .backoff(|backoff| backoff.tries(4))
             .continuation(|continuation| continuation.prefill(Prefill::Plain))
             .fallback(|fallback| fallback.to(route));
@@ -261,7 +266,11 @@ async fn prefill_goes_only_to_routes_that_ask_for_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_background_response_is_resumed_where_it_began() {
-    let layer = || MendLayer::new().fallback(|fallback| fallback.to(elsewhere()));
+    let layer = || {
+        MendLayer::new()
+            .route(elsewhere())
+            .delays(millis(10), millis(10))
+    };
     let background = || request_with(Api::Responses, json!({"background": true}));
 
     let provider = Provider::new(TEXT).steps([cut()]).steps(overloads(5));

@@ -1,5 +1,6 @@
 //! Clients, crowds and requests that several modules use.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -49,6 +50,13 @@ pub(crate) fn plain() -> Request<String> {
 
 pub(crate) fn streaming() -> Request<String> {
     Api::Anthropic.streaming_request("Hi")
+}
+
+/// A streaming request like no other, as it takes several of to open a circuit.
+pub(crate) fn distinct() -> Request<String> {
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    let number = MADE.fetch_add(1, Ordering::Relaxed);
+    Api::Anthropic.streaming_request(&format!("Question {number}"))
 }
 
 pub(crate) fn asking_for(model: &str) -> Request<String> {

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -8,17 +8,16 @@ use tower_mend_wire::endpoint::Operation;
 use tower_mend_wire::read::ResponseInfo;
 use tracing::Span;
 
-use super::{Attempt, CallState, Notice, Outcome, telemetry};
+use super::{Attempt, CallState, Notice, Outcome, lock, telemetry};
 use crate::failure::{Failure, FailureKind, GaveUp};
-use crate::request::{AttemptEvent, Liveness, Outgoing, RouteLease};
+use crate::request::{Liveness, Outgoing, Progress};
 
-/// One request, charged to its call. Dropping it gives the attempt's outcome, once, to the report
-/// and to its route.
+/// One request, charged to its call. Dropping it gives the attempt's outcome to the report.
 #[derive(Debug)]
 pub struct AttemptGuard {
     call: CallState,
     liveness: Option<Arc<Liveness>>,
-    lease: Option<Arc<dyn RouteLease>>,
+    progress: Option<Arc<Mutex<Progress>>>,
     index: usize,
     number: u32,
     started: Instant,
@@ -48,18 +47,17 @@ impl AttemptGuard {
         let (number, waited) = {
             let mut spent = call.spent();
             spent.requests += 1;
-            spent.is_moving = false;
+            spent.next_route.is_switch = false;
             (
                 spent.requests,
                 std::mem::take(&mut spent.waited_since_request),
             )
         };
         let purpose = request.directives.purpose;
-        let lease = request.directives.lease.clone();
         let attempt = Attempt {
             purpose,
             dialect,
-            route: lease.as_ref().map(|lease| lease.role()).unwrap_or_default(),
+            route: request.directives.terms().role,
             host: request.head().uri.host().map(str::to_owned),
             model: model.map(shortened),
             waited,
@@ -78,12 +76,13 @@ impl AttemptGuard {
             attempt: number,
             purpose,
         });
-        if let Some(lease) = &lease {
-            lease.record(AttemptEvent::Sent);
+        let progress = request.directives.progress.clone();
+        if let Some(progress) = &progress {
+            lock(progress).silent_since.get_or_insert(started);
         }
         Ok(Self {
             call,
-            lease,
+            progress,
             liveness: request.directives.liveness.clone(),
             index,
             number,
@@ -135,12 +134,8 @@ impl AttemptGuard {
     fn saw_first_content(&mut self) {
         self.first_token = Some(self.started.elapsed());
         self.call.report().winner = Some(self.index);
-        self.tell_route(AttemptEvent::Content);
-    }
-
-    fn tell_route(&self, event: AttemptEvent<'_>) {
-        if let Some(lease) = &self.lease {
-            lease.record(event);
+        if let Some(progress) = &self.progress {
+            lock(progress).has_content = true;
         }
     }
 
@@ -153,6 +148,11 @@ impl AttemptGuard {
     pub fn failed(&mut self, failure: &Failure) {
         self.result = Some(Err(failure.clone()));
         self.call.spent().last_failure = Some(failure.clone());
+        if let Some(mut progress) = self.progress.as_deref().map(lock) {
+            let is_limited = failure.kind() == FailureKind::RateLimited;
+            progress.silent_since.take_if(|_| is_limited);
+            progress.failure = Some(failure.clone());
+        }
     }
 }
 
@@ -165,14 +165,8 @@ impl Drop for AttemptGuard {
         }
         let outcome = match &self.result {
             None => Outcome::Cancelled,
-            Some(Ok(())) => {
-                self.tell_route(AttemptEvent::Completed);
-                Outcome::Completed
-            }
-            Some(Err(failure)) => {
-                self.tell_route(AttemptEvent::Failed(failure));
-                Outcome::Failed(failure.kind())
-            }
+            Some(Ok(())) => Outcome::Completed,
+            Some(Err(failure)) => Outcome::Failed(failure.kind()),
         };
         let ResponseInfo { id, model, usage } = std::mem::take(&mut self.served);
         let mut report = self.call.report();

@@ -6,8 +6,11 @@ use tokio::time::Instant;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Jitter {
-    /// Anything from nothing to the whole delay.
+    /// [`Full`](Self::Full) for the first delay, and [`Equal`](Self::Equal) once delays have grown,
+    /// so that a late one is never short.
     #[default]
+    Rising,
+    /// Anything from nothing to the whole delay.
     Full,
     /// Anything from half the delay to the whole.
     Equal,
@@ -43,7 +46,8 @@ impl Schedule {
         let whole = doubled.min(self.longest);
         let share = match self.jitter {
             Jitter::Full => chance,
-            Jitter::Equal => 0.5 + chance / 2.0,
+            Jitter::Rising if whole <= self.first => chance,
+            Jitter::Rising | Jitter::Equal => 0.5 + chance / 2.0,
             Jitter::None => return whole,
         };
         Duration::try_from_secs_f64(whole.as_secs_f64() * share).unwrap_or(whole)

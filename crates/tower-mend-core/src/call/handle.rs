@@ -1,9 +1,12 @@
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use http::Response;
 
-use super::{Limits, Notice, Report, lock};
+use super::state::Shared;
+use super::{CallState, Limits, Notice, Report, lock};
+use crate::failure::{Failure, FailureKind};
 
 pub(super) type Observer = Arc<dyn Fn(&Notice) + Send + Sync>;
 
@@ -16,6 +19,8 @@ pub(super) type Observer = Arc<dyn Fn(&Notice) + Send + Sync>;
 pub struct Call {
     pub(super) report: Arc<Mutex<Report>>,
     pub(super) settings: Option<Arc<Settings>>,
+    /// Set in the handle that a layer inside the stack finds in its request.
+    pub(super) state: Weak<Shared>,
 }
 
 #[derive(Clone, Default)]
@@ -60,6 +65,25 @@ impl Call {
     /// The report so far. It is final once the body has ended or been dropped.
     pub fn report(&self) -> Report {
         lock(&self.report).clone()
+    }
+
+    /// Waits `delay`, or the server's hint if that is longer, before a layer of your own sends its
+    /// request again after `failure`. The wait counts towards the call's limits and is in its report.
+    ///
+    /// It gives `failure` back at once if the limits do not allow another try, or if the request may
+    /// have had side effects. It needs the handle that a layer beneath [`CallLayer`](super::CallLayer)
+    /// finds in its request's extensions.
+    pub async fn wait(&self, delay: Duration, failure: Failure) -> Result<(), Failure> {
+        let Some(call) = self.state.upgrade().map(CallState) else {
+            let summary = "`Call::wait` needs the handle that a layer beneath `CallLayer` finds in \
+                           its request";
+            return Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(failure));
+        };
+        if !failure.details().resendable {
+            return Err(failure);
+        }
+        let waited = call.wait_to_retry(delay, &failure).await;
+        waited.map_err(|reason| failure.given_up(reason))
     }
 
     fn settings_mut(&mut self) -> &mut Settings {

@@ -2,6 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
 use super::handle::Observer;
 use super::{Limits, Notice, RetryBudget};
 use crate::replicas::Replicas;
@@ -67,7 +70,7 @@ impl CallLayer {
     /// Makes jitter repeatable. Each call still gets a sequence of its own.
     #[must_use]
     pub fn seed(mut self, seed: u64) -> Self {
-        let first = fastrand::Rng::with_seed(seed).u64(..);
+        let first = SmallRng::seed_from_u64(seed).random();
         self.next_seed = Some(Arc::new(AtomicU64::new(first)));
         self
     }

@@ -3,6 +3,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use smallvec::SmallVec;
 use tokio::time::Instant;
 use tower_mend_wire::Dialect;
 use tower_mend_wire::answer::{Delta, Usage};
@@ -15,6 +18,7 @@ use super::{
 };
 use crate::failure::{Failure, FailureKind};
 use crate::replicas::Replicas;
+use crate::request::NextRoute;
 
 /// A call as the layers see it: what it may still spend, and where its story goes.
 #[derive(Clone)]
@@ -30,7 +34,7 @@ pub(super) struct Shared {
     replicas: Option<Replicas>,
     observers: Vec<Observer>,
     dialect: OnceLock<Dialect>,
-    routing: OnceLock<Box<dyn Any + Send + Sync>>,
+    locals: Mutex<SmallVec<[Arc<dyn Any + Send + Sync>; 1]>>,
     spent: Mutex<Spent>,
 }
 
@@ -43,10 +47,10 @@ pub(super) struct Spent {
     pub(super) waited_since_request: Duration,
     /// Backoff delays so far, in any layer.
     pub(super) delays: u32,
-    pub(super) chance: Option<fastrand::Rng>,
+    /// The source of jitter, if the call has a seed.
+    pub(super) chance: Option<Box<SmallRng>>,
     pub(super) last_failure: Option<Failure>,
-    /// The next request goes to another route or key, so it need not wait.
-    pub(super) is_moving: bool,
+    pub(super) next_route: NextRoute,
 }
 
 impl CallState {
@@ -68,9 +72,9 @@ impl CallState {
             span: telemetry::call_span(),
             observers: observers.cloned().collect(),
             dialect: OnceLock::new(),
-            routing: OnceLock::new(),
+            locals: Mutex::default(),
             spent: Mutex::new(Spent {
-                chance: seed.map(fastrand::Rng::with_seed),
+                chance: seed.map(SmallRng::seed_from_u64).map(Box::new),
                 ..Spent::default()
             }),
             handle,
@@ -80,6 +84,13 @@ impl CallState {
     /// The caller's handle on the call.
     pub fn handle(&self) -> &Call {
         &self.0.handle
+    }
+
+    /// The handle for a user's layer inside the stack, through which that can wait.
+    pub(crate) fn live_handle(&self) -> Call {
+        let mut handle = self.0.handle.clone();
+        handle.state = Arc::downgrade(&self.0);
+        handle
     }
 
     /// The call's limits.
@@ -150,19 +161,27 @@ impl CallState {
         self.spent().last_failure = Some(failure);
     }
 
-    /// Notes that the next request goes to another route or key, so that no delay comes before it.
-    pub fn expect_move(&self) {
-        self.spent().is_moving = true;
+    pub(crate) fn next_route(&self) -> NextRoute {
+        self.spent().next_route
     }
 
-    /// The call's routes. Their type names prefill styles, so only dialect code knows it.
-    pub fn routing(&self) -> Option<&(dyn Any + Send + Sync)> {
-        self.0.routing.get().map(|routing| &**routing)
+    /// Says where the call's next request will go.
+    pub fn set_next_route(&self, route: NextRoute) {
+        self.spent().next_route = route;
     }
 
-    /// Gives the call its routes, unless it has them.
-    pub fn set_routing(&self, routing: Box<dyn Any + Send + Sync>) {
-        _ = self.0.routing.set(routing);
+    /// Keeps a layer's own state from one of the call's requests to the next. Its type is private to
+    /// that layer, so no other can read it. It must not hold the call, which would never be freed.
+    pub fn keep_local<T: Any + Send + Sync>(&self, state: Arc<T>) {
+        lock(&self.0.locals).push(state);
+    }
+
+    /// What [`keep_local`](Self::keep_local) was given.
+    pub fn local<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        let locals = lock(&self.0.locals);
+        locals
+            .iter()
+            .find_map(|state| state.clone().downcast().ok())
     }
 
     /// Whether anyone is watching live.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rand::RngExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{CallState, Notice, Schedule, WaitReason, later, telemetry};
@@ -10,40 +11,40 @@ use crate::failure::{Failure, FailureKind, GaveUp};
 impl CallState {
     /// Waits before another try after `failure`, or says why there is none.
     pub async fn back_off(&self, schedule: &Schedule, failure: &Failure) -> Result<(), GaveUp> {
-        self.back_off_within(Duration::MAX, schedule, failure).await
+        if std::mem::take(&mut self.spent().next_route.is_switch) && self.requests_left() > 0 {
+            return self.draw_on_budget();
+        }
+        self.wait_to_retry(self.next_delay(schedule, failure), failure)
+            .await
     }
 
-    /// The same, but a call that would wait longer than `limit` is to move instead.
-    pub async fn back_off_within(
-        &self,
-        limit: Duration,
-        schedule: &Schedule,
-        failure: &Failure,
-    ) -> Result<(), GaveUp> {
+    /// Draws the call's next delay, which has grown with each that it has had in any layer.
+    pub fn next_delay(&self, schedule: &Schedule, failure: &Failure) -> Duration {
+        let (left, mut spent) = (self.waiting_left(), self.spent());
+        let chance = (spent.chance.as_mut()).map_or_else(rand::random, RngExt::random);
+        let delay = schedule.delay(spent.delays, chance);
+        // A delay may shrink to the time that is left. A late one does not shrink by much, unless
+        // the server has said when to come back.
+        let may_shrink = spent.delays == 0 || left >= delay / 2 || failure.retry_after().is_some();
+        match may_shrink && !left.is_zero() {
+            true => delay.min(left),
+            false => delay,
+        }
+    }
+
+    /// Waits `delay`, or the hint of `failure` if that is longer, or says why there is no other try.
+    pub async fn wait_to_retry(&self, delay: Duration, failure: &Failure) -> Result<(), GaveUp> {
         if self.requests_left() == 0 {
             return Err(GaveUp::Requests);
         }
-        if std::mem::take(&mut self.spent().is_moving) {
-            return self.draw_on_budget();
-        }
         let hint = failure.retry_after().unwrap_or_default();
         self.may_wait(hint)?;
-        let own = {
-            let mut spent = self.spent();
-            let chance = spent.chance.get_or_insert_default().f64();
-            schedule.delay(spent.delays, chance)
-        };
-        if own.max(hint) > limit {
-            return Err(GaveUp::Moving);
-        }
-        // Our own delay may shrink to what the allowance has left; the server's never does.
-        let left = self.waiting_left();
-        if left.is_zero() && !own.is_zero() {
+        if delay > self.waiting_left() {
             return Err(GaveUp::Waiting);
         }
-        let (duration, reason) = match own.min(left) {
-            own if own < hint => (hint, WaitReason::ServerHint),
-            own => (own, WaitReason::Backoff),
+        let (duration, reason) = match delay < hint {
+            true => (hint, WaitReason::ServerHint),
+            false => (delay, WaitReason::Backoff),
         };
         if self.outlasts_deadline(duration) {
             return Err(GaveUp::Deadline);
@@ -69,25 +70,30 @@ impl CallState {
         }
     }
 
-    /// Waits for `turn` in a shared pause, which is expected to take `estimate`.
+    /// The longest pause that [`may_wait`](Self::may_wait) would allow now.
+    pub fn longest_wait_left(&self) -> Duration {
+        let longest = self.limits().longest_hint.min(self.waiting_left());
+        let left = self.0.deadline.map(|deadline| deadline - Instant::now());
+        left.map_or(longest, |left| {
+            longest.min(left.saturating_sub(Duration::from_nanos(1)))
+        })
+    }
+
+    /// Waits for `turn` in a shared pause or queue, which is expected to take `estimate`.
     pub async fn queue<T>(
         &self,
+        reason: WaitReason,
         cause: FailureKind,
         estimate: Duration,
         turn: impl Future<Output = T>,
     ) -> Result<T, GaveUp> {
         let allowed = later(Instant::now(), self.waiting_left());
-        let (end, reason) = match self.0.deadline {
+        let (end, limit) = match self.0.deadline {
             Some(deadline) if deadline <= allowed => (deadline, GaveUp::Deadline),
             _ => (allowed, GaveUp::Waiting),
         };
-        let _waiting = self.start_waiting(
-            WaitReason::SharedPause,
-            cause,
-            estimate,
-            self.waiting_left(),
-        );
-        timeout_at(end, turn).await.map_err(|_| reason)
+        let _waiting = self.start_waiting(reason, cause, estimate, self.waiting_left());
+        timeout_at(end, turn).await.map_err(|_| limit)
     }
 
     /// Runs `work` unless the deadline comes first.

@@ -65,7 +65,7 @@ impl fmt::Debug for Failure {
 impl fmt::Display for GaveUp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Tries | Self::Moving => "the route's tries are spent",
+            Self::Tries => "the route's tries are spent",
             Self::Requests => "the call's requests are spent (`Limits::requests`)",
             Self::Waiting => "the call's waiting time is spent (`Limits::waiting`)",
             Self::Deadline => "there is no time to try again",

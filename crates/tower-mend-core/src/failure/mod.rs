@@ -85,8 +85,6 @@ pub enum StallLimit {
 pub enum GaveUp {
     /// The route's tries are spent.
     Tries,
-    /// The call is better off on another route or key. Fallback never passes this on.
-    Moving,
     /// The call's requests are spent.
     Requests,
     /// The call's waiting time is spent.

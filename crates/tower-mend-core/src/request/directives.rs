@@ -1,9 +1,10 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
+
 use tower_mend_wire::Dialect;
 
-use super::{FAILOVER_TIME, Failover, RouteLease};
+use super::{Progress, RouteTerms};
 use crate::call::Purpose;
 use crate::failure::{Failure, FailureKind};
 
@@ -24,27 +25,28 @@ pub struct Directives {
     pub hold_whole: bool,
     /// A layer above must read the answer, so a `POST` in no known dialect is not to be sent.
     pub needs_dialect: bool,
-    /// The route that fallback has put the request on.
-    pub lease: Option<Arc<dyn RouteLease>>,
+    /// The route that gave the last response counts as having failed in this way, for this call
+    /// only. The request goes to the next route by the table, or fails with this kind.
+    pub leave: Option<FailureKind>,
+    /// How much of the call the route is worth. Every layer holds a copy of the request, so this is
+    /// shared.
+    pub terms: Option<Arc<RouteTerms>>,
+    /// Where the attempts note how far they have got, if the request may be hedged.
+    pub progress: Option<Arc<Mutex<Progress>>>,
     /// The watchdog's line to the layer that reads the bytes.
     pub liveness: Option<Arc<Liveness>>,
 }
 
 impl Directives {
+    /// The route's terms. A request that has none has nowhere else to go.
+    pub fn terms(&self) -> RouteTerms {
+        self.terms.as_deref().copied().unwrap_or_default()
+    }
+
     /// The longest that the request should wait in a shared queue that `cause` holds up. After
     /// that it is better off on another route or key.
     pub fn queue_limit(&self, cause: FailureKind) -> Duration {
-        match self.failover(cause, Duration::MAX) {
-            Failover::Now => Duration::ZERO,
-            Failover::Soon | Failover::AfterTries => FAILOVER_TIME,
-            Failover::Never | Failover::Back { .. } => Duration::MAX,
-        }
-    }
-
-    /// See [`RouteLease::failover`]. A request with no lease has nowhere else to go.
-    pub fn failover(&self, kind: FailureKind, pause: Duration) -> Failover {
-        let lease = self.lease.as_ref();
-        lease.map_or(Failover::Never, |lease| lease.failover(kind, pause))
+        self.terms().queue_limit(cause)
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod buffer;
 mod directives;
-mod lease;
 mod next_route;
+mod terms;
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -18,8 +18,8 @@ use tower_mend_wire::{Dialect, RawRequest, ScannedBody};
 
 pub use self::buffer::{BufferError, Buffered, buffer};
 pub use self::directives::{Affinity, Directives, LayerOrder, Liveness};
-pub use self::lease::{AttemptEvent, FAILOVER_TIME, Failover, RouteLease};
-pub use self::next_route::{NextRoute, PrefillPolicy, Routing};
+pub use self::next_route::{NextRoute, PrefillPolicy};
+pub use self::terms::{FAILOVER_TIME, KindSet, Patience, Progress, RouteTerms};
 use crate::call::{CallState, remove_own_headers};
 
 /// A buffered request on its way down the stack. Clones share the head and the body.
@@ -66,7 +66,7 @@ impl Outgoing {
     pub(crate) fn into_carrying_request(self) -> Request<Full<Bytes>> {
         let (mut head, scanned) = self.raw.into_parts();
         let body = Full::new(scanned.bytes().clone());
-        head.extensions.insert(self.call.handle().clone());
+        head.extensions.insert(self.call.live_handle());
         head.extensions.insert(CallExtension {
             body: scanned,
             call: self.call,

@@ -1,10 +1,9 @@
 mod address;
 mod check;
+mod inherit;
 mod key;
 mod providers;
 mod send;
-#[cfg(feature = "translate")]
-mod translated;
 #[cfg(feature = "translate")]
 mod translated_body;
 
@@ -19,11 +18,14 @@ use tower_mend_wire::{Dialect, Prefill, endpoint};
 
 pub(crate) use self::check::Ineligible;
 pub use self::key::ApiKey;
+pub(crate) use self::send::Refusals;
 
 /// Somewhere that a request can go: another model, another server or another provider.
 ///
 /// What a route does not set stays as the caller wrote it. A string converts to a route with just
-/// that model. A route in a request's extensions is that call's first route.
+/// that model. A route in a request's extensions is that call's first route. If the request has no
+/// host, as one from [`request`](Self::request), that route is its address, and the layer's routes
+/// and keys apply on top of it.
 ///
 /// If the route speaks another [`Dialect`], the request is translated and so is the response. A
 /// route that cannot carry some part of a request is passed over.
@@ -56,6 +58,8 @@ pub struct Route {
     prefill: PrefillPolicy,
     /// Why there is no `base`, though one was given.
     bad_base: Option<&'static str>,
+    /// Empty unless the route is a pool.
+    members: Vec<Route>,
 }
 
 impl Route {
@@ -202,14 +206,6 @@ impl Route {
         self.key_count() > 0 || endpoint::has_credentials(&self.headers)
     }
 
-    /// This route with the keys of `other`.
-    pub(crate) fn with_keys_of(&self, other: &Self) -> Self {
-        Self {
-            keys: other.keys().to_vec(),
-            ..self.clone()
-        }
-    }
-
     /// What tells the key at `index` from any other.
     pub(crate) fn key_identity(&self, index: usize) -> impl Hash {
         self.keys().get(index).map(ApiKey::identity)
@@ -245,15 +241,17 @@ impl Route {
         }
     }
 
-    fn url(&self) -> Option<&Uri> {
+    /// Whether the route says where it goes, however badly.
+    pub(crate) fn has_url(&self) -> bool {
+        self.url().is_some() || self.bad_base.is_some() || self.members.iter().any(Self::has_url)
+    }
+
+    pub(crate) fn url(&self) -> Option<&Uri> {
         self.origin.as_ref().or(self.base.as_ref())
     }
 
     fn has_address(&self) -> bool {
-        self.url().is_some()
-            || self.bad_base.is_some()
-            || self.path.is_some()
-            || self.dialect.is_some()
+        self.has_url() || self.path.is_some() || self.dialect.is_some()
     }
 
     fn is_tuned(&self) -> bool {

@@ -79,8 +79,11 @@ impl Route {
     /// let request = route.request(json!({ "messages": [{ "role": "user", "content": "Hi" }] }));
     /// ```
     pub fn request(&self, body: impl ToString) -> Request<String> {
-        let dialect = self.own_dialect().unwrap_or(Dialect::Chat);
-        let (target, body) = endpoint::plain_request(dialect, self.model_name(), body.to_string());
+        let first = self.members.first().unwrap_or(self);
+        let dialect = first.own_dialect().or(self.own_dialect());
+        let model = first.model_name().or(self.model_name());
+        let dialect = dialect.unwrap_or(Dialect::Chat);
+        let (target, body) = endpoint::plain_request(dialect, model, body.to_string());
         let mut request = Request::new(body);
         *request.method_mut() = Method::POST;
         *request.uri_mut() = target;

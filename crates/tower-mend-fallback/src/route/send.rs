@@ -24,24 +24,9 @@ impl From<tower_mend_wire::fit::Ineligible> for Ineligible {
 }
 
 impl Route {
-    pub(crate) async fn send(
-        &self,
-        request: Outgoing,
-        key_index: usize,
-        next: &Next,
-    ) -> Result<Reply, Ineligible> {
-        let chosen = request.head().extensions.get::<Self>();
-        let is_chosen = chosen.is_some_and(|it| it.url() == self.url() && it.model == self.model);
-        let own = (!self.is_bare() || self.model.is_some()) && !is_chosen;
-        let first = own.then(|| Box::new(chosen.cloned().unwrap_or_default()));
-        let refusals = Box::default();
-        self.send_fitted(request, key_index, first.as_deref(), &refusals, next)
-            .await
-    }
-
     /// Sends `request` this way, with the key at `key_index` if the route has its own. The reply is
     /// in the caller's dialect. `first` is the call's first route, unless this is that.
-    pub(crate) async fn send_fitted(
+    pub(crate) async fn send(
         &self,
         request: Outgoing,
         key_index: usize,

@@ -276,6 +276,7 @@ where
         let provider = self.clone();
         Box::pin(async move {
             let (head, body) = request.into_parts();
+            check_sendable(&head)?;
             let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
             provider.handle(head, body).await
         })
@@ -289,6 +290,18 @@ impl fmt::Debug for Provider {
             .field("open_responses", &self.open_responses())
             .finish_non_exhaustive()
     }
+}
+
+/// Fails as an HTTP client would, so that a test does not pass with a request that has nowhere to
+/// go. A request that a server has received has its host in a header.
+fn check_sendable(head: &Parts) -> io::Result<()> {
+    let is_sendable = match head.uri.scheme_str() {
+        Some(scheme) => matches!(scheme, "http" | "https") && head.uri.host() != Some(""),
+        None => head.headers.contains_key(http::header::HOST),
+    };
+    let reason = "the URL needs a host, and the scheme http or https";
+    let refusal = || io::Error::new(io::ErrorKind::InvalidInput, reason);
+    is_sendable.then_some(()).ok_or_else(refusal)
 }
 
 /// An assertion that fails in a script must not hide behind a poisoned lock.

@@ -119,12 +119,12 @@ async fn the_circuit_is_judged_at_the_end_of_a_stream_and_not_by_a_cancellation(
             .fallback(|fallback| fallback.on(FailureKind::Transport))
             .continuation(|continuation| continuation.continuations(0));
         let client = layer.layer(failing_primary(Step::ok().reset(At::Text(12))));
-        for _ in 0..5 {
-            let response = client.send(api.streaming_request("Hi")).await.unwrap();
+        for prompt in ["a", "b", "c", "d", "e"] {
+            let response = client.send(api.streaming_request(prompt)).await.unwrap();
             assert!(!response.headers().contains_key("tower-mend-fallback"));
         }
-        for _ in 0..3 {
-            let seen = see(&client, api.streaming_request("Hi")).await;
+        for prompt in ["f", "g", "h"] {
+            let seen = see(&client, api.streaming_request(prompt)).await;
             assert_eq!(seen.failed().kind(), FailureKind::Transport);
         }
         let seen = see(&client, api.streaming_request("Hi")).await;

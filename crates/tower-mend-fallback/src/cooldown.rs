@@ -1,23 +1,22 @@
 //! How long a key is left alone after the provider has refused it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::later;
 
-/// The rest after a 429 with no hint. It doubles with each one that follows a rest.
-const FIRST_REST: Duration = Duration::from_secs(1);
+/// The cooldown after a 429 with no hint. It doubles with each one that follows a cooldown.
+const FIRST_COOLDOWN: Duration = Duration::from_secs(1);
 const MOST_DOUBLINGS: u32 = 5;
-/// For this long after a rest, calls may still be queueing for the key.
+/// For this long after a cooldown, calls may still be queueing for the key.
 const MEMORY: Duration = Duration::from_secs(60);
 /// A few calls that are about to be sent are no queue. Each one more is taken to cost this much.
 const NO_QUEUE: usize = 4;
 const QUEUED_CALL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Rest {
+pub(crate) struct Cooldown {
     pub(crate) cause: FailureKind,
     pub(crate) until: Instant,
     /// Whether the key should work by then. If not, it is only due for another look.
@@ -26,33 +25,33 @@ pub(crate) struct Rest {
     doublings: Option<u32>,
 }
 
-impl Rest {
-    /// The rest of a key that was refused with `failure`, perhaps during or after an `earlier` one.
+impl Cooldown {
+    /// The cooldown of a key that was refused with `failure`, perhaps during or after an `earlier` one.
     pub(crate) fn after(
         failure: &Failure,
         earlier: Option<Self>,
         now: Instant,
         longest_wait: Duration,
-        cooldown: Duration,
+        revoked_for: Duration,
     ) -> Self {
-        let doublings =
-            earlier.and_then(|rest| Some(rest.doublings? + u32::from(rest.until <= now)));
+        let doublings = earlier
+            .and_then(|cooldown| Some(cooldown.doublings? + u32::from(cooldown.until <= now)));
         let doublings = doublings.unwrap_or(0).min(MOST_DOUBLINGS);
         let hint = failure.retry_after().filter(|hint| !hint.is_zero());
         let is_worth_waiting = failure.kind() == FailureKind::RateLimited
             && hint.is_none_or(|hint| hint <= longest_wait);
         let length = match is_worth_waiting {
-            true => hint.unwrap_or(FIRST_REST * (1 << doublings)),
-            false => cooldown,
+            true => hint.unwrap_or(FIRST_COOLDOWN * (1 << doublings)),
+            false => revoked_for,
         };
-        let rest = Self {
+        let cooldown = Self {
             cause: failure.kind(),
             until: later(now, length),
             is_worth_waiting,
             doublings: Some(doublings),
         };
-        let longer = earlier.filter(|earlier| earlier.until > rest.until);
-        longer.unwrap_or(rest)
+        let longer = earlier.filter(|earlier| earlier.until > cooldown.until);
+        longer.unwrap_or(cooldown)
     }
 
     /// The key has answered. Says whether there is nothing left to remember.
@@ -64,28 +63,10 @@ impl Rest {
     }
 }
 
-/// The calls that are waiting to use a key: each holds a clone.
-#[derive(Clone, Default)]
-pub(crate) struct Waiters(Arc<()>);
-
-impl Waiters {
-    pub(crate) fn count(&self) -> usize {
-        Arc::strong_count(&self.0) - 1
-    }
-
-    /// Roughly how long they, and `more`, take to be let out.
-    pub(crate) fn backlog(&self, more: usize) -> Duration {
-        let queued = (self.count() + more).saturating_sub(NO_QUEUE);
-        QUEUED_CALL * u32::try_from(queued).unwrap_or(u32::MAX)
-    }
-}
-
-/// Whether a failure is about the account, so that another key may do better.
-pub(crate) fn refuses_key(kind: FailureKind) -> bool {
-    matches!(
-        kind,
-        FailureKind::RateLimited | FailureKind::Quota | FailureKind::Auth
-    )
+/// Roughly how long one more call takes to be let out, behind `waiting_calls` others.
+pub(crate) fn backlog(waiting_calls: usize) -> Duration {
+    let queued = (waiting_calls + 1).saturating_sub(NO_QUEUE);
+    QUEUED_CALL * u32::try_from(queued).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]
@@ -95,8 +76,8 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn rest(failure: &Failure, earlier: Option<Rest>, now: Instant) -> Rest {
-        Rest::after(failure, earlier, now, 60 * SECOND, 30 * SECOND)
+    fn after(failure: &Failure, earlier: Option<Cooldown>, now: Instant) -> Cooldown {
+        Cooldown::after(failure, earlier, now, 60 * SECOND, 30 * SECOND)
     }
 
     #[test]
@@ -104,18 +85,18 @@ mod tests {
         let now = Instant::now();
         for (hint, length, is_worth_waiting) in [(50, 50, true), (86_400, 30, false)] {
             let failure = Failure::new(FailureKind::RateLimited, "").with_hint(hint * SECOND);
-            let rest = rest(&failure, None, now);
-            assert_eq!(rest.until - now, length * SECOND);
-            assert_eq!(rest.is_worth_waiting, is_worth_waiting);
+            let cooldown = after(&failure, None, now);
+            assert_eq!(cooldown.until - now, length * SECOND);
+            assert_eq!(cooldown.is_worth_waiting, is_worth_waiting);
         }
     }
 
     #[test]
-    fn with_no_hint_a_crowd_counts_once_and_the_next_refusal_doubles_the_rest() {
+    fn with_no_hint_a_crowd_counts_once_and_the_next_refusal_doubles_the_cooldown() {
         let (failure, now) = (Failure::new(FailureKind::RateLimited, ""), Instant::now());
-        let first = rest(&failure, None, now);
-        assert_eq!(rest(&failure, Some(first), now), first);
-        let second = rest(&failure, Some(first), first.until);
+        let first = after(&failure, None, now);
+        assert_eq!(after(&failure, Some(first), now), first);
+        let second = after(&failure, Some(first), first.until);
         assert_eq!(second.until - first.until, 2 * SECOND);
     }
 }

@@ -1,1 +1,0 @@
-//! Translation is a part of the fitting step.

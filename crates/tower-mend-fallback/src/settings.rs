@@ -1,0 +1,192 @@
+//! The layer's settings, and the routes that they give a request.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, Uri};
+use smallvec::SmallVec;
+use tower_mend_core::api::Policy;
+use tower_mend_core::call::Schedule;
+use tower_mend_core::request::{KindSet, Outgoing};
+use tower_mend_wire::{RequestInfo, endpoint, info};
+
+use crate::chain::{Chain, Member};
+use crate::circuit::CircuitSettings;
+use crate::health::HealthTables;
+use crate::route::Route;
+
+type Router = Arc<dyn Fn(RequestInfo<'_>) -> Vec<Route> + Send + Sync>;
+
+/// In a request's extensions, keeps it on its first route, whatever happens there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoFallback;
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// The caller's request as it is, but for the layer's keys.
+    pub(crate) own: Arc<Route>,
+    /// Origins that stand in for the caller's own.
+    pub(crate) replicas: Vec<Arc<Uri>>,
+    pub(crate) first: Option<Arc<Route>>,
+    pub(crate) router: Option<Router>,
+    pub(crate) fallbacks: Vec<Arc<Route>>,
+    pub(crate) chains: HashMap<String, Vec<Arc<Route>>>,
+    /// The kinds that the user has added to the table.
+    pub(crate) added: KindSet,
+    pub(crate) policy: Option<Arc<dyn Policy>>,
+    /// The delays between rounds.
+    pub(crate) schedule: Schedule,
+    pub(crate) hedge: Option<Duration>,
+    pub(crate) circuits: CircuitSettings,
+    pub(crate) tables: Arc<HealthTables>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            own: Arc::default(),
+            replicas: Vec::new(),
+            first: None,
+            router: None,
+            fallbacks: Vec::new(),
+            chains: HashMap::new(),
+            added: KindSet::default(),
+            policy: None,
+            schedule: Schedule::default(),
+            hedge: None,
+            circuits: CircuitSettings {
+                open_after: 3,
+                cooldown: Duration::from_secs(30),
+            },
+            tables: Arc::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// The routes of a call, or `None` if it has only the caller's own request.
+    pub(crate) fn chain(&self, request: &Outgoing) -> Option<Chain> {
+        let head = request.head();
+        let given = head.extensions.get::<Route>();
+        let changes_own = self.own.key_count() > 0 || !self.replicas.is_empty();
+        let has_fallbacks = !self.fallbacks.is_empty() || !self.chains.is_empty();
+        let chooses = self.first.is_some() || self.router.is_some();
+        if !(changes_own || has_fallbacks || chooses || given.is_some()) {
+            return None;
+        }
+        // Resolved here, before any route changes the path.
+        let is_known = request.dialect().is_some();
+        let is_post = head.method == Method::POST;
+        // A request from `Route::request` has no host. Its route is its address, and no choice.
+        let address = given.filter(|route| head.uri.host().is_none() && route.has_url());
+        let mut routes: SmallVec<[Arc<Route>; 4]> = match given {
+            Some(first) if address.is_none() => [Arc::new(first.clone())].into_iter().collect(),
+            // A call that the closure left alone must not be routed halfway through its answer.
+            _ if is_post && is_known && request.call.requests() == 0 => {
+                let routed = self.route_by_task(request, address).into_iter();
+                routed.map(Arc::new).collect()
+            }
+            _ => SmallVec::new(),
+        };
+        let has_own_fallbacks = !routes.is_empty() && given.is_none_or(|_| address.is_some());
+        if routes.is_empty() && is_post && is_known {
+            routes.extend(self.first.clone());
+        }
+        let is_chosen = !routes.is_empty();
+        if !is_chosen {
+            routes.push(self.own.clone());
+        }
+        let asked_model = match address.and_then(Route::model_name) {
+            Some(model) => Some(model.into()),
+            None => endpoint::model(request),
+        };
+        if !is_post || head.extensions.get::<NoFallback>().is_some() {
+            routes.truncate(1);
+        } else if !has_own_fallbacks {
+            let model = routes[0].model_name().or(asked_model.as_deref());
+            let own_chain = model.and_then(|model| self.chains.get(model));
+            routes.extend(own_chain.unwrap_or(&self.fallbacks).iter().cloned());
+        }
+        if !(changes_own || is_chosen || address.is_some() || routes.len() > 1) {
+            return None;
+        }
+        // Files, batches and stored responses may exist on one server only.
+        let has_replicas = is_post && is_known && address.is_none();
+        let mut members = SmallVec::new();
+        for (rank, route) in routes.into_iter().enumerate() {
+            for member in self.members(route, rank, address, &head.uri) {
+                let is_at_home = has_replicas && !member.route.has_url();
+                let replicas = self.replicas.iter().filter(|_| is_at_home);
+                let origins = [None].into_iter().chain(replicas.cloned().map(Some));
+                members.extend(origins.map(|replica| Member {
+                    replica,
+                    route: member.route.clone(),
+                    ..member
+                }));
+            }
+        }
+        Some(Chain {
+            members,
+            is_chosen: is_chosen || address.is_some(),
+            asked_model: asked_model.map(String::from),
+            head: request.shared_head(),
+            body: request.body().clone(),
+        })
+    }
+
+    /// What the user's closure gives: the first route and its fallbacks, or nothing.
+    fn route_by_task(&self, request: &Outgoing, address: Option<&Route>) -> Vec<Route> {
+        let Some(router) = &self.router else {
+            return Vec::new();
+        };
+        // The closure sees the model that the request asks for, also if only its route names one.
+        let mut request = request.clone();
+        if let Some(model) = address.and_then(Route::model_name) {
+            endpoint::set_model(&mut request, model);
+        }
+        router(info(&request))
+    }
+
+    /// The members of `route`, each on top of the request's `address`, and with the layer's keys if
+    /// it stays at the caller's origin and has none.
+    fn members(
+        &self,
+        route: Arc<Route>,
+        rank: usize,
+        address: Option<&Route>,
+        callers: &Uri,
+    ) -> SmallVec<[Member; 1]> {
+        let is_own = Arc::ptr_eq(&route, &self.own);
+        let member = |route: &Arc<Route>, address: Option<&Route>| {
+            let leaves = route.leaves(address.and_then(Route::url).unwrap_or(callers));
+            let mut whole = match address {
+                Some(address) => Arc::new(route.on_top_of(address)),
+                None => route.clone(),
+            };
+            if self.own.key_count() > 0 && !route.has_own_key() && !leaves {
+                Arc::make_mut(&mut whole).use_keys_of(&self.own);
+            }
+            Member {
+                route: whole,
+                rank,
+                replica: None,
+                has_own_key: !is_own && route.has_own_key(),
+                is_bare: is_own || route.is_bare(),
+            }
+        };
+        let addresses = address.map(Route::members);
+        match (&addresses, route.is_pool()) {
+            (None, false) => [member(&route, None)].into(),
+            (Some(addresses), false) if !route.has_url() => {
+                let addresses = addresses.iter();
+                addresses.map(|one| member(&route, Some(one))).collect()
+            }
+            _ => {
+                let address = addresses.as_ref().and_then(|all| all.first());
+                let routes = route.members().into_iter().map(Arc::new);
+                routes.map(|route| member(&route, address)).collect()
+            }
+        }
+    }
+}
