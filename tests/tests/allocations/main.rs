@@ -4,6 +4,7 @@
 mod growth;
 mod healthy;
 mod large_calls;
+mod linear;
 mod open;
 mod reading;
 mod translation;

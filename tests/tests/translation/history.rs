@@ -51,6 +51,16 @@ async fn what_only_the_strict_provider_refuses() {
         ),
         (Chat, json!({"cache_control": {}}), "Unknown field"),
         (
+            Anthropic,
+            json!({"output_config": {"format": {"schema": {"type": "integer", "minimum": 1}}}}),
+            "'minimum' is not supported",
+        ),
+        (
+            Responses,
+            json!({"text": {"format": {"strict": true, "schema": {"format": "uri"}}}}),
+            "not a valid format",
+        ),
+        (
             Responses,
             json!({"input": [user, call, user, output]}),
             "directly follow",

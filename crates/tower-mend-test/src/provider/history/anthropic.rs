@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Calls, Verdict, check_function, is_name, list, only_fields, string};
+use super::{Calls, Verdict, check_function, is_name, list, only_fields, schema, string};
 use crate::Received;
 
 const FIELDS: &str = "anthropic_version cache_control container context_management inference_geo \
@@ -31,7 +31,11 @@ pub(super) fn check(request: &Received) -> Verdict {
             "input_schema: Field required"
         );
         check_function(&tool["name"], &tool["input_schema"])?;
+        if tool["strict"] == true {
+            schema::check_anthropic(&tool["input_schema"])?;
+        }
     }
+    schema::check_anthropic(&body["output_config"]["format"]["schema"])?;
     let mut calls = Calls::default();
     let messages = list(&body["messages"]);
     demand!(

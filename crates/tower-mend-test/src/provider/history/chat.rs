@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Calls, Verdict, check_function, is_name, list, only_fields, string};
+use super::{Calls, Verdict, check_function, is_name, list, only_fields, schema, string};
 
 const FIELDS: &str = "audio frequency_penalty logit_bias logprobs max_completion_tokens max_tokens \
     messages metadata modalities model moderation n parallel_tool_calls prediction \
@@ -20,7 +20,9 @@ pub(super) fn check(body: &Value) -> Verdict {
     );
     for tool in list(&body["tools"]) {
         check_function(&tool["function"]["name"], &tool["function"]["parameters"])?;
+        schema::check_openai(&tool["function"], "parameters")?;
     }
+    schema::check_openai(&body["response_format"]["json_schema"], "schema")?;
     let messages = list(&body["messages"]);
     let leading = messages.iter().take_while(|it| it["role"] == "system");
     demand!(

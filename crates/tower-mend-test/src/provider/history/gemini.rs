@@ -1,12 +1,17 @@
 use serde_json::Value;
 
 use super::{Verdict, is_name, list, only_fields, string};
+use crate::Received;
 
 const FIELDS: &str = "cachedContent cached_content contents generationConfig generation_config \
     labels model safetySettings safety_settings systemInstruction system_instruction toolConfig \
     tool_config tools";
 
-pub(super) fn check(body: &Value) -> Verdict {
+pub(super) fn check(request: &Received) -> Verdict {
+    let body = request.json();
+    if request.uri().path().contains("/locations/") {
+        check_vertex(body)?;
+    }
     only_fields(body, FIELDS)?;
     let tools = list(&body["tools"]).iter();
     for function in tools.flat_map(|tool| list(&tool["functionDeclarations"])) {
@@ -65,6 +70,24 @@ pub(super) fn check(body: &Value) -> Verdict {
                 "The referenced name is unknown"
             );
         }
+    }
+    Ok(())
+}
+
+fn check_vertex(body: &Value) -> Verdict {
+    for part in list(&body["contents"])
+        .iter()
+        .flat_map(|it| list(&it["parts"]))
+    {
+        demand!(
+            part["functionCall"]["id"].is_null() && part["functionResponse"]["id"].is_null(),
+            "Invalid JSON payload received. Unknown name \"id\": Cannot find field."
+        );
+        // That is how the placeholder begins in base64.
+        demand!(
+            !string(&part["thoughtSignature"]).starts_with("c2tpcF90aG91Z2h0"),
+            "Thought signature is not valid."
+        );
     }
     Ok(())
 }

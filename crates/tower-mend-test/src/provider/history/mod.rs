@@ -13,6 +13,7 @@ mod anthropic;
 mod chat;
 mod gemini;
 mod responses;
+mod schema;
 
 use std::collections::BTreeSet;
 
@@ -27,7 +28,7 @@ pub(super) fn check(request: &Received) -> Verdict {
         Endpoint::Generate(Api::Anthropic) => anthropic::check(request),
         Endpoint::Generate(Api::Chat) => chat::check(request.json()),
         Endpoint::Generate(Api::Responses) => responses::check(request.json(), request.input()),
-        Endpoint::Generate(Api::Gemini) => gemini::check(request.json()),
+        Endpoint::Generate(Api::Gemini) => gemini::check(request),
         _ => Ok(()),
     }
 }

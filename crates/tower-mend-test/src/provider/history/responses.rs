@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Calls, Verdict, check_function, is_name, list, only_fields, string};
+use super::{Calls, Verdict, check_function, is_name, list, only_fields, schema, string};
 
 const FIELDS: &str = "background client_metadata conversation include input instructions \
     max_output_tokens max_tool_calls metadata model parallel_tool_calls previous_response_id \
@@ -19,7 +19,9 @@ pub(super) fn check(body: &Value, input: &[Value]) -> Verdict {
         .filter(|it| it["type"] == "function")
     {
         check_function(&tool["name"], &tool["parameters"])?;
+        schema::check_openai(tool, "parameters")?;
     }
+    schema::check_openai(&body["text"]["format"], "schema")?;
     let mut calls = Calls::default();
     // The calls of a stored conversation are not in the request.
     let has_all_calls = body["conversation"].is_null();

@@ -1,16 +1,19 @@
 //! A buffered request, and the one place where it is rewritten.
 
+mod encoding;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method};
 use smallvec::SmallVec;
 
+use crate::errors::WireError;
 use crate::json;
 
 /// Headers that vouch for one exact body.
@@ -43,7 +46,26 @@ impl RawRequest {
         (Arc::unwrap_or_clone(self.head), self.body)
     }
 
-    /// The body's bytes.
+    /// Makes a compressed body readable, if it holds at most `limit` bytes. It is still sent as it
+    /// came, unless it is rewritten.
+    #[inline]
+    pub fn decompress(&mut self, limit: usize) -> Result<(), WireError> {
+        let coding = self.head.headers.get(CONTENT_ENCODING);
+        let Some(coding) = coding.filter(|_| self.body.compressed.is_none()) else {
+            return Ok(());
+        };
+        let coding = coding.to_str().unwrap_or_default();
+        if let Some(plain) = encoding::decode(coding, &self.body.bytes, limit)? {
+            self.body = Arc::new(ScannedBody {
+                compressed: Some(Box::new(self.body.bytes.clone())),
+                bytes: plain.into(),
+                fields: OnceLock::new(),
+            });
+        }
+        Ok(())
+    }
+
+    /// The body's bytes, decompressed.
     pub fn body(&self) -> &Bytes {
         &self.body.bytes
     }
@@ -119,6 +141,7 @@ impl RawRequest {
     /// Replaces the body, and keeps the headers that describe it true.
     pub fn replace_body(&mut self, body: Bytes) {
         self.make_distinct();
+        self.head_mut().headers.remove(CONTENT_ENCODING);
         if let Some(length) = self.head_mut().headers.get_mut(CONTENT_LENGTH) {
             *length = HeaderValue::from(body.len());
         }
@@ -137,6 +160,8 @@ impl fmt::Debug for RawRequest {
 #[expect(missing_debug_implementations, reason = "holds the prompt")]
 pub struct ScannedBody {
     bytes: Bytes,
+    /// The same as the caller sent it, if that was compressed.
+    compressed: Option<Box<Bytes>>,
     fields: OnceLock<Option<Fields>>,
 }
 
@@ -146,13 +171,16 @@ type Fields = SmallVec<[(Range<usize>, Range<usize>); 6]>;
 impl ScannedBody {
     /// A body that has not been scanned yet.
     pub fn new(bytes: Bytes) -> Arc<Self> {
-        let fields = OnceLock::new();
-        Arc::new(Self { bytes, fields })
+        Arc::new(Self {
+            bytes,
+            compressed: None,
+            fields: OnceLock::new(),
+        })
     }
 
-    /// Its bytes.
+    /// Its bytes as they are sent.
     pub fn bytes(&self) -> &Bytes {
-        &self.bytes
+        self.compressed.as_deref().unwrap_or(&self.bytes)
     }
 
     /// Of duplicate keys the last counts, as in the providers' parsers.
