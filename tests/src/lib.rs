@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod recordings;
 pub mod strict;
+pub mod usage;
 
 use tower_mend_test::{Api, Manner};
 
@@ -33,4 +34,7 @@ pub const ODD_MANNERS: &[Manner] = &[
     Manner::ParrotsAndStops,
     Manner::SearchesAgain,
     Manner::CallsAtOnce,
+    Manner::ClosesAndStops,
+    Manner::EchoesAndTalks,
+    Manner::EchoesAndDeclines,
 ];

@@ -13,7 +13,7 @@ use tower_mend_wire::event::Marks;
 use crate::delivery::Delivery;
 use crate::error::ReplyError;
 use crate::join::Join;
-use crate::recovery::{Loss, Reconnection, Recovery};
+use crate::recovery::{BrokenReply, Reconnection, Recovery};
 
 pub(crate) struct ContinuedBody {
     phase: Phase,
@@ -98,6 +98,9 @@ impl ContinuedBody {
     #[inline(never)]
     fn take(&mut self, next: Option<Result<Event, Failure>>) -> Result<(), ReplyError> {
         let (call, delivery) = (&self.recovery.planner.request.call, &mut self.delivery);
+        if let (Phase::Later(_, join), Some(Err(_))) = (&mut self.phase, &next) {
+            join.salvage(delivery, call);
+        }
         match (&mut self.phase, next.transpose()?) {
             (Phase::Later(_, join), Some(event)) => {
                 let last = event.marks().contains(Marks::LAST).then(|| event.clone());
@@ -119,21 +122,21 @@ impl ContinuedBody {
 
     #[cold]
     fn recover(&mut self, error: ReplyError) {
-        let mut loss = Loss {
+        let mut broken = BrokenReply {
             dropped: self.delivery.drop_held(&self.recovery.planner.request.call),
             was_answered: false,
             joined: false,
         };
         // Dropping the response closes its connection before any wait.
         if let Phase::Later(_, join) = std::mem::replace(&mut self.phase, Phase::Over(None)) {
-            (loss.was_answered, loss.joined) = (true, join.joined);
+            (broken.was_answered, broken.joined) = (true, join.joined);
             if join.hides_side_effects() {
-                loss.dropped |= Marks::SIDE_EFFECTS;
+                broken.dropped |= Marks::SIDE_EFFECTS;
             }
         }
         self.phase = self
             .recovery
-            .after(error, &self.delivery.transcript, loss)
+            .after(error, &self.delivery.transcript, broken)
             .into();
     }
 }

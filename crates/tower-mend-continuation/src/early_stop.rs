@@ -1,13 +1,28 @@
-//! Whether a reply that adds no words is believed that the delivered text was over.
+//! Whether to believe a reply that adds no words, and so says that the delivered text was over.
+//!
+//! A model that is asked for the rest of a text often just stops, above all after a whole sentence.
+//! So its saying so is no evidence, however often it does.
 
 use crate::plan::Method;
 use crate::seam::Completeness;
 
+/// Which replies can show that the delivered text was over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trust {
+    /// Only a replay that gives the same text.
+    Replay,
+    /// Also a prefill that the model stops on.
+    #[default]
+    Prefill,
+    /// Also two different requests for the rest that add nothing.
+    Agreement,
+}
+
 /// What a reply has in place of more words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sequel<'a> {
-    /// It stops, after closing the text with this punctuation, if any.
-    Stop(&'a str),
+pub(crate) enum Ending {
+    /// It stops.
+    Stop,
     /// It reaches the output limit.
     Limit,
     /// It calls one of the caller's tools, with or without echoing the text first.
@@ -23,7 +38,7 @@ pub(crate) struct Evidence {
     pub(crate) text_ended: bool,
     /// A call was cut and dropped, or the request forces one.
     pub(crate) call_missing: bool,
-    /// The request has put that call off, so the reply can only speak for the text.
+    /// This request forbids that call, so that the model can finish its text first.
     pub(crate) call_deferred: bool,
     /// A tool that the provider runs was cut and dropped.
     pub(crate) provider_tool_missing: bool,
@@ -31,120 +46,62 @@ pub(crate) struct Evidence {
     /// The turn ends with something that leads up to more, such as reasoning.
     pub(crate) more_is_due: bool,
     pub(crate) limit_is_spent: bool,
-    /// How requests of other sorts have ended the text, each saying that it was over.
-    pub(crate) claims: Vec<String>,
-    /// The user lets an early stop be believed at all.
-    pub(crate) accepts_early_stop: bool,
+    /// The reply to a different kind of request has also said that the text was over.
+    pub(crate) has_second_opinion: bool,
+    pub(crate) trust: Trust,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Belief {
     Yes,
-    /// Only if a request of another sort agrees.
+    /// Only if the reply to a different kind of request agrees.
     IfSeconded,
     No,
 }
 
+/// `text` is how finished the delivered text looks. Punctuation that the reply adds is no part of
+/// it: a model also adds a full stop to tidy up half a sentence.
 pub(crate) fn judge(
     method: Method,
-    sequel: Sequel<'_>,
+    ending: Ending,
     text: Completeness,
-    known: &Evidence,
+    adds_punctuation: bool,
+    evidence: &Evidence,
 ) -> Belief {
     use Belief::{IfSeconded, No, Yes};
+    use Ending::{Call, Limit, ProviderTool, Stop};
 
     // A replay answers the caller's own request, and a prefill is the same answer going on.
-    let (is_replay, is_prefill) = (
-        method == Method::Replay,
-        matches!(method, Method::Prefill(_)),
-    );
-    let agrees = |claim: &String| !matches!(sequel, Sequel::Stop(ending) if ending != claim);
-    let seconded = if known.claims.iter().any(agrees) {
-        Yes
-    } else {
-        IfSeconded
+    let is_replay = method == Method::Replay;
+    let is_prefill = matches!(method, Method::Prefill(_));
+    let seconded = match evidence.has_second_opinion {
+        true => Yes,
+        false => IfSeconded,
     };
-    let leads_in = text >= Completeness::LeadsIn;
-    let lacks_something = known.call_missing || known.provider_tool_missing || known.more_is_due;
-    let looks_over = |ending: &str| match text {
-        Completeness::MidLine => ending.ends_with([')', ']', '}', '|', ';', '`']),
-        _ => text == Completeness::Whole,
-    };
-    match sequel {
-        Sequel::Stop(_) if known.call_deferred && leads_in => IfSeconded,
-        Sequel::Stop(_) if lacks_something => No,
-        Sequel::Stop(ending) if is_replay || (is_prefill && !ending.is_empty()) => Yes,
-        Sequel::Stop(ending) if known.accepts_early_stop && looks_over(ending) => seconded,
-        Sequel::Stop(_) => No,
+    let looks_whole = text == Completeness::Whole;
+    let tool_may_follow = evidence.text_ended || text >= Completeness::LeadsIn;
+    let trusts = |trust| evidence.trust >= trust;
+    match ending {
+        Stop if evidence.call_deferred && tool_may_follow => IfSeconded,
+        Stop if evidence.call_missing || evidence.provider_tool_missing => No,
+        Stop if evidence.more_is_due => No,
+        Stop if is_replay => Yes,
+        Stop if is_prefill && adds_punctuation => Yes,
+        Stop if is_prefill && looks_whole && trusts(Trust::Prefill) => Yes,
+        Stop if looks_whole && !adds_punctuation && trusts(Trust::Agreement) => seconded,
+        Stop => No,
 
-        Sequel::Limit if !known.more_is_due && (is_replay || known.limit_is_spent) => Yes,
-        Sequel::Limit => No,
+        Limit if !evidence.more_is_due && (is_replay || evidence.limit_is_spent) => Yes,
+        Limit => No,
 
-        Sequel::Call { echoed: true } if is_replay || is_prefill => Yes,
-        Sequel::Call { echoed: true } if known.text_ended || leads_in => Yes,
-        Sequel::Call { echoed: true } => seconded,
-        Sequel::Call { echoed: false } if known.text_ended && known.call_missing && !is_replay => {
-            Yes
-        }
-        Sequel::Call { echoed: false } if known.text_ended || leads_in => seconded,
-        Sequel::Call { echoed: false } => No,
+        Call { echoed: true } if is_replay || is_prefill || tool_may_follow => Yes,
+        Call { echoed: false } if evidence.text_ended && evidence.call_missing && !is_replay => Yes,
+        Call { echoed: false } if tool_may_follow => seconded,
+        Call { .. } => No,
 
-        Sequel::ProviderTool if is_replay || is_prefill || known.provider_tool_missing => Yes,
+        ProviderTool if is_replay || is_prefill || evidence.provider_tool_missing => Yes,
         // A model that searches anew goes on to write another answer.
-        Sequel::ProviderTool if !known.provider_tools_ran && (known.text_ended || leads_in) => Yes,
-        Sequel::ProviderTool => No,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const STOP: Sequel<'_> = Sequel::Stop("");
-
-    fn known(change: impl FnOnce(&mut Evidence)) -> Evidence {
-        let mut evidence = Evidence {
-            accepts_early_stop: true,
-            text_ended: true,
-            ..Evidence::default()
-        };
-        change(&mut evidence);
-        evidence
-    }
-
-    #[test]
-    fn a_stop_needs_a_whole_text_and_a_second_opinion() {
-        let seconded = known(|known| known.claims = vec![String::new()]);
-        let ask = |text, known| judge(Method::Ask, STOP, text, &known);
-        assert_eq!(ask(Completeness::Whole, known(|_| ())), Belief::IfSeconded);
-        assert_eq!(ask(Completeness::Whole, seconded.clone()), Belief::Yes);
-        let closed_otherwise = known(|known| known.claims = vec!["”".to_owned()]);
-        assert_eq!(
-            ask(Completeness::Whole, closed_otherwise),
-            Belief::IfSeconded
-        );
-        assert_eq!(ask(Completeness::LeadsIn, seconded), Belief::No);
-    }
-
-    #[test]
-    fn punctuation_ends_a_text_only_if_it_closes_it_and_the_user_allows() {
-        let ask = |ending: &str, text, allowed| {
-            let known = known(|known| {
-                (known.claims, known.accepts_early_stop) = (vec![ending.to_owned()], allowed);
-            });
-            judge(Method::Ask, Sequel::Stop(ending), text, &known)
-        };
-        assert_eq!(ask(".", Completeness::Whole, true), Belief::Yes);
-        assert_eq!(ask(" |", Completeness::MidLine, true), Belief::Yes);
-        assert_eq!(ask(".", Completeness::Whole, false), Belief::No);
-        assert_eq!(ask(",", Completeness::MidLine, true), Belief::No);
-        assert_eq!(ask(":", Completeness::LeadsIn, true), Belief::No);
-    }
-
-    #[test]
-    fn not_even_a_replay_ends_an_answer_whose_call_is_missing() {
-        let replay = |known| judge(Method::Replay, STOP, Completeness::MidLine, &known);
-        assert_eq!(replay(known(|_| ())), Belief::Yes);
-        assert_eq!(replay(known(|known| known.call_missing = true)), Belief::No);
+        ProviderTool if tool_may_follow && !evidence.provider_tools_ran => Yes,
+        ProviderTool => No,
     }
 }

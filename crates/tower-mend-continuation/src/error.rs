@@ -9,8 +9,8 @@ pub(crate) enum ReplyError {
     Misfit(Misfit),
     /// It says that the delivered text was over, and is not believed.
     EarlyStop {
-        /// The punctuation that it ends the text with, if a request of another sort could agree.
-        claim: Option<String>,
+        /// Whether it would be, if the reply to a different kind of request agreed.
+        is_plausible: bool,
         /// Whether a tool call was what it went on with.
         calls: bool,
     },
@@ -18,6 +18,8 @@ pub(crate) enum ReplyError {
     Unfinished {
         text_ended: bool,
     },
+    /// It shows that the delivered text had citations which only a replay can supply.
+    CitationsMissing,
     Failed(Failure),
 }
 

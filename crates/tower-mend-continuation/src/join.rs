@@ -5,13 +5,14 @@ use tower_mend_core::call::CallState;
 use tower_mend_wire::errors::too_large;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::read::StreamReader;
-use tower_mend_wire::{Overlap, Splicer, data_of};
+use tower_mend_wire::{Format, Overlap, Splicer, UsageCorrection, data_of};
 
+use crate::citations::CitationCheck;
 use crate::delivery::Delivery;
 use crate::error::ReplyError;
-use crate::obligations::Obligations;
 use crate::plan::Method;
 use crate::proof::{Accepted, Proof};
+use crate::requirements::Requirements;
 use crate::seam::Misfit;
 use crate::surrogates::Surrogates;
 
@@ -19,12 +20,16 @@ pub(crate) struct Join {
     pub(crate) method: Method,
     /// `None` once the seam is proven, or if there is none to prove.
     pub(crate) proof: Option<Proof>,
-    pub(crate) obligations: Obligations,
+    pub(crate) requirements: Requirements,
+    /// `None` if no text came before the seam, or the reply is the same generation.
+    pub(crate) citations: Option<CitationCheck>,
+    /// `None` if the reply is the same generation, whose counts are right as they are.
+    pub(crate) usage: Option<UsageCorrection>,
     pub(crate) surrogates: Surrogates,
     pub(crate) splicer: Box<dyn Splicer>,
     /// Reads the spliced bytes as the caller will, so that they can be held and cut like any others.
     pub(crate) reader: StreamReader,
-    pub(crate) keep_alive: &'static str,
+    pub(crate) format: &'static dyn Format,
     /// How much text came before the seam.
     pub(crate) offset: usize,
     /// Whether the seam has been reported.
@@ -44,6 +49,9 @@ impl Join {
         if self.method != Method::Native && refuses(&event) {
             let summary = "the model refused to go on with its answer";
             return Err(Failure::new(FailureKind::Refused, summary).into());
+        }
+        if let Some(citations) = &mut self.citations {
+            citations.push(self.method, &data_of(&event))?;
         }
         let is_last = event.marks().contains(Marks::LAST);
         let Some(proof) = &mut self.proof else {
@@ -69,6 +77,14 @@ impl Join {
         }
     }
 
+    /// The continuation's response has broken. Delivers what of it is proven.
+    pub(crate) fn salvage(&mut self, to: &mut Delivery, call: &CallState) {
+        if let Some(accepted) = self.proof.as_mut().and_then(Proof::salvage) {
+            // The failure that broke the response is the one to recover from.
+            _ = self.accept(accepted, to, call);
+        }
+    }
+
     /// Whether a reply that was never accepted had the provider run a tool with side effects.
     pub(crate) fn hides_side_effects(&self) -> bool {
         let held = self.proof.as_ref().map(Proof::held_marks);
@@ -81,10 +97,13 @@ impl Join {
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
+        self.citations
+            .iter()
+            .try_for_each(CitationCheck::check_start)?;
         self.proof = None;
-        self.obligations.tokens = accepted.overspent;
+        self.requirements.tokens = accepted.overspent;
         if !accepted.proven {
-            self.obligations = Obligations::default();
+            self.requirements = Requirements::default();
         }
         self.report(accepted.proven, call);
         let mut events = accepted.events.into_iter();
@@ -104,20 +123,26 @@ impl Join {
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
-        // Real keep-alives never come here. This one's marks tell of a call that translation lost.
-        if event.wire() == self.keep_alive.as_bytes() {
+        // Real keep-alives never come here. This one's marks tell of a call that translation dropped.
+        if event.wire() == self.format.keep_alive().as_bytes() {
             return Ok(to.push(event.clone(), call)?);
         }
         let (data, mut wires) = (self.surrogates.rejoin(data_of(event)), Vec::new());
-        let sandbox = self.obligations.no_sandbox.filter(|_| !overlap.repeated);
-        if sandbox.is_some_and(|format| format.uses_sandbox(&data)) {
+        if self.requirements.no_sandbox && !overlap.repeated && self.format.uses_sandbox(&data) {
             return Err(Misfit::Ambiguous.into());
         }
-        let checked = self.obligations.check(event);
+        let checked = self.requirements.check(event);
         let overlap = Overlap {
             from_start: self.offset == 0,
             withholds_finish: checked.is_err(),
             ..overlap
+        };
+        let data = match &mut self.usage {
+            Some(usage) => {
+                count(usage, event, overlap);
+                self.format.usage_fields().correct(data, usage)
+            }
+            None => data,
         };
         self.splicer.splice(&data, overlap, &mut wires);
         let limit = call.limits().output_bytes;
@@ -138,4 +163,21 @@ fn refuses(event: &Event) -> bool {
     event
         .deltas()
         .any(|delta| matches!(delta, Delta::Refusal(_) | Delta::Finished(Finish::Refused)))
+}
+
+/// Adds what `event` says to what the reply has written, and to what of that the caller misses.
+fn count(usage: &mut UsageCorrection, event: &Event, overlap: Overlap) {
+    usage.skipped.text += overlap.skip;
+    for delta in event.deltas() {
+        match delta {
+            Delta::Text(text) | Delta::ToolArguments { json: text, .. } => {
+                usage.written.text += text.len();
+            }
+            Delta::Reasoning(text) => {
+                usage.written.reasoning += text.len();
+                usage.skipped.reasoning += if overlap.from_start { 0 } else { text.len() };
+            }
+            _ => {}
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tower_mend_core::api::{Failure, FailureKind, Jitter};
 use tower_mend_core::call::Schedule;
+use tower_mend_core::delivered::{Continued, Delivered};
 use tower_mend_core::replicas::Aliases;
 use tower_mend_core::request::{Outgoing, PrefillPolicy};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
@@ -12,8 +13,9 @@ use tower_mend_wire::{Dialect, Prefill, endpoint, json};
 
 use crate::Resume;
 use crate::body::ContinuedBody;
-use crate::budget::Continuations;
+
 use crate::delivery::Delivery;
+use crate::early_stop::Trust;
 use crate::probe::ProbeResults;
 use crate::recovery::Recovery;
 use crate::request::{Wording, remove_cut_reasoning};
@@ -35,14 +37,14 @@ pub struct ContinuationLayer(pub(crate) Arc<Settings>);
 
 #[derive(Clone)]
 pub(crate) struct Settings {
-    pub(crate) continuations: Option<u32>,
+    pub(crate) continuations: u32,
     pub(crate) schedule: Schedule,
     pub(crate) prefill: PrefillPolicy,
     pub(crate) probes: Arc<ProbeResults>,
     pub(crate) wording: Option<Arc<Wording>>,
     pub(crate) mend_cut_reasoning: bool,
     pub(crate) accept_unproven: bool,
-    pub(crate) accept_early_stop: bool,
+    pub(crate) trust: Trust,
     /// For a mended response that the provider stores: its first id, and its last.
     pub(crate) aliases: Arc<Aliases>,
     holds: Marks,
@@ -51,17 +53,25 @@ pub(crate) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            continuations: None,
+            // One for each way to ask, and one to spare.
+            continuations: 5,
             schedule: Schedule::default(),
             prefill: PrefillPolicy::Detect,
             probes: Arc::default(),
             wording: None,
-            mend_cut_reasoning: true,
+            mend_cut_reasoning: false,
             accept_unproven: false,
-            accept_early_stop: true,
+            trust: Trust::default(),
             aliases: Arc::default(),
             holds: Marks::UNSETTLED | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL,
         }
+    }
+}
+
+impl Settings {
+    /// How many of a call's requests are kept back from retries, so that a cut can still be mended.
+    pub(crate) fn reserved_requests(&self) -> u32 {
+        self.continuations.min(3)
     }
 }
 
@@ -71,11 +81,11 @@ impl ContinuationLayer {
         Self::default()
     }
 
-    /// The most continuations in one call, those that do not fit included. By default a call gives
-    /// up after five in a row that bring no new text, and only its `Limits` bound the others.
+    /// The most continuations in a row that bring no new text: five by default. Only the call's
+    /// `Limits` bound those that do.
     #[must_use]
     pub fn continuations(self, most: u32) -> Self {
-        self.with(|settings| settings.continuations = Some(most))
+        self.with(|settings| settings.continuations = most)
     }
 
     /// The first wait before a continuation and the longest, before jitter: 1 s and 30 s by default.
@@ -129,11 +139,12 @@ impl ContinuationLayer {
         })
     }
 
-    /// Whether a cut in signed reasoning that has gone out is mended, as it is by default.
+    /// Whether a cut in signed reasoning that has gone out is mended. By default it fails the call,
+    /// unless reasoning is held.
     ///
     /// The cut block is closed with a signature of ours, and this layer takes it out of every later
-    /// request. Turn this off if your history may reach the provider some other way, since the
-    /// provider would refuse that signature. Such a cut then fails, unless reasoning is held.
+    /// request. The provider refuses that signature, so turn this on only if your history never
+    /// reaches the provider any other way.
     #[must_use]
     pub fn mend_cut_reasoning(self, mend: bool) -> Self {
         self.with(|settings| settings.mend_cut_reasoning = mend)
@@ -146,12 +157,21 @@ impl ContinuationLayer {
         self.with(|settings| settings.accept_unproven = accept)
     }
 
-    /// Whether a continuation that adds nothing may end an answer that looks whole, when a request
-    /// of another sort agrees, as it may by default. If not, only a replay can show that the answer
-    /// was over, so a cut just before the finish reason fails more often.
+    /// Whether to believe a model that adds nothing to a text that looks whole.
+    ///
+    /// By default the answer ends there only if the same request gives the same text, or if the
+    /// model stops on a prefill. With `true` it also ends when two different requests for the rest
+    /// add nothing, not even punctuation; that can shorten an answer that was cut after a sentence.
+    /// With `false` a prefill that adds nothing is not believed either.
     #[must_use]
     pub fn accept_early_stop(self, accept: bool) -> Self {
-        self.with(|settings| settings.accept_early_stop = accept)
+        self.with(|settings| {
+            settings.trust = if accept {
+                Trust::Agreement
+            } else {
+                Trust::Replay
+            }
+        })
     }
 
     /// The most mended responses whose ids are remembered, so that later requests can name them as
@@ -169,15 +189,15 @@ impl ContinuationLayer {
     async fn mend(&self, mut request: Outgoing, next: &Next) -> Reply {
         self.follow_alias(&mut request);
         remove_cut_reasoning(&mut request);
-        if !endpoint::is_streaming(&request) && request.head().extensions.get::<Resume>().is_none()
-        {
+        let extensions = &request.head().extensions;
+        let resumes =
+            extensions.get::<Resume>().is_some() || extensions.get::<Delivered>().is_some();
+        if !endpoint::is_streaming(&request) && !resumes {
             return next.send(request).await;
         }
         request.directives.remembered_above = true;
-        request
-            .call
-            .reserve(Continuations::new(self.0.continuations).reserved());
-        if request.head().extensions.get::<Resume>().is_some() {
+        request.call.reserve(self.0.reserved_requests());
+        if resumes {
             return Box::pin(self.resume(request, next)).await;
         }
         let response = next.send(request.clone()).await?;
@@ -191,6 +211,7 @@ impl ContinuationLayer {
         Ok(response.map(|body| ContinuedBody::first(body, delivery, recovery)))
     }
 
+    /// Answers with only the rest of an answer whose start the caller already has.
     async fn resume(&self, request: Outgoing, next: &Next) -> Reply {
         let invalid = |summary| Failure::new(FailureKind::InvalidRequest, summary);
         if let Some(objection) = request.head().extensions.get().and_then(Resume::objection) {
@@ -204,12 +225,17 @@ impl ContinuationLayer {
                 "`Resume` needs a streaming request whose path or extensions give its `Dialect`",
             )
         })?;
-        let delivery = self.delivery(&request);
-        ContinuedBody::resumed(
-            delivery,
-            Recovery::new(self.clone(), next.clone(), request, dialect),
-        )
-        .await
+        let mut delivery = self.delivery(&request);
+        let delivered = request.head().extensions.get::<Delivered>().cloned();
+        for event in delivered.iter().flat_map(|Delivered(events)| events.iter()) {
+            delivery.record(event)?;
+        }
+        let recovery = Recovery::new(self.clone(), next.clone(), request, dialect);
+        let mut response = ContinuedBody::resumed(delivery, recovery).await?;
+        if delivered.is_some() {
+            response.extensions_mut().insert(Continued);
+        }
+        Ok(response)
     }
 
     fn delivery(&self, request: &Outgoing) -> Delivery {

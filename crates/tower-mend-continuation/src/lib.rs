@@ -27,14 +27,13 @@
 //! ```
 
 mod body;
-mod budget;
+mod citations;
 mod delivery;
 mod early_stop;
 mod error;
 mod join;
 mod layer;
 mod limit;
-mod obligations;
 mod plan;
 mod planner;
 mod probe;
@@ -42,6 +41,7 @@ mod proof;
 mod provider_tools;
 mod recovery;
 mod request;
+mod requirements;
 mod resume;
 mod seam;
 mod surrogates;

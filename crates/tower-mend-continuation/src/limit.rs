@@ -1,9 +1,6 @@
 //! One output limit covers all of a call's attempts, give or take an estimate.
 
-use tower_mend_wire::{Format, json};
-
-/// Roughly, in English and in Chinese.
-const BYTES_A_TOKEN: usize = 4;
+use tower_mend_wire::{BYTES_PER_TOKEN, Format, json};
 
 /// The caller's output limit, and how much of it the delivered text has used.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +43,7 @@ impl OutputLimit {
 
 pub(crate) fn tokens_in(text: &str) -> u64 {
     let words = text.split_whitespace().count();
-    words.max(text.len() / BYTES_A_TOKEN) as u64
+    words.max(text.len() / BYTES_PER_TOKEN) as u64
 }
 
 /// The tokens that a reply gets for its echo of `anchor`. Too few would end it inside the echo.

@@ -51,7 +51,10 @@ pub(crate) struct Cut<'a> {
     pub(crate) provider_tools_ran: bool,
     /// How the next route takes a prefill, if it may.
     pub(crate) prefill: Option<Prefill>,
-    pub(crate) mends_reasoning: bool,
+    /// Signed reasoning has gone out without its signature, and we may not supply one.
+    pub(crate) lacks_signature: bool,
+    /// Citations of the delivered text were still to come.
+    pub(crate) awaits_citations: bool,
     /// The user has written the words for an ask.
     pub(crate) prefers_asking: bool,
     /// This is the last continuation, and is to be used even if it does not fit.
@@ -63,14 +66,15 @@ pub(crate) struct Cut<'a> {
 pub(crate) struct Tried {
     /// Those since the last new text whose replies were not used, in order.
     pub(crate) rejected: Vec<Method>,
-    /// Those among them that said, plausibly, that the text was over, and with what punctuation.
-    pub(crate) claims: Vec<(Method, String)>,
+    /// Those among them that said, plausibly, that the text was over.
+    pub(crate) stopped: Vec<Method>,
     /// One of them fitted, but left a doubt that the whole answer would settle.
     pub(crate) left_doubt: bool,
     /// One broke too. A server that keeps cutting answers would cut a rewrite inside its echo.
     pub(crate) was_cut_again: bool,
     /// It broke before it had added anything.
     pub(crate) echo_was_cut: bool,
+
     /// Those that the provider does not take.
     pub(crate) refused: Vec<Method>,
 }
@@ -82,22 +86,18 @@ impl Tried {
             refused: std::mem::take(&mut self.refused),
             was_cut_again: self.was_cut_again,
             echo_was_cut: self.echo_was_cut,
+
             ..Self::default()
         };
     }
 
-    /// The claims that a reply to `method` could second. The two asks are one sort of request,
-    /// unless `side_effects` rule out every other.
-    pub(crate) fn claims_beside(&self, method: Method, side_effects: bool) -> Vec<String> {
-        let is_other_sort = |other: Method| match side_effects {
-            true => other != method,
-            false => ResumeMethod::from(other) != method.into(),
-        };
-        let others = self
-            .claims
-            .iter()
-            .filter(|(other, _)| is_other_sort(*other));
-        others.map(|(_, ending)| ending.clone()).collect()
+    /// Whether a different kind of request than `method` has said that the text was over. The two
+    /// asks are one kind, unless `side_effects` rule out every other.
+    pub(crate) fn has_second_opinion(&self, method: Method, side_effects: bool) -> bool {
+        self.stopped.iter().any(|other| match side_effects {
+            true => *other != method,
+            false => ResumeMethod::from(*other) != method.into(),
+        })
     }
 }
 
@@ -108,6 +108,7 @@ pub(crate) fn choose(cut: &Cut<'_>, tried: &Tried) -> Result<Method, &'static st
     obstacle(cut).map_or(Ok(()), Err)?;
     let mut methods = preference(cut, tried);
     methods.retain(|method| is_possible(*method, cut) && !tried.refused.contains(method));
+
     let rank = |method: &Method| {
         let times = tried
             .rejected
@@ -158,11 +159,12 @@ fn is_possible(method: Method, cut: &Cut<'_>) -> bool {
     match method {
         Method::Native => false,
         Method::Replay => !history.side_effects,
-        _ if seam::whole_anchor(text).is_empty() => false,
+        _ if cut.awaits_citations || seam::whole_anchor(text).is_empty() => false,
         // After the caller's own prefill, the whole answer does not start with the delivered text.
         Method::Rewrite => !cut.provider_tools_ran && !cut.features.prefilled,
         // A schema or a grammar would start afresh after the delivered turn.
         _ if cut.features.constrained => false,
+
         Method::Prefill(_) => !cut.features.forbids_prefill && history.turn.iter().all(is_text),
         Method::Ask => true,
         Method::AskRewound => {
@@ -185,9 +187,9 @@ fn obstacle(cut: &Cut<'_>) -> Option<&'static str> {
         "an answer with several choices, audio, images or a withdrawn block cannot be continued"
     } else if answer.history().tool_in_doubt {
         "the provider was running a tool that may have had side effects"
-    } else if cut.marks.contains(Marks::AWAITS_SIGNATURE) && !cut.mends_reasoning {
+    } else if cut.lacks_signature {
         "reasoning had gone out without its signature; `ContinuationLayer::hold_reasoning` \
-         (hold-reasoning) or `mend_cut_reasoning` makes such a cut recoverable"
+         (--hold-reasoning) or `mend_cut_reasoning` (--mend-cut-reasoning) makes such a cut recoverable"
     } else if !answer.tool_calls().is_empty() || !answer.unfinished_tool_calls().is_empty() {
         "a tool call had gone out; `ContinuationLayer::hold_tool_calls` makes such a cut recoverable, \
          and the partial answer lists the complete and unfinished calls"
@@ -225,7 +227,8 @@ mod tests {
             features: RequestFeatures::default(),
             provider_tools_ran: false,
             prefill: None,
-            mends_reasoning: true,
+            lacks_signature: false,
+            awaits_citations: false,
             prefers_asking: false,
             must_ask: false,
         };

@@ -8,17 +8,17 @@ use tower_mend_core::request::{Affinity, NextRoute, Outgoing, PrefillPolicy};
 use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::read::{ReaderOptions, StreamReader};
-use tower_mend_wire::{Dialect, Prefill, Transcript};
+use tower_mend_wire::{Dialect, OutputBytes, Prefill, Transcript, UsageCorrection};
 
-use crate::budget::Continuations;
+use crate::citations::CitationCheck;
 use crate::early_stop::Evidence;
 use crate::join::Join;
 use crate::limit::OutputLimit;
-use crate::obligations::Obligations;
 use crate::plan::{Cut, Method, Tried, choose};
 use crate::proof::Proof;
 use crate::provider_tools::ToolRuns;
 use crate::request::Draft;
+use crate::requirements::Requirements;
 use crate::surrogates::Surrogates;
 use crate::{ContinuationLayer, Resume, probe, seam};
 
@@ -29,9 +29,10 @@ pub(crate) struct Planner {
     /// The caller's own request.
     pub(crate) request: Outgoing,
     pub(crate) dialect: Dialect,
-    pub(crate) left: Continuations,
+    /// How many more continuations may bring no new text.
+    pub(crate) left: u32,
     pub(crate) tried: Box<Tried>,
-    pub(crate) lost: Lost,
+    pub(crate) dropped: Dropped,
     /// The provider refused the complete blocks in the delivered turn.
     pub(crate) text_only: bool,
     /// The route of the last response, and how its headers say that it prefills.
@@ -40,12 +41,14 @@ pub(crate) struct Planner {
 
 /// What the events that were dropped at cuts had shown.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Lost {
+pub(crate) struct Dropped {
     pub(crate) text_ended: bool,
     pub(crate) call: bool,
     pub(crate) provider_tool: bool,
     pub(crate) side_effects: bool,
     pub(crate) reasoning: bool,
+    /// A reply had citations of a kind that comes last, so the delivered text still lacks its own.
+    pub(crate) citations: bool,
 }
 
 pub(crate) struct Planned {
@@ -56,19 +59,14 @@ pub(crate) struct Planned {
 }
 
 impl Planner {
-    pub(crate) fn new(
-        layer: ContinuationLayer,
-        request: Outgoing,
-        dialect: Dialect,
-        left: Continuations,
-    ) -> Self {
+    pub(crate) fn new(layer: ContinuationLayer, request: Outgoing, dialect: Dialect) -> Self {
         Self {
+            left: layer.0.continuations,
             layer,
             request,
             dialect,
-            left,
             tried: Box::default(),
-            lost: Lost::default(),
+            dropped: Dropped::default(),
             text_only: false,
             server: (0, None),
         }
@@ -100,7 +98,8 @@ impl Planner {
             marks |= Marks::UNSPLICEABLE;
         }
         let prefill = self.prefill(transcript);
-        let is_last = self.left.left() <= u32::from(is_charged);
+        let is_last = self.left <= u32::from(is_charged);
+        let citations = CitationCheck::new(format, &self.request, transcript, delivered.text());
         let cut = Cut {
             kind,
             delivered,
@@ -108,13 +107,14 @@ impl Planner {
             features: format.features(&self.request),
             provider_tools_ran: self.provider_tools_ran(transcript),
             prefill: prefill.map(|(style, _)| style),
-            mends_reasoning: settings.mend_cut_reasoning,
+            lacks_signature: !settings.mend_cut_reasoning && format.lacks_signature(transcript),
+            awaits_citations: citations.is_pending() || self.dropped.citations,
             prefers_asking: settings.wording.is_some(),
             must_ask: settings.accept_unproven && is_last,
         };
         let method = choose(&cut, &self.tried)?;
         if is_charged {
-            self.left.take().ok_or_else(|| self.why_spent())?;
+            self.left = self.left.checked_sub(1).ok_or_else(|| self.why_spent())?;
         }
         let mut request = self.request.clone();
         request.directives.purpose = Purpose::Continuation;
@@ -122,7 +122,9 @@ impl Planner {
             (Method::Prefill(style), Some((_, false))) => {
                 probe::write(&mut request, format, style).map(|()| None)
             }
-            _ => self.write(method, &mut request, &cut, transcript).map(Some),
+            _ => self
+                .write(method, &mut request, &cut, transcript, citations)
+                .map(Some),
         };
         Ok(Planned {
             method,
@@ -137,6 +139,7 @@ impl Planner {
         request: &mut Outgoing,
         cut: &Cut<'_>,
         transcript: &Transcript,
+        citations: CitationCheck,
     ) -> Option<Join> {
         let (settings, format) = (&self.layer.0, self.dialect.format());
         let (text, history) = (cut.delivered.text(), cut.delivered.history());
@@ -144,11 +147,13 @@ impl Planner {
         let mut join = Join {
             method,
             proof: None,
-            obligations: Obligations::default(),
+            requirements: Requirements::default(),
+            citations: None,
+            usage: None,
             surrogates: Surrogates::default(),
             splicer: format.splicer(transcript),
             reader: StreamReader::after(transcript, self.dialect, expected),
-            keep_alive: format.keep_alive(),
+            format,
             offset: text.len(),
             joined: false,
         };
@@ -158,7 +163,7 @@ impl Planner {
             return Some(join);
         }
         let limit = OutputLimit::of(self.request.json()?, format, text);
-        let known = self.evidence(method, cut, transcript, limit);
+        let evidence = self.evidence(method, cut, transcript, limit);
         let only_text = [TurnPart::text(text)];
         let draft = Draft {
             format,
@@ -171,26 +176,27 @@ impl Planner {
             // The same words would leave the same doubt.
             is_terse: self.tried.echo_was_cut || self.tried.left_doubt,
             limit,
-            defers_call: known.call_deferred,
+            defers_call: evidence.call_deferred,
         };
         let terms = draft.write(method, request)?;
+        join.usage = Some(self.usage_correction(request, transcript));
+        join.citations = (!text.is_empty()).then_some(citations);
         let tools = ToolRuns::fingerprints(transcript, format);
         if text.is_empty() && tools.is_empty() {
-            join.obligations.content = true;
+            join.requirements.content = true;
             return Some(join);
         }
         if method != Method::Replay {
-            let loses_sandbox = format.loses_sandbox(request.json()?, &history.turn);
-            join.obligations.no_sandbox = loses_sandbox.then_some(format);
-            join.obligations.call = known.call_missing;
-            join.obligations.think_end = seam::is_thinking(text).then(String::new);
+            join.requirements.no_sandbox = format.loses_sandbox(request.json()?, &history.turn);
+            join.requirements.call = evidence.call_missing;
+            join.requirements.think_end = seam::is_thinking(text).then(String::new);
         }
         let accepts_unproven = cut.must_ask && method == Method::Ask;
         join.proof = Some(Proof::new(
             terms,
             method,
             format,
-            known,
+            evidence,
             tools,
             accepts_unproven,
         ));
@@ -207,19 +213,35 @@ impl Planner {
         let (format, history) = (self.dialect.format(), cut.delivered.history());
         let forces_call = format.forces_call(&self.request);
         let is_asked = matches!(method, Method::Ask | Method::AskRewound | Method::Rewrite);
-        let text_may_go_on = !history.text_ended && self.tried.claims.is_empty();
+        let text_may_go_on = !history.text_ended && self.tried.stopped.is_empty();
         Evidence {
             text_ended: history.text_ended,
             call_missing: history.call_dropped || forces_call,
             call_deferred: forces_call && is_asked && text_may_go_on,
-            provider_tool_missing: self.lost.provider_tool,
+            provider_tool_missing: self.dropped.provider_tool,
             provider_tools_ran: cut.provider_tools_ran,
-            more_is_due: self.lost.reasoning
+            more_is_due: self.dropped.reasoning
                 || transcript.ends_in_reasoning()
                 || format.awaits_answer(&history.turn),
             limit_is_spent: limit.is_some_and(|limit| limit.is_spent()),
-            claims: self.tried.claims_beside(method, history.side_effects),
-            accepts_early_stop: self.layer.0.accept_early_stop,
+            has_second_opinion: self.tried.has_second_opinion(method, history.side_effects),
+            trust: self.layer.0.trust,
+        }
+    }
+
+    fn usage_correction(&self, sent: &Outgoing, transcript: &Transcript) -> UsageCorrection {
+        let (fields, delivered) = (self.dialect.format().usage_fields(), transcript.so_far());
+        let events = transcript.entries().map(|entry| entry.data);
+        let usages = events.chain([transcript.latest()]);
+        let usages = usages.filter_map(|data| fields.find(&data).map(str::to_owned));
+        UsageCorrection {
+            first_usage: usages.last(),
+            added_input: sent.body().len().saturating_sub(self.request.body().len()),
+            delivered: OutputBytes {
+                text: delivered.text().len(),
+                reasoning: delivered.reasoning().len(),
+            },
+            ..UsageCorrection::default()
         }
     }
 

@@ -4,7 +4,7 @@ use tower_mend_core::api::{Delta, Event, Finish};
 use tower_mend_wire::event::{HeldEvents, Marks};
 use tower_mend_wire::{Format, Overlap, data_of};
 
-use crate::early_stop::{Belief, Evidence, Sequel, judge};
+use crate::early_stop::{Belief, Ending, Evidence, judge};
 use crate::error::ReplyError;
 use crate::limit::tokens_in;
 use crate::plan::Method;
@@ -24,7 +24,7 @@ pub(crate) struct Proof {
     terms: Terms,
     method: Method,
     format: &'static dyn Format,
-    known: Evidence,
+    evidence: Evidence,
     /// Fingerprints of the provider-run tools that were delivered.
     delivered_tools: Vec<String>,
     accepts_unproven: bool,
@@ -38,7 +38,7 @@ impl Proof {
         terms: Terms,
         method: Method,
         format: &'static dyn Format,
-        known: Evidence,
+        evidence: Evidence,
         delivered_tools: Vec<String>,
         accepts_unproven: bool,
     ) -> Self {
@@ -46,7 +46,7 @@ impl Proof {
             terms,
             method,
             format,
-            known,
+            evidence,
             delivered_tools,
             accepts_unproven,
             held: HeldEvents::default(),
@@ -76,17 +76,32 @@ impl Proof {
         }
         self.tools
             .push(self.format, event.marks(), text.len(), || data_of(&event));
+        let text_pauses = event
+            .marks()
+            .intersects(Marks::TEXT_ENDED | Marks::FINISHED);
         self.held.push(event, limit)?;
-        let verdict = match self.terms.seam.feed(&text) {
+        let verdict = match self.terms.seam.feed(&text, text_pauses) {
             Ok(Some(fit)) => self.check_new_tools(fit),
             Ok(None) => match calls.then(|| self.terms.seam.settle()) {
-                Some(Ok(fit)) => self.check_sequel(fit, Sequel::Call { echoed: true }),
+                Some(Ok(fit)) => self.check_ending(fit, Ending::Call { echoed: true }),
                 // Text may yet follow the call, and must be proven like any other.
                 _ => return Ok(None),
             },
             Err(misfit) => Err(misfit.into()),
         };
         self.conclude(verdict).map(Some)
+    }
+
+    /// The reply has broken. Accepts it if it was only being held for a look at more of its words.
+    pub(crate) fn salvage(&mut self) -> Option<Accepted> {
+        let (fit, certain) = self.terms.seam.salvage()?;
+        let mut accepted = self.accept(self.check_new_tools(fit).ok()?, true).ok()?;
+        let mut end = 0;
+        accepted.events.retain(|(event, _)| {
+            end += event.text().len();
+            end <= certain
+        });
+        Some(accepted)
     }
 
     /// The reply is complete, and has not been accepted so far.
@@ -96,10 +111,10 @@ impl Proof {
             && unanchored.addition == Addition::Nothing
             && self.repeated_tools().is_empty();
         let verdict = match (self.terms.seam.settle(), self.finish) {
-            (Ok(fit), Some(Finish::Length)) => self.check_sequel(fit, Sequel::Limit),
-            (Ok(fit), _) => self.check_sequel(fit, Sequel::Stop(self.terms.seam.news(fit).trim())),
+            (Ok(fit), Some(Finish::Length)) => self.check_ending(fit, Ending::Limit),
+            (Ok(fit), _) => self.check_ending(fit, Ending::Stop),
             (Err(_), _) if only_calls => {
-                self.check_sequel(unanchored, Sequel::Call { echoed: false })
+                self.check_ending(unanchored, Ending::Call { echoed: false })
             }
             (Err(misfit), _) => Err(misfit.into()),
         };
@@ -119,18 +134,18 @@ impl Proof {
         }
     }
 
-    fn check_sequel(&self, fit: Fit, sequel: Sequel<'_>) -> Result<Fit, ReplyError> {
+    fn check_ending(&self, fit: Fit, ending: Ending) -> Result<Fit, ReplyError> {
         let fit = self.check_new_tools(fit)?;
         match fit.addition == Addition::Words || self.new_tool_after(fit) {
             true => Ok(fit),
-            false => self.believe(fit, sequel, self.terms.seam.news(fit)),
+            false => self.believe(fit, ending),
         }
     }
 
     /// A tool right after the echo says that the text was over, whatever text follows it.
     fn check_new_tools(&self, fit: Fit) -> Result<Fit, ReplyError> {
         match self.new_tool_after(fit) {
-            true => self.believe(fit, Sequel::ProviderTool, ""),
+            true => self.believe(fit, Ending::ProviderTool),
             false => Ok(fit),
         }
     }
@@ -141,13 +156,14 @@ impl Proof {
         runs.any(|run| run.after_text >= fit.echo_end && !repeated.contains(&run.events.start))
     }
 
-    fn believe(&self, fit: Fit, sequel: Sequel<'_>, more: &str) -> Result<Fit, ReplyError> {
-        let text = self.terms.seam.completeness(more, self.known.text_ended);
-        match judge(self.method, sequel, text, &self.known) {
+    fn believe(&self, fit: Fit, ending: Ending) -> Result<Fit, ReplyError> {
+        let text = self.terms.seam.completeness(self.evidence.text_ended);
+        let adds_punctuation = fit.addition == Addition::Punctuation;
+        match judge(self.method, ending, text, adds_punctuation, &self.evidence) {
             Belief::Yes => Ok(fit),
             belief => Err(ReplyError::EarlyStop {
-                claim: (belief == Belief::IfSeconded).then(|| more.trim().to_owned()),
-                calls: matches!(sequel, Sequel::Call { .. }),
+                is_plausible: belief == Belief::IfSeconded,
+                calls: matches!(ending, Ending::Call { .. }),
             }),
         }
     }
@@ -155,7 +171,7 @@ impl Proof {
     fn accept(&mut self, fit: Fit, proven: bool) -> Result<Accepted, ReplyError> {
         let repeated = self.repeated_tools();
         // The tool that was cut may come back before the echo, and the new text rests on it.
-        let is_wanted = |run: &ToolRun| self.known.provider_tool_missing && run.after_text == 0;
+        let is_wanted = |run: &ToolRun| self.evidence.provider_tool_missing && run.after_text == 0;
         let mut runs = self.tools.done.iter().peekable();
         let (mut overlaps, mut end, mut in_dropped_tool) = (Vec::new(), 0, false);
         for (index, event) in self.held.iter().enumerate() {

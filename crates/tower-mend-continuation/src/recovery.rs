@@ -11,7 +11,6 @@ use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, Transcript, data_of};
 
-use crate::budget::Continuations;
 use crate::error::ReplyError;
 use crate::join::Join;
 use crate::plan::Method;
@@ -28,6 +27,8 @@ pub(crate) struct Recovery {
     cause: Option<Failure>,
     /// How much text had been delivered when it was sent.
     text_before: usize,
+    /// How many of the call's requests retries must leave for later continuations.
+    reserved: u32,
 }
 
 /// A request on its way.
@@ -37,7 +38,7 @@ pub(crate) enum Reconnection {
 }
 
 /// What was lost with a response that broke or was rejected.
-pub(crate) struct Loss {
+pub(crate) struct BrokenReply {
     /// Every mark of the events that were held, and are now dropped.
     pub(crate) dropped: Marks,
     /// Whether the response was to a continuation, and had begun.
@@ -63,9 +64,9 @@ impl Recovery {
         request: Outgoing,
         dialect: Dialect,
     ) -> Self {
-        let left = Continuations::new(layer.0.continuations);
         Self {
-            planner: Planner::new(layer, request, dialect, left),
+            reserved: layer.0.reserved_requests(),
+            planner: Planner::new(layer, request, dialect),
             next,
             method: None,
             cause: None,
@@ -85,29 +86,31 @@ impl Recovery {
         &mut self,
         error: ReplyError,
         transcript: &Transcript,
-        loss: Loss,
+        broken: BrokenReply,
     ) -> Result<Reconnection, Failure> {
         let has_grown = transcript.so_far().text().len() > self.text_before;
-        let progressed = loss.joined && (has_grown || self.method == Some(Method::Native));
-        self.note_loss(transcript, &loss, progressed);
+        let progressed = broken.joined && (has_grown || self.method == Some(Method::Native));
+        self.note_dropped(transcript, &broken, progressed);
         let (planner, in_vain) = (&mut self.planner, self.method.filter(|_| !progressed));
         let wait = match error {
             ReplyError::Failed(failure) => {
-                planner.tried.was_cut_again |= loss.was_answered;
-                planner.tried.echo_was_cut |= loss.was_answered && !loss.joined;
-                if progressed {
-                    planner.left.progressed();
-                }
-                match self.failed(failure, transcript, loss.joined) {
+                planner.tried.was_cut_again |= broken.was_answered;
+                planner.tried.echo_was_cut |= broken.was_answered && !broken.joined;
+
+                match self.failed(failure, transcript, broken.joined) {
                     Ok(Wait::Growing) if progressed => Wait::Shortest,
                     Ok(wait) => wait,
                     Err(failure) => return Err(failure.with_partial(self.partial(transcript))),
                 }
             }
             ReplyError::Unfinished { text_ended } => {
-                planner.lost.text_ended |= text_ended;
+                planner.dropped.text_ended |= text_ended;
                 planner.tried.rejected.extend(in_vain);
                 Wait::Shortest
+            }
+            ReplyError::CitationsMissing => {
+                planner.dropped.citations = true;
+                self.reject(true)
             }
             ReplyError::Misfit(misfit) => {
                 // A server that starts the answer again does not know prefill.
@@ -115,9 +118,15 @@ impl Recovery {
                 planner.tried.refused.extend(ignored);
                 self.reject(misfit == Misfit::Ambiguous)
             }
-            ReplyError::EarlyStop { claim, calls } => {
-                planner.lost.call |= calls && claim.is_some();
-                planner.tried.claims.extend(in_vain.zip(claim));
+            ReplyError::EarlyStop {
+                is_plausible,
+                calls,
+            } => {
+                planner.dropped.call |= calls && is_plausible;
+                planner
+                    .tried
+                    .stopped
+                    .extend(in_vain.filter(|_| is_plausible));
                 self.reject(true)
             }
         };
@@ -134,23 +143,24 @@ impl Recovery {
         self.reconnect(transcript, Wait::None)
     }
 
-    fn note_loss(&mut self, transcript: &Transcript, loss: &Loss, progressed: bool) {
-        let (lost, dropped) = (&mut self.planner.lost, loss.dropped);
+    fn note_dropped(&mut self, transcript: &Transcript, broken: &BrokenReply, progressed: bool) {
+        let (dropped, marks) = (&mut self.planner.dropped, broken.dropped);
         let resumable = transcript.marks().contains(Marks::RESUMABLE);
-        lost.side_effects |= dropped.contains(Marks::SIDE_EFFECTS) && !resumable;
+        dropped.side_effects |= marks.contains(Marks::SIDE_EFFECTS) && !resumable;
         if progressed {
             self.planner.tried.progressed();
-            (lost.text_ended, lost.reasoning) = (false, false);
+            self.planner.left = self.planner.layer.0.continuations;
+            (dropped.text_ended, dropped.reasoning) = (false, false);
             // A replay is another whole answer, which need not call what the first one did.
-            lost.call &= self.method != Some(Method::Replay);
+            dropped.call &= self.method != Some(Method::Replay);
         }
-        if loss.joined || self.method.is_none() {
+        if broken.joined || self.method.is_none() {
             let has_text = !transcript.so_far().text().trim().is_empty() || self.method.is_some();
-            lost.text_ended |= dropped.contains(Marks::TEXT_ENDED);
-            lost.call |= dropped.contains(Marks::CLIENT_TOOL) && has_text;
-            lost.provider_tool = dropped.contains(Marks::PROVIDER_TOOL);
-            lost.reasoning |= dropped.contains(Marks::REASONING);
-            if transcript.marks().contains(Marks::AWAITS_SIGNATURE) && !resumable {
+            dropped.text_ended |= marks.contains(Marks::TEXT_ENDED);
+            dropped.call |= marks.contains(Marks::CLIENT_TOOL) && has_text;
+            dropped.provider_tool = marks.contains(Marks::PROVIDER_TOOL);
+            dropped.reasoning |= marks.contains(Marks::REASONING);
+            if self.planner.dialect.format().lacks_signature(transcript) && !resumable {
                 self.planner.request.call.record(Notice::ReasoningCut);
             }
         }
@@ -182,7 +192,7 @@ impl Recovery {
             .gave_up
             .as_ref()
             .is_some_and(|why| !matches!(why, GaveUp::Tries | GaveUp::Requests));
-        self.planner.lost.side_effects |= hides_effects;
+        self.planner.dropped.side_effects |= hides_effects;
         if details.retryable && !hides_effects && !generation_failed && !call_is_spent {
             self.cause = Some(failure);
             return Ok(Wait::Growing);
@@ -243,7 +253,8 @@ impl Recovery {
             }
         };
         (self.method, self.text_before) = (Some(method), transcript.so_far().text().len());
-        request.call.reserve(self.planner.left.reserved());
+        self.reserved = self.reserved.saturating_sub(u32::from(wait != Wait::None));
+        request.call.reserve(self.reserved);
         let reply = self.send(request, wait, cause);
         Ok(match join {
             Some(join) => Reconnection::Continuation(Box::pin(reply), Box::new(join)),
@@ -299,16 +310,16 @@ impl Recovery {
 
     /// All that the caller has had, from this call and from the one that it resumes.
     fn partial(&self, transcript: &Transcript) -> Answer {
-        let (planner, lost) = (&self.planner, &self.planner.lost);
+        let (planner, dropped) = (&self.planner, &self.planner.dropped);
         let mut partial = transcript.partial(planner.dialect);
         if let Some(Resume(earlier)) = planner.request.head().extensions.get() {
             partial.prepend(earlier);
         }
         let has_text = !partial.text().trim().is_empty();
         let history = partial.history_mut();
-        history.text_ended |= lost.text_ended;
-        history.tool_in_doubt |= lost.side_effects;
-        history.call_dropped |= lost.call && has_text;
+        history.text_ended |= dropped.text_ended;
+        history.tool_in_doubt |= dropped.side_effects;
+        history.call_dropped |= dropped.call && has_text;
         partial
     }
 }

@@ -1,18 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tower_mend_core::api::{Answer, EventBody, Failure, FailureKind, Finish, Notice, Purpose};
+use tower_mend_core::api::{Answer, Failure, FailureKind, Finish, Notice, Purpose};
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::{BoxFuture, Handler, Next, Reply};
-use tower_mend_wire::event::HeldEvents;
-use tower_mend_wire::{Dialect, FollowUp, Transcript};
+use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
+use tower_mend_core::stream::HeldResponse;
+use tower_mend_wire::Dialect;
+use tower_mend_wire::correction::{DEFAULT_CORRECTIONS, Faults, default_feedback};
 
-use crate::review::{Checks, Faults};
-use crate::{Check, obstacle};
-
-const NOT_RUN: &str =
-    "Not run, because another call in this turn was invalid. Make this call again.";
+use crate::Check;
 
 /// Passes only answers that meet its [`Check`]s, and asks the model to correct others.
 ///
@@ -33,7 +30,8 @@ const NOT_RUN: &str =
 /// ```
 #[derive(Clone)]
 pub struct ValidateLayer {
-    checks: Checks,
+    text_checks: Vec<Check>,
+    tool_checks: Vec<(String, Check)>,
     corrections: u32,
     pass_unknown: bool,
     wording: Arc<dyn Fn(&str) -> String + Send + Sync>,
@@ -43,28 +41,25 @@ impl ValidateLayer {
     /// No checks yet, and up to two corrections.
     pub fn new() -> Self {
         Self {
-            checks: Checks::default(),
-            corrections: 2,
+            text_checks: Vec::new(),
+            tool_checks: Vec::new(),
+            corrections: DEFAULT_CORRECTIONS,
             pass_unknown: false,
-            wording: Arc::new(|error| {
-                format!(
-                    "That did not pass validation:\n\n{error}\n\nPlease give it again in full, corrected."
-                )
-            }),
+            wording: Arc::new(default_feedback),
         }
     }
 
     /// Adds a check of the text of answers that call no tool.
     #[must_use]
     pub fn text(mut self, check: Check) -> Self {
-        self.checks.text.push(check);
+        self.text_checks.push(check);
         self
     }
 
     /// Adds a check of the arguments of each call to the tool `name`.
     #[must_use]
     pub fn tool(mut self, name: impl Into<String>, check: Check) -> Self {
-        self.checks.tools.push((name.into(), check));
+        self.tool_checks.push((name.into(), check));
         self
     }
 
@@ -104,7 +99,7 @@ impl ValidateLayer {
         request.directives.remembered_above = true;
         let (call, mut corrections) = (request.call.clone(), self.corrections);
         loop {
-            let mut response = next.send(request.clone()).await?;
+            let response = next.send(request.clone()).await?;
             let Some(dialect) = request.dialect() else {
                 return Ok(response);
             };
@@ -112,9 +107,9 @@ impl ValidateLayer {
             if admitted.replace(dialect).is_none() {
                 self.admit(&request, dialect)?;
             }
-            let transcript = hold(response.body_mut(), dialect, call.limits().output_bytes).await?;
-            let answer = transcript.whole();
-            let failure = match (answer.finish(), self.checks.review(&answer)) {
+            let held = HeldResponse::read(response, dialect, call.limits().output_bytes).await?;
+            let answer = held.transcript.whole();
+            let failure = match (answer.finish(), self.review(&answer)) {
                 (Some(Finish::Length), _) => invalid(
                     "the output token limit cut the answer off; raise that limit",
                     None,
@@ -122,7 +117,7 @@ impl ValidateLayer {
                 (Some(Finish::Refused), _) => {
                     Failure::new(FailureKind::Refused, "the model declined to answer")
                 }
-                (_, None) => return Ok(response),
+                (_, None) => return held.release(corrections < self.corrections),
                 (_, Some(faults)) => {
                     call.record(Notice::OutputRejected);
                     let reason = if call.requests_left() == 0 {
@@ -130,82 +125,58 @@ impl ValidateLayer {
                     } else if corrections == 0 {
                         GaveUp::Tries
                     } else if let Err(why) =
-                        self.correct(&mut request, dialect, &transcript, &faults)
+                        faults.ask_again(&mut request, dialect, &held.transcript, &*self.wording)
                     {
                         GaveUp::Unmendable(why.into())
                     } else {
+                        request.directives.purpose = Purpose::Correction;
                         corrections -= 1;
                         continue;
                     };
                     invalid("the answer failed validation", Some(faults.message())).given_up(reason)
                 }
             };
-            return Err(with_answer(failure, answer));
+            return Err(held.reject(failure));
         }
     }
 
+    /// Refuses a request whose answer could not be checked.
     fn admit(&self, request: &Outgoing, dialect: Dialect) -> Result<(), Failure> {
-        obstacle::to_validating(request, dialect.format(), &self.checks).map_or(Ok(()), |why| {
-            Err(Failure::new(FailureKind::InvalidRequest, why))
+        let features = dialect.format().features(request);
+        let why = if dialect.format().choices(request) > 1 {
+            "only a request for one choice can be validated"
+        } else if features.answered_later {
+            "a background request must stream to be validated, since its response has no answer yet"
+        } else if features.prefilled && !self.text_checks.is_empty() {
+            // Servers differ in whether the answer goes on from that text, repeats it or ignores it.
+            "text cannot be validated after a prefill; end the conversation with a user's turn"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(FailureKind::InvalidRequest, why))
+    }
+
+    /// A turn that calls tools is not the final answer, so its text is not checked.
+    fn review(&self, answer: &Answer) -> Option<Faults> {
+        if answer.tool_calls().is_empty() && answer.unfinished_tool_calls().is_empty() {
+            let mut checks = self.text_checks.iter();
+            let error = checks.find_map(|check| check.error_in_text(answer.text()));
+            return error.map(Faults::Text);
+        }
+        Faults::in_calls(answer, |call| {
+            let mut checks = self
+                .tool_checks
+                .iter()
+                .filter(|(name, _)| *name == call.name);
+            checks.find_map(|(_, check)| check.error_in_arguments(&call.arguments))
         })
     }
-
-    /// Adds the faulty turn and its feedback to `request`. Each tool call needs a result.
-    fn correct(
-        &self,
-        request: &mut Outgoing,
-        dialect: Dialect,
-        transcript: &Transcript,
-        faults: &Faults<'_>,
-    ) -> Result<(), &'static str> {
-        let format = dialect.format();
-        obstacle::to_correcting(request, format, transcript.so_far()).map_or(Ok(()), Err)?;
-        let turn = format.turn(transcript);
-        request.directives.purpose = Purpose::Correction;
-        let rewritten = request.rewrite(|body| match faults {
-            Faults::Text(error) => {
-                format.extend(body, &turn, FollowUp::User(&(self.wording)(error)))
-            }
-            Faults::Calls(calls) => {
-                let feedback = |error: &Option<String>| {
-                    error.as_deref().map_or(NOT_RUN.to_owned(), &*self.wording)
-                };
-                let errors: Vec<_> = calls
-                    .iter()
-                    .map(|(call, error)| (*call, feedback(error)))
-                    .collect();
-                format.extend(body, &turn, FollowUp::ToolErrors(&errors))
-            }
-        });
-        rewritten.ok_or("the request has no conversation to add feedback to")
-    }
-}
-
-/// Reads `body` to its end, and puts it back.
-async fn hold(body: &mut EventBody, dialect: Dialect, limit: usize) -> Result<Transcript, Failure> {
-    let (mut transcript, mut held) = (Transcript::default(), HeldEvents::default());
-    while let Some(next) = body.next_event().await {
-        let kept = next.and_then(|event| {
-            transcript.push_within(&event, limit)?;
-            Ok(held.push(event, limit)?)
-        });
-        kept.map_err(|failure| with_answer(failure, transcript.partial(dialect)))?;
-    }
-    body.put_back(held.take());
-    Ok(transcript)
 }
 
 fn invalid(summary: &'static str, message: Option<String>) -> Failure {
     let mut failure = Failure::new(FailureKind::InvalidOutput, summary);
     failure.details_mut().message = message;
     failure
-}
-
-fn with_answer(failure: Failure, answer: Answer) -> Failure {
-    match answer.history().side_effects {
-        true => failure.unsendable().with_partial(answer),
-        false => failure.with_partial(answer),
-    }
 }
 
 impl Default for ValidateLayer {
@@ -216,6 +187,8 @@ impl Default for ValidateLayer {
 
 #[doc(hidden)]
 impl Handler for ValidateLayer {
+    const ORDER: Option<LayerOrder> = Some(LayerOrder::Validate);
+
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(self.validate(request, next))
     }
@@ -224,7 +197,8 @@ impl Handler for ValidateLayer {
 impl fmt::Debug for ValidateLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ValidateLayer")
-            .field("checks", &self.checks)
+            .field("text_checks", &self.text_checks)
+            .field("tool_checks", &self.tool_checks)
             .field("corrections", &self.corrections)
             .field("pass_unknown", &self.pass_unknown)
             .finish_non_exhaustive()

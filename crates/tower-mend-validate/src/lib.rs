@@ -35,8 +35,7 @@
 mod check;
 mod fence;
 mod layer;
-mod obstacle;
-mod review;
+
 #[cfg(feature = "json-schema")]
 mod schema;
 

@@ -22,8 +22,8 @@ pub struct Overlap {
     pub repeated: bool,
     /// This many bytes at the start of its text.
     pub skip: usize,
-    /// No text at all had been delivered, so the response's reasoning is about the caller's own
-    /// request and comes where reasoning belongs.
+    /// The response answers the caller's own request and no text had been delivered, so its
+    /// reasoning is valid in the caller's history and comes where reasoning belongs.
     pub from_start: bool,
     /// The event's finish reason is left out, since the answer is known to go on.
     pub withholds_finish: bool,

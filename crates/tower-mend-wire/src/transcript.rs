@@ -168,7 +168,7 @@ impl Transcript {
     }
 
     /// The JSON of the last event, if [`entries`](Self::entries) does not have it.
-    pub(crate) fn latest(&self) -> String {
+    pub fn latest(&self) -> String {
         data_in(Bytes::copy_from_slice(&self.latest), Marks::empty())
     }
 }

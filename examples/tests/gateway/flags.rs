@@ -105,7 +105,7 @@ async fn prefill_applies_to_the_fallback_too() {
 
 #[tokio::test]
 async fn a_cut_in_signed_reasoning_is_mended_and_goes_unseen_if_it_is_held() {
-    for (flags, is_unseen) in [("", false), ("--hold-reasoning", true)] {
+    for (flags, is_unseen) in [("--mend-cut-reasoning", false), ("--hold-reasoning", true)] {
         let answer = Answer::new().reasoning(TEXT).text("Done.");
         let provider = Provider::new(answer).steps([Step::ok().cut(At::Events(6))]);
         let (caller, _server) = in_front_of(&provider, flags).await;

@@ -1,8 +1,10 @@
 //! Cutting streams, and checking what the caller reads.
 
 mod blocks;
+mod metadata;
 mod odd_replies;
 mod prefill;
+mod pretence;
 mod reasoning;
 mod responses;
 mod restart;

@@ -5,7 +5,7 @@ use tests::calls::{request_with, through};
 use tower_mend::{FailureKind, MendLayer, ResumeMethod};
 use tower_mend_test::{Answer, Api, At, Finish, Manner, Provider, Step};
 
-use crate::{PROSE, another_sample, call, methods};
+use crate::{PROSE, another_sample, call, call_with, methods};
 
 const STORY: &str = "The keeper climbed the stairs at dusk. Then he trimmed the wick with care. \
                      The oil cost $3.50 a can, which is 1250 a year.\n\n```python\n\
@@ -15,7 +15,12 @@ const STORY: &str = "The keeper climbed the stairs at dusk. Then he trimmed the 
 #[tokio::test(start_paused = true)]
 async fn a_model_that_is_odd_once_ends_whole_wherever_the_cut() {
     let apis = Api::ALL.iter().cycle();
-    for (cut, &api) in (20..=STORY.len()).step_by(3).chain([38, 74, 91]).zip(apis) {
+    // After its last word, only a replay could show that the text is whole.
+    for (cut, &api) in (20..STORY.len() - 1)
+        .step_by(3)
+        .chain([38, 74, 91])
+        .zip(apis)
+    {
         for &manner in tests::ODD_MANNERS {
             let steps = [Step::ok().reset(At::Text(cut)), Step::ok().manner(manner)];
             let provider = another_sample(Provider::new(STORY)).steps(steps);
@@ -50,10 +55,12 @@ async fn a_model_that_always_stops_never_ends_an_unfinished_text() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_true_end_is_believed_when_two_sorts_of_request_agree() {
+async fn by_choice_the_end_is_believed_when_two_sorts_of_request_agree() {
+    let layer = || MendLayer::new().continuation(|layer| layer.accept_early_stop(true));
     for &api in Api::ALL {
         let provider = another_sample(Provider::new(STORY));
-        let seen = call(
+        let seen = call_with(
+            layer(),
             api,
             &provider.steps([Step::ok().cut(At::Text(STORY.len()))]),
         )

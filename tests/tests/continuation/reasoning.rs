@@ -11,16 +11,19 @@ use crate::{PROSE, call, call_with};
 const THOUGHT: &str =
     "They want a story, so it should have a keeper, a lamp and some weather in it.";
 
+fn mending() -> MendLayer {
+    MendLayer::new().continuation(|layer| layer.mend_cut_reasoning(true))
+}
+
 fn cut_in_reasoning(answer: Answer) -> Provider {
     Provider::new(answer.text(PROSE)).steps([Step::ok().cut(At::Events(6))])
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_mending_off_a_cut_in_live_signed_reasoning_fails_and_names_the_setting() {
+async fn a_cut_in_live_signed_reasoning_fails_and_names_the_setting() {
     for api in [Api::Anthropic, Api::Chat, Api::Responses] {
         let provider = cut_in_reasoning(Answer::new().reasoning(THOUGHT));
-        let layer = MendLayer::new().continuation(|layer| layer.mend_cut_reasoning(false));
-        let seen = call_with(layer, api, &provider).await;
+        let seen = call(api, &provider).await;
         assert!(
             seen.failed().to_string().contains("hold_reasoning"),
             "{api:?}"
@@ -90,7 +93,7 @@ async fn cut_signed_reasoning_is_closed_and_left_out_of_the_next_two_turns() {
         for cuts in (4..14).flat_map(|first| [vec![first], vec![first, 6]]) {
             let steps = cuts.iter().map(|at| Step::ok().reset(At::Events(*at)));
             let provider = Provider::new(answer.clone()).steps(steps);
-            let mut message = call(api, &provider).await.message(api);
+            let mut message = call_with(mending(), api, &provider).await.message(api);
             assert!(message.reasoning.ends_with(THOUGHT), "{api:?} {cuts:?}");
             assert_eq!((&*message.text, message.tool_calls.len()), (PROSE, 1));
 
@@ -112,7 +115,7 @@ async fn cut_signed_reasoning_is_closed_and_left_out_of_the_next_two_turns() {
 #[tokio::test(start_paused = true)]
 async fn in_chat_the_cut_details_are_signed_apart_from_the_new_and_taken_out_again() {
     let provider = cut_in_reasoning(Answer::new().reasoning(THOUGHT));
-    let seen = call(Api::Chat, &provider).await;
+    let seen = call_with(mending(), Api::Chat, &provider).await;
     assert_eq!(seen.message(Api::Chat).text, PROSE);
     let chunks = str::from_utf8(&seen.body).unwrap().lines();
     let chunks =

@@ -132,6 +132,7 @@ async fn reasoning_that_waits_for_its_item_is_bounded() {
     let answer = Answer::new().reasoning("Think. ".repeat(3000)).text(PROSE);
     let provider = Provider::new(answer).steps([Step::ok().cut(At::Events(8))]);
     let layer = MendLayer::new().limits(|limits| limits.output_bytes(100_000));
+    let layer = layer.continuation(|layer| layer.mend_cut_reasoning(true));
     let seen = through(layer, &provider, API.streaming_request("Hi")).await;
     assert!(
         seen.failed()

@@ -1,12 +1,12 @@
 //! Every recording, cut at every event boundary and inside every event.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tests::calls::{Seen, through};
 use tests::recordings::{self, Recording};
-use tests::strict;
+use tests::strict::{self, Message};
 use tower_mend::{FailureKind, MendLayer};
-use tower_mend_test::{At, Manner};
+use tower_mend_test::{Api, At, Manner};
 
 /// Each boundary, the middle of each event, and the bytes around its blank line.
 fn cuts(recording: &Recording) -> Vec<usize> {
@@ -50,8 +50,34 @@ enum Model {
     AlwaysOdd,
 }
 
+/// What becomes of a cut in signed reasoning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reasoning {
+    /// It fails, as by default.
+    Live,
+    Held,
+    Marked,
+}
+
+/// A success has all the recording's citations, where they come last, and no signature of ours.
+fn check(message: &Message, original: &Message, reasoning: Reasoning) -> Result<(), String> {
+    let cites_last = matches!(message.api, Api::Chat | Api::Gemini);
+    let sources = |message: &Message| -> BTreeSet<_> {
+        let citations = message.citations.iter();
+        citations.map(|citation| citation.source.clone()).collect()
+    };
+    if cites_last && sources(message) != sources(original) {
+        return Err(format!("it cites {:?}", message.citations));
+    }
+    let is_marked = format!("{:?}", message.history).contains("tower-mend-cut");
+    if is_marked && reasoning != Reasoning::Marked {
+        return Err("it has a signature that the provider did not give".to_owned());
+    }
+    message.same_answer_as(original)
+}
+
 /// Exact answers and typed failures, by dialect.
-async fn sweep(model: Model, hold_reasoning: bool) {
+async fn sweep(model: Model, reasoning: Reasoning) {
     let mut odd = tests::ODD_MANNERS.iter().copied().cycle();
     let mut counts = BTreeMap::<String, [usize; 2]>::new();
     let mut faults = BTreeMap::<String, Vec<String>>::new();
@@ -71,16 +97,22 @@ async fn sweep(model: Model, hold_reasoning: bool) {
                 Model::AlwaysOdd => recording.model(odd),
             };
             let provider = provider.steps([step]);
-            let layer = MendLayer::new().continuation(|layer| layer.hold_reasoning(hold_reasoning));
+            let layer = MendLayer::new().continuation(|layer| {
+                layer
+                    .hold_reasoning(reasoning == Reasoning::Held)
+                    .mend_cut_reasoning(reasoning == Reasoning::Marked)
+            });
             let seen = through(layer, &provider, recording.request()).await;
 
             let checked = match &seen.failure {
                 None => strict::read(recording.api, &closed(&seen.body, &recording.body[..cut]))
-                    .and_then(|m| m.same_answer_as(&original)),
+                    .and_then(|m| check(&m, &original, reasoning)),
                 Some(failure) => {
                     let partial = failure.partial().map_or("", |partial| partial.text());
                     let obeys = matches!(model, Model::Always(Manner::Obeys) | Model::OddOnce);
-                    let must_mend = obeys && !is_unmendable(&recording, &seen);
+                    let is_unsigned = reasoning == Reasoning::Live
+                        && failure.to_string().contains("without its signature");
+                    let must_mend = obeys && !is_unsigned && !is_unmendable(&recording, &seen);
                     if must_mend || !original.text.starts_with(partial) {
                         Err(failure.to_string())
                     } else {
@@ -109,10 +141,7 @@ async fn sweep(model: Model, hold_reasoning: bool) {
         .iter()
         .map(|(api, [exact, failed])| format!("{api} {exact} / {failed}"))
         .collect();
-    println!(
-        "{model:?}, reasoning held: {hold_reasoning} | {}",
-        row.join(" | ")
-    );
+    println!("{model:?}, reasoning {reasoning:?} | {}", row.join(" | "));
     let firsts = faults
         .iter()
         .map(|(name, all)| format!("{name}, {} cuts, first {}", all.len(), all[0]));
@@ -122,7 +151,7 @@ async fn sweep(model: Model, hold_reasoning: bool) {
         firsts.collect::<Vec<_>>().join("\n")
     );
     assert_eq!(counts.len(), 4);
-    if let Model::Always(Manner::Obeys) = model {
+    if matches!(model, Model::Always(Manner::Obeys)) && reasoning != Reasoning::Live {
         let [exact, failed] =
             [0, 1].map(|column| counts.values().map(|row| row[column]).sum::<usize>());
         assert!(
@@ -133,19 +162,20 @@ async fn sweep(model: Model, hold_reasoning: bool) {
 }
 
 macro_rules! sweeps {
-    ($($name:ident: $model:expr, $hold_reasoning:literal;)*) => {$(
+    ($($name:ident: $model:expr, $reasoning:ident;)*) => {$(
         #[tokio::test(start_paused = true)]
         #[ignore = "needs TOWER_MEND_RECORDINGS"]
         async fn $name() {
-            sweep($model, $hold_reasoning).await;
+            sweep($model, Reasoning::$reasoning).await;
         }
     )*};
 }
 
 sweeps! {
-    an_obedient_model_mends_every_cut: Model::Always(Manner::Obeys), false;
-    so_it_does_with_reasoning_held: Model::Always(Manner::Obeys), true;
-    a_model_that_is_odd_once_mends_every_cut: Model::OddOnce, false;
-    a_model_that_is_always_odd_corrupts_nothing: Model::AlwaysOdd, false;
-    a_model_that_always_stops_shortens_nothing: Model::Always(Manner::EchoesAndStops), false;
+    an_obedient_model_mends_every_cut: Model::Always(Manner::Obeys), Live;
+    so_it_does_with_reasoning_held: Model::Always(Manner::Obeys), Held;
+    and_with_cut_reasoning_marked: Model::Always(Manner::Obeys), Marked;
+    a_model_that_is_odd_once_mends_every_cut: Model::OddOnce, Live;
+    a_model_that_is_always_odd_corrupts_nothing: Model::AlwaysOdd, Live;
+    a_model_that_always_stops_shortens_nothing: Model::Always(Manner::EchoesAndStops), Live;
 }

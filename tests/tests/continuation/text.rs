@@ -39,24 +39,22 @@ async fn every_kind_of_break_in_long_text_is_mended_by_asking() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_set_number_of_cuts_is_mended_and_one_more_fails_with_all_the_text() {
+async fn a_set_number_of_continuations_in_vain_fails_with_all_the_text() {
     for &api in Api::ALL {
-        let cuts = |count| vec![Step::ok().reset(At::Text(50)); count];
-        let text = [
-            PROSE,
-            "Then the fog came in from the west, and he rang the bell until morning.",
-        ]
-        .join(" ");
+        let provider = |in_vain| {
+            let cuts = [50, 70].map(|at| Step::ok().reset(At::Text(at)));
+            let provider = Provider::new(PROSE).steps(cuts);
+            provider.steps(vec![Step::answer("Something else."); in_vain])
+        };
         let layer = || MendLayer::new().continuation(|layer| layer.continuations(3));
-        let seen = call_with(layer(), api, &Provider::new(&*text).steps(cuts(3))).await;
-        assert_eq!(seen.message(api).text, text);
+        let seen = call_with(layer(), api, &provider(2)).await;
+        assert_eq!(seen.message(api).text, PROSE);
 
-        let provider = Provider::new(&*text).steps(cuts(4));
+        let provider = provider(3);
         let seen = call_with(layer(), api, &provider).await;
-        let partial = seen.failed().partial().unwrap().text();
         assert_eq!(seen.failed().kind(), FailureKind::Transport);
-        assert!(partial.len() > 80 && text.starts_with(partial), "{partial}");
-        assert_eq!(provider.request_count(), 4);
+        assert_eq!(seen.failed().partial().unwrap().text(), &PROSE[..70]);
+        assert_eq!(provider.request_count(), 5);
     }
 }
 

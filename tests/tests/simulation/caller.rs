@@ -32,6 +32,8 @@ pub(crate) struct Caller {
     pub(crate) streams: bool,
     /// Whether the provider is asked to keep generating after a cut.
     background: bool,
+    /// Whether it turns on a search whose citations come last, in a dialect that has one.
+    pub(crate) searches: bool,
     /// The dialect of a first route that it chooses, if that is not its own.
     routed_in: Option<Api>,
     /// The wait after each frame.
@@ -86,6 +88,7 @@ impl Caller {
             api,
             streams,
             background: false,
+            searches: false,
             routed_in: None,
             dawdle: Duration::ZERO,
             polls,
@@ -124,6 +127,12 @@ impl Caller {
                 .body_mut()
                 .insert_str(1, r#" "background" : true, "#);
         }
+        let search = match self.api {
+            Api::Chat if self.searches => r#""web_search_options":{},"#,
+            Api::Gemini if self.searches => r#""tools":[{"googleSearch":{}}],"#,
+            _ => "",
+        };
+        request.body_mut().insert_str(1, search);
         let length = request.body().len().into();
         request.headers_mut().insert("content-length", length);
         request

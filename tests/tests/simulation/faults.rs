@@ -11,20 +11,9 @@ use crate::settings::{INVALID, Settings};
 /// A model need not say the same thing twice.
 pub(crate) const OTHER_ANSWER: &str = "Quite another answer, which is as good if it comes alone.";
 
-/// A server that ignores a prefill cannot be told from one that obeys it, so none here does.
-const MANNERS_WITH_PREFILL: &[Manner] = &[
-    Manner::Echoes,
-    Manner::ThinksFirst,
-    Manner::Restarts,
-    Manner::EchoesAndStops,
-];
-/// These say that the text is over. Nobody can doubt a model that says so twice, asked in two
-/// ways, so each call's model does it once at most.
-const EARLY_STOPS: &[Manner] = &[
-    Manner::EchoesAndStops,
-    Manner::FencesAndStops,
-    Manner::CallsAtOnce,
-];
+/// A server that ignores a prefill cannot be told from one that obeys it, and a model that stops
+/// on one has ended its answer. So none here does either.
+const MANNERS_WITH_PREFILL: &[Manner] = &[Manner::Echoes, Manner::ThinksFirst, Manner::Restarts];
 
 /// A step, and what the checks must know of it.
 #[derive(Clone)]
@@ -40,8 +29,8 @@ pub(crate) struct Plan {
 pub(crate) struct Health {
     pub(crate) fault_rate: f32,
     pub(crate) streams: bool,
-    /// The attempt at which the model may stop early.
-    pub(crate) stops_at: usize,
+    /// A manner that the model falls into more often than not.
+    pub(crate) habit: Option<Manner>,
 }
 
 impl Plan {
@@ -59,14 +48,13 @@ impl Plan {
         let manner = match rng.u32(..20) {
             0 => Manner::Refuses,
             1..10 => rng.pick(manners),
+            _ if !settings.prefills => health.habit.unwrap_or_default(),
             _ => Manner::Obeys,
         };
-        let is_second_stop = EARLY_STOPS.contains(&manner) && attempt != health.stops_at;
-        let manner = if is_second_stop {
-            Manner::Obeys
-        } else {
-            manner
-        };
+        // Calling a tool after a whole sentence is one way for the answer to go on, and this oracle
+        // knows only the scripted one.
+        let skips_text = manner == Manner::CallsAtOnce && attempt != 1;
+        let manner = if skips_text { Manner::Obeys } else { manner };
         let step = Step::answer(script.answer(attempt)).manner(manner);
         let mut plan = Self {
             step,

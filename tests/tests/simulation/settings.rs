@@ -31,6 +31,8 @@ pub(crate) struct Settings {
     pub(crate) validates: bool,
     pub(crate) prefills: bool,
     pub(crate) holds_tool_calls: bool,
+    /// Whether a cut block of reasoning may be closed with our own signature.
+    pub(crate) marks_cut_reasoning: bool,
     pub(crate) delays_text: bool,
     /// How many keys of the pool are used in place of the caller's.
     pub(crate) keys: usize,
@@ -130,6 +132,7 @@ pub(crate) fn fallback(rng: &mut Rng, settings: &mut Settings) -> FallbackLayer 
 
 pub(crate) fn continuation(rng: &mut Rng, settings: &mut Settings) -> ContinuationLayer {
     (settings.prefills, settings.holds_tool_calls) = (rng.one_in(5), !rng.one_in(5));
+    settings.marks_cut_reasoning = rng.one_in(4);
     let prefill = rng.pick(&[Prefill::Plain, Prefill::Vllm, Prefill::PrefixFlag]);
     ContinuationLayer::new()
         .continuations(rng.pick(&[0, 1, 3, 3, 3, 6]))
@@ -138,6 +141,7 @@ pub(crate) fn continuation(rng: &mut Rng, settings: &mut Settings) -> Continuati
         .prefill(settings.prefills.then_some(prefill))
         .hold_tool_calls(settings.holds_tool_calls)
         .hold_reasoning(rng.bool())
+        .mend_cut_reasoning(settings.marks_cut_reasoning)
         .accept_unproven(rng.one_in(16))
 }
 

@@ -61,11 +61,12 @@ async fn call(
     fault_rate: f32,
 ) -> Result<&'static str, Breach> {
     let (settings, (meant, said)) = (&stack.settings, &*script);
-    let caller = Caller::draw(&mut rng, said.api);
+    let mut caller = Caller::draw(&mut rng, said.api);
+    caller.searches = !meant.citations.is_empty();
     let health = Health {
         fault_rate,
         streams: caller.streams,
-        stops_at: rng.usize(1..4),
+        habit: rng.one_in(4).then(|| rng.pick(tests::ODD_MANNERS)),
     };
     let provider = Provider::new(said.answer(0)).prefill(!rng.one_in(4));
     let upstream = Upstream::new(provider, {

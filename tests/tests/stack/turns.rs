@@ -48,7 +48,8 @@ fn json_of(conversation: &Conversation) -> Value {
 }
 
 async fn open(provider: &Provider, request: Request<String>) -> EventBody {
-    let client = MendLayer::new().seed(1).layer(provider.clone());
+    let layer = MendLayer::new().continuation(|layer| layer.mend_cut_reasoning(true));
+    let client = layer.seed(1).layer(provider.clone());
     client.send(request).await.unwrap().into_body()
 }
 

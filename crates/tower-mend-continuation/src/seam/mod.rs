@@ -1,21 +1,23 @@
 //! Where a reply's new text begins, if the reply can be proven to go on from the delivered text.
 //!
-//! A reply is read in three steps: any `<think>` block, the echo with its decoration, and the news.
+//! A reply is read in three steps: any `<think>` block, the echo with its decoration, and the new text.
 
 mod anchor;
 mod decoration;
 mod echo;
 mod ending;
-mod news;
+mod new_text;
 mod prefill;
+mod talk;
 mod text;
 mod whitespace;
 
 pub(crate) use self::anchor::{anchor, shortest_anchor, whole_anchor};
 use self::echo::{Echo, EchoMatcher, Match};
 pub(crate) use self::ending::{Completeness, completeness};
-use self::news::NewsCheck;
+use self::new_text::NewTextCheck;
 use self::prefill::PrefillMatcher;
+use self::talk::{LOOKAHEAD, TalkCheck};
 use self::text::{SHORTEST_TAIL, THINK_START, opening, squeezed, without_thinking};
 pub(crate) use self::text::{THINK_END, is_thinking};
 use self::whitespace::{already_delivered, keeps_indentation, leading, trailing};
@@ -80,7 +82,9 @@ pub(crate) struct Seam {
     /// How much of the reply the matcher has had.
     matched: usize,
     echo: Match,
-    check: NewsCheck,
+    check: NewTextCheck,
+    /// `None` if the reply is the model's own answer, and not a reply to an instruction of ours.
+    talk: Option<TalkCheck>,
     /// How the instruction that the reply answers begins, squeezed.
     instruction: String,
 }
@@ -90,29 +94,30 @@ impl Seam {
     pub(crate) fn replay(delivered: &str) -> Self {
         let text = without_thinking(delivered);
         let matcher = Matcher::Replay(EchoMatcher::whole(text));
-        Self::new(delivered, matcher, NewsCheck::trusting(text))
+        Self::new(delivered, matcher, NewTextCheck::trusting(text))
     }
 
     pub(crate) fn prefill(delivered: &str) -> Self {
         let matcher = Matcher::Prefill(PrefillMatcher::default());
         Self {
             delivered: delivered.to_owned(),
-            ..Self::new(delivered, matcher, NewsCheck::trusting(delivered))
+            ..Self::new(delivered, matcher, NewTextCheck::trusting(delivered))
         }
     }
 
     /// For the answer to `instruction`, which names `anchor`.
     pub(crate) fn asked(delivered: &str, instruction: &str, anchor: &str) -> Self {
         let text = without_thinking(delivered);
-        let check = NewsCheck::wary(text, instruction, anchor);
+        let check = NewTextCheck::wary(text, instruction, anchor);
         let own_words = instruction.split(anchor).next().unwrap_or_default();
         Self {
             instruction: opening(&squeezed(own_words), SHORTEST_TAIL).to_owned(),
+            talk: Some(TalkCheck::new(text)),
             ..Self::new(delivered, Matcher::Asked(EchoMatcher::tail(text)), check)
         }
     }
 
-    fn new(delivered: &str, matcher: Matcher, check: NewsCheck) -> Self {
+    fn new(delivered: &str, matcher: Matcher, check: NewTextCheck) -> Self {
         let text = without_thinking(delivered);
         let is_blank = text.trim().is_empty() && !matches!(matcher, Matcher::Prefill(_));
         // Then a `<think>` block in the reply is one that the caller needs.
@@ -132,12 +137,14 @@ impl Seam {
                 Match::Pending
             },
             check,
+            talk: None,
             instruction: String::new(),
         }
     }
 
-    /// Takes more of the reply. It fits only once words follow its echo.
-    pub(crate) fn feed(&mut self, more: &str) -> Verdict {
+    /// Takes more of the reply. It fits only once words follow its echo: enough of them to show
+    /// that it goes on with the answer, unless its text `pauses` here.
+    pub(crate) fn feed(&mut self, more: &str, pauses: bool) -> Verdict {
         self.reply.push_str(more);
         let Some(start) = self.skip_thinking()? else {
             return Ok(None);
@@ -150,8 +157,14 @@ impl Seam {
             Match::Absent => return self.rethinks().map(Some).ok_or(Misfit::Unproven),
             Match::Found(echo) => self.reply.len() - start - echo.end > LONGEST_UNDECIDED,
         };
-        Ok(match self.read_news(start, &self.echo)? {
-            Some((fit, false)) if fit.addition == Addition::Words => Some(fit),
+        Ok(match self.read_new_text(start, &self.echo)? {
+            Some((fit, false)) if fit.addition == Addition::Words => {
+                let has_enough = self.new_text(fit).trim_start().len() >= LOOKAHEAD;
+                match has_enough || pauses || is_overdue || self.talk.is_none() {
+                    true => Some(self.without_talk(fit)?),
+                    false => None,
+                }
+            }
             _ if !is_overdue => None,
             Some((fit, _)) if fit.addition != Addition::Nothing => Some(fit),
             _ => return Err(Misfit::Unproven),
@@ -169,8 +182,27 @@ impl Seam {
             (Matcher::Prefill(matcher), Match::Pending) => &matcher.without_echo(),
             (_, echo) => echo,
         };
-        let (fit, _) = self.read_news(start, echo)?.ok_or(Misfit::Unproven)?;
-        Ok(fit)
+        let (fit, _) = self.read_new_text(start, echo)?.ok_or(Misfit::Unproven)?;
+        self.without_talk(fit)
+    }
+
+    /// The fit of a reply that has broken, and where the part of it ends that is certainly new text.
+    pub(crate) fn salvage(&self) -> Option<(Fit, usize)> {
+        let Thinking::Over(start) = self.thinking else {
+            return None;
+        };
+        let (fit, is_suspect) = self.read_new_text(start, &self.echo).ok()??;
+        let certain = self.talk.as_ref()?.before_doubt(self.new_text(fit));
+        let fit = self.without_talk(fit).ok().filter(|_| !is_suspect)?;
+        let has_words = certain.contains(char::is_alphanumeric);
+        has_words.then_some((fit, fit.new_start + certain.len()))
+    }
+
+    fn without_talk(&self, fit: Fit) -> Result<Fit, Misfit> {
+        match &self.talk {
+            Some(talk) if talk.is_in(self.new_text(fit)) => Err(Misfit::Unproven),
+            _ => Ok(fit),
+        }
     }
 
     /// The fit of a reply that is taken to repeat nothing.
@@ -200,13 +232,13 @@ impl Seam {
     }
 
     /// What the reply adds.
-    pub(crate) fn news(&self, fit: Fit) -> &str {
+    fn new_text(&self, fit: Fit) -> &str {
         &self.reply[fit.new_start..]
     }
 
-    /// How finished the delivered text looks with `more` after it.
-    pub(crate) fn completeness(&self, more: &str, is_closed: bool) -> Completeness {
-        completeness(&[&self.delivered, more].concat(), is_closed)
+    /// How finished the delivered text looks.
+    pub(crate) fn completeness(&self, is_closed: bool) -> Completeness {
+        completeness(&self.delivered, is_closed)
     }
 
     /// Gives where the reply's answer starts, once that is known.
@@ -261,8 +293,8 @@ impl Seam {
         found
     }
 
-    /// The fit so far, and whether more text could still show its news to be a repeat.
-    fn read_news(&self, start: usize, echo: &Match) -> Result<Option<(Fit, bool)>, Misfit> {
+    /// The fit so far, and whether more text could still show its new text to be a repeat.
+    fn read_new_text(&self, start: usize, echo: &Match) -> Result<Option<(Fit, bool)>, Misfit> {
         let Match::Found(echo) = echo else {
             return Err(Misfit::Unproven);
         };
@@ -270,14 +302,14 @@ impl Seam {
             return Ok(Some((self.unanchored(), false)));
         }
         let echo_end = start + echo.end;
-        let news = self.check.read(echo, &self.reply[echo_end..])?;
-        Ok(news.map(|news| {
+        let new = self.check.read(echo, &self.reply[echo_end..])?;
+        Ok(new.map(|new| {
             let fit = Fit {
                 echo_end,
-                new_start: echo_end + news.skip,
-                addition: news.addition,
+                new_start: echo_end + new.skip,
+                addition: new.addition,
             };
-            (fit, news.is_suspect)
+            (fit, new.is_suspect)
         }))
     }
 
@@ -306,7 +338,7 @@ mod tests {
         let judge = |size: usize| {
             let (mut seam, characters) = (seam(), reply.chars().collect::<Vec<_>>());
             let mut pieces = characters.chunks(size).map(String::from_iter);
-            let fit = pieces.find_map(|piece| seam.feed(&piece).transpose());
+            let fit = pieces.find_map(|piece| seam.feed(&piece, false).transpose());
             let fit = fit.unwrap_or_else(|| seam.settle())?;
             Ok(reply[fit.new_start..].to_owned())
         };

@@ -1,9 +1,11 @@
 //! The response body that passes between the layers.
 
 mod body;
+mod held_response;
 mod reading;
 mod timer;
 
 pub use self::body::{BodyEnd, EventBody, Polled, Source};
+pub use self::held_response::HeldResponse;
 pub use self::reading::Deltas;
 pub use self::timer::IdleTimer;

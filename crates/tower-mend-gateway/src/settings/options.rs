@@ -99,6 +99,10 @@ pub struct Options {
     #[arg(long, help_heading = "Mending")]
     hold_reasoning: bool,
 
+    /// Mend a cut in signed reasoning; the history is then valid only through this gateway
+    #[arg(long, help_heading = "Mending")]
+    mend_cut_reasoning: bool,
+
     /// Forward with no layers, as a baseline for measurements
     #[arg(long, help_heading = "Mending", conflicts_with = "key_env")]
     pub(super) no_layers: bool,
@@ -132,6 +136,9 @@ impl Options {
 
         if self.hold_reasoning {
             config.continuation.hold_reasoning = Some(true);
+        }
+        if self.mend_cut_reasoning {
+            config.continuation.mend_cut_reasoning = Some(true);
         }
         if self.prefill {
             let prefill = Some(Some(Prefill::Plain));

@@ -55,6 +55,12 @@ pub enum Manner {
     SearchesAgain,
     /// Makes the answer's tool calls with no text, or obeys if it has none.
     CallsAtOnce,
+    /// Repeats the anchor, adds a full stop, and stops.
+    ClosesAndStops,
+    /// Repeats the anchor, announces the rest, and then gives it.
+    EchoesAndTalks,
+    /// Repeats the anchor, and says that it cannot go on.
+    EchoesAndDeclines,
 }
 
 /// How far into an answer a request says that the model had got.
@@ -154,6 +160,13 @@ impl Resumption {
                 let text = Block::text("Here is what a new search has found.");
                 (vec![Block::Search { query }, text], Finish::Stop)
             }
+            Manner::ClosesAndStops => only(Block::text(format!("{anchor}."))),
+            Manner::EchoesAndTalks => {
+                go_on(&format!("{anchor}\n\nHere's the rest of the answer:\n\n"))
+            }
+            Manner::EchoesAndDeclines => only(Block::text(format!(
+                "{anchor}\n\nI'm sorry, but I can't continue with that."
+            ))),
             Manner::CallsAtOnce => {
                 let (mut blocks, finish) = go_on(anchor);
                 blocks.retain(|block| matches!(block, Block::Call { .. }) || !answer.calls_tools());

@@ -1,11 +1,47 @@
-use super::Anthropic;
+use super::{Anthropic, is_thinking};
 use crate::answer::TurnPart;
+use crate::event::Marks;
 use crate::format::ContinuationFormat;
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{RawRequest, json};
+use crate::{RawRequest, Transcript, UsageFields, json};
 
 impl ContinuationFormat for Anthropic {
+    fn usage_fields(&self) -> &'static UsageFields {
+        &UsageFields {
+            objects: &["usage", "message.usage"],
+            input: "input_tokens",
+            output: "output_tokens",
+            total: None,
+            reasoning: Some("output_tokens_details.thinking_tokens"),
+            separate_reasoning: None,
+            input_details: &[
+                "cache_read_input_tokens",
+                "cache_creation_input_tokens",
+                "cache_creation",
+            ],
+        }
+    }
+
+    /// A block's signature comes just before the event that closes it.
+    fn lacks_signature(&self, delivered: &Transcript) -> bool {
+        let last = delivered.entries().last();
+        delivered.marks().contains(Marks::AWAITS_SIGNATURE)
+            && last.is_none_or(|last| json::string(&last.data, "delta.signature").is_none())
+    }
+
+    fn without_bound_reasoning(&self, answer: &str) -> Option<String> {
+        let keep = |block: &str| {
+            (!is_thinking(&json::string(block, "type").unwrap_or_default()))
+                .then(|| block.to_owned())
+        };
+        edit_each(answer, "content", keep)
+    }
+
+    fn binds_reasoning(&self) -> bool {
+        true
+    }
+
     fn conversation_field(&self) -> &'static str {
         "messages"
     }

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::is_thinking;
-use crate::json::{self, Object, quote};
+use crate::json::{self, Encode, Object, object, quote};
 use crate::splice::named_event;
 use crate::{CUT_SIGNATURE, Overlap, Splicer, Transcript};
 
@@ -14,6 +14,9 @@ const STOP: &str = r#"{"type":"content_block_stop"}"#;
 #[derive(Default)]
 pub(super) struct AnthropicSplicer {
     started: bool,
+    /// The model that the delivered stream named, and the later response's if that is another.
+    first_model: Option<String>,
+    new_model: Option<String>,
     /// How many blocks the spliced stream has begun.
     blocks: u64,
     open_text: Option<u64>,
@@ -43,7 +46,10 @@ impl AnthropicSplicer {
         for entry in delivered.entries() {
             let event = Object::parse(&entry.data).unwrap_or_default();
             match event.kind() {
-                "message_start" => splicer.started = true,
+                "message_start" => {
+                    splicer.started = true;
+                    splicer.first_model = event.object("message").string("model");
+                }
                 "content_block_start" => {
                     let kind = event.object("content_block").kind();
                     splicer.open_text = (kind == "text").then_some(splicer.blocks);
@@ -70,9 +76,8 @@ impl AnthropicSplicer {
             return;
         };
         if !is_signed {
-            let delta = format!(r#"{{"type":"signature_delta","signature":"{CUT_SIGNATURE}"}}"#);
-            let event = format!(r#"{{"type":"content_block_delta","index":0,"delta":{delta}}}"#);
-            out.push(at(index, &event));
+            let delta = object! { "type": "signature_delta", "signature": CUT_SIGNATURE };
+            out.push(delta_event(index, delta));
         }
         out.push(at(index, STOP));
     }
@@ -120,10 +125,11 @@ impl AnthropicSplicer {
         });
         self.open_text = Some(index);
         out.extend(self.text.citations.drain(..).map(|data| at(index, &data)));
-        let text = quote(&(std::mem::take(&mut self.blank) + new));
-        out.push(named_event(&format!(
-            r#"{{"type":"content_block_delta","index":{index},"delta":{{"type":"text_delta","text":{text}}}}}"#
-        )));
+        let text = std::mem::take(&mut self.blank) + new;
+        out.push(delta_event(
+            index,
+            object! { "type": "text_delta", "text": text },
+        ));
     }
 
     fn begin(&mut self, start: &str, out: &mut Vec<Bytes>) -> u64 {
@@ -147,7 +153,10 @@ impl Splicer for AnthropicSplicer {
             .number("index")
             .and_then(|index| self.places.get(&index));
         match (event.kind(), place.copied()) {
-            ("message_start", _) if self.started => {}
+            ("message_start", _) if self.started => {
+                let model = event.object("message").string("model");
+                self.new_model = model.filter(|model| Some(model) != self.first_model.as_ref());
+            }
             ("message_start", _) => out.push(named_event(data)),
             ("content_block_start", _) => self.start_block(data, &event, overlap, out),
             (_, Some(place)) => out.extend(place.map(|index| at(index, data))),
@@ -162,6 +171,12 @@ impl Splicer for AnthropicSplicer {
             ("content_block_stop", None) => self.close_text(out),
             ("message_delta", _) => {
                 self.close_text(out);
+                // The API's own `fallback` block would go into the caller's history, where only a
+                // beta accepts it. Clients pass an extra member of this event on, or ignore it.
+                let data = match &self.new_model {
+                    Some(model) => &json::set(data, "delta.model", &quote(model)),
+                    None => data,
+                };
                 out.extend((!overlap.withholds_finish).then(|| named_event(data)));
             }
             _ => out.push(named_event(data)),
@@ -171,4 +186,9 @@ impl Splicer for AnthropicSplicer {
 
 fn at(index: u64, data: &str) -> Bytes {
     named_event(&json::set(data, "index", &index.to_string()))
+}
+
+fn delta_event(index: u64, delta: impl Encode) -> Bytes {
+    let event = object! { "type": "content_block_delta", "index": index, "delta": delta };
+    named_event(&event.to_json())
 }

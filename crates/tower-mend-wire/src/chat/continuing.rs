@@ -3,11 +3,62 @@ use crate::format::ContinuationFormat;
 use crate::json::{self, Object};
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{Prefill, RawRequest, Transcript};
+use crate::{Citations, Prefill, RawRequest, Transcript, UsageFields};
 
 pub(super) const DETAILS: &str = "reasoning_details";
 
 impl ContinuationFormat for Chat {
+    fn usage_fields(&self) -> &'static UsageFields {
+        &UsageFields {
+            objects: &["usage", "x_groq.usage", "choices.0.usage"],
+            input: "prompt_tokens",
+            output: "completion_tokens",
+            total: Some("total_tokens"),
+            reasoning: Some("completion_tokens_details.reasoning_tokens"),
+            separate_reasoning: None,
+            input_details: &["prompt_tokens_details"],
+        }
+    }
+
+    fn cites_last(&self, request: &RawRequest) -> bool {
+        let model = request.string("model").unwrap_or_default();
+        let plugins = json::elements(request.field("plugins").unwrap_or_default());
+        let is_search = |plugin: &&str| json::get(plugin, "id") == Some("\"web\"");
+        request.field("web_search_options").is_some()
+            || model.contains("-search")
+            || model.contains(":online")
+            || plugins.iter().any(is_search)
+    }
+
+    /// Perplexity has the first two lists, and Azure the third.
+    fn citations(&self, data: &str) -> Option<Citations> {
+        let lists = [
+            "citations",
+            "search_results",
+            "choices.0.delta.context.citations",
+        ];
+        let numbered = lists
+            .iter()
+            .find_map(|path| Citations::numbered(data, path));
+        numbered.or(json::get(data, "choices.0.delta.annotations.0").map(|_| Citations::Spans))
+    }
+
+    fn without_bound_reasoning(&self, answer: &str) -> Option<String> {
+        const PATH: &str = "choices.0.message.reasoning_details";
+        let (signed, kept): (Vec<_>, Vec<_>) =
+            json::list(answer, PATH).into_iter().partition(|detail| {
+                json::get(detail, "id")
+                    .and(json::get(detail, "data"))
+                    .is_none()
+            });
+        (!signed.is_empty()).then(|| json::set(answer, PATH, &json::array(kept)))
+    }
+
+    /// OpenRouter passes on Claude's signatures.
+    fn binds_reasoning(&self) -> bool {
+        true
+    }
+
     fn conversation_field(&self) -> &'static str {
         "messages"
     }

@@ -4,7 +4,7 @@ use tower_mend_sse::encode;
 use super::continuing::DETAILS;
 use super::rewrite::content_text;
 use crate::event::Marks;
-use crate::json::{self, Object, quote};
+use crate::json::{self, Array, Encode, NULL, Object, object, quote};
 use crate::splice::OffsetShift;
 use crate::{CUT_SIGNATURE, Overlap, Splicer, Transcript};
 
@@ -94,8 +94,8 @@ impl ChatSplicer {
         let (start, end) = ("url_citation.start_index", "url_citation.end_index");
         let delta = self.shift.apply_to_list(delta, "annotations", start, end);
         let says = |(_, value): &(&str, &str)| !matches!(*value, "null" | "\"\"" | "[]");
-        let is_news = Object::parse(&delta)?.members().iter().any(says);
-        is_news.then_some(delta)
+        let is_new = Object::parse(&delta)?.members().iter().any(says);
+        is_new.then_some(delta)
     }
 
     fn chunk(&mut self, data: &str, overlap: Overlap) -> Option<String> {
@@ -128,9 +128,10 @@ impl ChatSplicer {
         json::get(data, "choices.0")?;
         let index = self.open_reasoning.take()?;
         let detail =
-            format!(r#"{{"type":"reasoning.text","index":{index},"signature":"{CUT_SIGNATURE}"}}"#);
-        let choices =
-            format!(r#"[{{"index":0,"delta":{{"{DETAILS}":[{detail}]}},"finish_reason":null}}]"#);
+            object! { "type": "reasoning.text", "index": index, "signature": CUT_SIGNATURE };
+        let delta = object! { "reasoning_details": Array([&detail]) };
+        let choice = object! { "index": 0, "delta": delta, "finish_reason": NULL };
+        let choices = Array([&choice]).to_json();
         Some(json::set(&json::remove(data, "usage"), "choices", &choices))
     }
 }

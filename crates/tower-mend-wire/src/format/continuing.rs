@@ -4,12 +4,41 @@ use http::HeaderMap;
 use http::header::SERVER;
 
 use crate::answer::TurnPart;
-use crate::{Prefill, RawRequest, Transcript};
+use crate::event::Marks;
+use crate::{Citations, Prefill, RawRequest, Transcript, UsageFields};
 
 /// The part of a [`Format`](crate::Format) that only a continuation uses.
 pub trait ContinuationFormat {
     /// The request's field that holds its conversation.
     fn conversation_field(&self) -> &'static str;
+
+    /// Where its events keep their token counts.
+    fn usage_fields(&self) -> &'static UsageFields;
+
+    /// Whether the request turns on a search whose citations come after all the text.
+    fn cites_last(&self, _request: &RawRequest) -> bool {
+        false
+    }
+
+    /// The citations in the event with this `data`.
+    fn citations(&self, _data: &str) -> Option<Citations> {
+        None
+    }
+
+    /// Whether the `delivered` stream ends in reasoning that is invalid without a signature.
+    fn lacks_signature(&self, delivered: &Transcript) -> bool {
+        delivered.marks().contains(Marks::AWAITS_SIGNATURE)
+    }
+
+    /// Whether a signature ties reasoning to the exact turns that came before it.
+    fn binds_reasoning(&self) -> bool {
+        false
+    }
+
+    /// The non-streaming `answer` without such reasoning, if it has any.
+    fn without_bound_reasoning(&self, _answer: &str) -> Option<String> {
+        None
+    }
 
     /// Whether the request makes the model call a tool.
     fn forces_call(&self, request: &RawRequest) -> bool;

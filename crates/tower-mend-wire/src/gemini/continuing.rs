@@ -1,11 +1,40 @@
 use super::Gemini;
-use crate::format::ContinuationFormat;
-use crate::{RawRequest, json};
+use crate::format::{ContinuationFormat, offers_tool};
+use crate::{Citations, RawRequest, UsageFields, json};
 
+/// Parts of the names of the tools that ground an answer, such as `googleSearch` and `url_context`.
+const GROUNDING_TOOLS: [&str; 4] = ["search", "retrieval", "maps", "url"];
 const TOOL_CONFIG: [&str; 2] = ["toolConfig", "tool_config"];
 const CALLING_CONFIG: [&str; 2] = ["functionCallingConfig", "function_calling_config"];
 
 impl ContinuationFormat for Gemini {
+    fn usage_fields(&self) -> &'static UsageFields {
+        &UsageFields {
+            objects: &["usageMetadata"],
+            input: "promptTokenCount",
+            output: "candidatesTokenCount",
+            total: Some("totalTokenCount"),
+            reasoning: None,
+            separate_reasoning: Some("thoughtsTokenCount"),
+            input_details: &["promptTokensDetails"],
+        }
+    }
+
+    fn cites_last(&self, request: &RawRequest) -> bool {
+        offers_tool(request, |tool| {
+            let mut names = tool.members().iter().filter(|(_, value)| *value != "null");
+            names.any(|(name, _)| {
+                let name = name.to_ascii_lowercase();
+                GROUNDING_TOOLS.iter().any(|part| name.contains(part))
+            })
+        })
+    }
+
+    fn citations(&self, data: &str) -> Option<Citations> {
+        json::get(data, "candidates.0.groundingMetadata.groundingSupports.0")
+            .map(|_| Citations::Spans)
+    }
+
     fn conversation_field(&self) -> &'static str {
         "contents"
     }

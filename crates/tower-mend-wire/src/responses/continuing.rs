@@ -4,12 +4,24 @@ use crate::chat::Chat;
 use crate::format::ContinuationFormat;
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{RawRequest, json};
+use crate::{RawRequest, UsageFields, json};
 
 /// The phase of a message that comes before the answer.
 pub(super) const COMMENTARY: &str = "commentary";
 
 impl ContinuationFormat for Responses {
+    fn usage_fields(&self) -> &'static UsageFields {
+        &UsageFields {
+            objects: &["response.usage"],
+            input: "input_tokens",
+            output: "output_tokens",
+            total: Some("total_tokens"),
+            reasoning: Some("output_tokens_details.reasoning_tokens"),
+            separate_reasoning: None,
+            input_details: &["input_tokens_details"],
+        }
+    }
+
     fn conversation_field(&self) -> &'static str {
         "input"
     }

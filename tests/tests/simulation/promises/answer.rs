@@ -68,6 +68,11 @@ impl Case<'_> {
             let overlaps = citation.span.start < block.end && block.start < citation.span.end;
             ensure!(overlaps, "{citation:?} is not about {block:?}");
         }
+        if matches!(self.caller.api, Api::Chat | Api::Gemini) {
+            let (cited, meant) = (&message.citations, &meant.citations);
+            ensure!(cited == meant, "the citations are {cited:?}, not {meant:?}");
+        }
+        self.counts_its_own_tokens(&message)?;
         message
             .tool_calls
             .iter_mut()
@@ -149,17 +154,21 @@ impl Case<'_> {
         if self.ends_as_the_server_did(&body) {
             body = format!("{}\n\n", body.trim_end());
         }
+        ensure!(
+            self.settings.marks_cut_reasoning || !body.contains("tower-mend-cut"),
+            "a signature was made up"
+        );
         let message = strict::read(self.caller.api, body.as_bytes())?;
         let mut request = self.caller.request();
         let body = message.follow_up(&serde_json::from_str(request.body()).unwrap());
         *request.body_mut() = body.to_string();
         request.headers_mut().remove("content-length");
         let provider = Provider::new(self.script.answer(0)).steps([Step::raw(200, "")]);
-        // Reasoning that was cut makes a history that is valid only through the layer.
+        // Only by the user's choice is a history valid through the layer alone.
         let stack = ServiceBuilder::new()
             .layer(ContinuationLayer::new())
             .layer(ClassifyLayer::new());
-        match body.to_string().contains("tower-mend-cut") {
+        match self.settings.marks_cut_reasoning && body.to_string().contains("tower-mend-cut") {
             true => drop(stack.service(provider.clone()).send(request).await),
             false => drop(provider.clone().oneshot(request).await),
         }
@@ -200,6 +209,18 @@ impl Case<'_> {
                 "a call went out of an unfinished turn"
             );
         }
+        Ok(())
+    }
+
+    /// The scripted provider counts four bytes as a token.
+    fn counts_its_own_tokens(&self, message: &Message) -> Checked {
+        let counted = tests::usage::last_in(self.caller.api, &self.seen.body);
+        let least = message.text.len() as u64 / 5;
+        ensure!(
+            !self.has_seam(true) || counted.is_none_or(|[_, output]| output + 2 >= least),
+            "{counted:?} tokens are counted for {} bytes",
+            message.text.len()
+        );
         Ok(())
     }
 

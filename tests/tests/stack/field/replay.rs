@@ -207,13 +207,14 @@ async fn thinking_cut_before_its_signature_is_never_sent_back() {
         let answer = Answer::new().reasoning(TEXT).text(TEXT);
         Provider::new(answer).steps([Step::ok().cut(At::Events(6))])
     };
-    let unmended = steady().continuation(|continuation| continuation.mend_cut_reasoning(false));
-    let live = run(unmended, api, provider()).await;
+    let live = run(steady(), api, provider()).await;
     let failure = live.assert_failed(FailureKind::Truncated, 1);
     assert!(failure.to_string().contains("hold_reasoning"));
 
     for hold in [false, true] {
-        let layer = steady().continuation(|continuation| continuation.hold_reasoning(hold));
+        let layer = steady().continuation(|continuation| {
+            continuation.hold_reasoning(hold).mend_cut_reasoning(!hold)
+        });
         let mended = run(layer, api, provider()).await;
         mended.assert_whole(2);
         let turn = mended.message();

@@ -14,7 +14,7 @@ const TELLING_OPENING: usize = 24;
 const APOLOGIES: [&str; 4] = ["Iapologi", "I'msorry", "Iamsorry", "Myapologies"];
 
 /// Judges the text after one echo.
-pub(super) struct NewsCheck {
+pub(super) struct NewTextCheck {
     /// The whitespace that the delivered text ends with.
     gap: String,
     in_fence: bool,
@@ -27,7 +27,7 @@ pub(super) struct NewsCheck {
 
 /// The text after an echo, as far as it has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct News {
+pub(super) struct NewText {
     /// How many bytes of it the caller does not get.
     pub(super) skip: usize,
     pub(super) addition: Addition,
@@ -35,7 +35,7 @@ pub(super) struct News {
     pub(super) is_suspect: bool,
 }
 
-impl NewsCheck {
+impl NewTextCheck {
     /// For a reply that is the model's own answer, which is taken as it is.
     pub(super) fn trusting(delivered: &str) -> Self {
         Self {
@@ -76,15 +76,15 @@ impl NewsCheck {
         check
     }
 
-    /// Doubts news that begins with the squeezed `words`.
+    /// Doubts new text that begins with the squeezed `words`.
     pub(super) fn suspect(&mut self, words: &str) {
         let words = opening(undecorated(words), LONGEST_REPEAT);
         self.suspects
             .extend((!words.is_empty()).then(|| words.to_owned()));
     }
 
-    /// `None` while it is too early to say where the news starts.
-    pub(super) fn read(&self, echo: &Echo, after: &str) -> Result<Option<News>, Misfit> {
+    /// `None` while it is too early to say where the new text starts.
+    pub(super) fn read(&self, echo: &Echo, after: &str) -> Result<Option<NewText>, Misfit> {
         let words = after.trim_start();
         let closer_in = |closers: &[&str]| {
             let mut closers = closers.iter();
@@ -138,7 +138,7 @@ impl NewsCheck {
                 return Err(Misfit::Ambiguous);
             }
         }
-        Ok(Some(News {
+        Ok(Some(NewText {
             skip,
             addition,
             is_suspect,
@@ -146,11 +146,11 @@ impl NewsCheck {
     }
 
     fn could_be_repeat(&self, words: &str) -> Result<bool, Misfit> {
-        let news = squeezed(words);
-        let news = undecorated(&news);
-        match self.suspects.iter().any(|words| news.starts_with(words)) {
+        let new = squeezed(words);
+        let new = undecorated(&new);
+        match self.suspects.iter().any(|words| new.starts_with(words)) {
             true => Err(Misfit::Ambiguous),
-            false => Ok(self.suspects.iter().any(|words| words.starts_with(news))),
+            false => Ok(self.suspects.iter().any(|words| words.starts_with(new))),
         }
     }
 }

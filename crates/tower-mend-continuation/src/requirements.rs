@@ -1,28 +1,28 @@
 //! What a joined reply must have before its finish reason is passed on.
 
 use tower_mend_core::api::{Delta, Event, Finish};
-use tower_mend_wire::Format;
+
 use tower_mend_wire::event::Marks;
 
 use crate::error::ReplyError;
 use crate::seam::THINK_END;
 
 #[derive(Default)]
-pub(crate) struct Obligations {
+pub(crate) struct Requirements {
     /// Anything at all, since the cut showed that there is an answer.
     pub(crate) content: bool,
     /// A tool call, in place of one that was dropped or is forced.
     pub(crate) call: bool,
     /// The end of the delivered text's `<think>` block. Holds the text's last few bytes.
     pub(crate) think_end: Option<String>,
-    /// The tokens that its echo took from the output limit.
+    /// A finish other than the output limit, since its echo used tokens that were meant for new text.
     pub(crate) tokens: bool,
-    /// The dialect, if the reply must run no code: the files that earlier code left are gone.
-    pub(crate) no_sandbox: Option<&'static dyn Format>,
+    /// The reply must run no code, since the files that earlier code left are gone.
+    pub(crate) no_sandbox: bool,
     pub(crate) has_finished: bool,
 }
 
-impl Obligations {
+impl Requirements {
     /// Follows the reply's next event, and fails if that would end the answer too soon.
     pub(crate) fn check(&mut self, event: &Event) -> Result<(), ReplyError> {
         self.content &= !event.marks().contains(Marks::CONTENT);

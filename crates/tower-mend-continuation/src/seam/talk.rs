@@ -1,0 +1,164 @@
+//! Finds a reply that repeats the delivered words and then does not go on: it talks about the cut,
+//! or says again what the answer has said.
+
+use std::collections::HashSet;
+
+use super::text::{SHORTEST_TAIL, is_fence, is_in_fence, opening, squeezed};
+
+/// In bytes. A model may finish its sentence or close its code before it talks, so this much of
+/// the new text is read before any of it is delivered.
+pub(super) const LOOKAHEAD: usize = 200;
+/// In characters. This much of a sentence's start tells it from other sentences.
+const TELLING_OPENING: usize = 24;
+/// In bytes. A shorter sentence may well come twice.
+const SHORTEST_REPEAT: usize = 24;
+
+/// In lower case. These are about the cut wherever they stand.
+const PHRASES: [&str; 13] = [
+    "answer was cut off",
+    "beginning of my answer",
+    "beginning of the answer",
+    "beginning of your answer",
+    "rest of my answer",
+    "rest of my response",
+    "rest of the answer",
+    "rest of the response",
+    "rest of your answer",
+    "the whole answer",
+    "where i left off",
+    "where we left off",
+    "word for word",
+];
+/// In lower case. These are about the cut when a sentence begins with them.
+const OPENERS: [&str; 26] = [
+    "apologies",
+    "continuation:",
+    "continued:",
+    "continued)",
+    "continuing:",
+    "continuing from",
+    "here is the complete",
+    "here is the continuation",
+    "here is the rest",
+    "here's the complete",
+    "here's the continuation",
+    "here's the rest",
+    "i am sorry",
+    "i am unable to continue",
+    "i apologi",
+    "i can't continue",
+    "i cannot continue",
+    "i'm sorry",
+    "i'm unable to continue",
+    "my apologies",
+    "sorry,",
+    "unfortunately, i can",
+    "以下是剩余",
+    "对不起",
+    "很抱歉",
+    "抱歉",
+];
+
+/// What new text must not begin with. All strings are squeezed and in lower case.
+pub(super) struct TalkCheck {
+    /// The phrases and openers that the delivered text does not use itself.
+    phrases: Vec<String>,
+    openers: Vec<String>,
+    /// The delivered prose, if it has no refrain.
+    sentences: HashSet<String>,
+    in_fence: bool,
+}
+
+impl TalkCheck {
+    pub(super) fn new(delivered: &str) -> Self {
+        let text = folded(delivered);
+        let unused = |words: &[&str]| -> Vec<String> {
+            let words = words.iter().map(|words| folded(words));
+            words.filter(|words| !text.contains(words)).collect()
+        };
+        let mut openers = unused(&OPENERS);
+        openers.extend(answer_opening(delivered));
+        let mut sentences = HashSet::new();
+        if !prose(delivered, false).all(|sentence| sentences.insert(sentence)) {
+            sentences.clear();
+        }
+        Self {
+            phrases: unused(&PHRASES),
+            openers,
+            sentences,
+            in_fence: is_in_fence(delivered),
+        }
+    }
+
+    /// Whether the start of `new_text` is talk or a repeat.
+    pub(super) fn is_in(&self, new_text: &str) -> bool {
+        let new_text = new_text.trim_start();
+        let mut ends = (0..=LOOKAHEAD.min(new_text.len())).rev();
+        let window = ends.find_map(|end| new_text.get(..end)).unwrap_or_default();
+        let opens = |rest: String| self.openers.iter().any(|words| rest.starts_with(words));
+        // A fence that names a language opens a block, which cannot be inside another.
+        let fence = window.lines().find(|line| is_fence(line));
+        let reopens = fence.is_some_and(|line| line.contains(char::is_alphabetic));
+        let text = folded(window);
+        self.phrases.iter().any(|words| text.contains(words))
+            || sentence_starts(window).map(undecorated).any(opens)
+            || prose(window, self.in_fence).any(|sentence| self.sentences.contains(&sentence))
+            || (self.in_fence && reopens)
+    }
+
+    /// `new_text` without a last few words that more could show to be talk or a restart.
+    pub(super) fn before_doubt<'a>(&self, new_text: &'a str) -> &'a str {
+        let is_doubtful = |rest: &&str| {
+            let rest = undecorated(rest);
+            self.openers.iter().any(|words| words.starts_with(&rest))
+        };
+        let doubtful = sentence_starts(new_text).find(is_doubtful);
+        &new_text[..new_text.len() - doubtful.map_or(0, str::len)]
+    }
+}
+
+fn folded(text: &str) -> String {
+    squeezed(text).to_lowercase()
+}
+
+fn undecorated(text: &str) -> String {
+    folded(text.trim_start_matches([' ', '\t', '*', '_', '(', '[', '#', '>']))
+}
+
+/// How the answer begins, with as much of its first line as tells that from its other sentences.
+fn answer_opening(delivered: &str) -> Option<String> {
+    let starts = sentence_starts(delivered).filter(|rest| !is_fence(rest));
+    let lines = starts.filter_map(|rest| opening(rest, LOOKAHEAD / 2).lines().next());
+    let mut starts = lines.map(undecorated);
+    let first = starts.find(|start| !start.is_empty())?;
+    let shared = |other: String| {
+        let pairs = first.chars().zip(other.chars());
+        pairs.take_while(|(ours, theirs)| ours == theirs).count()
+    };
+    let telling = starts.map(shared).max().map_or(0, |shared| shared + 1);
+    let words = opening(&first, telling.max(TELLING_OPENING));
+    (words.len() >= SHORTEST_TAIL && words.chars().count() >= telling).then(|| words.to_owned())
+}
+
+/// `text` from the start of each of its lines and sentences on.
+fn sentence_starts(text: &str) -> impl Iterator<Item = &str> {
+    let ends = text.match_indices(['\n', '.', '!', '?', ':', '。', '！', '？', '：']);
+    let rests = ends.filter_map(|(at, mark)| {
+        let rest = &text[at + mark.len()..];
+        (mark == "\n" || !mark.is_ascii() || rest.starts_with(' ')).then_some(rest)
+    });
+    let starts = [text].into_iter().chain(rests);
+    starts.filter(|rest| !rest.starts_with(['\r', '\n']))
+}
+
+/// The longer sentences of `text` that are outside code and tables, where lines do repeat.
+fn prose(text: &str, mut in_fence: bool) -> impl Iterator<Item = String> {
+    let lines = text.lines().filter(move |line| {
+        in_fence ^= is_fence(line);
+        !in_fence && !line.starts_with(['\t', ' ']) && !line.contains(['|', '{', '=', ';'])
+    });
+    let sentences = lines.flat_map(|line| line.split_inclusive(['.', '!', '?', '。']));
+    sentences
+        .map(undecorated)
+        .filter(|sentence| sentence.len() >= SHORTEST_REPEAT)
+}
