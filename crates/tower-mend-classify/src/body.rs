@@ -11,21 +11,22 @@ use tower_mend_core::api::{Event, Failure, FailureKind};
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::errors::too_large;
 use tower_mend_wire::event::{Content, Marks};
-use tower_mend_wire::read::{StreamEnd, StreamReader};
+use tower_mend_wire::read::{StreamEnd, StreamReader, no_finish_reason};
 use tower_mend_wire::{Dialect, Transcript};
 
 use crate::chunks::Chunks;
 use crate::classifier::Classifier;
+use crate::finish_reasons::FinishHabit;
 
 /// How long a body may stay open after its last event. Its own end lets the connection be reused.
 const AFTER_LAST_EVENT: Duration = Duration::from_millis(250);
-/// How long it may stay open after a finish that at most a terminator can follow.
-const AFTER_FINISH: Duration = Duration::from_secs(3);
 
 pub(crate) struct ParsedBody<B> {
     state: State<B>,
     reader: StreamReader,
     classifier: Classifier,
+    /// Kept in a dialect whose terminator can stand in for a finish reason.
+    habit: Option<FinishHabit>,
     /// For a failure's partial answer, unless a layer above keeps one.
     transcript: Option<Box<(Transcript, Dialect)>>,
     /// Bytes since the last content.
@@ -47,11 +48,13 @@ impl<B> ParsedBody<B> {
         chunks: Chunks<B>,
         reader: StreamReader,
         classifier: Classifier,
+        habit: Option<FinishHabit>,
         remember: Option<Dialect>,
     ) -> Self {
         Self {
             state: State::Open(chunks),
             reader,
+            habit,
             transcript: remember.map(|dialect| Box::new((Transcript::default(), dialect))),
             empty_bytes: 0,
             finished: false,
@@ -66,12 +69,17 @@ impl<B> ParsedBody<B> {
         let marks = event.marks();
         self.classifier.saw(marks);
         self.finished = marks.contains(Marks::FINISHED);
-        if self.linger.is_some() && !marks.contains(Marks::KEEP_ALIVE) {
-            self.linger = None;
-        }
         if marks.contains(Marks::LAST) {
             let checked = self.classifier.check_not_empty(marks);
             checked.map_err(|failure| self.fail(failure))?;
+            let has_reason = self.reader.has_finish_reason();
+            if self
+                .habit
+                .as_ref()
+                .is_some_and(|habit| !habit.fits(has_reason))
+            {
+                return Err(self.fail(no_finish_reason()));
+            }
         }
         let has_content = marks.contains(Marks::CONTENT);
         self.empty_bytes = if has_content {
@@ -94,26 +102,15 @@ impl<B> ParsedBody<B> {
         Ok(event)
     }
 
-    /// Ends a body that has nothing ready, if its answer has been over for long enough.
+    /// Ends a body that stays open after its last event. A finish reason alone ends nothing, since
+    /// some servers send one with every chunk.
     fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<StreamEnd<Failure>> {
-        let is_terminated = self.reader.is_terminated();
-        if !is_terminated && !self.reader.has_said_all() {
-            return Poll::Pending;
-        }
-        let time = if is_terminated {
-            AFTER_LAST_EVENT
-        } else {
-            AFTER_FINISH
-        };
-        ready!(
-            self.linger
-                .get_or_insert_with(|| Box::pin(sleep(time)))
-                .as_mut()
-                .poll(cx)
-        );
-        let summary = "the stream fell silent inside an event after its finish reason";
-        let stall = Failure::new(FailureKind::Truncated, summary);
-        Poll::Ready(self.reader.end(Some(stall)))
+        let linger = (self.linger).get_or_insert_with(|| Box::pin(sleep(AFTER_LAST_EVENT)));
+        ready!(linger.as_mut().poll(cx));
+        Poll::Ready(self.reader.end(Some(Failure::new(
+            FailureKind::Stalled,
+            "the body stayed open",
+        ))))
     }
 
     #[cold]
@@ -159,7 +156,7 @@ where
                 Ok(None) => match chunks.poll(cx, &self.classifier.attempt) {
                     Poll::Ready(Ok(Some(chunk))) => self.reader.push(chunk),
                     Poll::Ready(ended) => self.state = State::Ended(self.reader.end(ended.err())),
-                    Poll::Pending if !self.finished => return Poll::Pending,
+                    Poll::Pending if !self.reader.is_terminated() => return Poll::Pending,
                     Poll::Pending => self.state = State::Ended(ready!(self.poll_linger(cx))),
                 },
             }

@@ -24,6 +24,7 @@ use crate::ClassifyLayer;
 use crate::body::{ParsedBody, PassedBody};
 use crate::chunks::Chunks;
 use crate::classifier::{Classifier, unsent};
+use crate::finish_reasons::FinishHabit;
 
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -48,15 +49,13 @@ where
         return Err(unreadable());
     }
     let model = endpoint::model(&request).map(String::from);
+    let may_lack_reason = dialect.is_some_and(|dialect| dialect.format().ends_with_done());
+    let habit =
+        may_lack_reason.then(|| FinishHabit::of(&layer.finish_reasons, &request, model.as_deref()));
     let mut attempt = AttemptGuard::begin(&request, model)?;
     attempt.describe(&request, || endpoint::operation(&request, dialect));
     let mut classifier = Classifier::new(attempt, layer, dialect, &request);
-    let reading = dialect.map(|dialect| {
-        (
-            dialect,
-            ReaderOptions::of(&request, dialect, request.call.limits().event_bytes),
-        )
-    });
+    let reading = dialect.map(|dialect| (dialect, reader_options(layer, &request, dialect)));
     let streaming = dialect.is_some() && endpoint::is_streaming(&request);
     let remember = !request.directives.remembered_above;
     let absolute = request.head().uri.scheme().is_some();
@@ -103,15 +102,16 @@ where
                 chunks,
                 reader,
                 classifier,
+                habit,
                 remember.then_some(dialect),
             ))
         }
-        Some((dialect, _)) => {
+        Some((dialect, expected)) => {
             let limit = classifier.call().limits().output_bytes;
             let mut served = ResponseInfo::default();
             let event = in_time(
                 &classifier.attempt,
-                pin!(whole(body, dialect, limit, &mut served)),
+                pin!(whole(body, dialect, &expected, limit, &mut served)),
             )
             .await;
             let event = event.and_then(|event| event);
@@ -127,6 +127,16 @@ where
         }
     };
     Ok(Response::from_parts(head, body))
+}
+
+fn reader_options(layer: &ClassifyLayer, request: &Outgoing, dialect: Dialect) -> ReaderOptions {
+    // No other dialect can keep commentary apart from output that must follow a schema.
+    let is_translated = request.directives.translated_to.is_some();
+    ReaderOptions {
+        commentary_is_reasoning: is_translated && dialect.format().features(request).constrained,
+        unknown: layer.unknown.clone(),
+        ..ReaderOptions::of(request, dialect, request.call.limits().event_bytes)
+    }
 }
 
 /// Runs `work` unless the deadline or the watchdog ends the attempt first.
@@ -164,6 +174,7 @@ where
 async fn whole<B>(
     body: B,
     dialect: Dialect,
+    options: &ReaderOptions,
     limit: usize,
     served: &mut ResponseInfo,
 ) -> Result<Event, Failure>
@@ -172,7 +183,7 @@ where
 {
     let buffered = buffer(body, limit).await;
     match buffered.shortfall {
-        None => Ok(read_whole(dialect, buffered.bytes, served)?),
+        None => Ok(read_whole(dialect, buffered.bytes, options, served)?),
         Some(BufferError::TooLarge) => Err(too_large("the response", limit, "output_bytes").into()),
         Some(BufferError::Broken(error)) => Err(error.into()),
     }

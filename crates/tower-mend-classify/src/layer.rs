@@ -11,9 +11,11 @@ use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Layer, Next, Reply, Service, Stage};
 use tower_mend_wire::Dialect;
+use tower_mend_wire::read::{Unknown, UnknownRule};
 
 use crate::classifier::Rules;
 use crate::exchange::exchange;
+use crate::finish_reasons::FinishReasons;
 
 /// Reads responses as [`Event`](crate::Event)s, and gives every failure a [`FailureKind`].
 ///
@@ -24,23 +26,30 @@ use crate::exchange::exchange;
 /// ```
 /// use tower_mend_classify::{ClassifyLayer, FailureKind};
 ///
-/// // Here a bad sample comes as a 400, and is worth another try.
+/// // This server sends a 400 while it restarts.
 /// let layer = ClassifyLayer::new().overrule(|failure| {
-///     (failure.code() == Some("tool_use_failed")).then_some(FailureKind::Server)
+///     (failure.code() == Some("restarting")).then_some(FailureKind::Overloaded)
 /// });
 /// ```
 ///
 /// # When an answer is whole
 ///
-/// A stream is whole once each choice has a finish reason. Chat's `[DONE]` also completes text that
-/// has none, but not a tool call whose arguments are cut or missing. Gemini has no last event, and
-/// can say `STOP` before the result of code that it runs, so its stream must also end.
+/// A stream ends at its terminator, or with its body where it has none, and is whole if each
+/// choice has a finish reason by then. Some relays put a finish reason on every chunk, so one that
+/// a broken connection follows counts only if earlier content came without one, and none after.
+///
+/// A few Chat servers never give a finish reason, so `[DONE]` alone can complete a stream. It does
+/// not if JSON, a code fence, reasoning or a call is still open, if it follows an unknown event, if
+/// usage was asked for and is missing, or if the server has given a finish reason in the last hour.
+///
+/// A normal finish after arguments that are not JSON is a [`Server`](FailureKind::Server) failure,
+/// unless the tool is a freeform one. So is a finish reason that has a word such as `error` in it.
 ///
 /// A normal stop with no content and zero output tokens is [`Truncated`](FailureKind::Truncated),
 /// unless the request ends with a prefill or only warms the cache.
 ///
-/// A body that stays open is ended 250 ms after its last event, or 3 s after a finish that nothing
-/// but a terminator can follow. A caller that lets go at the finish reason has completed.
+/// A body that stays open is ended 250 ms after its last event. A caller that lets go at the finish
+/// reason has completed.
 ///
 /// # What passes
 ///
@@ -62,6 +71,8 @@ use crate::exchange::exchange;
 pub struct ClassifyLayer {
     pub(crate) dialect: Option<Dialect>,
     pub(crate) rules: Option<Arc<Rules>>,
+    pub(crate) unknown: Option<UnknownRule>,
+    pub(crate) finish_reasons: Arc<FinishReasons>,
 }
 
 impl ClassifyLayer {
@@ -85,6 +96,27 @@ impl ClassifyLayer {
         decide: impl Fn(&Failure) -> Option<FailureKind> + Send + Sync + 'static,
     ) -> Self {
         Arc::make_mut(self.rules.get_or_insert_default()).kind = Some(Arc::new(decide));
+        self
+    }
+
+    /// Teaches the layer a provider's way of failing inside a 200. `decide` sees each event and
+    /// finish reason that the dialect is not known to have, and may name a failure for it. `None`
+    /// leaves it as it would be without the rule. Known events never reach `decide`.
+    ///
+    /// ```
+    /// # use tower_mend_classify::{ClassifyLayer, FailureKind, Unknown};
+    /// let layer = ClassifyLayer::new().unknown(|unknown| match unknown {
+    ///     Unknown::Event { name: "evicted", .. } => Some(FailureKind::Overloaded),
+    ///     Unknown::FinishReason("preempted") => Some(FailureKind::Server),
+    ///     _ => None,
+    /// });
+    /// ```
+    #[must_use]
+    pub fn unknown(
+        mut self,
+        decide: impl Fn(Unknown<'_>) -> Option<FailureKind> + Send + Sync + 'static,
+    ) -> Self {
+        self.unknown = Some(Arc::new(decide));
         self
     }
 

@@ -27,11 +27,12 @@ mod body;
 mod chunks;
 mod classifier;
 mod exchange;
+mod finish_reasons;
 mod layer;
 
 #[doc(inline)]
 pub use tower_mend_core::api::*;
 #[doc(inline)]
-pub use tower_mend_wire::Dialect;
+pub use tower_mend_wire::{Dialect, read::Unknown};
 
 pub use self::layer::{Classify, ClassifyLayer};

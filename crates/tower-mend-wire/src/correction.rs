@@ -107,7 +107,14 @@ pub fn without_bound_reasoning(
         .find(|event| event.marks().contains(Marks::WHOLE))
     {
         let edited = format.without_bound_reasoning(&data_of(&whole));
-        let read = |json| read_whole(dialect, Bytes::from(json), &mut ResponseInfo::default());
+        let read = |json| {
+            read_whole(
+                dialect,
+                Bytes::from(json),
+                &Default::default(),
+                &mut ResponseInfo::default(),
+            )
+        };
         return Ok(edited.map(read).transpose()?.map(|event| [event].into()));
     }
     let is_signed = { events.iter() }.any(|event| event.marks().contains(Marks::AWAITS_SIGNATURE));

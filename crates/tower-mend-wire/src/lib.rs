@@ -14,9 +14,6 @@
 //! # Ok::<(), tower_mend_wire::errors::WireError>(())
 //! ```
 
-#[macro_use]
-pub mod translate;
-
 pub mod answer;
 mod anthropic;
 mod chat;
@@ -31,14 +28,17 @@ mod format;
 mod gemini;
 mod info;
 pub mod json;
+mod openai_usage;
 mod raw_request;
 pub mod read;
 mod responses;
 mod rewrite;
 mod splice;
 mod transcript;
+pub mod translate;
 mod turn;
 mod usage_fields;
+mod write;
 
 pub use self::citations::Citations;
 pub use self::dialect::{Dialect, ParseDialectError};

@@ -61,7 +61,7 @@ mod relay;
 pub use tower_mend_backoff::{Backoff, BackoffLayer, Hold};
 #[cfg(feature = "classify")]
 #[doc(inline)]
-pub use tower_mend_classify::{Classify, ClassifyLayer};
+pub use tower_mend_classify::{Classify, ClassifyLayer, Unknown};
 #[cfg(feature = "continuation")]
 #[doc(inline)]
 pub use tower_mend_continuation::{Continuation, ContinuationLayer, Resume};

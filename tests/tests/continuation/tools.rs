@@ -108,7 +108,7 @@ async fn a_terminator_inside_a_call_is_a_cut() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn collecting_after_a_calls_start_gives_only_the_later_calls() {
+async fn collecting_after_a_calls_start_gives_all_the_calls() {
     let client = MendLayer::new().layer(Provider::new(two_calls()));
     let mut body = client
         .send(Api::Chat.streaming_request("Hi"))
@@ -125,5 +125,5 @@ async fn collecting_after_a_calls_start_gives_only_the_later_calls() {
         .iter()
         .map(|call| (&*call.name, &*call.arguments))
         .collect();
-    assert_eq!(calls, [("write", FILE)]);
+    assert_eq!(calls, [("look", r#"{"at":"sea"}"#), ("write", FILE)]);
 }

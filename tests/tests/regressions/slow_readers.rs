@@ -34,7 +34,7 @@ async fn time_spent_not_reading_is_not_charged_as_waiting() {
     read_for(&mut body, SECOND / 2).await;
     sleep(600 * SECOND).await;
 
-    assert_eq!(body.answer().await.unwrap().text(), &TEXT[40..]);
+    assert_eq!(body.answer().await.unwrap().text(), TEXT);
     assert!(call.report().waited < 4 * SECOND);
 }
 

@@ -15,25 +15,26 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn a_body_that_stays_open_after_its_last_event_ends_promptly() {
     let (end, often) = (At::EventsLeft(0), Duration::from_millis(100));
-    for api in apis() {
+    for api in apis().filter(|api| *api != Api::Gemini) {
         let healthy = mended(api, Step::ok()).await.0.body;
         for step in [Step::ok().stall(end), Step::ok().ping(end, often)] {
             let started = Instant::now();
             let (seen, requests) = mended(api, step).await;
             assert!(seen.failure.is_none(), "{api:?}");
             assert!(seen.body.len() >= healthy.len(), "{api:?}");
-            let most = if api == Api::Gemini { secs(4) } else { secs(1) };
-            assert!(requests == 1 && started.elapsed() < most, "{api:?}");
+            assert!(requests == 1 && started.elapsed() < secs(1), "{api:?}");
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_terminator_that_never_comes_is_not_waited_for() {
-    let started = Instant::now();
-    let (seen, _) = mended(Api::Anthropic, Step::ok().stall(At::EventsLeft(1))).await;
-    assert_eq!(seen.message(Api::Anthropic).text, TEXT);
-    assert!(started.elapsed() < secs(4));
+async fn an_end_that_never_comes_after_a_proven_finish_is_supplied_when_the_watchdog_fires() {
+    for (api, left) in [(Api::Anthropic, 1), (Api::Chat, 1), (Api::Gemini, 0)] {
+        let started = Instant::now();
+        let (seen, requests) = mended(api, Step::ok().stall(At::EventsLeft(left))).await;
+        assert_eq!((&*seen.message(api).text, requests), (TEXT, 1), "{api:?}");
+        assert_eq!(started.elapsed().as_secs(), 180, "{api:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,13 +111,13 @@ async fn limit_passed(api: Api, opening: String, piece: String) -> Option<StallL
 async fn whitespace_outside_any_string_is_no_progress() {
     let stalled = Some(StallLimit::ToolProgress);
     for api in [Api::Anthropic, Api::Chat, Api::Responses] {
-        for (start, limit) in [
-            (r#"{"a":"b\"c","#, stalled),
-            ("{}", stalled),
-            (r#"{"a":"b\""#, None),
+        for (start, blank, limit) in [
+            (r#"{"a":"b\"c","#, " \n\t", stalled),
+            ("{}", " \n\t", stalled),
+            (r#"{"a":"b\""#, "  ", None),
         ] {
             let (opening, first) = arguments(api, start);
-            let passed = limit_passed(api, opening + &first, arguments(api, " \n\t").1).await;
+            let passed = limit_passed(api, opening + &first, arguments(api, blank).1).await;
             assert_eq!(passed, limit, "{api:?}: {start}");
         }
     }

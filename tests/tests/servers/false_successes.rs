@@ -162,7 +162,7 @@ async fn a_terminator_does_not_vouch_for_a_call() {
     };
     for cut in ["", " ", "{", r#"{"path":"}"#, r#"{"path":"\"}"#] {
         let wire = call(cut) + DONE;
-        let failure = read(Api::Chat, stream(&wire)).await.unwrap_err();
+        let failure = read_without_usage(&wire).await.unwrap_err();
         assert_eq!(failure.kind(), FailureKind::Truncated, "{cut}");
         assert!(
             mended(Api::Chat, stream(&wire))
@@ -173,7 +173,11 @@ async fn a_terminator_does_not_vouch_for_a_call() {
                 == TEXT
         );
     }
-    for wire in [call("{}") + DONE, call("") + &chat_end("tool_calls")] {
+    let counts = event(json!({"choices": [], "usage": {"completion_tokens": 5}}));
+    for wire in [
+        call("{}") + &counts + DONE,
+        call("") + &chat_end("tool_calls"),
+    ] {
         assert_eq!(calls_of(&passes(Api::Chat, &wire).await), ["a wipe {}"]);
     }
 }
@@ -195,7 +199,7 @@ async fn a_damaged_event_that_begins_like_the_terminator_is_none() {
         "data:  [DONE] \r\n\r\n",
         "data:  [DONE] ",
     ] {
-        let answer = read(Api::Chat, stream(&(chat_text(TEXT) + end))).await;
+        let answer = read_without_usage(&(chat_text(TEXT) + end)).await;
         assert_eq!(answer.unwrap().text(), TEXT, "{end:?}");
     }
 }

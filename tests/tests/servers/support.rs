@@ -1,7 +1,10 @@
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Request;
+use http_body_util::Full;
 use serde_json::{Value, json};
-use tests::calls::{Seen, through};
+use tests::calls::{Seen, request_with, through};
 use tower::Layer;
 use tower_mend::{Answer, ClassifyLayer, Failure, MendLayer};
 use tower_mend_test::{Api, Provider, Step};
@@ -129,6 +132,24 @@ pub(crate) async fn mended(api: Api, step: Step) -> (Seen, usize) {
     let provider = after(step);
     let seen = through(MendLayer::new(), &provider, api.streaming_request("Hi")).await;
     (seen, provider.request_count())
+}
+
+/// A Chat request that does not ask for usage, so that `[DONE]` alone can complete its answer.
+pub(crate) async fn without_usage(mut fields: Value) -> Request<Full<Bytes>> {
+    fields["stream_options"] = Value::Null;
+    request_with(Api::Chat, fields).await
+}
+
+/// What Classify alone makes of `wire`, as the answer to such a request.
+pub(crate) async fn read_without_usage(wire: &str) -> Result<Answer, Failure> {
+    let client = ClassifyLayer::new().layer(after(stream(wire)));
+    let response = client.send(without_usage(json!({})).await).await?;
+    response.into_body().answer().await
+}
+
+/// The default layers, with one request for each call.
+pub(crate) fn once() -> MendLayer {
+    MendLayer::new().limits(|limits| limits.requests(1))
 }
 
 /// What Classify alone makes of `step`.

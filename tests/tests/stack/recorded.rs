@@ -25,7 +25,7 @@ const KINDS: [(&str, FailureKind); 32] = [
     ("gemini_404_model", InvalidRequest),
     ("gemini_404_streaming", InvalidRequest),
     ("gemini_429_retry_info", RateLimited),
-    ("groq_400_tool_use_failed", InvalidRequest),
+    ("groq_400_tool_use_failed", FailureKind::Server),
     ("groq_404_model", InvalidRequest),
     ("llamacpp_400_context_size", ContextOverflow),
     ("llamacpp_500_permanent_no_jinja", InvalidRequest),
@@ -85,7 +85,7 @@ async fn each_error_gets_its_kind_and_hint() {
         let run = run(steady(), error.api(), after([error.step()])).await;
         assert_eq!(
             run.requests(),
-            if kind == RateLimited { 2 } else { 1 },
+            if kind.is_transient() { 2 } else { 1 },
             "{name}"
         );
     }
@@ -228,14 +228,16 @@ async fn the_report_has_the_last_usage_that_each_stream_gave() {
 #[tokio::test(start_paused = true)]
 #[ignore = "needs TOWER_MEND_RECORDINGS"]
 async fn the_two_errors_inside_a_200_fail_with_the_providers_message() {
-    for (name, message) in [
+    for (name, message, outcome) in [
         (
             "openai-chat/groq_error_midstream",
             "Tool call validation failed",
+            (FailureKind::Server, 6),
         ),
         (
             "openai-chat/openrouter_error_after_finish",
             "Token limit reached",
+            (InvalidRequest, 1),
         ),
     ] {
         let recording = recordings::stream(name);
@@ -246,7 +248,7 @@ async fn the_two_errors_inside_a_200_fail_with_the_providers_message() {
             recording.request(),
         )
         .await;
-        let failure = run.assert_failed(InvalidRequest, 1);
+        let failure = run.assert_failed(outcome.0, outcome.1);
         assert!(failure.message().unwrap().starts_with(message));
         assert!(!failure.partial().unwrap().reasoning().is_empty());
         assert!(!run.body().contains("[DONE]"));

@@ -91,7 +91,7 @@ async fn an_answer_after_its_text_has_the_real_finish_and_the_calls() {
             let whole = streamed(open(&provider, request).await).await;
             let whole = whole.whole_answer().await.unwrap();
 
-            assert_eq!((rest.text(), whole.text()), ("", TEXT));
+            assert_eq!((rest.text(), whole.text()), (TEXT, TEXT));
             for answer in [rest, whole] {
                 assert_eq!(
                     (answer.finish(), answer.tool_calls().len()),
@@ -143,7 +143,7 @@ async fn a_body_that_was_read_as_bytes_invents_no_finish() {
         while body.frame().await.is_some() {}
         body
     };
-    assert_eq!(read().await.answer().await.unwrap().finish(), None);
+    assert!(read().await.answer().await.is_err());
     let failure = read().await.whole_answer().await.unwrap_err();
     assert_eq!(failure.kind(), FailureKind::InvalidRequest);
 }

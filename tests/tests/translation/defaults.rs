@@ -24,7 +24,6 @@ fn codex() -> Value {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "the way back does not leave out later calls yet"]
 async fn codex_has_its_tools_in_an_item() {
     for to in [Anthropic, Chat, Gemini] {
         let provider = strict(Answer::new().tool_call("wait", r#"{"city":"Oslo"}"#));
@@ -41,7 +40,6 @@ async fn codex_has_its_tools_in_an_item() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "the way back does not leave out later calls yet"]
 async fn only_the_first_call_is_delivered_where_the_target_cannot_be_told_to_make_one() {
     let calls = Answer::new()
         .text("Looking.")

@@ -3,6 +3,7 @@
 mod answers;
 mod defaults;
 mod failures;
+mod fidelity;
 mod handoff;
 mod history;
 mod origins;

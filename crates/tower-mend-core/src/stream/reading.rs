@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 use tower_mend_wire::Transcript;
-use tower_mend_wire::answer::{Answer, AnswerBuilder, Delta, Finish};
+use tower_mend_wire::answer::{Answer, Delta, Finish};
 use tower_mend_wire::event::{Event, Marks};
 
 use super::EventBody;
@@ -19,9 +19,6 @@ pub(super) struct Reading {
     /// Taken from events and not yet handed out.
     deltas: VecDeque<Delta>,
     finish: Option<Finish>,
-    has_calls: bool,
-    /// Whether the caller has been shown the start of a tool call.
-    showed_call: bool,
     ended: bool,
     /// Kept, so that reading on after a failure cannot look like a clean end.
     failure: Option<Failure>,
@@ -46,9 +43,7 @@ impl EventBody {
 
     /// The next delta of the first choice. The last is always [`Delta::Finished`].
     pub async fn next_delta(&mut self) -> Result<Option<Delta>, Failure> {
-        let delta = poll_fn(|cx| self.poll_delta(cx)).await?;
-        self.reading().showed_call |= matches!(delta, Some(Delta::ToolCall { .. }));
-        Ok(delta)
+        poll_fn(|cx| self.poll_delta(cx)).await
     }
 
     /// The deltas as a `Stream`.
@@ -69,50 +64,25 @@ impl EventBody {
         })
     }
 
-    /// Like [`whole_answer`](Self::whole_answer), but the text, the reasoning and the refusal are
-    /// only what had not been read yet. So are the tool calls, if `next_delta` has given the start
-    /// of one and has not reached the end.
-    ///
-    /// If the body has been partly read as bytes, the tool calls and the finish that were among
-    /// them may be missing too.
-    pub async fn answer(mut self) -> Result<Answer, Failure> {
-        let reading = self.reading();
-        let among_calls = reading.showed_call && !reading.ended;
-        let mut rest = AnswerBuilder::default();
-        while let Some(delta) = self.next_delta().await? {
-            rest.push_delta(&delta);
-        }
-        Ok(match self.transcribed() {
-            Some(whole) if among_calls => rest.whole().with_turn_of(whole),
-            Some(whole) => whole.with_words_of(rest.partial()),
-            None if self.finish().is_some() => rest.whole(),
-            None => rest.partial(),
-        })
+    /// Short for [`whole_answer`](Self::whole_answer).
+    pub async fn answer(self) -> Result<Answer, Failure> {
+        self.whole_answer().await
     }
 
     fn transcribed(&self) -> Option<Answer> {
         let reading = self.reading.as_ref()?;
         let transcript = reading.transcript.as_ref()?;
-        let mut answer = transcript.answer(self.dialect?, reading.last.as_ref());
-        answer.set_finish(reading.finish);
-        Some(answer)
-    }
-
-    /// Why the model stopped, unless that went by unread.
-    fn finish(&self) -> Option<Finish> {
-        let reading = self.reading.as_ref()?;
-        // Some servers end a healthy stream with its terminator alone.
-        let implied = match reading.has_calls {
-            true => Finish::ToolUse,
-            false => Finish::Stop,
-        };
-        reading.finish.or((!self.read_as_bytes).then_some(implied))
+        match self.dialect {
+            Some(dialect) => Some(transcript.answer(dialect, reading.last.as_ref())),
+            // A layer that reads its own request's answer needs no turn.
+            None => reading.finish.map(|_| transcript.whole()),
+        }
     }
 
     fn reading(&mut self) -> &mut Reading {
         if self.reading.is_none() && !self.read_as_bytes && self.transcript().is_none() {
             self.reading = Some(Box::new(Reading {
-                transcript: self.dialect.map(|_| Transcript::default()),
+                transcript: Some(Transcript::default()),
                 ..Reading::default()
             }));
         }
@@ -127,19 +97,16 @@ impl EventBody {
             }
             match reading.deltas.pop_front() {
                 Some(Delta::Finished(finish)) => reading.finish = Some(finish),
-                Some(delta) => {
-                    reading.has_calls |= matches!(delta, Delta::ToolCall { .. });
-                    return Poll::Ready(Ok(Some(delta)));
-                }
+                Some(delta) => return Poll::Ready(Ok(Some(delta))),
                 None if reading.ended => return Poll::Ready(Ok(None)),
                 None => match ready!(self.poll_event(cx)) {
                     Some(Ok(event)) => self.reading().take_in(event),
                     Some(Err(failure)) => self.reading().failure = Some(failure),
                     None => {
-                        let finish = self.finish();
                         let reading = self.reading();
-                        (reading.ended, reading.finish) = (true, finish);
-                        let finish = finish.unwrap_or(Finish::Other);
+                        reading.ended = true;
+                        // The finish is unknown if it went by as bytes.
+                        let finish = reading.finish.unwrap_or(Finish::Other);
                         return Poll::Ready(Ok(Some(Delta::Finished(finish))));
                     }
                 },

@@ -72,7 +72,7 @@ struct Translating {
 
 enum End {
     Clean,
-    Broken { failure: Failure, told: bool },
+    Broken(Failure),
 }
 
 impl Translating {
@@ -84,17 +84,7 @@ impl Translating {
             return Ok(Some(event));
         }
         Ok(match &mut self.end {
-            Some(End::Broken {
-                failure,
-                told: true,
-            }) => return Err(failure.clone()),
-            Some(End::Broken { told, .. }) => {
-                *told = true;
-                match self.translator.lost_call() {
-                    None => return self.ready_event(),
-                    lost => lost,
-                }
-            }
+            Some(End::Broken(failure)) => return Err(failure.clone()),
             None if std::mem::take(&mut self.is_quiet) => self.keep_alive(),
             _ => None,
         })
@@ -124,9 +114,9 @@ impl Source for Translating {
                     return Poll::Ready(Some(Ok(event)));
                 }
                 (Err(failure), Some((transcript, dialect))) => {
-                    return Poll::Ready(Some(Err(
-                        failure.with_partial(transcript.partial(*dialect))
-                    )));
+                    let mut partial = transcript.partial(*dialect);
+                    partial.history_mut().call_dropped = failure.details().unwritten_call.is_some();
+                    return Poll::Ready(Some(Err(failure.with_partial(partial))));
                 }
                 (Err(failure), None) => return Poll::Ready(Some(Err(failure))),
                 (Ok(None), _) if self.end.is_some() => return Poll::Ready(None),
@@ -140,12 +130,10 @@ impl Source for Translating {
                 }
             };
             self.is_quiet = true;
-            if let Err(failure) = outcome {
+            if let Err(mut failure) = outcome {
                 self.source = EventBody::default();
-                self.end = Some(End::Broken {
-                    failure,
-                    told: false,
-                });
+                failure.details_mut().unwritten_call = self.translator.unwritten_call();
+                self.end = Some(End::Broken(failure));
             }
         }
     }

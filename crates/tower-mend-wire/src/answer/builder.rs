@@ -8,8 +8,6 @@ use crate::event::{Channel, Content, Event, Marks};
 pub struct AnswerBuilder {
     answer: Answer,
     weight: usize,
-    /// The index of the first tool call; not 0 if the body had been partly read.
-    first_call: usize,
 }
 
 impl AnswerBuilder {
@@ -37,10 +35,7 @@ impl AnswerBuilder {
             Delta::Text(text) => answer.text.push_str(text),
             Delta::Reasoning(text) => answer.reasoning.push_str(text),
             Delta::Refusal(text) => answer.refusal.push_str(text),
-            Delta::ToolCall { index, id, name } => {
-                if answer.tool_calls.is_empty() {
-                    self.first_call = *index;
-                }
+            Delta::ToolCall { id, name, .. } => {
                 answer.tool_calls.push(ToolCall {
                     id: id.clone(),
                     name: name.clone(),
@@ -76,8 +71,7 @@ impl AnswerBuilder {
     }
 
     fn call(&mut self, index: usize) -> Option<&mut ToolCall> {
-        let place = index.checked_sub(self.first_call)?;
-        self.answer.tool_calls.get_mut(place)
+        self.answer.tool_calls.get_mut(index)
     }
 
     /// Everything so far, with tool calls not yet told apart from unfinished ones.
@@ -127,14 +121,13 @@ impl AnswerBuilder {
 }
 
 fn is_complete(arguments: &str, is_last: bool, finish: Option<Finish>) -> bool {
-    let ended_well = matches!(finish, Some(Finish::Stop | Finish::ToolUse));
-    match serde_json::from_str::<IgnoredAny>(arguments) {
+    match finish {
+        // The reader lets no such finish stand after arguments that do not parse.
+        Some(Finish::Stop | Finish::ToolUse) => true,
         // A provider may close the object itself when the output limit falls inside it.
-        Ok(_) => !(is_last && finish == Some(Finish::Length)),
-        // Some servers report an ordinary finish after the limit cut the arguments.
-        Err(error) if error.is_eof() && !arguments.trim().is_empty() => false,
-        // No arguments, or free text.
-        Err(_) => ended_well || !is_last,
+        Some(Finish::Length) if is_last => false,
+        _ if arguments.trim().is_empty() => !is_last,
+        _ => serde_json::from_str::<IgnoredAny>(arguments).is_ok(),
     }
 }
 

@@ -78,27 +78,6 @@ impl Answer {
     pub fn turn(&self) -> Option<&str> {
         Some(&self.turn.0.as_ref()?.messages)
     }
-
-    #[doc(hidden)]
-    pub fn with_words_of(self, other: Self) -> Self {
-        Self {
-            text: other.text,
-            reasoning: other.reasoning,
-            refusal: other.refusal,
-            ..self
-        }
-    }
-
-    #[doc(hidden)]
-    pub fn with_turn_of(self, other: Self) -> Self {
-        let turn = other.turn;
-        Self { turn, ..self }
-    }
-
-    #[doc(hidden)]
-    pub fn set_finish(&mut self, finish: Option<Finish>) {
-        self.finish = finish.or(self.finish);
-    }
 }
 
 /// A call to one of the caller's tools.

@@ -6,7 +6,7 @@ mod request;
 mod rewrite;
 mod splice;
 mod turn;
-mod unstreamed;
+mod usage;
 mod write;
 
 use bytes::Bytes;
@@ -18,10 +18,11 @@ use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::posts_to;
 use crate::errors::{ErrorReply, FailureKind, StreamPosition};
 use crate::format::uses_mcp;
-use crate::read::Parser;
+use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::splice::named_event;
 use crate::turn::EndedStream;
+use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Terminator, Transcript, json};
 
 pub(crate) struct Anthropic;
@@ -59,8 +60,20 @@ impl Format for Anthropic {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser> {
-        Box::<read::AnthropicParser>::default()
+    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
+        Box::new(read::AnthropicParser::new(options))
+    }
+
+    fn stream_writer(&self, identity: Identity, _: bool) -> Box<dyn Writer> {
+        Box::new(write::Stream::new(identity))
+    }
+
+    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+        write::whole(identity, blocks, end, out);
+    }
+
+    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
+        write::as_stream(answer, out)
     }
 
     fn terminator(&self) -> Option<Terminator> {

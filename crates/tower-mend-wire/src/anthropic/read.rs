@@ -1,16 +1,15 @@
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-
-use super::is_thinking;
+use super::{is_thinking, usage};
 use crate::answer::Finish;
 use crate::errors::FailureKind;
 use crate::event::Marks;
 use crate::json::Object;
-use crate::read::{EventBuilder, ParseError, Parser, finish_of, string_or_empty};
+use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, string_or_empty};
 
 #[derive(Default)]
 pub(super) struct AnthropicParser {
+    counts_message_only: bool,
     started: bool,
     /// Whether `message_start` has come again since the first block, as it would in a restart.
     started_again: bool,
@@ -18,8 +17,8 @@ pub(super) struct AnthropicParser {
     early_finish: Option<(Finish, Option<u64>)>,
     /// The index of the last block to start.
     latest: Option<u64>,
-    /// The fresh, cache-read and cache-written input, which later events may leave out.
-    input: [Option<u64>; 3],
+    /// A call's input as its start gave it, which counts unless deltas replace it.
+    opening_input: Option<(usize, String)>,
     open: BTreeMap<u64, Block>,
     tool_calls: usize,
     /// Provider-run tools that have no result yet.
@@ -70,9 +69,10 @@ impl Parser for AnthropicParser {
                 }
             }
             "message_delta" => {
-                self.count(&event.object("usage"), builder);
+                self.end_input(builder);
+                self.count(event, builder);
                 if let Some(reason) = event.object("delta").escaped("stop_reason") {
-                    builder.finish(finish(Some(reason))?);
+                    finish(Some(reason), builder)?;
                 }
             }
             "message_stop" => {
@@ -80,18 +80,18 @@ impl Parser for AnthropicParser {
                     let summary = "the stream stopped with no stop reason";
                     let cut = ParseError::Means(FailureKind::Truncated, summary);
                     let (finish, output) = self.early_finish.ok_or(cut)?;
-                    builder.usage([
-                        None,
-                        builder.served.usage.output_tokens.or(output),
-                        None,
-                        None,
-                    ]);
+                    let counted = &mut builder.served.usage.output_tokens;
+                    *counted = counted.or(output);
                     builder.finish(finish);
                 }
                 builder.marks |= Marks::LAST;
             }
             "ping" => builder.marks |= Marks::KEEP_ALIVE,
-            _ => {}
+            _ => builder.unknown_event(),
+        }
+        if builder.marks.contains(Marks::CONTENT) && kind.starts_with("content_block") {
+            // A stop reason that content follows has ended nothing.
+            builder.marks -= Marks::FINISHED;
         }
         Ok(())
     }
@@ -103,22 +103,30 @@ impl Parser for AnthropicParser {
     ) -> Result<(), ParseError<'a>> {
         message.get("content").ok_or(ParseError::SHAPE)?;
         builder.identity(message, "id", "model");
-        self.count(&message.object("usage"), builder);
+        self.count(message, builder);
         for block in message.objects("content") {
             if self.start(&block, builder) != Block::Text {
                 builder.marks |= Marks::CONTENT;
             }
         }
-        builder.finish(finish(message.escaped("stop_reason"))?);
-        Ok(())
-    }
-
-    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
-        super::unstreamed::as_stream(answer)
+        self.end_input(builder);
+        finish(message.escaped("stop_reason"), builder)
     }
 }
 
 impl AnthropicParser {
+    pub(super) fn new(options: &ReaderOptions) -> Self {
+        Self {
+            counts_message_only: options.counts_message_only,
+            ..Self::default()
+        }
+    }
+
+    fn count(&self, holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+        let (counts, before) = (holder.object("usage"), builder.served.usage);
+        builder.usage(usage::read(&counts, before, self.counts_message_only));
+    }
+
     /// With programmatic tool calling, the start can hold the whole message.
     fn start_message<'a>(
         &mut self,
@@ -127,11 +135,12 @@ impl AnthropicParser {
     ) -> Result<(), ParseError<'a>> {
         self.started = true;
         builder.identity(message, "id", "model");
-        self.count(&message.object("usage"), builder);
+        self.count(message, builder);
         // Unless the message is whole, this counts only its first few tokens.
         let output = builder.served.usage.output_tokens.take();
-        self.early_finish =
-            finish_of(message.escaped("stop_reason"))?.map(|finish| (finish, output));
+        self.early_finish = builder
+            .finish_of(message.escaped("stop_reason"))?
+            .map(|finish| (finish, output));
         let is_placeholder = |block: &Object<'_>| block.escaped("text") == Some("");
         for block in message
             .objects("content")
@@ -158,32 +167,15 @@ impl AnthropicParser {
         Ok(())
     }
 
-    /// Cached input is counted apart from the rest, and so are a compaction and an advisor.
-    fn count(&mut self, usage: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
-        let tokens = |name| {
-            let iterations = usage
-                .objects("iterations")
-                .filter_map(|one| one.number(name));
-            usage
-                .number(name)
-                .max(iterations.reduce(u64::saturating_add))
-        };
-        let names = [
-            "input_tokens",
-            "cache_read_input_tokens",
-            "cache_creation_input_tokens",
-        ];
-        for (known, name) in self.input.iter_mut().zip(names) {
-            // Proxies fill in a zero for what they do not repeat.
-            let given = tokens(name);
-            *known = given.filter(|tokens| *tokens > 0).or(*known).or(given);
+    /// Gives the last call the input that it started with, since no delta has.
+    fn end_input(&mut self, builder: &mut EventBuilder<'_, '_>) {
+        if let Some((call, input)) = self.opening_input.take() {
+            builder.arguments_json(call, &input);
         }
-        let [fresh, read, written] = self.input;
-        let input = fresh.and(self.input.into_iter().flatten().reduce(u64::saturating_add));
-        builder.usage([input, tokens("output_tokens"), read, written]);
     }
 
     fn start<'a>(&mut self, block: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> Block {
+        self.end_input(builder);
         // Until a block has something to show, a cut would leave it empty, which history may not be.
         builder.marks |= Marks::UNSETTLED;
         match block.kind() {
@@ -199,9 +191,9 @@ impl AnthropicParser {
             "tool_use" => {
                 let index = self.tool_calls;
                 self.tool_calls += 1;
-                builder.tool_call(index, block.string("id"), block.string("name"));
+                builder.tool_call(index, block.string("id"), block.string("name"), false);
                 if !block.object("input").members().is_empty() {
-                    builder.arguments_json(index, block.get("input").unwrap_or_default());
+                    self.opening_input = block.get("input").map(|input| (index, input.to_owned()));
                 }
                 Block::ToolCall(index)
             }
@@ -222,7 +214,7 @@ impl AnthropicParser {
     }
 
     fn delta<'a>(
-        &self,
+        &mut self,
         index: u64,
         delta: &Object<'a>,
         builder: &mut EventBuilder<'a, '_>,
@@ -232,7 +224,10 @@ impl AnthropicParser {
             ("text_delta", _) => builder.text(string("text")?),
             ("thinking_delta", _) => builder.reasoning(string("thinking")?),
             ("input_json_delta", Some(Block::ToolCall(call))) => {
-                builder.arguments(*call, string("partial_json")?)
+                let more = string("partial_json")?;
+                self.opening_input
+                    .take_if(|(own, _)| own == call && !more.is_empty());
+                builder.arguments(*call, more);
             }
             ("", _) if delta.members().is_empty() => {}
             ("", _) => return Err(ParseError::SHAPE),
@@ -246,7 +241,8 @@ impl AnthropicParser {
         Ok(())
     }
 
-    fn stop(&self, block: Option<Block>, builder: &mut EventBuilder<'_, '_>) {
+    fn stop(&mut self, block: Option<Block>, builder: &mut EventBuilder<'_, '_>) {
+        self.end_input(builder);
         builder.marks -= Marks::UNSETTLED;
         match block {
             Some(Block::Text) => builder.marks |= Marks::TEXT_ENDED,
@@ -261,6 +257,11 @@ impl AnthropicParser {
     }
 }
 
-fn finish(reason: Option<&str>) -> Result<Finish, ParseError<'static>> {
-    Ok(finish_of(reason)?.unwrap_or(Finish::Other))
+fn finish<'a>(
+    reason: Option<&'a str>,
+    builder: &mut EventBuilder<'a, '_>,
+) -> Result<(), ParseError<'static>> {
+    let finish = builder.finish_of(reason)?.unwrap_or(Finish::Other);
+    builder.finish(finish);
+    Ok(())
 }

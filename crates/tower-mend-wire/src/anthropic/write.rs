@@ -1,256 +1,248 @@
-use crate::answer::Finish;
-use crate::json::Object;
-use crate::translate::answer::{Block, Call, Ending, Facts, Identity, Usage, Writer, refusal_in};
-use crate::translate::output::is_blank;
+//! Writes a message, whole or as events.
 
-pub(super) fn read_facts(event: &Object<'_>, facts: &mut Facts) {
-    let nested = event.get("message").and_then(Object::parse);
-    let message = nested.as_ref().unwrap_or(event);
-    facts.identify(message, ["id", "model", ""]);
-    let Some(counts) = message.get("usage").and_then(Object::parse) else {
-        return;
+use super::usage;
+use crate::answer::{Finish, Usage};
+use crate::json::{
+    self, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, Object,
+    ObjectWriter, Raw, members, object,
+};
+use crate::translate::request::is_blank;
+use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
+
+/// Writes an event that is named after its type, with these members.
+macro_rules! event {
+    ($out:expr, $kind:literal $(, $($members:tt)*)?) => {
+        frame($kind, object! { "type": $kind $(, $($members)*)? }, $out)
     };
-    // A later event overwrites the counts that it has, and leaves the others.
-    let before = facts.usage.unwrap_or_default();
-    let count = |name, before| counts.number(name).unwrap_or(before);
-    let cache_read = count("cache_read_input_tokens", before.cache_read);
-    let cache_written = count("cache_creation_input_tokens", before.cache_written);
-    let thinking = counts
-        .object("output_tokens_details")
-        .number("thinking_tokens");
-    let usage = Usage {
-        input: count("input_tokens", before.uncached())
-            .saturating_add(cache_read)
-            .saturating_add(cache_written),
-        cache_read,
-        cache_written,
-        output: count("output_tokens", before.output),
-        reasoning: thinking.unwrap_or(before.reasoning),
-    };
-    // No request has no input: proxies fill in zeros for what they do not repeat.
-    let of_input = if usage.input == 0 { before } else { usage };
-    facts.usage = Some(Usage {
-        output: usage.output,
-        reasoning: usage.reasoning,
-        ..of_input
-    });
+}
+
+/// The index of the open block, or else of the next.
+#[derive(Default)]
+struct Blocks(u64);
+
+impl Blocks {
+    fn start(&self, block: impl Encode, out: &mut String) {
+        event!(out, "content_block_start", "index": self.0, "content_block": block);
+    }
+
+    #[inline]
+    fn delta(&self, delta: impl Encode, out: &mut String) {
+        event!(out, "content_block_delta", "index": self.0, "delta": delta);
+    }
+
+    fn stop(&mut self, out: &mut String) {
+        event!(out, "content_block_stop", "index": self.0);
+        self.0 += 1;
+    }
+}
+
+fn end_message(delta: impl Encode, usage: impl Encode, out: &mut String) {
+    event!(out, "message_delta", "delta": delta, "usage": usage);
+    event!(out, "message_stop");
 }
 
 pub(super) struct Stream {
     identity: Identity,
-    /// The index of the open block, or else of the next.
-    index: u64,
+    blocks: Blocks,
     in_text: bool,
     /// Whitespace that waits for more text, since the API takes no blank block back.
-    blank: String,
-    refusal: String,
+    blank: Escaped<String>,
+    refusal: Vec<Block>,
 }
 
 impl Stream {
     pub(super) fn new(identity: Identity) -> Self {
         Self {
             identity,
-            index: 0,
+            blocks: Blocks::default(),
             in_text: false,
-            blank: String::new(),
-            refusal: String::new(),
+            blank: Escaped::default(),
+            refusal: Vec::new(),
         }
-    }
-
-    #[inline]
-    fn block_event(&self, step: &str, out: &mut String) {
-        put!(out, "event: content_block_", step, "\ndata: ");
-        put!(
-            out,
-            r#"{"type":"content_block_"#,
-            step,
-            r#"","index":"#,
-            self.index
-        );
-    }
-
-    fn stop_block(&mut self, out: &mut String) {
-        self.block_event("stop", out);
-        put!(out, "}\n\n");
-        self.index += 1;
     }
 
     fn stop_text(&mut self, out: &mut String) {
         if std::mem::take(&mut self.in_text) {
-            self.stop_block(out);
+            self.blocks.stop(out);
         }
     }
 }
 
 impl Writer for Stream {
     fn open(&mut self, out: &mut String) {
-        put!(
-            out,
-            "event: message_start\ndata: ",
-            r#"{"type":"message_start","message":"#
-        );
-        heading(&self.identity, out);
-        put!(
-            out,
-            r#""content":[],"stop_reason":null,"stop_sequence":null,"#
-        );
-        put!(
-            out,
-            r#""usage":{"input_tokens":0,"output_tokens":0}}}"#,
-            "\n\n"
-        );
-    }
-
-    fn text(&mut self, escaped: &str, out: &mut String) {
-        if !self.in_text {
-            if is_blank(escaped) {
-                return self.blank.push_str(escaped);
-            }
-            self.block_event("start", out);
-            put!(
-                out,
-                r#","content_block":{"type":"text","text":""}}"#,
-                "\n\n"
+        let message = FromFn(|out: &mut String| {
+            members!(heading(&self.identity, out),
+                "content": EMPTY_ARRAY,
+                "stop_reason": NULL,
+                "stop_sequence": NULL,
+                "usage": usage::write(Usage::default()),
             );
-            self.in_text = true;
+        });
+        event!(out, "message_start", "message": message);
+    }
+
+    fn text(&mut self, piece: Piece<'_>, out: &mut String) {
+        if self.in_text {
+            return self
+                .blocks
+                .delta(object! { "type": "text_delta", "text": piece }, out);
         }
-        self.block_event("delta", out);
-        put!(
-            out,
-            r#","delta":{"type":"text_delta","text":""#,
-            self.blank,
-            escaped,
-            "\"}}\n\n"
-        );
-        self.blank.clear();
+        self.blank.0.push_str(piece.0);
+        if !is_blank(piece.0) {
+            self.blocks
+                .start(object! { "type": "text", "text": "" }, out);
+            self.in_text = true;
+            let first = std::mem::take(&mut self.blank.0);
+            self.text(Escaped(&first), out);
+        }
     }
 
-    fn refusal(&mut self, escaped: &str, _: &mut String) {
-        self.refusal.push_str(escaped);
+    fn refusal(&mut self, piece: Piece<'_>, out: &mut String) {
+        self.refusal.refusal(piece, out);
     }
 
-    fn begin_call(&mut self, call: &Call, out: &mut String) {
+    fn begin_call(&mut self, call: &OutputCall, out: &mut String) {
         self.stop_text(out);
-        self.block_event("start", out);
-        put!(out, r#","content_block":"#);
-        tool_use(call, "{}", out);
-        put!(out, "}\n\n");
+        self.blocks.start(tool_use(call, EMPTY_OBJECT), out);
     }
 
-    fn arguments(&mut self, escaped: &str, out: &mut String) {
-        self.block_event("delta", out);
-        put!(
+    fn arguments(&mut self, piece: Piece<'_>, out: &mut String) {
+        self.blocks.delta(
+            object! { "type": "input_json_delta", "partial_json": piece },
             out,
-            r#","delta":{"type":"input_json_delta","partial_json":""#,
-            escaped,
-            "\"}}\n\n"
         );
     }
 
-    fn end_call(&mut self, _: &Call, out: &mut String) {
-        self.stop_block(out);
+    fn end_call(&mut self, _: &OutputCall, out: &mut String) {
+        self.blocks.stop(out);
     }
 
     fn finish(&mut self, end: &Ending, out: &mut String) {
         self.stop_text(out);
-        put!(
-            out,
-            "event: message_delta\ndata: ",
-            r#"{"type":"message_delta","delta":{"#
-        );
-        stop_reason(end.finish, &self.refusal, out);
-        put!(out, "}");
-        usage(end, out);
-        put!(
-            out,
-            "}\n\nevent: message_stop\ndata: ",
-            r#"{"type":"message_stop"}"#,
-            "\n\n"
-        );
+        let delta =
+            FromFn(|out: &mut String| stop(end.finish, &self.refusal, &mut ObjectWriter::new(out)));
+        end_message(delta, usage::write(end.usage.unwrap_or_default()), out);
     }
 }
 
-pub(super) fn write_whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
-    heading(identity, out);
-    put!(out, r#""content":["#);
-    for block in blocks {
-        match block {
-            Block::Text(text) if !is_blank(text) => {
-                put_next!(out, r#"{"type":"text","text":""#, text, "\"}");
-            }
-            Block::Call(call) if !call.is_cut => {
-                put_next!(out, "");
-                tool_use(call, &call.arguments, out);
-            }
-            _ => {}
+pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+    let content = FromFn(|out: &mut String| {
+        let mut content = ArrayWriter::new(out);
+        for block in blocks {
+            match block {
+                Block::Text(text) if !is_blank(&text.0) => {
+                    content.push(object! { "type": "text", "text": text })
+                }
+                Block::Call(call) if !call.is_cut => {
+                    content.push(tool_use(call, Raw(&call.arguments)))
+                }
+                _ => continue,
+            };
         }
-    }
-    put!(out, "],");
-    stop_reason(end.finish, &refusal_in(blocks), out);
-    usage(end, out);
-    put!(out, "}");
+    });
+    let mut message = heading(identity, out);
+    stop(end.finish, blocks, message.member("content", content));
+    message.member("usage", usage::write(end.usage.unwrap_or_default()));
 }
 
-fn heading(identity: &Identity, out: &mut String) {
-    put!(
-        out,
-        r#"{"id":"msg_"#,
-        identity.id,
-        r#"","type":"message","role":"assistant","#
+fn heading<'a>(identity: &Identity, out: &'a mut String) -> ObjectWriter<'a> {
+    let mut message = ObjectWriter::new(out);
+    members!(message,
+        "id": format!("msg_{}", identity.id),
+        "type": "message",
+        "role": "assistant",
+        "model": identity.model,
     );
-    put!(out, r#""model":""#, identity.model, "\",");
+    message
 }
 
-fn tool_use(call: &Call, input: &str, out: &mut String) {
-    put!(
-        out,
-        r#"{"type":"tool_use","id":""#,
-        call.id,
-        r#"","name":""#,
-        call.tool.name
-    );
-    put!(out, r#"","input":"#, input, "}");
+fn tool_use(call: &OutputCall, input: impl Encode) -> impl Encode {
+    object! { move "type": "tool_use", "id": call.id, "name": Escaped(&call.tool.name), "input": input }
 }
 
-fn stop_reason(finish: Finish, refusal: &str, out: &mut String) {
+fn stop(finish: Finish, blocks: &[Block], holder: &mut ObjectWriter<'_>) {
     let reason = match finish {
         Finish::Stop => "end_turn",
         Finish::ToolUse => "tool_use",
         Finish::Refused => "refusal",
         // It is the reason that callers check for text that was cut short.
-        _ => "max_tokens",
+        Finish::Length | Finish::Other => "max_tokens",
     };
-    put!(
-        out,
-        r#""stop_reason":""#,
-        reason,
-        r#"","stop_sequence":null"#
-    );
-    if !refusal.is_empty() {
-        put!(
-            out,
-            r#","stop_details":{"type":"refusal","explanation":""#,
-            refusal,
-            "\"}"
-        );
-    }
+    let details =
+        refusal_in(blocks).map(|why| object! { move "type": "refusal", "explanation": why });
+    members!(holder, "stop_reason": reason, "stop_sequence": NULL, "stop_details"?: details);
 }
 
-/// Every count is written, since clients keep an earlier provider's for any that is left out.
-fn usage(end: &Ending, out: &mut String) {
-    let usage = end.usage.unwrap_or_default();
-    put!(out, r#","usage":{"input_tokens":"#, usage.uncached());
-    put!(
-        out,
-        r#","cache_creation_input_tokens":"#,
-        usage.cache_written
-    );
-    put!(out, r#","cache_read_input_tokens":"#, usage.cache_read);
-    put!(out, r#","output_tokens":"#, usage.output);
-    put!(
-        out,
-        r#","output_tokens_details":{"thinking_tokens":"#,
-        usage.reasoning,
-        "}}"
-    );
+pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
+    let fields = Object::parse(message)?;
+    fields
+        .get("content")
+        .filter(|content| content.starts_with('['))?;
+    let mut opening = json::set(message, "content", "[]");
+    for field in ["stop_reason", "stop_sequence", "stop_details"] {
+        if fields.get(field).is_some() {
+            opening = json::set(&opening, field, "null");
+        }
+    }
+    event!(out, "message_start", "message": Raw(&opening));
+    let mut blocks = Blocks::default();
+    for block in fields.list("content") {
+        block_as_events(block, &mut blocks, out)?;
+    }
+    let own = |field| fields.get(field).map(Raw);
+    let delta = object! {
+        "stop_reason": Escaped(fields.escaped("stop_reason").unwrap_or("end_turn")),
+        "stop_sequence": own("stop_sequence"),
+        "stop_details"?: own("stop_details"),
+    };
+    end_message(delta, own("usage").unwrap_or(EMPTY_OBJECT), out);
+    Some(())
+}
+
+/// Writes the block as it starts, and then the deltas that fill it.
+fn block_as_events(block: &str, blocks: &mut Blocks, out: &mut String) -> Option<()> {
+    let (fields, mut empty, mut deltas) = (Object::parse(block)?, block.to_owned(), String::new());
+    let strings: &[(&str, &str)] = match fields.kind() {
+        "text" => &[("text", "text_delta")],
+        "thinking" => &[
+            ("thinking", "thinking_delta"),
+            ("signature", "signature_delta"),
+        ],
+        _ => &[],
+    };
+    for (name, kind) in strings {
+        if let Some(value) = fields.get(name) {
+            empty = json::set(&empty, name, "\"\"");
+            let delta = FromFn(|out: &mut String| {
+                _ = ObjectWriter::new(out)
+                    .member("type", kind)
+                    .member(name, Raw(value))
+            });
+            blocks.delta(delta, &mut deltas);
+        }
+    }
+    let citations = fields.list("citations");
+    if !citations.is_empty() {
+        empty = json::set(&empty, "citations", "[]");
+    }
+    for citation in citations {
+        blocks.delta(
+            object! { "type": "citations_delta", "citation": Raw(citation) },
+            &mut deltas,
+        );
+    }
+    if let Some(input) = fields
+        .get("input")
+        .filter(|_| fields.kind().ends_with("tool_use"))
+    {
+        empty = json::set(&empty, "input", "{}");
+        blocks.delta(
+            object! { "type": "input_json_delta", "partial_json": input },
+            &mut deltas,
+        );
+    }
+    blocks.start(Raw(empty), out);
+    out.push_str(&deltas);
+    blocks.stop(out);
+    Some(())
 }

@@ -76,7 +76,8 @@ impl Calls {
             None => {
                 let index = self.count;
                 self.count += 1;
-                builder.tool_call(index, id.clone(), name.clone());
+                let is_freeform = piece.get("custom").is_some();
+                builder.tool_call(index, id.clone(), name.clone(), is_freeform);
                 let name = name.unwrap_or_default();
                 self.open.insert(theirs, Call { index, id, name });
                 (index, false)

@@ -7,7 +7,6 @@ mod request;
 mod rewrite;
 mod splice;
 mod turn;
-mod unstreamed;
 mod write;
 
 use http::request::Parts;
@@ -16,9 +15,10 @@ use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::posts_to;
 use crate::errors::ErrorReply;
 use crate::format::uses_mcp;
-use crate::read::Parser;
+use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::turn::EndedStream;
+use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Terminator, Transcript, json};
 
 /// How self-hosted servers are asked for constrained output.
@@ -48,6 +48,11 @@ impl Format for Chat {
         count.and_then(|count| count.parse().ok()).unwrap_or(1)
     }
 
+    fn asks_for_usage(&self, request: &RawRequest) -> bool {
+        let options = request.field("stream_options");
+        options.and_then(|options| json::get(options, "include_usage")) == Some("true")
+    }
+
     fn features(&self, request: &RawRequest) -> RequestFeatures {
         let format = request
             .field("response_format")
@@ -63,8 +68,20 @@ impl Format for Chat {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser> {
-        Box::<read::ChatParser>::default()
+    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
+        Box::new(read::ChatParser::new(options))
+    }
+
+    fn stream_writer(&self, identity: Identity, wants_usage: bool) -> Box<dyn Writer> {
+        Box::new(write::Stream::new(identity, wants_usage))
+    }
+
+    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+        write::whole(identity, blocks, end, out);
+    }
+
+    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
+        write::as_stream(answer, out)
     }
 
     fn volatile_keys(&self) -> &'static [&'static str] {
@@ -76,6 +93,10 @@ impl Format for Chat {
             wire: "data: [DONE]\n\n",
             optional: true,
         })
+    }
+
+    fn ends_with_done(&self) -> bool {
+        true
     }
 
     fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {

@@ -1,18 +1,20 @@
-use bytes::Bytes;
+use std::collections::BTreeMap;
 
 use super::calls::Calls;
-use crate::answer::{Finish, Usage};
+use crate::answer::Finish;
 use crate::errors::reported_in;
 use crate::event::Marks;
-use crate::json::{self, Object};
+use crate::json::{self, Object, Syntax};
+use crate::openai_usage;
 use crate::read::{
-    EventBuilder, FinishedChoices, ParseError, Parser, finish_of, given_calls, openai_usage,
+    EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptions, given_calls, is_unparsed,
 };
 
-#[derive(Default)]
 pub(super) struct ChatParser {
     choices: FinishedChoices,
     calls: Calls,
+    /// The arguments of the other choices' calls, by choice and call. They are only checked.
+    other_calls: BTreeMap<(u64, u64), Syntax>,
 }
 
 impl Parser for ChatParser {
@@ -22,6 +24,14 @@ impl Parser for ChatParser {
         chunk: &Object<'a>,
         builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'a>> {
+        let has_choices = chunk.get("choices").is_some_and(|list| list.contains('{'));
+        if !has_choices && chunk.get("usage").is_none() {
+            builder.unknown_event();
+            // If it turns out to have been an error, it is best dropped with the cut.
+            if builder.follows_content {
+                builder.marks |= Marks::UNSETTLED;
+            }
+        }
         self.completion(chunk, "delta", builder)
     }
 
@@ -37,25 +47,17 @@ impl Parser for ChatParser {
         self.calls = Calls::each_whole();
         self.completion(answer, "message", builder)
     }
-
-    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
-        super::unstreamed::as_stream(answer)
-    }
-
-    fn expect_choices(&mut self, choices: u64) {
-        self.choices = FinishedChoices::expecting(choices);
-    }
-
-    fn may_go_on(&self, usage: &Usage) -> bool {
-        usage.output_tokens.is_none()
-    }
-
-    fn ends_with_done(&self) -> bool {
-        true
-    }
 }
 
 impl ChatParser {
+    pub(super) fn new(options: &ReaderOptions) -> Self {
+        Self {
+            choices: FinishedChoices::expecting(options.choices),
+            calls: Calls::default(),
+            other_calls: BTreeMap::new(),
+        }
+    }
+
     fn completion<'a>(
         &mut self,
         chunk: &Object<'a>,
@@ -77,7 +79,7 @@ impl ChatParser {
             }
             // Moonshot counts tokens here.
             usage(&choice, builder);
-            let finish = finish(chunk, &choice)?;
+            let finish = finish(chunk, &choice, builder)?;
             let index = choice.number("index").unwrap_or(0);
             // Some servers stream one chunk, which is the whole completion.
             let is_whole = choice.get(body).is_none() && !builder.follows_content;
@@ -85,10 +87,11 @@ impl ChatParser {
             if index == 0 {
                 plain &= self.delta(&delta, builder) && finish.is_none() && !is_whole;
                 finish.inspect(|finish| {
-                    builder.finish_reason(given_calls(*finish, self.calls.count()))
+                    builder.finish_reason(given_calls(*finish, self.calls.count() > 0))
                 });
             } else {
                 builder.other_choice(&delta);
+                self.check_other_calls(index, &delta, finish)?;
             }
             self.choices.note(index, finish.is_some(), builder);
         }
@@ -99,6 +102,32 @@ impl ChatParser {
             builder.plain();
         }
         Ok(())
+    }
+
+    fn check_other_calls(
+        &mut self,
+        choice: u64,
+        delta: &Object<'_>,
+        finish: Option<Finish>,
+    ) -> Result<(), ParseError<'static>> {
+        for (place, call) in (0..).zip(delta.objects("tool_calls")) {
+            let key = (choice, call.number("index").unwrap_or(place));
+            let syntax = self.other_calls.entry(key).or_default();
+            if call.string("id").is_some() && syntax.is_whole() {
+                *syntax = Syntax::default();
+            }
+            let arguments = call
+                .object("function")
+                .string("arguments")
+                .unwrap_or_default();
+            arguments.bytes().for_each(|byte| _ = syntax.push(byte));
+        }
+        let mut calls = self.other_calls.range((choice, 0)..=(choice, u64::MAX));
+        let is_normal = matches!(finish, Some(Finish::Stop | Finish::ToolUse));
+        match is_normal && calls.any(|(_, arguments)| is_unparsed(arguments)) {
+            true => Err(ParseError::UNPARSED_CALL),
+            false => Ok(()),
+        }
     }
 
     /// Says whether the delta is plain.
@@ -140,7 +169,7 @@ impl ChatParser {
             plain &= self.calls.read(&Object::default(), &legacy, builder);
         }
         if delta.get("audio").is_some() || !delta.list("images").is_empty() {
-            builder.marks |= Marks::CONTENT | Marks::UNSPLICEABLE;
+            builder.media();
         }
         if !builder
             .marks
@@ -173,9 +202,13 @@ fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> 
 }
 
 /// A relay or a filter may say `stop`, and give the real reason beside it.
-fn finish(chunk: &Object<'_>, choice: &Object<'_>) -> Result<Option<Finish>, ParseError<'static>> {
-    let finish = finish_of(choice.escaped("finish_reason"))?;
-    let native = finish_of(choice.escaped("native_finish_reason"))?;
+fn finish<'a>(
+    chunk: &Object<'_>,
+    choice: &Object<'a>,
+    builder: &mut EventBuilder<'a, '_>,
+) -> Result<Option<Finish>, ParseError<'static>> {
+    let finish = builder.finish_of(choice.escaped("finish_reason"))?;
+    let native = builder.finish_of(choice.escaped("native_finish_reason"))?;
     let is_filtered = |flag| chunk.get(flag) == Some("true");
     Ok(finish.map(|finish| match (finish, native) {
         _ if is_filtered("input_sensitive") || is_filtered("output_sensitive") => Finish::Refused,
@@ -186,6 +219,6 @@ fn finish(chunk: &Object<'_>, choice: &Object<'_>) -> Result<Option<Finish>, Par
 
 fn usage(holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
     if let Some(usage) = holder.get("usage").and_then(Object::parse) {
-        builder.usage(openai_usage(&usage, ["prompt_tokens", "completion_tokens"]));
+        builder.usage(openai_usage::read(&usage, openai_usage::CHAT));
     }
 }

@@ -1,32 +1,46 @@
-use crate::answer::Finish;
-use crate::json::Object;
-use crate::translate::answer::{Block, Call, Ending, Facts, Identity, Writer, refusal_in};
-use crate::translate::openai::{UsageNames, read_usage, write_usage};
-use crate::translate::output::Plain;
+//! Writes a completion, whole or as chunks.
 
-const USAGE: UsageNames = [
-    "prompt_tokens",
-    "prompt_tokens_details",
-    "completion_tokens",
-    "completion_tokens_details",
-];
+use crate::answer::{Finish, Usage};
+use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
+use crate::openai_usage;
+use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
 
-pub(super) fn read_facts(chunk: &Object<'_>, facts: &mut Facts) {
-    facts.identify(chunk, ["id", "model", "created"]);
-    let groqs = || read_usage(&chunk.object("x_groq"), USAGE);
-    facts.usage = read_usage(chunk, USAGE).or_else(groqs).or(facts.usage);
-    for choice in chunk.objects("choices") {
-        let mut said = ["delta", "message"]
-            .into_iter()
-            .map(|key| choice.object(key));
-        facts.has_media |=
-            said.any(|it| it.get("audio").is_some() || !it.list("images").is_empty());
+const CHUNK: &str = "chat.completion.chunk";
+const DONE: Raw<&str> = Raw("[DONE]");
+
+/// What a completion, or each of its chunks, says of itself. The strings are written once.
+struct Heading {
+    id: Raw<String>,
+    object: Escaped<&'static str>,
+    created: u64,
+    model: Raw<String>,
+}
+
+impl Heading {
+    fn new(identity: &Identity, object: &'static str) -> Self {
+        Self {
+            id: Raw(format!("chatcmpl-{}", identity.id).to_json()),
+            object: Escaped(object),
+            created: identity.created,
+            model: Raw(identity.model.to_json()),
+        }
+    }
+
+    #[inline]
+    fn with(&self, choices: impl Encode, usage: Option<Usage>) -> impl Encode {
+        object! { move
+            "id": self.id,
+            "object": self.object,
+            "created": self.created,
+            "model": self.model,
+            "choices": choices,
+            "usage"?: usage.map(|usage| openai_usage::write(usage, openai_usage::CHAT)),
+        }
     }
 }
 
 pub(super) struct Stream {
-    /// How every chunk begins, up to its choices.
-    heading: String,
+    heading: Heading,
     wants_usage: bool,
     /// How many calls have ended.
     calls: u64,
@@ -35,10 +49,8 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(identity: Identity, wants_usage: bool) -> Self {
-        let mut start = String::from("data: ");
-        heading(&identity, "chat.completion.chunk", &mut start);
         Self {
-            heading: start,
+            heading: Heading::new(&identity, CHUNK),
             wants_usage,
             calls: 0,
             has_refused: false,
@@ -46,134 +58,78 @@ impl Stream {
     }
 
     #[inline]
-    fn chunk(&self, out: &mut String, delta: impl FnOnce(&mut String)) {
-        put!(out, self.heading, r#"{"index":0,"delta":{"#);
-        delta(out);
-        put!(out, r#"},"finish_reason":null}]}"#, "\n\n");
+    fn chunk(&self, delta: impl Encode, reason: Option<&str>, out: &mut String) {
+        let choice = object! { "index": 0, "delta": delta, "finish_reason": reason };
+        frame("", self.heading.with(Array([&choice]), None), out);
     }
 }
 
 impl Writer for Stream {
     fn open(&mut self, out: &mut String) {
-        self.chunk(out, |out| put!(out, r#""role":"assistant""#));
+        self.chunk(object! { "role": "assistant" }, None, out);
     }
 
-    fn text(&mut self, escaped: &str, out: &mut String) {
-        self.chunk(out, |out| put!(out, r#""content":""#, escaped, "\""));
+    fn text(&mut self, piece: Piece<'_>, out: &mut String) {
+        self.chunk(object! { "content": piece }, None, out);
     }
 
-    fn refusal(&mut self, escaped: &str, out: &mut String) {
+    fn refusal(&mut self, piece: Piece<'_>, out: &mut String) {
         self.has_refused = true;
-        self.chunk(out, |out| put!(out, r#""refusal":""#, escaped, "\""));
+        self.chunk(object! { "refusal": piece }, None, out);
     }
 
-    fn begin_call(&mut self, call: &Call, out: &mut String) {
-        self.chunk(out, |out| {
-            put!(out, r#""tool_calls":[{"index":"#, self.calls, ",");
-            call_members(call, out);
-            put!(out, "}]");
-        });
+    fn begin_call(&mut self, call: &OutputCall, out: &mut String) {
+        let call = tool_call(call, Some(self.calls));
+        self.chunk(object! { "tool_calls": Array([&call]) }, None, out);
     }
 
-    fn arguments(&mut self, escaped: &str, out: &mut String) {
-        self.chunk(out, |out| {
-            put!(out, r#""tool_calls":[{"index":"#, self.calls);
-            put!(out, r#","function":{"arguments":""#, escaped, "\"}}]");
-        });
+    fn arguments(&mut self, piece: Piece<'_>, out: &mut String) {
+        let call = object! { "index": self.calls, "function": object! { "arguments": piece } };
+        self.chunk(object! { "tool_calls": Array([&call]) }, None, out);
     }
 
-    fn end_call(&mut self, _: &Call, _: &mut String) {
+    fn end_call(&mut self, _: &OutputCall, _: &mut String) {
         self.calls += 1;
     }
 
     fn finish(&mut self, end: &Ending, out: &mut String) {
-        put!(
+        self.chunk(
+            EMPTY_OBJECT,
+            Some(reason(end.finish, self.has_refused)),
             out,
-            self.heading,
-            r#"{"index":0,"delta":{},"finish_reason":""#
         );
-        put!(out, reason(end.finish, self.has_refused), "\"}]}\n\n");
-        if let Some(usage) = end.usage.filter(|_| self.wants_usage) {
-            put!(out, self.heading, "]");
-            write_usage(usage, USAGE, out);
-            put!(out, "}\n\n");
+        if self.wants_usage && end.usage.is_some() {
+            frame("", self.heading.with(EMPTY_ARRAY, end.usage), out);
         }
-        put!(out, "data: [DONE]\n\n");
+        frame("", DONE, out);
     }
 }
 
-pub(super) fn write_whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
-    let (mut text, mut calls, refusal) = (String::new(), Vec::new(), refusal_in(blocks));
+pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+    let (mut text, mut calls, refusal) = (Escaped(String::new()), Vec::new(), refusal_in(blocks));
     for block in blocks {
         match block {
-            Block::Text(more) => text.push_str(more),
-            Block::Call(call) => calls.push(call),
+            Block::Text(more) => text.0.push_str(&more.0),
+            Block::Call(call) => calls.push(tool_call(call, None)),
             Block::Refusal(_) => {}
         }
     }
-    heading(identity, "chat.completion", out);
-    put!(
-        out,
-        r#"{"index":0,"message":{"role":"assistant","content":"#
-    );
-    match text.is_empty() && !(calls.is_empty() && refusal.is_empty()) {
-        true => put!(out, "null"),
-        false => put!(out, "\"", text, "\""),
-    }
-    if !refusal.is_empty() {
-        put!(out, r#","refusal":""#, refusal, "\"");
-    }
-    if !calls.is_empty() {
-        put!(out, r#","tool_calls":["#);
-        for call in calls {
-            put_next!(out, "{");
-            call_members(call, out);
-            put!(out, "}");
-        }
-        put!(out, "]");
-    }
-    put!(
-        out,
-        r#"},"finish_reason":""#,
-        reason(end.finish, !refusal.is_empty()),
-        "\"}]"
-    );
-    end.usage.inspect(|usage| write_usage(*usage, USAGE, out));
-    put!(out, "}");
+    let has_content = !text.0.is_empty() || (calls.is_empty() && refusal.is_none());
+    let message = object! {
+        "role": "assistant",
+        "content": has_content.then_some(&text),
+        "refusal"?: refusal,
+        "tool_calls"?: (!calls.is_empty()).then_some(Array(&calls)),
+    };
+    let reason = reason(end.finish, refusal.is_some());
+    let choice = object! { "index": 0, "message": message, "finish_reason": reason };
+    let heading = Heading::new(identity, "chat.completion");
+    heading.with(Array([&choice]), end.usage).encode(out);
 }
 
-fn heading(identity: &Identity, object: &str, out: &mut String) {
-    put!(
-        out,
-        r#"{"id":"chatcmpl-"#,
-        identity.id,
-        r#"","object":""#,
-        object
-    );
-    put!(
-        out,
-        r#"","created":"#,
-        identity.created,
-        r#","model":""#,
-        identity.model
-    );
-    put!(out, r#"","choices":["#);
-}
-
-fn call_members(call: &Call, out: &mut String) {
-    put!(
-        out,
-        r#""id":""#,
-        call.id,
-        r#"","type":"function","function":{"name":""#
-    );
-    put!(
-        out,
-        call.tool.name,
-        r#"","arguments":""#,
-        Plain(&call.arguments),
-        "\"}"
-    );
+fn tool_call(call: &OutputCall, index: Option<u64>) -> impl Encode {
+    let function = object! { move "name": Escaped(&call.tool.name), "arguments": call.arguments };
+    object! { move "index"?: index, "id": call.id, "type": "function", "function": function }
 }
 
 fn reason(finish: Finish, has_refused: bool) -> &'static str {
@@ -183,6 +139,55 @@ fn reason(finish: Finish, has_refused: bool) -> &'static str {
         Finish::Refused if has_refused => "stop",
         Finish::Refused => "content_filter",
         // No other reason says that the text may be cut short.
-        _ => "length",
+        Finish::Length | Finish::Other => "length",
     }
+}
+
+pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
+    let (mut messages, mut finishes) = (Vec::new(), Vec::new());
+    for (place, choice) in (0..).zip(json::list(completion, "choices")) {
+        let index = json::number(choice, "index").unwrap_or(place);
+        let message = json::get(choice, "message")?;
+        let opening = object! {
+            "index": index,
+            "delta": Raw(as_delta(message)),
+            "logprobs": json::get(choice, "logprobs").map(Raw),
+            "finish_reason": NULL,
+        };
+        messages.push(opening.to_json());
+        let finish = json::remove(&json::remove(choice, "message"), "logprobs");
+        let mut finish = json::set(&finish, "index", &index.to_json());
+        if json::string(&finish, "finish_reason").is_none_or(|reason| reason.is_empty()) {
+            let calls = !json::list(message, "tool_calls").is_empty();
+            let reason = if calls { "tool_calls" } else { "stop" };
+            finish = json::set(&finish, "finish_reason", &reason.to_json());
+        }
+        finishes.push(json::set(&finish, "delta", "{}"));
+    }
+    messages.first()?;
+    let last = json::set(
+        &json::set(completion, "choices", "[]"),
+        "object",
+        &CHUNK.to_json(),
+    );
+    for (chunk, choices) in [(&json::remove(&last, "usage"), messages), (&last, finishes)] {
+        frame(
+            "",
+            Raw(json::set(chunk, "choices", &json::array(choices))),
+            out,
+        );
+    }
+    frame("", DONE, out);
+    Some(())
+}
+
+fn as_delta(message: &str) -> String {
+    let delta = json::set(message, "role", "\"assistant\"");
+    let calls = json::list(message, "tool_calls");
+    if calls.is_empty() {
+        return delta;
+    }
+    let numbered = |(index, call): (usize, &&str)| json::set(call, "index", &index.to_json());
+    let calls = json::array(calls.iter().enumerate().map(numbered));
+    json::set(&delta, "tool_calls", &calls)
 }

@@ -38,7 +38,7 @@ pub(super) struct ErrorBody {
     pub(super) prose: String,
     /// A status that the body itself names.
     pub(super) status: Option<StatusCode>,
-    /// Google's `QuotaFailure` ids.
+    /// Google's names for the quotas that were passed.
     pub(super) quotas: Vec<String>,
     /// Google's `RetryInfo` delay.
     pub(super) retry_delay: Option<String>,
@@ -102,7 +102,9 @@ impl ErrorBody {
                 .find_map(|key| status(&error[key])),
             quotas: violations
                 .flatten()
-                .filter_map(|violation| text(&violation["quotaId"]))
+                .map(|violation| &violation["quotaId"])
+                .chain(details().map(|detail| &detail["metadata"]["quota_limit"]))
+                .filter_map(text)
                 .collect(),
             retry_delay: details().find_map(|detail| text(&detail["retryDelay"])),
             inner: said().find_map(inner).map(Box::new),

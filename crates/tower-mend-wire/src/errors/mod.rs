@@ -58,17 +58,6 @@ pub fn from_response(
     failure
 }
 
-/// Whether `failure` is a provider's refusal of the signed reasoning in a request's history.
-pub fn rejects_signature(failure: &WireError) -> bool {
-    let message = failure
-        .message
-        .as_deref()
-        .unwrap_or_default()
-        .to_ascii_lowercase();
-    let is_about_it = message.contains("signature") || message.contains("encrypted content");
-    failure.kind == FailureKind::InvalidRequest && is_about_it
-}
-
 /// The failure that an error inside a successful response stands for.
 pub(crate) fn in_stream(error: &str) -> WireError {
     // An event can be far larger than an error body, and its JSON tree many times larger again.

@@ -35,6 +35,7 @@ const OPENROUTER: Source = Source(
     "OpenRouter",
     "OpenRouterTeam/docs, errors-and-debugging.mdx",
 );
+const VERTEX: Source = Source("Vertex", "cloud.google.com/vertex-ai, error code 429");
 const ZHIPU: Source = Source("Zhipu", "docs.z.ai/api-reference/api-code");
 
 const fn recorded(provider: &'static str) -> Source {
@@ -62,6 +63,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(Quota, reported("OpenAI")).codes(&["usage_limit_reached", "usage_not_included"]),
     rule(Quota, GEMINI).only_if(names_a_daily_quota),
     rule(Quota, GEMINI).codes(&["RESOURCE_EXHAUSTED"]).only_if(has_a_limit_of_zero),
+    rule(Quota, reported("Gemini")).words(&["monthly spending cap"]),
     rule(Quota, GROQ).codes(&["blocked_api_access"]),
     rule(Quota, DEEPSEEK).words(&["insufficient balance"]),
     rule(Quota, DASHSCOPE).codes(&["Arrearage", "AllocationQuota.FreeTierOnly", "CommodityNotPurchased", "*BillOverdue"]),
@@ -92,6 +94,17 @@ pub(super) const RULES: &[Rule] = &[
     rule(Overloaded, reported("Mistral")).codes(&["service_tier_capacity_exceeded", "3505"]),
     rule(Overloaded, BEDROCK).codes(&["ModelNotReadyException"]),
     rule(Overloaded, reported("NVIDIA")).words(&["degraded function"]),
+    rule(Overloaded, VERTEX).status(429).words(&["resource exhausted. please try again later"]).only_if(names_no_quota),
+    rule(Overloaded, reported("Google, Azure")).codes(&["MODEL_CAPACITY_EXHAUSTED", "no_capacity", "NoCapacity"]),
+
+    // About this request alone, so no wait helps it and no other call need wait.
+    rule(InvalidRequest, reported("Anthropic")).words(&["extra usage is required for long context"]),
+    // OpenAI has no room on the tier that this request chose, and will have later.
+    rule(Server, reported("OpenAI")).codes(&["resource_unavailable"]),
+
+    // The model's output is at fault and not the request, so another sample may do.
+    rule(Server, recorded("Groq")).codes(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]),
+    rule(Server, reported("OpenAI, Bedrock")).words(&["model produced invalid", "model generated invalid"]),
 
     rule(RateLimited, HTTP).status(429),
 
@@ -100,6 +113,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(ContextOverflow, recorded("llama.cpp")).codes(&["exceed_context_size_error"]),
     rule(ContextOverflow, recorded("Perplexity")).codes(&["too_many_prompt_tokens"]),
     rule(ContextOverflow, reported("Zhipu")).codes(&["1261"]),
+    rule(ContextOverflow, recorded("Cohere")).statuses(200..=400).codes(&["TOO_MANY_TOKENS"]),
     rule(ContextOverflow, NEW_API).codes(&["prompt_tokens_too_large"]),
     rule(Auth, ANTHROPIC).codes(&["authentication_error"]),
     rule(Auth, recorded("OpenAI, Gemini")).codes(&["invalid_api_key", "API_KEY_INVALID"]),
@@ -131,7 +145,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(Overloaded, GROQ).codes(&["capacity_exceeded"]),
     rule(Overloaded, OPENROUTER).codes(&["provider_overloaded"]),
     rule(Overloaded, NEW_API).codes(&["get_channel_failed", "channel:no_available_key"]),
-    rule(Server, ANTHROPIC).codes(&["cmek_key_unreachable", "*_check_unavailable"]).statuses(NOT_5XX),
+    rule(Server, ANTHROPIC).codes(&["cmek_key_unreachable", "request_body_timeout", "*_check_unavailable"]).statuses(NOT_5XX),
     rule(Server, BEDROCK).codes(&["ModelErrorException", "ModelStreamErrorException", "ModelTimeoutException"]),
     rule(Server, ZHIPU).codes(&["1120", "1230", "1234"]),
 
@@ -144,10 +158,11 @@ pub(super) const RULES: &[Rule] = &[
     rule(ContextOverflow, KIMI).statuses(NOT_5XX).words(&["input token length too long", "exceeded model token limit"]),
     rule(ContextOverflow, DASHSCOPE).statuses(NOT_5XX).words(&["range of input length should be"]),
     rule(ContextOverflow, reported("xAI")).statuses(NOT_5XX).words(&["maximum prompt length"]),
-    rule(ContextOverflow, reported("Bedrock")).statuses(NOT_5XX).words(&["input is too long"]),
+    rule(ContextOverflow, reported("Bedrock")).statuses(NOT_5XX).words(&["input is too long", "input tokens exceeded"]),
     rule(ContextOverflow, reported("Groq")).statuses(NOT_5XX).words(&["reduce the length of the messages"]),
     rule(ContextOverflow, reported("Mistral, vLLM")).statuses(NOT_5XX).words(&["too large for model with", "maximum model length"]),
     rule(ContextOverflow, reported("local servers")).statuses(NOT_5XX).words(&["than the context length", "available context size", "context length exceeded"]),
+    rule(ContextOverflow, reported("SGLang")).statuses(NOT_5XX).words(&["model's context length", "maximum allowed length"]),
     rule(ContextOverflow, reported("MiniMax, Copilot")).statuses(NOT_5XX).words(&["context window exceeds limit", "prompt token count of"]),
     rule(Auth, recorded("xAI, Gemini")).statuses(NOT_5XX).words(&["incorrect api key", "api key not valid"]),
     rule(Auth, ONE_API).statuses(NOT_5XX).words(&["organization has been disabled"]),
@@ -208,7 +223,16 @@ fn has_no_short_hint(error: &Evidence<'_>) -> bool {
 
 fn names_a_daily_quota(error: &Evidence<'_>) -> bool {
     let is_daily = |quota: &String| quota.contains("PerDay") || quota.contains("Daily");
-    error.body.quotas.iter().any(is_daily)
+    let is_googles = error
+        .body
+        .codes
+        .iter()
+        .any(|code| code == "RESOURCE_EXHAUSTED");
+    error.body.quotas.iter().any(is_daily) || (is_googles && error.body.prose.contains(" per day"))
+}
+
+fn names_no_quota(error: &Evidence<'_>) -> bool {
+    error.body.quotas.is_empty()
 }
 
 fn has_a_limit_of_zero(error: &Evidence<'_>) -> bool {

@@ -39,6 +39,9 @@ pub struct ErrorFields {
     pub code: Option<String>,
     /// The provider's error message.
     pub message: Option<String>,
+    /// The name of a tool call that the provider had begun, and that no event has shown: a
+    /// translation may have to wait for more of a call before it can write any.
+    pub unwritten_call: Option<String>,
 }
 
 impl WireError {
@@ -56,6 +59,7 @@ impl WireError {
             in_stream: false,
             code: None,
             message: None,
+            unwritten_call: None,
         }))
     }
 

@@ -47,6 +47,8 @@ bitflags::bitflags! {
         const RESUMABLE = 1 << 18;
         /// The answer has stopped normally with nothing in it, and counts no output tokens.
         const EMPTY = 1 << 19;
+        /// The answer has an image or a sound.
+        const MEDIA = 1 << 24;
     }
 }
 

@@ -8,9 +8,10 @@ use crate::answer::{TurnPart, WholeTurn};
 use crate::errors::{ErrorReply, StreamPosition};
 use crate::event::Event;
 use crate::json::{self, Object};
-use crate::read::Parser;
+use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::Addition;
 use crate::turn::EndedStream;
+use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, RawRequest, Splicer, Transcript};
 
 pub(crate) use self::continuing::ContinuationFormat;
@@ -28,11 +29,25 @@ pub trait Format: ContinuationFormat + Sync {
         1
     }
 
+    /// Whether the request asks for token counts that would otherwise not be sent.
+    fn asks_for_usage(&self, _request: &RawRequest) -> bool {
+        false
+    }
+
     /// What the request asks for that bears on continuing or checking its answer.
     fn features(&self, request: &RawRequest) -> RequestFeatures;
 
     /// A parser for one response.
-    fn parser(&self) -> Box<dyn Parser>;
+    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser>;
+
+    /// A writer of one stream. `wants_usage` if the caller asked for token counts.
+    fn stream_writer(&self, identity: Identity, wants_usage: bool) -> Box<dyn Writer>;
+
+    /// Writes a non-streaming answer.
+    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String);
+
+    /// Writes the stream that says all that the non-streaming `answer` does, if it is one.
+    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()>;
 
     /// Keys whose values change from one text event to the next without changing what it says.
     fn volatile_keys(&self) -> &'static [&'static str] {
@@ -49,8 +64,8 @@ pub trait Format: ContinuationFormat + Sync {
         None
     }
 
-    /// Whether more of the answer can follow a finish reason.
-    fn finishes_early(&self) -> bool {
+    /// Whether `data: [DONE]` ends a stream, and can stand in for its finish reason.
+    fn ends_with_done(&self) -> bool {
         false
     }
 
@@ -105,6 +120,11 @@ pub trait Format: ContinuationFormat + Sync {
     /// The request's field that names an earlier, stored response.
     fn previous_response_field(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Whether the dialect's clients can read an event that has an `id:` line.
+    fn allows_ids(&self) -> bool {
+        true
     }
 
     /// Bytes that the dialect's clients skip between events.

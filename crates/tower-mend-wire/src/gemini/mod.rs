@@ -6,6 +6,7 @@ mod request;
 mod rewrite;
 mod splice;
 mod turn;
+mod usage;
 mod write;
 
 use http::request::Parts;
@@ -15,9 +16,10 @@ use crate::endpoint::{has_parameter, posts_to};
 use crate::errors::ErrorReply;
 use crate::format::uses_mcp;
 use crate::json::{self, Object};
-use crate::read::Parser;
+use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::turn::EndedStream;
+use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
 
 const PARTS: &str = "candidates.0.content.parts";
@@ -48,6 +50,12 @@ fn constrains(format: &str) -> bool {
         || json::elements(format)
             .into_iter()
             .any(|one| one.starts_with('{') && constrains(one))
+}
+
+/// Whether `json` is a response, which is also the form of each chunk of a stream.
+fn is_response(json: &Object<'_>) -> bool {
+    let fields = ["candidates", "promptFeedback", "usageMetadata"];
+    fields.iter().any(|field| json.get(field).is_some())
 }
 
 fn is_thought(part: &Object<'_>) -> bool {
@@ -86,8 +94,20 @@ impl Format for Gemini {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser> {
-        Box::<read::GeminiParser>::default()
+    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
+        Box::new(read::GeminiParser::new(options))
+    }
+
+    fn stream_writer(&self, identity: Identity, _: bool) -> Box<dyn Writer> {
+        Box::new(write::Stream::new(identity))
+    }
+
+    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+        write::whole(identity, blocks, end, out);
+    }
+
+    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
+        write::as_stream(answer, out)
     }
 
     fn volatile_keys(&self) -> &'static [&'static str] {
@@ -102,10 +122,6 @@ impl Format for Gemini {
     }
 
     fn counts_as_it_goes(&self) -> bool {
-        true
-    }
-
-    fn finishes_early(&self) -> bool {
         true
     }
 
@@ -145,6 +161,10 @@ impl Format for Gemini {
         let asked =
             |part| json::get(part, "executableCode.code").or(json::get(part, "toolCall.args"));
         parts.filter_map(asked).collect()
+    }
+
+    fn allows_ids(&self) -> bool {
+        false
     }
 
     /// The Python SDK raises on a comment.

@@ -1,158 +1,106 @@
+//! Writes a response, whole or as chunks. Each chunk has the form of a whole one.
+
+use super::{is_response, usage};
 use crate::answer::Finish;
 use crate::endpoint::tuning::PLACEHOLDER_SIGNATURE;
-use crate::json::Object;
-use crate::translate::answer::{Block, Call, Ending, Facts, Identity, Usage, Writer, refusal_in};
-
-const OPENING: &str = r#"{"candidates":[{"index":0,"content":{"role":"model","parts":["#;
+use crate::json::{Array, Encode, Escaped, Object, Raw, object};
+use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, refusal_in};
 
 /// The SDK keeps a turn out of a chat's history if any of its chunks has no parts.
-const NO_TEXT: &str = r#"{"text":""}"#;
-
-pub(super) fn read_facts(chunk: &Object<'_>, facts: &mut Facts) {
-    facts.identify(chunk, ["responseId", "modelVersion", ""]);
-    let counts = chunk.object("usageMetadata");
-    let count = |name| counts.number(name).unwrap_or(0);
-    if let Some(prompt) = counts.number("promptTokenCount") {
-        facts.usage = Some(Usage {
-            input: prompt.saturating_add(count("toolUsePromptTokenCount")),
-            cache_read: count("cachedContentTokenCount"),
-            cache_written: 0,
-            output: count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount")),
-            reasoning: count("thoughtsTokenCount"),
-        });
-    }
-    for candidate in chunk.objects("candidates") {
-        let mut parts = candidate.object("content").objects("parts");
-        facts.has_media |= parts.any(|it| it.get("inlineData").or(it.get("fileData")).is_some());
-    }
-}
+const NO_TEXT: Raw<&str> = Raw(r#"{"text":""}"#);
 
 pub(super) struct Stream {
-    /// How every chunk ends.
-    tail: String,
-    refusal: String,
+    identity: Identity,
+    refusal: Vec<Block>,
 }
 
 impl Stream {
     pub(super) fn new(identity: Identity) -> Self {
-        let mut tail = String::new();
-        identify(&identity, &mut tail);
-        Self {
-            tail: tail + "\r\n\r\n",
-            refusal: String::new(),
-        }
+        let refusal = Vec::new();
+        Self { identity, refusal }
+    }
+
+    #[inline]
+    fn part(&self, part: impl Encode, end: Option<&Ending>, out: &mut String) {
+        chunk(
+            response(&self.identity, Array([&part]), end, &self.refusal),
+            out,
+        );
     }
 }
 
 impl Writer for Stream {
-    fn open(&mut self, _: &mut String) {}
-
-    fn text(&mut self, escaped: &str, out: &mut String) {
-        put!(
-            out,
-            "data: ",
-            OPENING,
-            r#"{"text":""#,
-            escaped,
-            "\"}]}}]",
-            self.tail
-        );
+    fn text(&mut self, piece: Piece<'_>, out: &mut String) {
+        self.part(object! { "text": piece }, None, out);
     }
 
-    fn refusal(&mut self, escaped: &str, _: &mut String) {
-        self.refusal.push_str(escaped);
+    fn refusal(&mut self, piece: Piece<'_>, out: &mut String) {
+        self.refusal.refusal(piece, out);
     }
-
-    fn begin_call(&mut self, _: &Call, _: &mut String) {}
-
-    fn arguments(&mut self, _: &str, _: &mut String) {}
 
     /// A call comes whole here, so there is no way to show half of one.
-    fn end_call(&mut self, call: &Call, out: &mut String) {
+    fn end_call(&mut self, call: &OutputCall, out: &mut String) {
         if !call.is_cut {
-            put!(out, "data: ", OPENING);
-            function_call(call, out);
-            put!(out, "]}}]", self.tail);
+            self.part(function_call(call), None, out);
         }
     }
 
     fn finish(&mut self, end: &Ending, out: &mut String) {
-        put!(out, "data: ", OPENING, NO_TEXT);
-        ending(end, &self.refusal, out);
-        put!(out, self.tail);
+        self.part(NO_TEXT, Some(end), out);
     }
 }
 
-pub(super) fn write_whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
-    put!(out, OPENING);
-    for block in blocks {
-        match block {
-            Block::Text(text) => put_next!(out, r#"{"text":""#, text, "\"}"),
-            Block::Call(call) if !call.is_cut => function_call(call, out),
-            _ => {}
-        }
+pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+    let parts = blocks.iter().filter_map(|block| match block {
+        Block::Text(text) => Some(Raw(object! { "text": text }.to_json())),
+        Block::Call(call) if !call.is_cut => Some(Raw(function_call(call).to_json())),
+        _ => None,
+    });
+    let mut parts: Vec<_> = parts.collect();
+    if parts.is_empty() {
+        parts.push(Raw(NO_TEXT.to_json()));
     }
-    put!(out, if out.ends_with('[') { NO_TEXT } else { "" });
-    ending(end, &refusal_in(blocks), out);
-    identify(identity, out);
+    response(identity, Array(&parts), Some(end), blocks).encode(out);
 }
 
-fn function_call(call: &Call, out: &mut String) {
-    put_next!(
-        out,
-        r#"{"functionCall":{"id":""#,
-        call.id,
-        r#"","name":""#,
-        call.tool.name
-    );
-    put!(out, r#"","args":"#, call.object());
-    put!(
-        out,
-        r#"},"thoughtSignature":""#,
-        PLACEHOLDER_SIGNATURE,
-        "\"}"
-    );
+pub(super) fn as_stream(answer: &str, out: &mut String) -> Option<()> {
+    is_response(&Object::parse(answer)?).then(|| chunk(Raw(answer), out))
 }
 
-fn ending(end: &Ending, refusal: &str, out: &mut String) {
-    let reason = match end.finish {
+/// Gemini's lines end with CRLF.
+fn chunk(response: impl Encode, out: &mut String) {
+    out.push_str("data: ");
+    response.encode(out);
+    out.push_str("\r\n\r\n");
+}
+
+fn response(
+    identity: &Identity,
+    parts: impl Encode,
+    end: Option<&Ending>,
+    blocks: &[Block],
+) -> impl Encode {
+    let reason = end.map(|end| match end.finish {
         Finish::Stop | Finish::ToolUse => "STOP",
         Finish::Length => "MAX_TOKENS",
         Finish::Refused => "SAFETY",
-        _ => "OTHER",
+        Finish::Other => "OTHER",
+    });
+    let candidate = object! { move
+        "index": 0,
+        "content": object! { "role": "model", "parts": parts },
+        "finishReason"?: reason,
+        "finishMessage"?: end.and_then(|_| refusal_in(blocks)),
     };
-    put!(out, r#"]},"finishReason":""#, reason, "\"");
-    if !refusal.is_empty() {
-        put!(out, r#","finishMessage":""#, refusal, "\"");
-    }
-    put!(out, "}]");
-    if let Some(usage) = end.usage {
-        let thoughts = usage.reasoning.min(usage.output);
-        put!(out, r#","usageMetadata":{"promptTokenCount":"#, usage.input);
-        put!(out, r#","cachedContentTokenCount":"#, usage.cache_read);
-        put!(
-            out,
-            r#","candidatesTokenCount":"#,
-            (usage.output - thoughts)
-        );
-        put!(
-            out,
-            r#","thoughtsTokenCount":"#,
-            thoughts,
-            r#","totalTokenCount":"#,
-            usage.total(),
-            "}"
-        );
+    object! { move
+        "candidates": Array([&candidate]),
+        "usageMetadata"?: end.and_then(|end| end.usage).map(usage::write),
+        "modelVersion": identity.model,
+        "responseId": identity.id,
     }
 }
 
-fn identify(identity: &Identity, out: &mut String) {
-    put!(
-        out,
-        r#","modelVersion":""#,
-        identity.model,
-        r#"","responseId":""#,
-        identity.id,
-        "\"}"
-    );
+fn function_call(call: &OutputCall) -> impl Encode {
+    let call = object! { move "id": call.id, "name": Escaped(&call.tool.name), "args": Raw(call.object()) };
+    object! { move "functionCall": call, "thoughtSignature": PLACEHOLDER_SIGNATURE }
 }

@@ -6,6 +6,13 @@ pub fn quote(text: &str) -> String {
     super::Encode::to_json(text)
 }
 
+/// `text` as it stands between the quotes of a JSON string.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len() + text.len() / 4);
+    super::escape_into(text, &mut escaped);
+    escaped
+}
+
 /// The text that the inside of a valid JSON string stands for.
 pub fn unescape(escaped: &str) -> String {
     let mut text = String::with_capacity(escaped.len());
@@ -17,15 +24,28 @@ pub fn unescape(escaped: &str) -> String {
 pub(crate) fn unescape_into(mut escaped: &str, text: &mut String) {
     while let Some(at) = escaped.bytes().position(|byte| byte == b'\\') {
         text.push_str(&escaped[..at]);
-        let (character, rest) = escape(&escaped[at..]);
+        let (character, rest) = read_escape(&escaped[at..]);
         text.push(character);
         escaped = rest;
     }
     text.push_str(escaped);
 }
 
+/// The characters that [`unescape`] gives.
+pub(crate) fn unescaped_chars(mut escaped: &str) -> impl Iterator<Item = char> {
+    std::iter::from_fn(move || {
+        let mut characters = escaped.chars();
+        let next;
+        (next, escaped) = match characters.next()? {
+            '\\' => read_escape(escaped),
+            plain => (plain, characters.as_str()),
+        };
+        Some(next)
+    })
+}
+
 /// Reads the escape that `escaped` starts with.
-fn escape(escaped: &str) -> (char, &str) {
+fn read_escape(escaped: &str) -> (char, &str) {
     if let Some((unit, rest)) = code_unit(escaped) {
         let low = code_unit(rest).filter(|(low, _)| (0xDC00..0xE000).contains(low));
         let (second, rest) = match low {

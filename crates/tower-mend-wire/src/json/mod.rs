@@ -8,6 +8,7 @@ mod escape;
 mod object;
 mod patch;
 mod scan;
+mod syntax;
 mod tree;
 
 use std::ops::Range;
@@ -17,12 +18,13 @@ pub use self::encode::{
     Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
     Raw, escape_into,
 };
-pub(crate) use self::escape::unescape_into;
-pub use self::escape::{quote, unescape};
+pub use self::escape::{escape, quote, unescape};
+pub(crate) use self::escape::{unescape_into, unescaped_chars};
 pub use self::object::Object;
 pub(crate) use self::patch::Patch;
 pub use self::scan::closing_quote;
 pub(crate) use self::scan::member_places;
+pub(crate) use self::syntax::Syntax;
 pub(crate) use self::tree::{Tree, Value, is_snake_case_of};
 #[doc(inline)]
 pub use crate::{json_members as members, json_object as object};

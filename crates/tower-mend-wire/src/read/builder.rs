@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::progress::Progress;
+use super::{ParseError, Unknown, finish};
 use crate::answer::{self, Delta, Finish, Usage};
 use crate::event::{Channel, Content, Marks};
 use crate::json::{self, Object};
@@ -16,6 +17,8 @@ pub struct EventBuilder<'a, 's> {
     pub(crate) served: &'s mut ResponseInfo,
     /// Whether an earlier event had content.
     pub(crate) follows_content: bool,
+    /// What the event has that the dialect's parser does not know.
+    pub(super) unknown: Option<Unknown<'a>>,
     pub(super) fragments: SmallVec<[Fragment<'a>; 2]>,
 }
 
@@ -23,6 +26,11 @@ pub struct EventBuilder<'a, 's> {
 pub(super) enum Fragment<'a> {
     /// The inside of a JSON string.
     Piece(Channel, &'a str),
+    /// The start of a call, as a [`Delta::ToolCall`].
+    Call {
+        start: Delta,
+        is_freeform: bool,
+    },
     Delta(Delta),
 }
 
@@ -35,6 +43,7 @@ impl<'a, 's> EventBuilder<'a, 's> {
             marks,
             served,
             follows_content: false,
+            unknown: None,
             fragments,
         }
     }
@@ -62,9 +71,16 @@ impl<'a, 's> EventBuilder<'a, 's> {
         }
     }
 
-    pub(crate) fn tool_call(&mut self, index: usize, id: Option<String>, name: Option<String>) {
-        let call = answer::tool_call(index, id.unwrap_or_default(), name.unwrap_or_default());
-        self.fragments.push(Fragment::Delta(call));
+    /// A freeform tool takes any text, and others take JSON.
+    pub(crate) fn tool_call(
+        &mut self,
+        index: usize,
+        id: Option<String>,
+        name: Option<String>,
+        is_freeform: bool,
+    ) {
+        let start = answer::tool_call(index, id.unwrap_or_default(), name.unwrap_or_default());
+        self.fragments.push(Fragment::Call { start, is_freeform });
         self.begin_tool(Marks::CLIENT_TOOL);
     }
 
@@ -106,6 +122,30 @@ impl<'a, 's> EventBuilder<'a, 's> {
         let arguments = answer::tool_arguments(index, json.to_owned());
         self.fragments.push(Fragment::Delta(arguments));
         self.marks |= Marks::CONTENT;
+    }
+
+    /// An image or a sound, which no continuation can join and no other dialect can show.
+    pub(crate) fn media(&mut self) {
+        self.marks |= Marks::CONTENT | Marks::UNSPLICEABLE | Marks::MEDIA;
+    }
+
+    /// The event is none that the dialect is known to have.
+    pub(crate) fn unknown_event(&mut self) {
+        self.unknown = Some(Unknown::Event { name: "", data: "" });
+    }
+
+    /// The finish that the provider's `reason` stands for, if the answer has finished.
+    pub(crate) fn finish_of(
+        &mut self,
+        reason: Option<&'a str>,
+    ) -> Result<Option<Finish>, ParseError<'static>> {
+        let Some(reason) = reason else {
+            return Ok(None);
+        };
+        finish::known(reason).unwrap_or_else(|| {
+            self.unknown = Some(Unknown::FinishReason(reason));
+            finish::guessed(reason)
+        })
     }
 
     /// The turn is over, so nothing more is awaited.
@@ -150,13 +190,9 @@ impl<'a, 's> EventBuilder<'a, 's> {
         }
     }
 
-    /// Notes running totals of input, output, cache-read and cache-written tokens.
-    pub(crate) fn usage(&mut self, [input, output, read, written]: [Option<u64>; 4]) {
-        let usage: &mut Usage = &mut self.served.usage;
-        usage.input_tokens = input.or(usage.input_tokens);
-        usage.output_tokens = output.or(usage.output_tokens);
-        usage.cache_read_tokens = read.or(usage.cache_read_tokens);
-        usage.cache_write_tokens = written.or(usage.cache_write_tokens);
+    /// Notes running totals. A count that is not given keeps its value.
+    pub(crate) fn usage(&mut self, latest: Usage) {
+        self.served.usage = latest.or(self.served.usage);
     }
 
     fn begin_tool(&mut self, tool: Marks) {
@@ -185,10 +221,8 @@ impl<'a, 's> EventBuilder<'a, 's> {
     /// Takes back the mark of content from an event that only has idle whitespace.
     pub(super) fn measure(&mut self, progress: &mut Progress) {
         let is_verbatim = self.marks.contains(Marks::VERBATIM);
-        let steps = self.fragments.iter().map(|fragment| match fragment {
-            Fragment::Piece(channel, escaped) => is_verbatim || progress.piece(*channel, escaped),
-            Fragment::Delta(delta) => progress.delta(delta),
-        });
+        let steps =
+            (self.fragments.iter()).map(|fragment| is_verbatim || progress.fragment(fragment));
         if steps.reduce(|any, step| any | step) == Some(false) {
             self.marks -= Marks::CONTENT;
         }
@@ -234,7 +268,7 @@ impl Fragment<'_> {
     fn into_delta(self) -> Delta {
         match self {
             Self::Piece(channel, escaped) => channel.delta(json::unescape(escaped)),
-            Self::Delta(delta) => delta,
+            Self::Call { start: delta, .. } | Self::Delta(delta) => delta,
         }
     }
 }

@@ -4,7 +4,7 @@ use tower_mend_sse::Frame;
 
 use super::frames::DONE;
 use super::stream::Input;
-use super::{StreamReader, truncated};
+use super::{ParseError, StreamReader, truncated};
 use crate::errors::{FailureKind, WireError};
 use crate::event::{Content, Event, Marks};
 
@@ -26,7 +26,7 @@ impl StreamReader {
         let mut events = Vec::new();
         let mut torn = false;
         if let Some(rest) = self.decoder.finish() {
-            let (before, was_over) = (self.frames.state, self.frames.is_over());
+            let (before, was_over) = (self.frames.state, self.frames.terminated);
             match self.frames.read(&rest) {
                 _ if was_over && (broke.is_some() || is_half(&rest)) => {}
                 trailing if was_over => events.extend(trailing.ok()),
@@ -54,12 +54,19 @@ impl StreamReader {
                 _ => torn = true,
             }
         }
-        let format = self.frames.format;
-        if !self.state().contains(Marks::FINISHED) || (torn && format.finishes_early()) {
-            let failure = Some(broke.unwrap_or_else(|| truncated().into()));
+        let (format, was_cut) = (self.frames.format, torn || broke.is_some());
+        // Where nothing marks the end, half an event could have been more of the answer.
+        let may_lack_content = torn && format.terminator().is_none();
+        if !self.frames.terminated
+            && (may_lack_content || !self.is_whole_without_terminator(was_cut))
+        {
+            let failure = broke.unwrap_or_else(|| match self.frames.has_bad_call() {
+                true => ParseError::UNPARSED_CALL.into_error("").into(),
+                false => truncated().into(),
+            });
+            let failure = Some(failure);
             return StreamEnd { events, failure };
         }
-        let was_cut = torn || broke.is_some();
         let missing = format.terminator().filter(|_| !self.frames.terminated);
         if let Some(terminator) = missing.filter(|terminator| was_cut || !terminator.optional) {
             if let Some(last) = events.last_mut() {
@@ -74,6 +81,16 @@ impl StreamReader {
         }
         let failure = None;
         StreamEnd { events, failure }
+    }
+
+    fn is_whole_without_terminator(&self, is_broken: bool) -> bool {
+        let frames = &self.frames;
+        let ends_with_body = frames.format.terminator().is_none();
+        self.state().contains(Marks::FINISHED)
+            && match is_broken {
+                true => frames.evidence.proves_the_end() && !frames.parser.may_go_on(),
+                false => ends_with_body || !frames.evidence.finishes_early(),
+            }
     }
 
     fn may_end_here(&self) -> bool {

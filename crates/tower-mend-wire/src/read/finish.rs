@@ -18,8 +18,8 @@ const BAD_SAMPLE: &str = "the finish reason says that the model's output was mal
 const BROKE: &str = "the finish reason says that the generation failed";
 const UNSIGNED: &str = "the finish reason says that a thought signature is missing";
 
-/// In any letter case. Where a reason has several parts, the earliest row that fits one counts.
-/// Any other reason is [`Finish::Other`].
+/// Letter case and separators do not count. Where a reason has several parts, the earliest row that
+/// fits one counts.
 #[rustfmt::skip]
 const REASONS: &[(Meaning, &[&str])] = &[
     (Fails(FailureKind::Server, BAD_SAMPLE), &[
@@ -44,35 +44,56 @@ const REASONS: &[(Meaning, &[&str])] = &[
     ]),
     (Ends(Finish::ToolUse), &["function_call", "tool_call", "tool_calls", "tool_use"]),
     (Ends(Finish::Stop), &["complete", "end_turn", "eos", "eos_token", "stop", "stop_sequence"]),
+    (Ends(Finish::Other), &["compaction", "interrupted", "other", "pause_turn", "server_timeout"]),
     (NotYet, &["", "continuation", "finish_reason_unspecified", "none", "null"]),
 ];
 
-/// The finish that `reason` stands for, if the answer has finished.
-pub(crate) fn finish_of(reason: Option<&str>) -> Result<Option<Finish>, ParseError<'static>> {
-    let Some(reason) = reason else {
-        return Ok(None);
+/// A reason that is not in the table names a failure if it has one of these in it.
+#[rustfmt::skip]
+const FAILURE_WORDS: &[&str] = &[
+    "abort", "cancel", "crash", "disconnect", "error", "exception", "fail", "invalid", "killed",
+    "malformed", "overload", "ratelimit", "throttl", "timedout", "timeout", "unavailable",
+];
+
+/// The finish, or `None` if the answer goes on.
+type Reading = Result<Option<Finish>, ParseError<'static>>;
+
+/// What `reason` stands for, if it is in the table.
+pub(super) fn known(reason: &str) -> Option<Reading> {
+    let row_of = |part: &str| {
+        let is_named = |name: &&str| letters(part).eq(letters(name));
+        let mut rows = REASONS.iter();
+        rows.position(|(_, names)| names.iter().any(is_named))
     };
     // Gemini's Chat endpoint says `function_call_filter: MALFORMED_FUNCTION_CALL`.
-    let row_of = |part: &str| {
-        let part = part.trim();
-        let is_named = |name: &&str| part.eq_ignore_ascii_case(name);
-        REASONS
-            .iter()
-            .position(|(_, names)| names.iter().any(is_named))
-    };
-    let row = reason.split(':').filter_map(row_of).min();
-    let row = row.and_then(|row| REASONS.get(row));
-    match row.map_or(Ends(Finish::Other), |(meaning, _)| *meaning) {
+    let row = reason.split(':').filter_map(row_of).min()?;
+    Some(match REASONS.get(row)?.0 {
         NotYet => Ok(None),
         Ends(finish) => Ok(Some(finish)),
         Fails(kind, summary) => Err(ParseError::Means(kind, summary)),
+    })
+}
+
+/// What a `reason` that is not in the table stands for, going by its words.
+pub(super) fn guessed(reason: &str) -> Reading {
+    let reason: String = letters(reason).map(char::from).collect();
+    match FAILURE_WORDS.iter().any(|word| reason.contains(word)) {
+        true => Err(ParseError::Means(FailureKind::Server, BROKE)),
+        false => Ok(Some(Finish::Other)),
     }
 }
 
-/// Servers mix up the two normal finishes, so the answer's own `calls` decide between them.
-pub(crate) fn given_calls(finish: Finish, calls: usize) -> Finish {
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    let bytes = name
+        .bytes()
+        .filter(|byte| !matches!(byte, b'_' | b'-' | b' '));
+    bytes.map(|byte| byte.to_ascii_lowercase())
+}
+
+/// Servers mix up the two normal finishes, so the answer's own calls decide between them.
+pub(crate) fn given_calls(finish: Finish, has_calls: bool) -> Finish {
     match finish {
-        Finish::Stop | Finish::ToolUse if calls > 0 => Finish::ToolUse,
+        Finish::Stop | Finish::ToolUse if has_calls => Finish::ToolUse,
         Finish::ToolUse => Finish::Stop,
         other => other,
     }

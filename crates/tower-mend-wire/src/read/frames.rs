@@ -4,13 +4,17 @@ use serde::de::IgnoredAny;
 use tower_mend_sse::Frame;
 
 use super::builder::piece;
+use super::evidence::Evidence;
 use super::progress::Progress;
 use super::surrogates::half_pair_len;
 use super::template::Template;
-use super::{EventBuilder, ParseError, Parser, malformed, mark_if_empty, not_a_stream, not_text};
+use super::{
+    EventBuilder, ParseError, Parser, ReaderOptions, Unknown, UnknownRule, ask_rule, given_calls,
+    malformed, mark_if_empty, no_finish_reason, not_a_stream, not_text,
+};
 use crate::Format;
 use crate::answer::Finish;
-use crate::errors::{self, FailureKind, WireError};
+use crate::errors::{self, WireError};
 use crate::event::{Channel, Content, Event, Marks};
 use crate::json::Object;
 use crate::read::ResponseInfo;
@@ -22,9 +26,10 @@ pub(super) struct FrameReader {
     pub(super) parser: Box<dyn Parser>,
     pub(super) state: Marks,
     pub(super) terminated: bool,
-    finish: Option<Finish>,
-    had_content: bool,
+    pub(super) evidence: Evidence,
     progress: Progress,
+    expects_usage: bool,
+    unknown_rule: Option<UnknownRule>,
     /// The first half of a surrogate pair whose second has yet to come.
     half_pair: Option<Box<(Channel, String)>>,
     served: ResponseInfo,
@@ -36,15 +41,19 @@ pub(super) struct FrameReader {
 }
 
 impl FrameReader {
-    pub(super) fn new(format: &'static dyn Format, state: Marks) -> Self {
+    pub(super) fn new(format: &'static dyn Format, options: ReaderOptions) -> Self {
+        let mut state = Marks::empty();
+        state.set(Marks::RESUMABLE, options.fetches);
+        state.set(Marks::UNSPLICEABLE, options.choices > 1);
         Self {
             format,
-            parser: format.parser(),
+            parser: format.parser(&options),
             state,
             terminated: false,
-            finish: None,
-            had_content: false,
-            progress: Progress::default(),
+            evidence: Evidence::default(),
+            progress: Progress::new(format.ends_with_done()),
+            expects_usage: options.expects_usage,
+            unknown_rule: options.unknown,
             half_pair: None,
             served: ResponseInfo::default(),
             template: Template::default(),
@@ -57,20 +66,15 @@ impl FrameReader {
     pub(super) fn read(&mut self, frame: &Frame<'_>) -> Result<Event, WireError> {
         let (content, marks) = match self.read_repeat(frame.wire()) {
             Some((_, meaning)) => meaning,
-            None if self.is_over() => self.read_trailing(frame)?,
+            None if self.terminated => self.read_trailing(frame)?,
             None => self.read_any(frame)?,
         };
         Ok(Event::from_parts(frame.to_bytes(), content, marks))
     }
 
-    /// Whether the answer has had both its finish reason and its last event.
-    pub(super) fn is_over(&self) -> bool {
-        self.terminated && self.finish.is_some()
-    }
-
-    /// Whether the answer has finished, and at most a terminator is still to come.
-    pub(super) fn has_said_all(&self) -> bool {
-        self.state.contains(Marks::FINISHED) && !self.parser.may_go_on(&self.served.usage)
+    /// Whether the answer has finished with a call that no tool could take.
+    pub(super) fn has_bad_call(&self) -> bool {
+        self.evidence.finished_normally() && self.progress.has_unparsed_call()
     }
 
     /// Clients stop reading at the last event, so nothing after it adds to the answer.
@@ -112,50 +116,87 @@ impl FrameReader {
         if name == "error" {
             return Err(errors::in_stream(data));
         }
-        if matches!(name, "ping" | "keepalive") || is_padding(name, data) {
+        if matches!(name, "ping" | "keepalive") || is_padding(data) {
             return Ok((Content::None, self.state | Marks::KEEP_ALIVE));
         }
         self.count_tokens();
         self.repeat = None;
         let mut builder = EventBuilder::new(self.state, &mut self.served);
-        builder.follows_content = self.had_content;
+        builder.follows_content = self.evidence.had_content;
+        let (mut kind, mut outcome) = (name, Ok(()));
         match Object::parse(data) {
             Some(event) => {
-                let kind = event.escaped("type").unwrap_or(name);
+                kind = event.escaped("type").unwrap_or(name);
                 // An error is parsed too, for the usage that it may carry.
-                let outcome = self.parser.event(kind, &event, &mut builder);
+                outcome = self.parser.event(kind, &event, &mut builder);
                 if errors::reported_in(&event) {
                     return Err(errors::in_stream(data));
                 }
-                outcome.map_err(|problem: ParseError<'_>| problem.into_failure(data))?;
-                builder.measure(&mut self.progress);
-                builder.join_surrogates(&mut self.half_pair);
-                let may_repeat = self.half_pair.is_none();
-                if let Some((channel, escaped)) = builder.plain_piece().filter(|_| may_repeat) {
-                    let volatile = self.format.volatile_keys();
-                    let learned = self.template.learn(frame.wire(), data, escaped, volatile);
-                    self.repeat = learned.map(|()| (channel, builder.marks));
-                }
             }
-            None if data == DONE && self.parser.ends_with_done() => {
-                // With no finish reason it completes text, but does not vouch for a call.
-                let counts_output = builder.served.usage.output_tokens > Some(0);
-                let is_cut = self.progress.is_inside_call() || !(self.had_content || counts_output);
-                if is_cut && self.finish.is_none() {
-                    let summary = "the stream ended inside a tool call, or before any answer";
-                    return Err(WireError::new(FailureKind::Truncated, summary));
+            None if data == DONE && self.format.ends_with_done() => {
+                if self.evidence.finish.is_none() {
+                    let usage = &builder.served.usage;
+                    let is_cut = self.progress.looks_cut()
+                        || self.evidence.ends_with_unknown
+                        || self
+                            .state
+                            .intersects(Marks::REASONING | Marks::UNSPLICEABLE)
+                        || (self.expects_usage && usage.output_tokens.is_none())
+                        || !(self.evidence.had_content || usage.output_tokens > Some(0));
+                    if is_cut {
+                        return Err(no_finish_reason());
+                    }
+                    self.evidence.note_implied_finish();
+                    builder.finish_reason(given_calls(Finish::Stop, self.progress.has_calls()));
+                } else if !self.state.contains(Marks::FINISHED) && self.evidence.finishes_early() {
+                    // The last content had no finish reason, from a server that gives them.
+                    return Err(no_finish_reason());
                 }
                 builder.finished();
                 builder.marks |= Marks::LAST;
             }
-            None if data == DONE || serde_json::from_str::<IgnoredAny>(data).is_ok() => {}
+            None if data == DONE => {}
+            None if is_skipped_by_clients(name, data) => {
+                builder.unknown_event();
+                builder.marks |= Marks::KEEP_ALIVE;
+            }
+            None if serde_json::from_str::<IgnoredAny>(data).is_ok() => builder.unknown_event(),
             None => return Err(errors::quoting(malformed("an event is not JSON"), data)),
         }
-        self.had_content |= builder.marks.contains(Marks::CONTENT);
-        self.finish = builder.finish_given().or(self.finish);
-        mark_if_empty(&mut builder, self.finish.filter(|_| !self.had_content));
+        let is_unknown = matches!(builder.unknown, Some(Unknown::Event { .. }));
+        if is_unknown {
+            builder.unknown = Some(Unknown::Event { name: kind, data });
+        }
+        let outcome = ask_rule(self.unknown_rule.as_ref(), builder.unknown).and(outcome);
+        outcome.map_err(|problem| problem.into_error(data))?;
+
+        builder.measure(&mut self.progress);
+        builder.join_surrogates(&mut self.half_pair);
+        let (has_content, finish) = (
+            builder.marks.contains(Marks::CONTENT),
+            builder.finish_given(),
+        );
+        self.evidence.note(has_content, finish, is_unknown);
+        let is_last = builder.marks.contains(Marks::LAST);
+        if self.evidence.finished_normally() && self.progress.has_unparsed_call() {
+            if is_last {
+                return Err(ParseError::UNPARSED_CALL.into_error(data));
+            }
+            // The rest of the arguments may follow, so the call stays open until the stream ends.
+            builder.marks = (builder.marks - Marks::FINISHED) | Marks::CLIENT_TOOL;
+        }
+        mark_if_empty(
+            &mut builder,
+            self.evidence.finish.filter(|_| !self.evidence.had_content),
+        );
+        if let Some((channel, escaped)) = builder.plain_piece().filter(|_| self.half_pair.is_none())
+        {
+            let volatile = self.format.volatile_keys();
+            let learned = self.template.learn(frame.wire(), data, escaped, volatile);
+            self.repeat = learned.map(|()| (channel, builder.marks));
+        }
         self.state = builder.marks.state();
-        self.terminated |= builder.marks.contains(Marks::LAST);
+        self.terminated |= is_last;
         Ok(builder.into_event_parts(frame.wire()))
     }
 
@@ -179,7 +220,7 @@ impl FrameReader {
 }
 
 /// Whether `data` is one of the ways in which servers and proxies keep a connection busy.
-fn is_padding(name: &str, data: &str) -> bool {
+fn is_padding(data: &str) -> bool {
     const WORDS: [&str; 6] = [
         "",
         "heartbeat",
@@ -188,18 +229,15 @@ fn is_padding(name: &str, data: &str) -> bool {
         "keepalive",
         "ping",
     ];
-    let is_word = || {
-        let word = data.trim_matches(['[', ']']);
-        WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
-    };
-    // Clients skip an event whose name they do not know, without looking at its data.
-    let has_foreign_name = || {
-        let known = ["message", "content", "response", "error"];
-        !name.is_empty() && !known.iter().any(|known| name.contains(known))
-    };
-    !data.starts_with('{')
-        && !data.starts_with(DONE)
-        && (data.starts_with(':') || is_word() || has_foreign_name())
+    let word = data.trim_matches(['[', ']']);
+    data.starts_with(':') || WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
+}
+
+/// Clients skip an event whose name they do not know, without looking at its data.
+fn is_skipped_by_clients(name: &str, data: &str) -> bool {
+    let known = ["message", "content", "response", "error"];
+    let has_foreign_name = !name.is_empty() && !known.iter().any(|known| name.contains(known));
+    has_foreign_name && !data.starts_with('{') && !data.starts_with(DONE)
 }
 
 /// The format says to skip lines that are no field. Those with JSON or HTML in them are an error

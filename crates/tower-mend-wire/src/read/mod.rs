@@ -3,23 +3,25 @@
 mod builder;
 mod choices;
 mod ending;
+mod evidence;
 mod finish;
 mod frames;
-mod nesting;
+mod info;
+mod openness;
+mod options;
 mod parser;
 mod progress;
 mod stream;
 mod surrogates;
 mod template;
+mod unknown;
 mod unstreamed;
-mod usage;
 
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use crate::Dialect;
 use crate::answer::Finish;
-use crate::answer::Usage;
 use crate::errors::{self, FailureKind, WireError};
 use crate::event::{Event, Marks};
 use crate::json::{self, Object};
@@ -27,26 +29,21 @@ use crate::json::{self, Object};
 pub use self::builder::EventBuilder;
 pub(crate) use self::choices::FinishedChoices;
 pub use self::ending::StreamEnd;
-pub(crate) use self::finish::{finish_of, given_calls};
+pub(crate) use self::finish::given_calls;
+pub(crate) use self::info::InfoReader;
+pub use self::info::ResponseInfo;
+pub use self::options::ReaderOptions;
 pub use self::parser::{ParseError, Parser};
-pub use self::stream::{ReaderOptions, StreamReader};
-pub(crate) use self::usage::openai_usage;
-
-/// What a response says of itself.
-#[derive(Clone, Debug, Default)]
-pub struct ResponseInfo {
-    /// The response's id.
-    pub id: Option<String>,
-    /// The model that it names.
-    pub model: Option<String>,
-    /// The tokens that it has reported.
-    pub usage: Usage,
-}
+use self::progress::Progress;
+pub(crate) use self::progress::is_unparsed;
+pub use self::stream::StreamReader;
+pub use self::unknown::{Unknown, UnknownRule};
 
 /// Reads a non-streaming answer as one event.
 pub fn read_whole(
     dialect: Dialect,
     body: Bytes,
+    options: &ReaderOptions,
     served: &mut ResponseInfo,
 ) -> Result<Event, WireError> {
     let text = simdutf8::basic::from_utf8(&body).map_err(|_| not_text())?;
@@ -57,11 +54,26 @@ pub fn read_whole(
         });
     };
     let mut builder = EventBuilder::new(Marks::empty(), served);
-    match errors::reported_in(&answer) {
+    let outcome = match errors::reported_in(&answer) {
         true => Err(ParseError::Reported(text)),
-        false => dialect.format().parser().whole(&answer, &mut builder),
+        false => dialect
+            .format()
+            .parser(options)
+            .whole(&answer, &mut builder),
+    };
+    let outcome = ask_rule(options.unknown.as_ref(), builder.unknown).and(outcome);
+    outcome.map_err(|problem| problem.into_error(text))?;
+    let mut progress = Progress::default();
+    builder.measure(&mut progress);
+    // The body is whole, so with no reason given the model has stopped of its own accord.
+    if builder.finish_given().is_none() {
+        builder.finish_reason(given_calls(Finish::Stop, progress.has_calls()));
     }
-    .map_err(|problem| problem.into_failure(text))?;
+    if progress.has_unparsed_call()
+        && matches!(builder.finish_given(), Some(Finish::Stop | Finish::ToolUse))
+    {
+        return Err(ParseError::UNPARSED_CALL.into_error(text));
+    }
     let has_content = builder.marks.contains(Marks::CONTENT);
     let finish = builder.finish_given().filter(|_| !has_content);
     mark_if_empty(&mut builder, finish);
@@ -69,6 +81,16 @@ pub fn read_whole(
     let marks = (marks - Marks::PLAIN) | Marks::WHOLE | Marks::CONTENT | Marks::FINISHED;
     drop(answer);
     Ok(Event::from_parts(body, content, marks))
+}
+
+/// Fails if the user's `rule` names a failure for what is `unknown`.
+fn ask_rule(
+    rule: Option<&UnknownRule>,
+    unknown: Option<Unknown<'_>>,
+) -> Result<(), ParseError<'static>> {
+    let summary = "the response has an event or a finish reason that was named as a failure";
+    let kind = rule.zip(unknown).and_then(|(rule, unknown)| rule(unknown));
+    kind.map_or(Ok(()), |kind| Err(ParseError::Means(kind, summary)))
 }
 
 /// `bare_finish` is the finish of an answer that has had no content.
@@ -101,6 +123,12 @@ fn truncated() -> WireError {
         FailureKind::Truncated,
         "the response ended before its answer did",
     )
+}
+
+/// The error of a stream whose terminator came with no finish reason, where one was due.
+pub fn no_finish_reason() -> WireError {
+    let summary = "the stream ended with no finish reason, and with signs that it was cut";
+    WireError::new(FailureKind::Truncated, summary)
 }
 
 fn not_text() -> WireError {

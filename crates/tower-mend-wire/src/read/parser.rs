@@ -1,9 +1,6 @@
 //! What a dialect must provide for its responses to be read.
 
-use bytes::Bytes;
-
 use super::EventBuilder;
-use crate::answer::Usage;
 use crate::errors::{self, FailureKind, WireError};
 use crate::json::Object;
 
@@ -27,19 +24,8 @@ pub trait Parser: Send {
         builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'a>>;
 
-    /// The events that say what a non-streaming answer does, if it is one.
-    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>>;
-
-    /// Tells the parser how many answers the stream should hold.
-    fn expect_choices(&mut self, _choices: u64) {}
-
-    /// Whether more may follow the finish reason than a terminator, once `usage` has been counted.
-    fn may_go_on(&self, _usage: &Usage) -> bool {
-        false
-    }
-
-    /// Whether `data: [DONE]` completes a stream.
-    fn ends_with_done(&self) -> bool {
+    /// Whether a finish reason at this point is one that the provider is known to send early.
+    fn may_go_on(&self) -> bool {
         false
     }
 }
@@ -64,7 +50,13 @@ impl ParseError<'_> {
         "the stream started over with another message",
     );
 
-    pub(super) fn into_failure(self, data: &str) -> WireError {
+    /// vLLM, for one, says `tool_calls` when the output limit falls inside a call.
+    pub(crate) const UNPARSED_CALL: Self = Self::Means(
+        FailureKind::Server,
+        "the answer ended with a tool call whose arguments are not JSON",
+    );
+
+    pub(super) fn into_error(self, data: &str) -> WireError {
         match self {
             Self::Reported(error) => errors::in_stream(error),
             Self::Means(kind, summary) => errors::quoting(WireError::new(kind, summary), data),

@@ -3,41 +3,19 @@
 use std::fmt;
 
 use bytes::Bytes;
-use http::Method;
 use tower_mend_sse::Decoder;
 
+use super::ReaderOptions;
 use super::frames::FrameReader;
 use super::unstreamed::Unstreamed;
 use crate::errors::{WireError, too_large};
 use crate::event::{Event, Marks};
 use crate::read::ResponseInfo;
-use crate::{Dialect, RawRequest, Transcript};
+use crate::{Dialect, Transcript};
 
 /// Servers pad a slow JSON answer with whitespace, which is held until it shows what follows.
 const MOST_LEADING_BLANKS: usize = 64 * 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// What a reader knows before its stream starts.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ReaderOptions {
-    /// How many answers were asked for.
-    pub choices: u64,
-    /// Whether the request fetches a generation that is already running.
-    pub fetches: bool,
-    /// The largest event, if there is a limit.
-    pub event_bytes: Option<usize>,
-}
-
-impl ReaderOptions {
-    /// What `request` leads one to expect.
-    pub fn of(request: &RawRequest, dialect: Dialect, event_bytes: usize) -> Self {
-        Self {
-            choices: dialect.format().choices(request),
-            fetches: request.head().method == Method::GET,
-            event_bytes: Some(event_bytes),
-        }
-    }
-}
 
 /// Reads one streamed response.
 pub struct StreamReader {
@@ -62,11 +40,7 @@ impl StreamReader {
     /// A reader at the start of a stream.
     pub fn new(dialect: Dialect, expected: ReaderOptions) -> Self {
         let event_bytes = expected.event_bytes.unwrap_or(usize::MAX);
-        let mut state = Marks::empty();
-        state.set(Marks::RESUMABLE, expected.fetches);
-        state.set(Marks::UNSPLICEABLE, expected.choices > 1);
-        let mut frames = FrameReader::new(dialect.format(), state);
-        frames.parser.expect_choices(expected.choices);
+        let frames = FrameReader::new(dialect.format(), expected);
         Self {
             decoder: Decoder::new().max_event_bytes(event_bytes),
             frames,
@@ -149,7 +123,7 @@ impl StreamReader {
             Ok(None) => return Ok(None),
             Err(_) => too_large("an event", self.event_bytes, "event_bytes"),
         };
-        if !self.frames.is_over() {
+        if !self.frames.terminated {
             return Err(failure);
         }
         // Damage after the last event cannot spoil the answer.
@@ -163,11 +137,11 @@ impl StreamReader {
             Input::Json(body) if body.len() > self.event_bytes => {
                 return Err(too_large("an event", self.event_bytes, "event_bytes"));
             }
-            Input::Json(body) if body.is_whole() => body.events(&*self.frames.parser)?,
+            Input::Json(body) if body.is_over() => body.events(self.frames.format)?,
             _ => return Ok(None),
         };
         self.ignore_the_rest();
-        self.decoder.push(events.concat().into());
+        self.decoder.push(events);
         self.next_event()
     }
 
@@ -183,12 +157,12 @@ impl StreamReader {
 
     /// Whether the stream's last event has come.
     pub fn is_terminated(&self) -> bool {
-        self.frames.terminated && self.state().contains(Marks::FINISHED)
+        self.frames.terminated
     }
 
-    /// Whether the answer has finished, and at most a terminator is still to come.
-    pub fn has_said_all(&self) -> bool {
-        self.frames.has_said_all()
+    /// Whether the provider has given a finish reason. A few servers never do.
+    pub fn has_finish_reason(&self) -> bool {
+        self.frames.evidence.has_finish_reason()
     }
 
     /// What the response has said of itself.

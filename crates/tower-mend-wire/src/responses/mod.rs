@@ -11,7 +11,6 @@ mod resume;
 mod rewrite;
 mod splice;
 mod turn;
-mod unstreamed;
 mod write;
 mod writer;
 
@@ -25,9 +24,10 @@ use crate::errors::{ErrorReply, StreamPosition};
 use crate::event::Event;
 use crate::format::{offers_tool, uses_mcp};
 use crate::json::{self, Object};
-use crate::read::Parser;
+use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::turn::EndedStream;
+use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
 
 pub(crate) struct Responses;
@@ -79,8 +79,20 @@ impl Format for Responses {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser> {
-        Box::<read::ResponsesParser>::default()
+    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
+        Box::new(read::ResponsesParser::new(options))
+    }
+
+    fn stream_writer(&self, identity: Identity, _: bool) -> Box<dyn Writer> {
+        Box::new(write::Stream::new(identity))
+    }
+
+    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
+        write::whole(identity, blocks, end, out);
+    }
+
+    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
+        write::as_stream(answer, out)
     }
 
     fn volatile_keys(&self) -> &'static [&'static str] {

@@ -1,16 +1,13 @@
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-
 use super::cursor::Cursor;
 use super::{items, step};
 use crate::answer::Finish;
 use crate::errors::{FailureKind, reported_in};
 use crate::event::Marks;
 use crate::json::Object;
-use crate::read::{
-    EventBuilder, ParseError, Parser, finish_of, given_calls, openai_usage, string_or_empty,
-};
+use crate::openai_usage;
+use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, given_calls, string_or_empty};
 
 #[derive(Default)]
 pub(super) struct ResponsesParser {
@@ -27,6 +24,7 @@ pub(super) struct ResponsesParser {
     announces_items: bool,
     /// Whether deltas have come for an item that was not announced.
     has_loose_deltas: bool,
+    commentary_is_reasoning: bool,
 }
 
 struct Open {
@@ -38,9 +36,15 @@ struct Open {
 #[derive(Clone, Copy)]
 enum Item {
     Message,
-    Reasoning { encrypted: bool },
+    /// A message that is read as reasoning.
+    Commentary,
+    Reasoning {
+        encrypted: bool,
+    },
     ToolCall(usize),
-    ProviderTool { answered_apart: bool },
+    ProviderTool {
+        answered_apart: bool,
+    },
 }
 
 impl Parser for ResponsesParser {
@@ -128,7 +132,12 @@ impl Parser for ResponsesParser {
             }
             other => match other.strip_suffix(".delta") {
                 Some(what) => self.delta(what, event, builder)?,
-                None => builder.marks.set(Marks::CONTENT, self.awaited > 0),
+                None => {
+                    builder.marks.set(Marks::CONTENT, self.awaited > 0);
+                    if !is_known(other) {
+                        builder.unknown_event();
+                    }
+                }
             },
         }
         Ok(())
@@ -143,18 +152,26 @@ impl Parser for ResponsesParser {
         self.output(response, builder);
         self.conclude(response, "completed", builder)
     }
-
-    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
-        super::unstreamed::as_stream(answer)
-    }
 }
 
 impl ResponsesParser {
+    pub(super) fn new(options: &ReaderOptions) -> Self {
+        Self {
+            commentary_is_reasoning: options.commentary_is_reasoning,
+            ..Self::default()
+        }
+    }
+
     fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> Item {
         let after_shown_reasoning =
             builder.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
         builder.marks -= Marks::REASONING | Marks::UNSETTLED;
         match item.kind() {
+            "message"
+                if self.commentary_is_reasoning && item.escaped("phase") == Some("commentary") =>
+            {
+                Item::Commentary
+            }
             "message" => {
                 if self.unanswered > 0 {
                     // The model has gone on, so no result is coming.
@@ -178,6 +195,7 @@ impl ResponsesParser {
                     self.tool_calls,
                     id,
                     item.string("name").or(Some(kind.to_owned())),
+                    kind == "custom_tool_call",
                 );
                 self.tool_calls += 1;
                 Item::ToolCall(self.tool_calls - 1)
@@ -189,6 +207,9 @@ impl ResponsesParser {
                     self.awaited += 1;
                 }
                 builder.provider_tool(items::has_side_effects(item));
+                if kind == "image_generation_call" {
+                    builder.marks |= Marks::MEDIA;
+                }
                 Item::ProviderTool {
                     answered_apart: items::is_answered_apart(item),
                 }
@@ -206,6 +227,7 @@ impl ResponsesParser {
         let index = self.cursor.follow(event);
         let open = self.open.get_mut(&index);
         match (what, open.as_ref().map(|open| open.item)) {
+            ("output_text", Some(Item::Commentary)) => builder.reasoning(delta()?),
             ("output_text", _) => builder.text(delta()?),
             ("refusal", _) => builder.refusal(delta()?),
             ("reasoning_text", Some(Item::Reasoning { encrypted: false })) => {
@@ -219,7 +241,7 @@ impl ResponsesParser {
             _ => {
                 builder.marks |= Marks::CONTENT;
                 if what.starts_with("audio") {
-                    builder.marks |= Marks::UNSPLICEABLE;
+                    builder.media();
                 }
                 return Ok(());
             }
@@ -248,7 +270,7 @@ impl ResponsesParser {
                     builder.marks -= Marks::UNSETTLED;
                 }
             }
-            Item::ToolCall(_) => {}
+            Item::Commentary | Item::ToolCall(_) => {}
             Item::ProviderTool {
                 answered_apart: true,
             } => self.unanswered += 1,
@@ -269,29 +291,47 @@ impl ResponsesParser {
         }
     }
 
-    fn conclude(
+    fn conclude<'a>(
         &self,
-        response: &Object<'_>,
+        response: &Object<'a>,
         step: &str,
-        builder: &mut EventBuilder<'_, '_>,
+        builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'static>> {
         builder.identity(response, "id", "model");
         let usage = response.object("usage");
-        builder.usage(openai_usage(&usage, ["input_tokens", "output_tokens"]));
-        let reason = finish_of(response.object("incomplete_details").escaped("reason"))?;
-        builder.finish(match (response.escaped("status").unwrap_or(step), reason) {
+        builder.usage(openai_usage::read(&usage, openai_usage::RESPONSES));
+        let reason = builder.finish_of(response.object("incomplete_details").escaped("reason"))?;
+        let status = response.escaped("status");
+        let finish = match (status.unwrap_or(step), reason) {
             ("failed", _) => {
                 return Err(ParseError::Means(
                     FailureKind::Server,
                     "the response failed",
                 ));
             }
-            (_, Some(finish)) => given_calls(finish, self.tool_calls),
-            ("completed" | "done", None) => given_calls(Finish::Stop, self.tool_calls),
-            _ => Finish::Other,
-        });
+            (_, Some(finish)) => given_calls(finish, self.tool_calls > 0),
+            ("completed" | "done", None) => given_calls(Finish::Stop, self.tool_calls > 0),
+            ("cancelled" | "in_progress" | "incomplete" | "queued", None) => Finish::Other,
+            // A relay's own status may name a failure, but is no promise that the answer is whole.
+            _ => builder.finish_of(status).map(|_| Finish::Other)?,
+        };
+        builder.finish(finish);
         Ok(())
     }
+}
+
+/// Whether an event that adds nothing to the answer is of a family that the dialect has.
+fn is_known(step: &str) -> bool {
+    const FAMILIES: [&str; 7] = [
+        "_call",
+        "audio",
+        "compaction",
+        "mcp_",
+        "output_text",
+        "reasoning",
+        "refusal",
+    ];
+    FAMILIES.iter().any(|family| step.contains(family))
 }
 
 /// Notes all that a finished item says.
@@ -301,7 +341,7 @@ fn say<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
             builder.text(part.escaped("text").unwrap_or_default());
             builder.refusal(part.escaped("refusal").unwrap_or_default());
         }),
-        Item::Reasoning { .. } => {
+        Item::Commentary | Item::Reasoning { .. } => {
             for part in item.objects("summary").chain(item.objects("content")) {
                 builder.reasoning(part.escaped("text").unwrap_or_default());
             }

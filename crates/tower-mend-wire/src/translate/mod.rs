@@ -17,9 +17,6 @@
 //! # Ok::<(), tower_mend_wire::fit::Ineligible>(())
 //! ```
 
-#[macro_use]
-pub(crate) mod output;
-
 pub(crate) mod answer;
 pub(crate) mod codec;
 pub(crate) mod ids;
@@ -62,7 +59,6 @@ pub fn translate(
     if out.len() > body.len().saturating_mul(4).saturating_add(1 << 20) {
         return Err(Ineligible::because("it would grow more than fourfold"));
     }
-    let (tools, ids) = (request.tools.renamed, request.ids);
-    let back = ReturnPath::new(from, target, tools, ids, request.wants_usage);
+    let back = ReturnPath::new(from, target, request);
     Ok(Translated { body: out, back })
 }

@@ -1,8 +1,7 @@
 //! What OpenAI's two dialects have in common.
 
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Escaped, Object, ObjectWriter, Raw, Value, members};
-use crate::translate::answer::Usage;
+use crate::json::{Escaped, ObjectWriter, Raw, Value, members};
 use crate::translate::ids::is_word;
 use crate::translate::request::{Name, OutputFormat, Strict, Tool};
 
@@ -81,60 +80,4 @@ pub(crate) fn write_format(
         Some(key) => write(&mut out.object(key)),
         None => write(&mut out),
     }
-}
-
-/// A dialect's names for input tokens, their details, output tokens and theirs.
-pub(crate) type UsageNames = [&'static str; 4];
-
-pub(crate) fn read_usage(holder: &Object<'_>, names: UsageNames) -> Option<Usage> {
-    let counts = Object::parse(holder.get("usage")?)?;
-    let (of_input, of_output) = (counts.object(names[1]), counts.object(names[3]));
-    let (input, output) = (
-        counts.number(names[0])?,
-        counts.number(names[2]).unwrap_or(0),
-    );
-    // DeepSeek and Mistral have their own names for cached tokens.
-    let cached = ["prompt_cache_hit_tokens", "num_cached_tokens"].map(|name| counts.number(name));
-    let cached = of_input.number("cached_tokens").or(cached[0]).or(cached[1]);
-    // xAI and Gemini count reasoning only in the total.
-    let beyond_input = counts
-        .number("total_tokens")
-        .map(|total| total.saturating_sub(input));
-    Some(Usage {
-        input,
-        cache_read: cached.unwrap_or(0),
-        cache_written: of_input.number("cache_write_tokens").unwrap_or(0),
-        output: output.max(beyond_input.unwrap_or(0)),
-        reasoning: of_output.number("reasoning_tokens").unwrap_or(0),
-    })
-}
-
-pub(crate) fn write_usage(usage: Usage, names: UsageNames, out: &mut String) {
-    put!(
-        out,
-        r#","usage":{""#,
-        names[0],
-        "\":",
-        usage.input,
-        ",\"",
-        names[1]
-    );
-    put!(out, r#"":{"cached_tokens":"#, usage.cache_read);
-    put!(
-        out,
-        r#","cache_write_tokens":"#,
-        usage.cache_written,
-        "},\"",
-        names[2],
-        "\":"
-    );
-    put!(
-        out,
-        usage.output,
-        ",\"",
-        names[3],
-        r#"":{"reasoning_tokens":"#,
-        usage.reasoning
-    );
-    put!(out, r#"},"total_tokens":"#, usage.total(), "}");
 }

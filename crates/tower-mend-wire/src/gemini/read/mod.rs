@@ -1,13 +1,11 @@
 mod partial_args;
 
-use bytes::Bytes;
-
 use self::partial_args::ArgumentWriter;
-use super::is_thought;
-use crate::answer::{Finish, Usage};
+use super::{is_thought, usage};
+use crate::answer::Finish;
 use crate::event::Marks;
-use crate::json::{self, Object};
-use crate::read::{EventBuilder, FinishedChoices, ParseError, Parser, finish_of, given_calls};
+use crate::json::Object;
+use crate::read::{EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptions, given_calls};
 
 #[derive(Default)]
 pub(super) struct GeminiParser {
@@ -15,8 +13,8 @@ pub(super) struct GeminiParser {
     tool_calls: usize,
     /// Provider-run tools that have no result yet.
     awaited: usize,
-    /// Whether the provider has run a tool, around which `STOP` can come early.
-    ran_tools: bool,
+    /// Whether the provider has run a tool since the last text. `STOP` can come early then.
+    awaits_answer: bool,
     /// The last call, while its arguments are coming in pieces.
     open_call: Option<Box<(Option<String>, ArgumentWriter)>>,
 }
@@ -29,7 +27,10 @@ impl Parser for GeminiParser {
         builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'a>> {
         builder.identity(chunk, "responseId", "modelVersion");
-        usage(&chunk.object("usageMetadata"), builder);
+        builder.usage(usage::read(&chunk.object("usageMetadata")));
+        if !super::is_response(chunk) {
+            builder.unknown_event();
+        }
         let blocked = chunk.object("promptFeedback").get("blockReason");
         if blocked.is_some_and(|reason| !reason.contains("UNSPECIFIED")) {
             builder.finish(Finish::Refused);
@@ -51,7 +52,7 @@ impl Parser for GeminiParser {
             } else {
                 builder.other_choice(&content);
             }
-            let finish = self.finish(candidate.escaped("finishReason"))?;
+            let finish = self.finish(builder.finish_of(candidate.escaped("finishReason"))?);
             plain &= finish.is_none();
             finish
                 .filter(|_| index == 0)
@@ -82,34 +83,28 @@ impl Parser for GeminiParser {
         answer: &Object<'a>,
         builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'a>> {
+        let said = answer.get("candidates").or(answer.get("promptFeedback"));
+        said.ok_or(ParseError::SHAPE)?;
         self.event("", answer, builder)?;
-        answer
-            .get("candidates")
-            .or(answer.get("promptFeedback"))
-            .ok_or(ParseError::SHAPE)?;
         if !builder.marks.contains(Marks::FINISHED) {
             builder.finish(Finish::Other);
         }
         Ok(())
     }
 
-    /// Each chunk of a stream has the form of a whole answer.
-    fn as_stream(&self, answer: &str) -> Option<Vec<Bytes>> {
-        let parts = ["candidates", "promptFeedback", "usageMetadata"];
-        let is_answer = parts.iter().any(|part| json::get(answer, part).is_some());
-        is_answer.then(|| vec![format!("data: {answer}\r\n\r\n").into()])
-    }
-
-    fn may_go_on(&self, _: &Usage) -> bool {
-        self.ran_tools
-    }
-
-    fn expect_choices(&mut self, choices: u64) {
-        self.candidates = FinishedChoices::expecting(choices);
+    fn may_go_on(&self) -> bool {
+        self.awaits_answer
     }
 }
 
 impl GeminiParser {
+    pub(super) fn new(options: &ReaderOptions) -> Self {
+        Self {
+            candidates: FinishedChoices::expecting(options.choices),
+            ..Self::default()
+        }
+    }
+
     /// Says whether the part is plain. `is_alone` if its chunk says nothing else.
     fn part<'a>(
         &mut self,
@@ -123,6 +118,7 @@ impl GeminiParser {
                 builder.reasoning(text);
             } else {
                 builder.text(text);
+                self.awaits_answer &= text.is_empty();
                 // File search shows its code, but never a result.
                 if !text.is_empty() && std::mem::take(&mut self.awaited) > 0 {
                     builder.provider_tools_done();
@@ -135,7 +131,7 @@ impl GeminiParser {
             return self.call(&part.object("functionCall"), is_alone, builder);
         }
         if has(&["executableCode", "toolCall"]) {
-            (self.awaited, self.ran_tools) = (self.awaited + 1, true);
+            (self.awaited, self.awaits_answer) = (self.awaited + 1, true);
             builder.provider_tool(false);
         } else if has(&["codeExecutionResult", "toolResponse"]) {
             self.awaited = self.awaited.saturating_sub(1);
@@ -143,7 +139,7 @@ impl GeminiParser {
                 builder.provider_tools_done();
             }
         } else if has(&["inlineData", "fileData"]) {
-            builder.marks |= Marks::CONTENT | Marks::UNSPLICEABLE;
+            builder.media();
         } else if part
             .members()
             .iter()
@@ -172,7 +168,7 @@ impl GeminiParser {
             if name.is_none() && call.get("args").is_none() {
                 return false;
             }
-            builder.tool_call(self.tool_calls, call.string("id"), name.clone());
+            builder.tool_call(self.tool_calls, call.string("id"), name.clone(), false);
             self.tool_calls += 1;
             let whole = call.get("args").filter(|args| args.contains(':'));
             if whole.is_some() || (!goes_on && values.is_empty()) {
@@ -203,24 +199,10 @@ impl GeminiParser {
         }
     }
 
-    fn finish(&self, reason: Option<&str>) -> Result<Option<Finish>, ParseError<'static>> {
+    fn finish(&self, given: Option<Finish>) -> Option<Finish> {
         // After code, the answer comes with its result; and a call in pieces ends before its turn.
         let is_early = (self.awaited > 0 && self.tool_calls == 0) || self.open_call.is_some();
-        let finish = finish_of(reason)?.filter(|finish| !(*finish == Finish::Stop && is_early));
-        Ok(finish.map(|finish| given_calls(finish, self.tool_calls)))
+        let finish = given.filter(|finish| !(*finish == Finish::Stop && is_early));
+        finish.map(|finish| given_calls(finish, self.tool_calls > 0))
     }
-}
-
-/// Gemini counts thoughts apart from the answer, and tools' prompts apart from the caller's.
-fn usage(usage: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
-    let sum = |names: [&str; 2]| {
-        let counts = names.into_iter().filter_map(|name| usage.number(name));
-        counts.reduce(u64::saturating_add)
-    };
-    builder.usage([
-        sum(["promptTokenCount", "toolUsePromptTokenCount"]),
-        sum(["candidatesTokenCount", "thoughtsTokenCount"]),
-        usage.number("cachedContentTokenCount"),
-        None,
-    ]);
 }

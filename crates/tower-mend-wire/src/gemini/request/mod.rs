@@ -5,10 +5,8 @@ mod write;
 
 use super::Gemini;
 use crate::fit::{Drops, Result};
-use crate::json::Object;
 use crate::json::Value;
 use crate::translate::Target;
-use crate::translate::answer::{Block, Ending, Facts, Identity, Writer};
 use crate::translate::codec::Codec;
 use crate::translate::request::Request;
 
@@ -25,17 +23,5 @@ impl Codec for Gemini {
         out: &mut String,
     ) -> Result {
         write::request(request, target, drops, out)
-    }
-
-    fn read_facts(&self, event: &Object<'_>, facts: &mut Facts) {
-        super::write::read_facts(event, facts);
-    }
-
-    fn stream_writer(&self, identity: Identity, _: bool) -> Box<dyn Writer> {
-        Box::new(super::write::Stream::new(identity))
-    }
-
-    fn write_answer(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
-        super::write::write_whole(identity, blocks, end, out);
     }
 }

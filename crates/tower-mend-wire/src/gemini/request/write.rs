@@ -30,7 +30,7 @@ pub(super) fn request(
     request.prepare(&CAPABILITIES, target, drops)?;
     if request.tools.allow_one_call() {
         request.first_call_only = true;
-        drops.refuse(request.names.single_call)?;
+        drops.add(request.names.single_call);
     }
     let mut body = ObjectWriter::new(out);
     generation_config(request, drops, body.object("generationConfig"));

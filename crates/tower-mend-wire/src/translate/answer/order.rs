@@ -5,13 +5,13 @@
 
 use std::collections::HashMap;
 
-use super::{Call, Writer};
 use crate::answer::Finish;
 use crate::errors::{FailureKind, WireError};
-use crate::json::{Object, unescape};
+use crate::json::{Escaped, Object, escape, unescape};
+use crate::read::given_calls;
 use crate::translate::ids::Ids;
-use crate::translate::output::escape;
 use crate::translate::request::{CUSTOM_INPUT, Declared, ToolKind, ToolNames};
+use crate::write::{OutputCall, Piece, Writer};
 
 pub(super) struct Order {
     tools: ToolNames,
@@ -23,6 +23,7 @@ pub(super) struct Order {
     /// Where each call is in `pending`, by the target's index.
     places: HashMap<usize, usize>,
     has_calls: bool,
+    first_call_only: bool,
 }
 
 enum Pending {
@@ -37,11 +38,11 @@ struct OpenCall {
     name: String,
     arguments: String,
     /// The call as the writer was told of it.
-    begun: Option<Call>,
+    begun: Option<OutputCall>,
 }
 
 impl Order {
-    pub(super) fn new(tools: ToolNames, ids: Ids) -> Self {
+    pub(super) fn new(tools: ToolNames, ids: Ids, first_call_only: bool) -> Self {
         Self {
             tools,
             ids,
@@ -49,22 +50,28 @@ impl Order {
             pending: Vec::new(),
             places: HashMap::new(),
             has_calls: false,
+            first_call_only,
         }
     }
 
     #[inline]
-    pub(super) fn text(&mut self, escaped: &str, to: &mut dyn Writer, out: &mut String) -> Done {
+    pub(super) fn text(&mut self, piece: Piece<'_>, to: &mut dyn Writer, out: &mut String) -> Done {
         match self.pending.is_empty() || self.make_way(to, out)? {
-            true => to.text(escaped, out),
-            false => self.pending.push(Pending::Text(escaped.to_owned())),
+            true => to.text(piece, out),
+            false => self.pending.push(Pending::Text(piece.0.to_owned())),
         }
         Ok(())
     }
 
-    pub(super) fn refusal(&mut self, escaped: &str, to: &mut dyn Writer, out: &mut String) -> Done {
+    pub(super) fn refusal(
+        &mut self,
+        piece: Piece<'_>,
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Done {
         match self.make_way(to, out)? {
-            true => to.refusal(escaped, out),
-            false => self.pending.push(Pending::Refusal(escaped.to_owned())),
+            true => to.refusal(piece, out),
+            false => self.pending.push(Pending::Refusal(piece.0.to_owned())),
         }
         Ok(())
     }
@@ -76,6 +83,9 @@ impl Order {
         out: &mut String,
     ) -> Done {
         self.make_way(to, out)?;
+        if self.is_left_out(index) {
+            return Ok(());
+        }
         self.has_calls = true;
         self.places.insert(index, self.pending.len());
         self.pending.push(Pending::Call(OpenCall {
@@ -89,6 +99,9 @@ impl Order {
     }
 
     pub(super) fn name(&mut self, index: usize, more: &str) -> Done {
+        if self.is_left_out(index) {
+            return Ok(());
+        }
         let call = self.open(index).filter(|call| call.begun.is_none());
         let late = || malformed("a tool call's name went on after its arguments had begun");
         call.ok_or_else(late)?.name.push_str(more);
@@ -109,6 +122,9 @@ impl Order {
         to: &mut dyn Writer,
         out: &mut String,
     ) -> Done {
+        if self.is_left_out(index) {
+            return Ok(());
+        }
         let more = unescape(escaped);
         let Some(call) = self.open(index) else {
             return match more.trim().is_empty() {
@@ -123,7 +139,7 @@ impl Order {
         match &first.begun {
             _ if first.index != index => {}
             Some(call) if call.tool.kind != ToolKind::Function => {}
-            Some(_) => to.arguments(escaped, out),
+            Some(_) => to.arguments(Escaped(escaped), out),
             None if first.name.is_empty() || first.arguments.trim().is_empty() => {}
             None => {
                 first.begun = Some(begin(
@@ -142,20 +158,16 @@ impl Order {
     /// Writes all that waits, and says how the answer ends.
     pub(super) fn finish(
         &mut self,
-        finish: Option<Finish>,
+        finish: Finish,
         to: &mut dyn Writer,
         out: &mut String,
     ) -> Result<Finish, WireError> {
-        let finish = match finish.unwrap_or(Finish::Stop) {
-            Finish::Stop | Finish::ToolUse if self.has_calls => Finish::ToolUse,
-            Finish::ToolUse => Finish::Stop,
-            other => other,
-        };
+        let finish = given_calls(finish, self.has_calls);
         let mut pending = std::mem::take(&mut self.pending).into_iter().peekable();
         while let Some(next) = pending.next() {
             match next {
-                Pending::Text(text) => to.text(&text, out),
-                Pending::Refusal(text) => to.refusal(&text, out),
+                Pending::Text(text) => to.text(Escaped(&text), out),
+                Pending::Refusal(text) => to.refusal(Escaped(&text), out),
                 Pending::Call(call) => {
                     // A provider may close the object itself when the answer stops inside it.
                     let is_cut = finish != Finish::ToolUse && pending.peek().is_none();
@@ -166,13 +178,16 @@ impl Order {
         Ok(finish)
     }
 
-    /// If any call was begun, the id and name of the one under way. Those of a call that turned
-    /// out malformed are empty.
-    pub(super) fn latest_call(&self) -> Option<(String, String)> {
+    /// If any call was begun, the name of the one under way. It is empty if that has ended.
+    pub(super) fn latest_call(&self) -> Option<String> {
         match self.pending.first() {
-            Some(Pending::Call(call)) => Some((call.id.clone(), call.name.clone())),
-            _ => self.has_calls.then(Default::default),
+            Some(Pending::Call(call)) => Some(call.name.clone()),
+            _ => self.has_calls.then(String::new),
         }
+    }
+
+    fn is_left_out(&self, call: usize) -> bool {
+        self.first_call_only && call > 0
     }
 
     fn open(&mut self, index: usize) -> Option<&mut OpenCall> {
@@ -239,22 +254,22 @@ fn begin(
     seed: &str,
     to: &mut dyn Writer,
     out: &mut String,
-) -> Call {
+) -> OutputCall {
     let as_named = || Declared {
         name: escape(&open.name),
         ..Declared::default()
     };
-    let call = Call {
+    let call = OutputCall {
         id: match ids.claim(&open.id) {
             true => open.id.clone(),
             false => ids.mint(seed),
         },
         tool: tools.get(&open.name).cloned().unwrap_or_else(as_named),
-        ..Call::default()
+        ..OutputCall::default()
     };
     to.begin_call(&call, out);
     if call.tool.kind == ToolKind::Function && !open.arguments.trim().is_empty() {
-        to.arguments(&escape(&open.arguments), out);
+        to.arguments(Escaped(&escape(&open.arguments)), out);
     }
     call
 }

@@ -1,18 +1,18 @@
+use super::ReturnPath;
 use super::order::{Order, malformed};
-use super::{Ending, Facts, Identity, ReturnPath, Writer};
-use crate::answer::{Delta, Finish};
+use crate::answer::{Delta, Finish, Usage};
 use crate::data_of;
-use crate::errors::{WireError, too_large};
+use crate::errors::{FailureKind, WireError, too_large};
 use crate::event::{Channel, Content, Event, Marks};
-use crate::json::Object;
-use crate::translate::codec::{Codec, codec};
-use crate::translate::output::escape;
+use crate::json::{Escaped, escape};
+use crate::read::InfoReader;
+use crate::translate::ids::{is_word, letters};
+use crate::write::{Ending, Identity, OutputCall, Writer};
 
 /// Reads the target's answer, and tells a [`Writer`] of it.
 pub(super) struct Reading {
-    target: &'static dyn Codec,
     pub(super) order: Order,
-    facts: Facts,
+    info: InfoReader,
     finish: Option<Finish>,
     asked_model: String,
     now: u64,
@@ -26,9 +26,8 @@ pub(super) struct Reading {
 impl Reading {
     pub(super) fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
         Self {
-            target: codec(back.target),
-            order: Order::new(back.tools, back.ids),
-            facts: Facts::default(),
+            order: Order::new(back.tools, back.ids, back.first_call_only),
+            info: InfoReader::new(back.target),
             finish: None,
             asked_model: back.model,
             now,
@@ -38,27 +37,32 @@ impl Reading {
         }
     }
 
-    pub(super) fn read_facts(&mut self, event: &Event) -> Result<(), WireError> {
+    /// Reads what `event` says beside its content.
+    pub(super) fn read_info(&mut self, event: &Event) -> Result<(), WireError> {
         for event in self.unread.take().iter().chain([event]) {
-            self.parse_facts(event);
+            self.info.read(&data_of(event), event.marks());
         }
-        if self.facts.has_media || event.marks().contains(Marks::WITHDRAWS) {
+        if event.marks().intersects(Marks::MEDIA | Marks::WITHDRAWS) {
             let summary = "the answer has media or withdrawn blocks, which cannot be translated";
             return Err(malformed(summary).permanent());
         }
         Ok(())
     }
 
-    fn parse_facts(&mut self, event: &Event) {
-        if let Some(object) = Object::parse(&data_of(event)) {
-            self.target.read_facts(&object, &mut self.facts);
-        }
-    }
-
     pub(super) fn identity(&mut self) -> Identity {
-        let identity = Identity::new(&self.facts, &self.asked_model, self.now);
-        self.order.seed.clone_from(&identity.id);
-        identity
+        let info = &self.info.info;
+        let theirs = info.id.as_deref().unwrap_or_default();
+        let own = theirs.rsplit(['_', '-']).next().unwrap_or_default();
+        // Stored responses go by this id, and a short one, such as Ollama's, soon comes again.
+        self.order.seed = match is_word(own, 48) && own.len() >= 16 {
+            true => own.to_owned(),
+            false => letters(fastrand::u64(..)) + &letters(fastrand::u64(..)),
+        };
+        Identity {
+            id: self.order.seed.clone(),
+            model: info.model.as_ref().unwrap_or(&self.asked_model).clone(),
+            created: self.now,
+        }
     }
 
     #[inline]
@@ -70,6 +74,10 @@ impl Reading {
     ) -> Result<(), WireError> {
         match event.content() {
             Content::None => Ok(()),
+            // The piece is a stretch of the arguments' own JSON, so its escapes are text too.
+            Content::Piece { channel, .. } if event.marks().contains(Marks::VERBATIM) => {
+                self.piece(*channel, &escape(event.escaped_piece()), to, out)
+            }
             Content::Piece { channel, .. } => self.piece(*channel, event.escaped_piece(), to, out),
             Content::Many(deltas) => deltas.iter().try_for_each(|it| self.delta(it, to, out)),
         }
@@ -89,8 +97,8 @@ impl Reading {
         self.spend(escaped.len())?;
         match channel {
             Channel::Arguments(index) => self.order.arguments(index as usize, escaped, to, out),
-            Channel::Refusal => self.order.refusal(escaped, to, out),
-            _ => self.order.text(escaped, to, out),
+            Channel::Refusal => self.order.refusal(Escaped(escaped), to, out),
+            _ => self.order.text(Escaped(escaped), to, out),
         }
     }
 
@@ -110,7 +118,7 @@ impl Reading {
             Delta::ToolCall {
                 index, id, name, ..
             } => {
-                self.spend(size_of::<super::Call>() + id.len() + name.len())?;
+                self.spend(size_of::<OutputCall>() + id.len() + name.len())?;
                 self.order.call((*index, id.clone(), name.clone()), to, out)
             }
             Delta::ToolName { index, name, .. } => {
@@ -125,7 +133,7 @@ impl Reading {
                 self.finish = Some(*finish);
                 Ok(())
             }
-            _ => Ok(()),
+            Delta::Reasoning(_) => Ok(()),
         }
     }
 
@@ -142,11 +150,15 @@ impl Reading {
         out: &mut String,
     ) -> Result<Ending, WireError> {
         if let Some(event) = self.unread.take() {
-            self.parse_facts(&event);
+            self.read_info(&event)?;
         }
+        let summary = "the answer ended with no finish reason";
+        let finish = self
+            .finish
+            .ok_or_else(|| WireError::new(FailureKind::Truncated, summary))?;
         Ok(Ending {
-            finish: self.order.finish(self.finish, to, out)?,
-            usage: self.facts.usage,
+            finish: self.order.finish(finish, to, out)?,
+            usage: Some(self.info.info.usage).filter(|usage| *usage != Usage::default()),
         })
     }
 }

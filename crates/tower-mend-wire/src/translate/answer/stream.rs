@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 
+use super::ReturnPath;
 use super::reading::Reading;
-use super::{ReturnPath, Writer};
-use crate::answer::tool_call;
+use crate::Format;
 use crate::errors::WireError;
 use crate::event::{Content, Event, Marks};
 use crate::read::{ReaderOptions, StreamReader};
-use crate::translate::codec::{Codec, codec};
+use crate::write::Writer;
 
 /// Events are cut from blocks of this size, so that few of them allocate.
 const BLOCK: usize = 4096;
@@ -19,9 +19,8 @@ const BLOCK: usize = 4096;
 /// so the layers above find the marks that they expect.
 pub struct StreamTranslator {
     reading: Reading,
-    caller: &'static dyn Codec,
+    caller: &'static dyn Format,
     wants_usage: bool,
-    keep_alive: &'static str,
     /// There is none before the first content, nor after the end.
     writer: Option<Box<dyn Writer>>,
     has_ended: bool,
@@ -34,9 +33,8 @@ impl StreamTranslator {
     /// `limit` is the most content, and `now` is in seconds since 1970.
     pub fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
         Self {
-            caller: codec(back.caller),
+            caller: back.caller.format(),
             wants_usage: back.wants_usage,
-            keep_alive: back.caller.format().keep_alive(),
             writer: None,
             has_ended: false,
             written: String::new(),
@@ -55,7 +53,7 @@ impl StreamTranslator {
         }
         let is_usual = marks.contains(Marks::PLAIN | Marks::CONTENT) && self.writer.is_some();
         if !is_usual {
-            self.reading.read_facts(&event)?;
+            self.reading.read_info(&event)?;
             if marks.contains(Marks::CONTENT) || !matches!(event.content(), Content::None) {
                 self.open();
             }
@@ -101,23 +99,15 @@ impl StreamTranslator {
     /// An event that only shows the caller that the target is at work, unless the stream has ended.
     pub fn keep_alive(&self) -> Option<Event> {
         let marks = self.reader.state() | Marks::KEEP_ALIVE;
-        (!self.has_ended).then(|| Event::from_parts(self.keep_alive.into(), Content::None, marks))
+        (!self.has_ended)
+            .then(|| Event::from_parts(self.caller.keep_alive().into(), Content::None, marks))
     }
 
-    /// For a stream that broke in a call of which nothing was written yet, an event with no
-    /// content for the wire that tells the layers above of the call. They would otherwise take
-    /// the text before it for the whole answer.
-    pub fn lost_call(&self) -> Option<Event> {
-        let state = self.reader.state();
+    /// For a stream that broke, the name of a call that the target had begun and of which nothing
+    /// was written yet. The text before it would otherwise be taken for the whole answer.
+    pub fn unwritten_call(&self) -> Option<String> {
         let call = self.reading.order.latest_call();
-        let (id, name) = call.filter(|_| !state.contains(Marks::CLIENT_TOOL))?;
-        let content = Content::Many([tool_call(0, id, name)].into());
-        let marks = state | Marks::CLIENT_TOOL | Marks::TEXT_ENDED | Marks::CONTENT;
-        Some(Event::from_parts(
-            Bytes::from(self.keep_alive),
-            content,
-            marks,
-        ))
+        call.filter(|_| !self.reader.state().contains(Marks::CLIENT_TOOL))
     }
 
     fn open(&mut self) {

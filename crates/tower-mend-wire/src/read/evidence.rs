@@ -1,0 +1,54 @@
+//! What a stream's finish reasons are worth.
+//!
+//! Some relays put one on every chunk, so one proves the end only if the same stream has shown
+//! that its server leaves them out until then.
+
+use crate::answer::Finish;
+
+#[derive(Debug, Default)]
+pub(super) struct Evidence {
+    /// The latest finish reason.
+    pub(super) finish: Option<Finish>,
+    pub(super) had_content: bool,
+    had_content_without_finish: bool,
+    content_followed_finish: bool,
+    /// Whether the stream's terminator stood in for a finish reason.
+    finish_is_implied: bool,
+    /// Whether an unknown event, which could be an error, has come since the last content.
+    pub(super) ends_with_unknown: bool,
+}
+
+impl Evidence {
+    /// Notes an event that is not a keep-alive.
+    pub(super) fn note(&mut self, has_content: bool, finish: Option<Finish>, is_unknown: bool) {
+        self.content_followed_finish |= has_content && self.finish.is_some();
+        self.had_content_without_finish |= has_content && finish.is_none();
+        self.had_content |= has_content;
+        self.ends_with_unknown = is_unknown || (self.ends_with_unknown && !has_content);
+        self.finish = finish.or(self.finish);
+    }
+
+    pub(super) fn note_implied_finish(&mut self) {
+        self.finish_is_implied = true;
+    }
+
+    pub(super) fn has_finish_reason(&self) -> bool {
+        self.finish.is_some() && !self.finish_is_implied
+    }
+
+    /// Whether the finish reason says that the model has said all that it meant to.
+    pub(super) fn finished_normally(&self) -> bool {
+        matches!(self.finish, Some(Finish::Stop | Finish::ToolUse))
+    }
+
+    /// Whether the stream has shown that its finish reasons end nothing.
+    pub(super) fn finishes_early(&self) -> bool {
+        self.content_followed_finish
+    }
+
+    /// Whether the answer is whole even if the connection breaks now. A relay that finishes every
+    /// chunk does so with a normal stop, so any other reason is believed.
+    pub(super) fn proves_the_end(&self) -> bool {
+        !self.finished_normally() || (self.had_content_without_finish && !self.finishes_early())
+    }
+}

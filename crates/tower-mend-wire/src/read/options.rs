@@ -1,0 +1,44 @@
+use std::fmt;
+
+use http::Method;
+
+use super::UnknownRule;
+use crate::{Dialect, RawRequest};
+
+/// What a reader knows before its response starts.
+#[derive(Clone, Default)]
+pub struct ReaderOptions {
+    /// How many answers were asked for.
+    pub choices: u64,
+    /// Whether the request fetches a generation that is already running.
+    pub fetches: bool,
+    /// Whether the request asks for token counts that would otherwise not be sent.
+    pub expects_usage: bool,
+    /// Whether text that the model marks as commentary is read as reasoning, and not as the answer.
+    pub commentary_is_reasoning: bool,
+    /// Whether usage leaves out the work that is billed beside the message, such as a compaction.
+    pub counts_message_only: bool,
+    /// The largest event, if there is a limit.
+    pub event_bytes: Option<usize>,
+    /// The user's rule for what the dialect is not known to have.
+    pub unknown: Option<UnknownRule>,
+}
+
+impl ReaderOptions {
+    /// What `request` leads one to expect.
+    pub fn of(request: &RawRequest, dialect: Dialect, event_bytes: usize) -> Self {
+        Self {
+            choices: dialect.format().choices(request),
+            fetches: request.head().method == Method::GET,
+            expects_usage: dialect.format().asks_for_usage(request),
+            event_bytes: Some(event_bytes),
+            ..Self::default()
+        }
+    }
+}
+
+impl fmt::Debug for ReaderOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReaderOptions").finish_non_exhaustive()
+    }
+}
