@@ -1,121 +1,151 @@
-//! An axum handler that calls the stack and streams the text to a browser.
+//! A chat page that survives a reload and a lost network, and has a stop button.
 //!
 //! `cargo run --example browser`, then open the address that it prints. Set `LLM_BASE_URL`,
 //! `LLM_KEY` and `LLM_MODEL` to use a real server.
 
+#[cfg(test)]
+mod chromium;
+#[cfg(test)]
+mod tests;
+
 use std::convert::Infallible;
-use std::future::ready;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Query, State};
+use axum::extract::{FromRequestParts, Path, State};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 use examples::Upstream;
-use futures_util::{StreamExt, TryFutureExt};
-use http::StatusCode;
-use serde::Deserialize;
+use futures_util::{StreamExt, TryFutureExt, stream};
+use http::request::Parts;
+use http::{HeaderMap, StatusCode, header};
+use http_body_util::BodyExt;
 use serde_json::json;
 use tokio::net::TcpListener;
-use tower::BoxError;
-use tower_mend::{Delta, Failure, Mend, MendLayer};
+use tower::{BoxError, Layer};
+use tower_mend::{CallName, Delta, Failure, MendLayer, Owner, Resumable, ResumableLayer, event_id};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let app = app(Upstream::from_env().await?)?;
+    let app = app(Upstream::from_env().await?);
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("open http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, app).await?)
 }
 
 struct App {
+    calls: ResumableLayer,
     // One client for all handlers, so that they share pauses, circuits and connections.
-    client: Mend,
+    client: Resumable,
     upstream: Upstream,
 }
 
-fn app(upstream: Upstream) -> Result<Router, BoxError> {
-    let client = MendLayer::interactive().client();
-    Ok(Router::new()
+fn app(upstream: Upstream) -> Router {
+    let calls = ResumableLayer::new();
+    let client = calls.layer(MendLayer::interactive().client());
+    let script = (
+        [(header::CONTENT_TYPE, "text/javascript")],
+        include_str!("page.js"),
+    );
+    Router::new()
         .route("/", get(Html(include_str!("page.html"))))
-        .route("/ask", get(ask))
-        .with_state(Arc::new(App { client, upstream })))
+        .route("/page.js", get(script))
+        .route("/answers/{name}", get(follow).put(ask).delete(stop))
+        .with_state(Arc::new(App {
+            calls,
+            client,
+            upstream,
+        }))
 }
 
-#[derive(Deserialize)]
-struct Question {
-    prompt: String,
+/// Who is asking. The page makes up a session; a real backend has its own login.
+struct User(Owner);
+
+impl<S: Sync> FromRequestParts<S> for User {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        let cookies = head
+            .headers
+            .get(header::COOKIE)
+            .and_then(|it| it.to_str().ok());
+        let mut cookies = cookies.unwrap_or_default().split(';');
+        let session = cookies.find_map(|cookie| cookie.trim().strip_prefix("session="));
+        Ok(Self(Owner::new(session.ok_or(StatusCode::UNAUTHORIZED)?)))
+    }
 }
 
-/// When the browser leaves, axum drops the stream, and that ends the call upstream.
+/// Starts the call. It has a name, so it goes on when the response is dropped.
 async fn ask(
     State(app): State<Arc<App>>,
-    Query(question): Query<Question>,
-) -> Result<impl IntoResponse, StatusCode> {
-    let request = app.upstream.request(&question.prompt);
-    let request = request.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    let events = app
-        .client
-        .send(request)
-        .map_ok(|response| response.into_body().into_deltas())
-        .try_flatten_stream()
-        .filter_map(|delta| ready(event(delta).map(Ok::<_, Infallible>)));
-    Ok(Sse::new(events).keep_alive(KeepAlive::new()))
-}
-
-fn event(delta: Result<Delta, Failure>) -> Option<Event> {
-    let (name, data) = match delta {
-        Ok(Delta::Text(text) | Delta::Refusal(text)) => ("text", json!(text)),
-        Ok(Delta::Finished(finish)) => ("finished", json!(finish)),
-        Ok(_) => return None,
-        Err(failure) => {
-            eprintln!("{failure}");
-            ("failed", json!(failure.kind()))
-        }
+    User(user): User,
+    Path(name): Path<String>,
+    prompt: String,
+) -> StatusCode {
+    let Ok(mut request) = app.upstream.request(&prompt) else {
+        return StatusCode::INTERNAL_SERVER_ERROR;
     };
-    // As JSON, the text keeps its carriage returns.
-    Some(Event::default().event(name).data(data.to_string()))
+    request.extensions_mut().insert(user);
+    request.extensions_mut().insert(CallName::new(name));
+    status(app.client.send(request).await)
 }
 
-#[cfg(test)]
-mod tests {
-    use axum::body::Body;
-    use http::Request;
-    use tower::ServiceExt;
-    use tower_mend::sse::SseBody;
-    use tower_mend_test::{At, Provider, Step};
+async fn stop(
+    State(app): State<Arc<App>>,
+    User(user): User,
+    Path(name): Path<String>,
+) -> StatusCode {
+    status(app.calls.stop(&user, &name).await)
+}
 
-    use super::*;
+fn status<T>(outcome: Result<T, Failure>) -> StatusCode {
+    match outcome {
+        Ok(_) => StatusCode::NO_CONTENT,
+        Err(failure) => failure.status().unwrap_or(StatusCode::BAD_GATEWAY),
+    }
+}
 
-    /// The text that the page would show, and its last event.
-    async fn visit(provider: Provider) -> Result<(String, String), BoxError> {
-        let app = app(Upstream::serving(&provider).await?)?;
-        let request = Request::get("/ask?prompt=Why%3F").body(Body::empty())?;
-        let mut body = SseBody::new(app.clone().oneshot(request).await?.into_body());
-        let (mut text, mut last) = (String::new(), String::new());
-        while let Some(event) = body.next_event().await? {
-            let data: String = serde_json::from_str(event.data())?;
-            match event.get_name().unwrap_or_default() {
-                "text" => text += &data,
-                name => last = format!("{name}: {data}"),
-            }
+/// Streams the answer. An `EventSource` that has lost its connection says where it had got to.
+async fn follow(
+    State(app): State<Arc<App>>,
+    User(user): User,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+) -> impl IntoResponse {
+    let response = async move {
+        let last = headers.get("last-event-id").and_then(|id| id.to_str().ok());
+        app.calls.follow(&user, &name, last).await
+    };
+    let events = response
+        .map_ok(|response| response.into_body().into_data_stream())
+        .try_flatten_stream()
+        .map(|event| event.map_or_else(failed, |event| piece(&event)))
+        .chain(stream::iter([Event::default().event("end").data("null")]));
+    Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new())
+}
+
+/// One event for each of the provider's, with its id, so that no part of one can be missed.
+fn piece(event: &tower_mend::Event) -> Event {
+    let (mut text, mut finish) = (String::new(), None);
+    for delta in event.deltas() {
+        match delta {
+            Delta::Text(more) | Delta::Refusal(more) => text += &more,
+            Delta::Finished(reason) => finish = Some(reason),
+            _ => {}
         }
-        Ok((text, last))
     }
+    let data = json!({"text": text, "finish": finish}).to_string();
+    Event::default()
+        .id(event_id(event).unwrap_or_default())
+        .data(data)
+}
 
-    #[tokio::test]
-    async fn the_page_gets_one_answer_through_an_overload_and_a_cut() -> Result<(), BoxError> {
-        let (text, last) = visit(Upstream::troubled()).await?;
-        assert_eq!((&*text, &*last), (Upstream::ANSWER, "finished: stop"));
-        Ok(())
-    }
-
-    #[tokio::test]
-    async fn the_page_is_told_when_the_answer_is_incomplete() -> Result<(), BoxError> {
-        let steps = [Step::ok().cut(At::Text(60)), Step::error(401, "Revoked")];
-        let (text, last) = visit(Provider::new(Upstream::ANSWER).steps(steps)).await?;
-        assert_eq!((&*text, &*last), (&Upstream::ANSWER[..60], "failed: auth"));
-        Ok(())
-    }
+fn failed(failure: Failure) -> Event {
+    eprintln!("{failure}");
+    let reason = match failure.code() {
+        Some("call_stopped") => "stopped",
+        _ => failure.kind().as_str(),
+    };
+    Event::default().event("failed").data(reason)
 }

@@ -6,11 +6,16 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
+use tower::ServiceBuilder;
+use tower_mend::{MendLayer, Resumable, ResumableLayer};
 use tower_mend_core::store::{Appended, Lease, Store, StoreError, StoreKey};
+use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use self::cluster::Cluster;
 
+const TEXT: &str = "The keeper counted eleven ships before dawn, wrote each name in a green ledger, \
+    and slept until the gulls woke him.";
 const HOUR: Duration = Duration::from_secs(3600);
 const NOW: Duration = Duration::ZERO;
 
@@ -216,4 +221,75 @@ async fn a_record_and_a_log_of_version_1_open() {
     assert_eq!(store.get(&key("v1")).await, Ok(Some("a record".into())));
     let tail = store.shared().unwrap().read(&key("v1"), 0, NOW).await;
     assert_eq!(tail.unwrap().unwrap().entries, ["first", "second"]);
+}
+
+fn replica(redis: &Redis, provider: &Provider) -> Resumable {
+    let layer = ResumableLayer::new().store(store(&redis.url()));
+    let stack = ServiceBuilder::new().layer(layer).layer(MendLayer::new());
+    stack.service(provider.clone())
+}
+
+fn named(name: &str) -> http::Request<String> {
+    let mut request = Api::Chat.streaming_request("a secret prompt");
+    let headers = request.headers_mut();
+    headers.insert("idempotency-key", name.parse().unwrap());
+    headers.insert("authorization", "Bearer a-secret-key".parse().unwrap());
+    request
+}
+
+async fn text(client: &Resumable, name: &str) -> Result<String, tower_mend::Failure> {
+    let body = client.send(named(name)).await?.into_body();
+    Ok(body.whole_answer().await?.text().to_owned())
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn redis_holds_no_prompt_key_name_or_answer_that_it_could_read() {
+    let redis = Redis::started().await;
+    let quoting = Step::error(401, "a-secret-key may not ask a secret prompt");
+    let provider = Provider::new(TEXT).steps([Step::ok().cut(At::Text(30)), quoting]);
+    for _replica in 0..2 {
+        let failure = text(&replica(&redis, &provider), "a-secret-name")
+            .await
+            .unwrap_err();
+        assert!(failure.message().unwrap().contains("a-secret-key"));
+    }
+    assert_eq!(provider.request_count(), 2);
+    redis.ask::<()>(&mut redis::cmd("SAVE"));
+    let dump = std::fs::read(redis.folder.path().join("dump.rdb")).unwrap();
+    let dump = String::from_utf8_lossy(&dump);
+    assert!(dump.contains("tower-mend:log:1:"));
+    assert!(!dump.contains("secret") && !dump.contains("chat.completion"));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_long_call_is_read_whole_from_another_replica() {
+    let (redis, long) = (Redis::started().await, TEXT.repeat(16));
+    let answer = Answer::from(&*long)
+        .delta_size(1)
+        .pace(Duration::from_millis(1));
+    let provider = Provider::new(answer);
+    let (a, b) = (replica(&redis, &provider), replica(&redis, &provider));
+    let (first, second) = tokio::join!(text(&a, "n"), text(&b, "n"));
+    let late = text(&replica(&redis, &provider), "n").await;
+    assert!(
+        [first, second, late]
+            .into_iter()
+            .all(|it| it.unwrap() == long)
+    );
+    assert_eq!(provider.request_count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn calls_go_on_while_redis_is_silent() {
+    let redis = Redis::started().await;
+    let provider = Provider::new(Answer::from(TEXT).pace(Duration::from_millis(20)));
+    let client = replica(&redis, &provider);
+    let running = client.send(named("before")).await.unwrap().into_body();
+    redis.ask::<()>(redis::cmd("CLIENT").arg("PAUSE").arg(3_600_000));
+    let both = async { (running.whole_answer().await, text(&client, "during").await) };
+    let (before, during) = timeout(Duration::from_secs(60), both).await.unwrap();
+    assert_eq!([before.unwrap().text(), &during.unwrap()], [TEXT; 2]);
 }

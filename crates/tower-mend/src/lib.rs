@@ -31,6 +31,7 @@
 //! | layer | feature | what it does |
 //! |---|---|---|
 //! | `RelayLayer` | `relay` | turns failures into the provider's own errors, for a proxy or an SDK |
+//! | `ResumableLayer` | `resumable` | lets the reader of a named call leave and come back |
 //! | [`CallLayer`] | | sets each call's limits and observers |
 //! | `ContinuationLayer` | `continuation` | continues a cut stream |
 //! | `FallbackLayer` | `fallback` | moves to another model or origin |
@@ -40,7 +41,7 @@
 //! | `WatchdogLayer` | `watchdog` | cuts what has stalled |
 //! | `ClassifyLayer` | `classify` | reads events and gives failures their kinds |
 //!
-//! `presets` adds `MendLayer`, which is the whole stack but for `RelayLayer`. `sse` adds an
+//! `presets` adds `MendLayer`, which is the whole stack but for the first two. `sse` adds an
 //! event-stream decoder that stands alone, `metrics` records counters and histograms, `client` adds
 //! `HttpClient`, and `config` reads settings from a file. `reqwest`, `reqwest-middleware` and `rig`
 //! add adapters for those crates. `translate` lets a route speak another dialect. The default
@@ -73,6 +74,11 @@ pub use tower_mend_core::conversation::Conversation;
 #[cfg(feature = "fallback")]
 #[doc(inline)]
 pub use tower_mend_fallback::{ApiKey, Fallback, FallbackLayer, InvalidRoute, NoFallback, Route};
+#[cfg(feature = "resumable")]
+#[doc(inline)]
+pub use tower_mend_resumable::{
+    CallName, Owner, Resumable, ResumableFuture, ResumableLayer, event_id,
+};
 #[cfg(feature = "retry-after")]
 #[doc(inline)]
 pub use tower_mend_retry_after::{RetryAfter, RetryAfterLayer};

@@ -3,6 +3,7 @@
 
 mod growth;
 mod healthy;
+mod kept;
 mod large_calls;
 mod linear;
 mod open;

@@ -1,0 +1,218 @@
+//! What a call's task and its readers share.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use slab::Slab;
+use tower_mend_core::api::{Call, Failure};
+use tower_mend_core::call::lock;
+use tower_mend_core::store::Reservation;
+
+use crate::calls::Settings;
+use crate::pump::Upstream;
+use crate::{failures, journal};
+
+/// Memory is reserved in steps of this size. The first covers the call's task and buffers.
+const RESERVATION_STEP: usize = 16 * 1024;
+
+#[derive(Clone, Default)]
+pub(crate) struct NamedCall(Arc<Mutex<State>>);
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// The journal.
+    pub(crate) segments: Vec<Bytes>,
+    /// How many of the segments readers may have.
+    visible: usize,
+    /// Whether a new segment is hidden until the shared store has it.
+    pub(crate) stores_first: bool,
+    /// The id of the shared log that the journal was read from.
+    pub(crate) log: Option<u64>,
+    /// What the call holds, its request included.
+    bytes: usize,
+    reservation: Option<Reservation>,
+    readers: Slab<Option<Waker>>,
+    /// Whether a reader, here or on another replica, has been seen since the task last looked.
+    pub(crate) was_read: bool,
+    /// The failure that the journal ends with, with the parts that are not stored.
+    pub(crate) failure: Option<Failure>,
+    /// Why the journal will get no end on this replica.
+    interruption: Option<Interruption>,
+    /// A reader's request, with which the call can be taken over.
+    pub(crate) upstream: Option<Upstream>,
+    /// The handle of the request that this replica sent.
+    pub(crate) handle: Option<Call>,
+    pub(crate) must_stop: bool,
+    pub(crate) must_hand_over: bool,
+    task: Option<Waker>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Interruption {
+    /// Nothing was read from this copy of the call, so look the name up again.
+    Superseded,
+    Failed(Failure),
+}
+
+impl NamedCall {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.0)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Changes what the call's task must do, and wakes it.
+    pub(crate) fn tell_task(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.lock();
+        change(&mut state);
+        state.task.take().into_iter().for_each(Waker::wake);
+    }
+
+    pub(crate) fn subscribe(&self) -> Subscription {
+        Subscription {
+            slot: self.lock().readers.insert(None),
+            call: self.clone(),
+            next: 0,
+        }
+    }
+}
+
+impl State {
+    /// Counts `bytes` more against the call's limit and the store's.
+    pub(crate) fn charge(&mut self, bytes: usize, settings: &Settings) -> Result<(), Failure> {
+        let total = self.bytes + bytes;
+        if total > settings.call_bytes {
+            return Err(failures::call_too_large(settings.call_bytes));
+        }
+        let held = total + self.segments.capacity() * size_of::<Bytes>();
+        let reservation = self
+            .reservation
+            .get_or_insert_with(|| settings.store.reservation());
+        if !reservation.grow_to((held + 1).next_multiple_of(RESERVATION_STEP)) {
+            return Err(failures::store_full());
+        }
+        self.bytes = total;
+        Ok(())
+    }
+
+    /// Gives the call's memory back to the store, which is about to count it as a record.
+    pub(crate) fn release(&mut self) {
+        self.reservation = None;
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, segment: Bytes) {
+        self.segments.push(segment);
+        if !self.stores_first {
+            self.show(self.segments.len());
+        }
+    }
+
+    /// Lets readers have the first `count` segments.
+    #[inline]
+    pub(crate) fn show(&mut self, count: usize) {
+        self.visible = self.visible.max(count);
+        self.wake_readers();
+    }
+
+    /// Goes on without waiting for the shared store.
+    pub(crate) fn show_unstored(&mut self) {
+        self.stores_first = false;
+        self.show(self.segments.len());
+    }
+
+    /// Takes back all but the first `count` segments, unless a reader may have had more.
+    pub(crate) fn retract(&mut self, count: usize) -> bool {
+        let is_unseen = self.visible <= count;
+        if is_unseen {
+            self.segments.truncate(count);
+            (self.failure, self.handle, self.stores_first) = (None, None, false);
+        }
+        is_unseen
+    }
+
+    /// The first interruption is the one that readers get, after the segments that they can see.
+    pub(crate) fn interrupt(&mut self, interruption: Interruption) {
+        self.interruption.get_or_insert(interruption);
+        self.upstream = None;
+        self.wake_readers();
+    }
+
+    pub(crate) fn has_readers(&self) -> bool {
+        !self.readers.is_empty()
+    }
+
+    /// Whether the call came from the shared store, and has not been taken over.
+    pub(crate) fn only_follows(&self) -> bool {
+        self.log.is_some() && self.handle.is_none()
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.interruption.is_some()
+    }
+
+    /// Whether the call has failed in a way that lets the same request start it again.
+    pub(crate) fn may_retry(&self) -> bool {
+        journal::ending(&self.segments[..self.visible]).is_some_and(|ending| ending.may_retry)
+    }
+
+    /// Has [`NamedCall::tell_task`] wake the task that `cx` belongs to.
+    #[inline]
+    pub(crate) fn register_task(&mut self, cx: &Context<'_>) {
+        if !self
+            .task
+            .as_ref()
+            .is_some_and(|it| it.will_wake(cx.waker()))
+        {
+            self.task = Some(cx.waker().clone());
+        }
+    }
+
+    #[inline]
+    fn wake_readers(&mut self) {
+        let wakers = self
+            .readers
+            .iter_mut()
+            .filter_map(|(_, waker)| waker.take());
+        wakers.for_each(Waker::wake);
+    }
+}
+
+/// One reader's place in a journal. It holds nothing back from the task or from other readers.
+pub(crate) struct Subscription {
+    pub(crate) call: NamedCall,
+    slot: usize,
+    next: usize,
+}
+
+impl Subscription {
+    #[inline]
+    pub(crate) fn poll_segment(&mut self, cx: &Context<'_>) -> Poll<Result<Bytes, Interruption>> {
+        let mut state = self.call.lock();
+        if self.next < state.visible {
+            self.next += 1;
+            return Poll::Ready(Ok(state.segments[self.next - 1].clone()));
+        }
+        if let Some(interruption) = &state.interruption {
+            return Poll::Ready(Err(interruption.clone()));
+        }
+        state.readers[self.slot] = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// The segments that this reader has been given.
+    pub(crate) fn segments_read(&self) -> Vec<Bytes> {
+        self.call.lock().segments[..self.next].to_vec()
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut state = self.call.lock();
+        state.readers.remove(self.slot);
+        state.was_read = true;
+    }
+}

@@ -1,0 +1,252 @@
+//! Finding, starting and stopping calls by name.
+//!
+//! A running call is in the [`Table`], and a finished one is a record in the store's memory. With
+//! a shared store, either is also a log there.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::Response;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tower_mend_core::api::{EventBody, Failure, Store};
+use tower_mend_core::call::lock;
+use tower_mend_core::store::StoreKey;
+use tower_mend_wire::Dialect;
+
+use crate::call::{Interruption, NamedCall, Subscription};
+use crate::journal::JournalWriter;
+use crate::log::{LEASE, Log};
+use crate::name::{Fingerprint, Position};
+use crate::pump::Upstream;
+use crate::reader::{Attach, Reader};
+use crate::task::{Role, Task};
+use crate::{failures, journal};
+
+/// How often a reader looks its call up again, when another replica has got in first.
+const LOOKUPS: usize = 4;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) store: Store,
+    pub(crate) unread_for: Duration,
+    pub(crate) keep_for: Duration,
+    pub(crate) call_bytes: usize,
+}
+
+/// The calls that have a task on this replica. Each holds a reservation, which bounds their number.
+#[derive(Default)]
+pub(crate) struct Table {
+    running: Mutex<Running>,
+    emptied: Notify,
+}
+
+#[derive(Default)]
+struct Running {
+    calls: HashMap<StoreKey, NamedCall>,
+    is_stopping: bool,
+}
+
+impl Table {
+    /// Removes `call`, unless a newer one has its name. `keep` runs under the same lock, so that
+    /// there is no moment at which the call is in neither place.
+    pub(crate) fn retire(&self, key: &StoreKey, call: &NamedCall, keep: impl FnOnce()) {
+        let calls = &mut lock(&self.running).calls;
+        if calls.get(key).is_some_and(|running| running.is(call)) {
+            keep();
+            calls.remove(key);
+        }
+        if calls.is_empty() {
+            self.emptied.notify_waiters();
+        }
+    }
+
+    pub(crate) async fn hand_over(&self) {
+        loop {
+            let emptied = self.emptied.notified();
+            {
+                let mut running = lock(&self.running);
+                running.is_stopping = true;
+                if running.calls.is_empty() {
+                    return;
+                }
+                for call in running.calls.values() {
+                    call.tell_task(|state| state.must_hand_over = true);
+                }
+            }
+            emptied.await;
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Calls {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) table: Arc<Table>,
+}
+
+impl Calls {
+    /// Answers a reader from the call under `key`. A `request` starts the call if need be.
+    pub(crate) async fn attach(
+        &self,
+        key: StoreKey,
+        request: Option<(Fingerprint, Upstream)>,
+        position: Position,
+    ) -> Result<(Response<EventBody>, Option<Dialect>), Failure> {
+        let is_shared = self.settings.store.is_shared();
+        let attach = Attach {
+            request,
+            position,
+            lag: if is_shared { LEASE } else { Duration::ZERO },
+        };
+        // A reader who has had a part of one answer must never get the rest of another.
+        let may_start = attach.position.after.is_none();
+        for _ in 0..LOOKUPS {
+            let found = self.find(key).await;
+            let subscription = match (found, attach.request.as_ref().filter(|_| may_start)) {
+                (Ok(Some(failed)), Some(request)) if may_retry(&failed, request.0) => {
+                    let log = failed.call.lock().log;
+                    self.start(key, request, log)?
+                }
+                (Ok(Some(subscription)), _) => subscription,
+                (Ok(None) | Err(Lookup::StoreDown), Some(request)) => {
+                    self.start(key, request, None)?
+                }
+                (Ok(None), None) => return Err(failures::no_such_call()),
+                (Err(Lookup::StoreDown), None) => return Err(failures::store_down()),
+                (Err(Lookup::NoRoom(failure)), _) => return Err(failure),
+            };
+            match Reader::respond(subscription, &attach).await {
+                Ok(response) => return Ok(response),
+                Err(Interruption::Failed(failure)) => return Err(failure),
+                Err(Interruption::Superseded) => {}
+            }
+        }
+        Err(failures::store_down())
+    }
+
+    /// Ends the call under `key`, wherever it runs.
+    pub(crate) async fn stop(&self, key: StoreKey) -> Result<(), Failure> {
+        let local = self.local(&lock(&self.table.running), key);
+        let mut has_ended = false;
+        if let Some(mut subscription) = local {
+            subscription.call.tell_task(|state| state.must_stop = true);
+            let only_follows = subscription.call.lock().only_follows();
+            let end = async {
+                while let Ok(segment) = poll_fn(|cx| subscription.poll_segment(cx)).await {
+                    if journal::ending(&[segment]).is_some() {
+                        return true;
+                    }
+                }
+                false
+            };
+            has_ended = !only_follows && timeout(LEASE, end).await == Ok(true);
+        }
+        // Even a call that has ended here may have been taken over, or tried again elsewhere.
+        let is_known = match Log::new(key, &self.settings) {
+            Some(mut log) => log.stop().await,
+            None => Ok(false),
+        };
+        match is_known {
+            Ok(false) if !has_ended => Err(failures::no_such_call()),
+            Err(_) if !has_ended => Err(failures::store_down()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn find(&self, key: StoreKey) -> Result<Option<Subscription>, Lookup> {
+        let local = self.local(&lock(&self.table.running), key);
+        // A call that may be tried again may have been, on another replica.
+        let is_final = local.as_ref().is_some_and(|it| !it.call.lock().may_retry());
+        let Some(mut log) = Log::new(key, &self.settings).filter(|_| !is_final) else {
+            return Ok(local);
+        };
+        let segments = match log.read_all().await {
+            Ok(Some(segments)) => segments,
+            Err(_) if local.is_none() => return Err(Lookup::StoreDown),
+            _ => return Ok(local),
+        };
+        let (call, has_ended) = (NamedCall::default(), journal::ending(&segments).is_some());
+        {
+            let mut state = call.lock();
+            let bytes = segments.iter().map(|segment| segment.len()).sum();
+            state
+                .charge(bytes, &self.settings)
+                .map_err(Lookup::NoRoom)?;
+            (state.log, log.stored) = (log.id, segments.len());
+            segments.into_iter().for_each(|segment| state.push(segment));
+        }
+        Ok(Some(match has_ended {
+            true => call.subscribe(),
+            false => self.spawn(key, call, Role::Follow(log)),
+        }))
+    }
+
+    /// The call as this replica has it, running or finished.
+    fn local(&self, running: &Running, key: StoreKey) -> Option<Subscription> {
+        if let Some(call) = running.calls.get(&key) {
+            let is_interrupted = call.lock().is_interrupted();
+            return (!is_interrupted).then(|| call.subscribe());
+        }
+        let call = NamedCall::default();
+        call.lock().push(self.settings.store.get_local(&key)?);
+        Some(call.subscribe())
+    }
+
+    /// Starts a call, in place of the shared log `replacing` if there is one.
+    fn start(
+        &self,
+        key: StoreKey,
+        (fingerprint, upstream): &(Fingerprint, Upstream),
+        replacing: Option<u64>,
+    ) -> Result<Subscription, Failure> {
+        let (call, mut log) = (NamedCall::default(), Log::new(key, &self.settings));
+        let mut journal = JournalWriter::new(0, 0);
+        journal.start(fingerprint);
+        {
+            let mut state = call.lock();
+            state.charge(upstream.request.body().len(), &self.settings)?;
+            state.stores_first = log.is_some();
+            state.push(journal.take_segment());
+        }
+        log.iter_mut().for_each(|log| log.id = replacing);
+        Ok(self.spawn(key, call, Role::Start(upstream.clone(), log)))
+    }
+
+    /// Gives `call` a task, unless another reader's call got the name first.
+    fn spawn(&self, key: StoreKey, call: NamedCall, role: Role) -> Subscription {
+        let mut running = lock(&self.table.running);
+        let first = self.local(&running, key);
+        if let Some(first) = first.filter(|first| !first.call.lock().may_retry()) {
+            return first;
+        }
+        call.lock().must_hand_over = running.is_stopping;
+        self.settings.store.delete_local(&key);
+        running.calls.insert(key, call.clone());
+        drop(running);
+        let subscription = call.subscribe();
+        let Self { settings, table } = self.clone();
+        let task = Task {
+            key,
+            call,
+            settings,
+            table,
+        };
+        task.spawn(role);
+        subscription
+    }
+}
+
+enum Lookup {
+    StoreDown,
+    NoRoom(Failure),
+}
+
+/// Whether the call failed before any content, and had the request with this `fingerprint`.
+fn may_retry(found: &Subscription, fingerprint: Fingerprint) -> bool {
+    let state = found.call.lock();
+    let start = journal::entries(&state.segments).next();
+    state.may_retry() && matches!(start, Some(journal::Entry::Start(own)) if own == fingerprint)
+}

@@ -1,0 +1,104 @@
+//! Copies the log of a call that another replica runs, and watches for that replica's death.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+use tower_mend_core::api::Failure;
+use tower_mend_core::store::StoreError;
+
+use crate::call::Interruption;
+use crate::log::{LEASE, Log};
+use crate::pump::Upstream;
+use crate::task::{RETRY, Task};
+use crate::{failures, journal};
+
+/// How long readers wait for a store that is down, or for someone to take their call over.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+enum Writer {
+    Alive,
+    Gone,
+    Finished,
+}
+
+/// Follows until the call ends or nobody here reads it. If this replica has become its `writer`
+/// instead, gives the request to go on with.
+pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Upstream> {
+    let mut last_alive = Instant::now();
+    let mut claims_from = Instant::now();
+    loop {
+        if must_leave(task) {
+            return None;
+        }
+        let trouble = match catch_up(task, log).await {
+            Ok(Ok(Writer::Finished)) => return None,
+            Ok(Ok(Writer::Alive)) => {
+                last_alive = Instant::now();
+                continue;
+            }
+            Ok(Ok(Writer::Gone)) => {
+                let upstream = task.call.lock().upstream.clone();
+                let may_claim = upstream.is_some() && Instant::now() >= claims_from;
+                if may_claim && !must_leave(task) && log.claim(writer).await {
+                    return upstream;
+                }
+                failures::orphaned
+            }
+            Ok(Err(failure)) => {
+                task.interrupt(failure);
+                return None;
+            }
+            Err(StoreError) => {
+                // The writer could not renew its lease either, and needs time to come back.
+                claims_from = Instant::now() + LEASE;
+                failures::store_down
+            }
+        };
+        if last_alive.elapsed() >= PATIENCE {
+            task.interrupt(trouble());
+            return None;
+        }
+        sleep(RETRY).await;
+    }
+}
+
+/// Interrupts the call if nobody here reads it, or this replica is stopping.
+fn must_leave(task: &Task) -> bool {
+    let mut state = task.call.lock();
+    if !state.has_readers() {
+        state.interrupt(Interruption::Superseded);
+    } else if state.must_hand_over {
+        state.interrupt(Interruption::Failed(failures::handed_over()));
+    }
+    state.is_interrupted()
+}
+
+/// Adds the log's new entries to the journal.
+async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Writer, Failure>, StoreError> {
+    let tail = log.read_on(RETRY).await?.ok_or(StoreError)?;
+    let (new, writer) = if Some(tail.log) == log.id && tail.length >= log.length {
+        log.length += tail.entries.len() as u64;
+        let is_gone = !tail.is_held && log.length == tail.length;
+        let writer = if is_gone { Writer::Gone } else { Writer::Alive };
+        (tail.entries, writer)
+    } else {
+        // A writer that finds its log lost writes it again, as a new one.
+        let whole = Bytes::from(log.read_all().await?.ok_or(StoreError)?.concat());
+        let own = task.call.lock().segments.concat();
+        if !whole.starts_with(&own) {
+            return Ok(Err(failures::store_down()));
+        }
+        (vec![whole.slice(own.len()..)], Writer::Alive)
+    };
+    let has_ended = journal::ending(&new).is_some();
+    let mut state = task.call.lock();
+    for segment in new.into_iter().filter(|segment| !segment.is_empty()) {
+        if let Err(failure) = state.charge(segment.len(), &task.settings) {
+            return Ok(Err(failure));
+        }
+        state.push(segment);
+    }
+    log.stored = state.segments.len();
+    Ok(Ok(if has_ended { Writer::Finished } else { writer }))
+}

@@ -1,0 +1,253 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Buf;
+use http::request::Parts;
+use http::{Method, Request, Response};
+use http_body::Body;
+use http_body_util::BodyExt;
+use tower_mend_core::BoxError;
+use tower_mend_core::api::{ClassifiedData, EventBody, Failure, FailureKind, RequestBody, Store};
+use tower_mend_core::request::{BufferError, buffer};
+use tower_mend_core::service::{
+    BoxFuture, Layer, Reply, Service, admit_above, into_event_body, ready_and_call,
+};
+
+use crate::calls::{Calls, Settings};
+use crate::failures;
+use crate::name::{self, Owner, Position};
+use crate::pump::{Inner, InnerBody, InnerRequest, Upstream};
+
+/// Makes a named call outlive its reader.
+///
+/// A `POST` is named by a [`CallName`](crate::CallName) in its extensions, or by the header
+/// `Idempotency-Key`. Any other request passes untouched. The same request under the same name
+/// gets the call's events from the start, or those after its `Last-Event-ID`, and then the live
+/// rest. Clones of the layer, and the services that they make, share their calls.
+///
+/// This is the one layer that spawns a task, so dropping a response does not end a named call:
+/// [`stop`](Self::stop) does.
+#[derive(Clone)]
+pub struct ResumableLayer(Calls);
+
+impl ResumableLayer {
+    /// Calls are kept in this process, in a [`Store`] of the layer's own.
+    pub fn new() -> Self {
+        let settings = Settings {
+            store: Store::new(),
+            unread_for: Duration::from_secs(300),
+            keep_for: Duration::from_secs(600),
+            call_bytes: 64 << 20,
+        };
+        Self(Calls {
+            settings: Arc::new(settings),
+            table: Arc::default(),
+        })
+    }
+
+    /// Where calls are kept. Its capacity is the limit on all calls together: finished ones are
+    /// forgotten early to make room, and when running ones fill it, calls fail with a 503.
+    #[must_use]
+    pub fn store(self, store: Store) -> Self {
+        self.with(|settings| settings.store = store)
+    }
+
+    /// How long a call runs with no reader before it is stopped: 5 minutes by default.
+    #[must_use]
+    pub fn unread_for(self, time: Duration) -> Self {
+        self.with(|settings| settings.unread_for = time)
+    }
+
+    /// How long a call is replayed after its end: 10 minutes by default.
+    #[must_use]
+    pub fn keep_for(self, time: Duration) -> Self {
+        self.with(|settings| settings.keep_for = time)
+    }
+
+    /// The most bytes that a call's request and events may have together: 64 MiB by default, and
+    /// at most 512 MiB. A call that passes it fails.
+    #[must_use]
+    pub fn call_bytes(self, bytes: usize) -> Self {
+        self.with(|settings| settings.call_bytes = bytes.min(512 << 20))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0.settings));
+        self
+    }
+
+    /// Reads a call by its name alone, from its start or after `last_event_id`.
+    ///
+    /// If that was the last event of a whole answer, the status is 204, which tells an
+    /// `EventSource` to stop. With no request to send, a follower cannot take a call over.
+    ///
+    /// # Errors
+    ///
+    /// If `owner` has no such call (404) or it has no such event (410), if the call has failed
+    /// and there is nothing before the failure to give, or if the shared store is down (503).
+    pub async fn follow(
+        &self,
+        owner: &Owner,
+        name: &str,
+        last_event_id: Option<&str>,
+    ) -> Result<Response<EventBody>, Failure> {
+        let position = Position::after(last_event_id.unwrap_or_default().as_bytes());
+        let attached = self.0.attach(owner.key(name.as_bytes())?, None, position);
+        Ok(attached.await?.0)
+    }
+
+    /// Stops a call, on whichever replica it runs. Its readers get what it had written, and then
+    /// a failure with the code `call_stopped`. A call that has ended stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// If `owner` has no such call (404), or the shared store is down (503).
+    pub async fn stop(&self, owner: &Owner, name: &str) -> Result<(), Failure> {
+        self.0.stop(owner.key(name.as_bytes())?).await
+    }
+
+    /// Prepares this replica to stop, and returns when it runs no more named calls.
+    ///
+    /// With a shared store, each stream that another replica can continue is let go at once, and
+    /// its readers get a 503 with the code `call_handed_over`. Other calls run to their end, so
+    /// put a time limit around this.
+    pub async fn hand_over(&self) {
+        self.0.table.hand_over().await;
+    }
+}
+
+impl Default for ResumableLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for ResumableLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ResumableLayer")
+            .field(&self.0.settings)
+            .finish()
+    }
+}
+
+impl<S, B> Layer<S> for ResumableLayer
+where
+    S: Service<InnerRequest, Response = Response<B>> + Clone + Send + Sync + 'static,
+    S::Future: Send,
+    S::Error: Into<BoxError>,
+    B: Body<Data: ClassifiedData, Error: Into<BoxError>> + Send + 'static,
+{
+    type Service = Resumable;
+
+    fn layer(&self, inner: S) -> Resumable {
+        let inner = Arc::new(inner);
+        Resumable {
+            calls: self.0.clone(),
+            inner: Arc::new(move |request| {
+                let inner = inner.clone();
+                Box::pin(
+                    async move { Ok(ready_and_call(&*inner, request).await?.map(into_event_body)) },
+                )
+            }),
+        }
+    }
+}
+
+/// The service of [`ResumableLayer`].
+#[derive(Clone)]
+pub struct Resumable {
+    calls: Calls,
+    inner: Inner,
+}
+
+impl Resumable {
+    /// Sends one request. The service is always ready, so this is all it takes.
+    pub fn send<B: RequestBody>(&self, request: Request<B>) -> ResumableFuture {
+        let (head, body) = request.into_parts();
+        if head.method == Method::POST && name::is_named(&head) {
+            return ResumableFuture(Box::pin(self.clone().send_named(head, boxed(body))));
+        }
+        ResumableFuture((self.inner)(Request::from_parts(head, boxed(body))))
+    }
+
+    /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
+    pub async fn ready(&mut self) -> Result<&mut Self, Failure> {
+        Ok(self)
+    }
+
+    async fn send_named(self, mut head: Parts, body: InnerBody) -> Reply {
+        let key = name::take_key(&mut head)?;
+        let position = Position::take_from(&mut head);
+        let limit = self.calls.settings.call_bytes;
+        let buffered = buffer(body, limit).await;
+        match buffered.shortfall {
+            None => {}
+            Some(BufferError::TooLarge) => return Err(failures::request_too_large(limit)),
+            Some(BufferError::Broken(error)) => {
+                let summary = "the request body could not be read";
+                return Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error));
+            }
+        }
+        let request = admit_above(head, buffered.bytes)?;
+        let upstream = Upstream {
+            request: (*request).clone(),
+            inner: self.inner,
+        };
+        let named = Some((name::fingerprint(&request), upstream));
+        let (response, dialect) = self.calls.attach(key, named, position).await?;
+        // A setting beneath may be all that gives the dialect, and Relay needs to know it.
+        dialect.map(|dialect| request.call.set_dialect(dialect));
+        Ok(response)
+    }
+}
+
+fn boxed<B: RequestBody>(body: B) -> InnerBody {
+    body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())))
+        .map_err(|error| Failure::from(error.into()))
+        .boxed_unsync()
+}
+
+impl<B> Service<Request<B>> for Resumable
+where
+    B: Body + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    type Response = Response<EventBody>;
+    type Error = Failure;
+    type Future = ResumableFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> ResumableFuture {
+        self.send(request)
+    }
+}
+
+impl fmt::Debug for Resumable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resumable").finish_non_exhaustive()
+    }
+}
+
+/// The future of [`Resumable`]. Dropping it ends the call only if the call has no name.
+#[must_use = "futures do nothing unless polled"]
+pub struct ResumableFuture(BoxFuture<'static, Reply>);
+
+impl Future for ResumableFuture {
+    type Output = Reply;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for ResumableFuture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ResumableFuture")
+    }
+}

@@ -1,0 +1,197 @@
+//! A call's journal in the shared store, where it is a log with one entry for each batch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tower_mend_core::store::{Appended, Lease, LogTail, SharedStore, StoreError, StoreKey};
+
+use crate::call::NamedCall;
+use crate::calls::Settings;
+use crate::ending::Ending;
+use crate::failures;
+use crate::journal::{self, JournalWriter};
+
+/// How long a replica may be silent before another takes its call over.
+pub(crate) const LEASE: Duration = Duration::from_secs(3);
+
+/// This replica's place in a call's log.
+pub(crate) struct Log {
+    store: Arc<dyn SharedStore>,
+    key: StoreKey,
+    /// How long the log lasts while the call runs, and once it has ended.
+    lifetimes: (Duration, Duration),
+    pub(crate) id: Option<u64>,
+    /// How many of the log's entries this replica has. At 0, the log has yet to be created.
+    pub(crate) length: u64,
+    /// How many of the journal's segments those entries hold.
+    pub(crate) stored: usize,
+    /// Where an append ended that may or may not have been done. Its retry must end there too.
+    in_doubt: Option<usize>,
+}
+
+/// What came of [`Log::store`].
+pub(crate) enum Stored {
+    Done,
+    /// Another replica writes the log.
+    Fenced,
+}
+
+impl Log {
+    /// `None` if the store is not shared.
+    pub(crate) fn new(key: StoreKey, settings: &Settings) -> Option<Self> {
+        let running = settings.unread_for.max(settings.keep_for);
+        Some(Self {
+            store: settings.store.shared()?.clone(),
+            key,
+            lifetimes: (running.saturating_add(LEASE), settings.keep_for),
+            id: None,
+            length: 0,
+            stored: 0,
+            in_doubt: None,
+        })
+    }
+
+    /// Reads the log from its start, and takes its end as this replica's place.
+    pub(crate) async fn read_all(&mut self) -> Result<Option<Vec<Bytes>>, StoreError> {
+        let (mut id, mut entries) = (None, Vec::new());
+        loop {
+            let from = entries.len() as u64;
+            let Some(tail) = self.store.read(&self.key, from, Duration::ZERO).await? else {
+                return Ok(None);
+            };
+            if *id.get_or_insert(tail.log) != tail.log {
+                return Err(StoreError);
+            }
+            entries.extend(tail.entries);
+            if entries.len() as u64 >= tail.length {
+                (self.id, self.length) = (id, entries.len() as u64);
+                return Ok(Some(entries));
+            }
+        }
+    }
+
+    /// Reads what follows this replica's place.
+    pub(crate) async fn read_on(&self, wait: Duration) -> Result<Option<LogTail>, StoreError> {
+        self.store.read(&self.key, self.length, wait).await
+    }
+
+    /// Becomes the writer, if no lease holds and nothing has been added.
+    pub(crate) async fn claim(&self, writer: u64) -> bool {
+        let lease = self.lease(writer, Hold::Running);
+        let claimed = self.store.claim(&self.key, lease, Some(self.length)).await;
+        matches!(claimed, Ok(Some(_)))
+    }
+
+    /// Stores the segments that are not stored yet and shows them to readers, or with none just
+    /// renews the lease. Once the last of them is stored, the lease is as `hold` says.
+    pub(crate) async fn store(
+        &mut self,
+        call: &NamedCall,
+        writer: u64,
+        hold: Hold,
+    ) -> Result<Stored, StoreError> {
+        loop {
+            let (batch, end, is_all) = {
+                let segments = &call.lock().segments;
+                let end = *self.in_doubt.get_or_insert(segments.len());
+                (
+                    joined(&segments[self.stored..end]),
+                    end,
+                    end == segments.len(),
+                )
+            };
+            let lease = self.lease(writer, if is_all { hold } else { Hold::Running });
+            let added = u64::from(!batch.is_empty());
+            let appended = match self.length {
+                0 => self.create(lease, batch).await?,
+                index => self.store.append(&self.key, lease, index, batch).await?,
+            };
+            self.in_doubt = None;
+            match appended {
+                Appended::Done { is_followed } => {
+                    (self.length, self.stored) = (self.length + added, end);
+                    let mut state = call.lock();
+                    state.was_read |= is_followed;
+                    state.stores_first = true;
+                    state.show(end);
+                    if is_all {
+                        return Ok(Stored::Done);
+                    }
+                }
+                Appended::Fenced => return Ok(Stored::Fenced),
+                Appended::Lost => (self.length, self.stored) = (0, 0),
+            }
+        }
+    }
+
+    async fn create(&mut self, lease: Lease, first: Bytes) -> Result<Appended, StoreError> {
+        let log = rand::random();
+        let lease = Lease { log, ..lease };
+        if !self.store.create(&self.key, lease, self.id, first).await? {
+            return Ok(Appended::Fenced);
+        }
+        self.id = Some(log);
+        Ok(Appended::Done { is_followed: false })
+    }
+
+    /// Ends the call, whichever replica runs it. That one learns of it when it next writes. Says
+    /// whether there is such a call.
+    pub(crate) async fn stop(&mut self) -> Result<bool, StoreError> {
+        let has_ended = |entries: &[Bytes]| journal::ending(entries).is_some();
+        match self.read_all().await? {
+            Some(entries) if !has_ended(&entries) => {}
+            found => return Ok(found.is_some()),
+        }
+        let writer = rand::random();
+        let seizing = Lease {
+            time: LEASE,
+            ..self.lease(writer, Hold::Ended)
+        };
+        let Some(length) = self.store.claim(&self.key, seizing, None).await? else {
+            return Ok(false);
+        };
+        // The call may have ended by itself just before the claim.
+        let last = length.saturating_sub(1);
+        let tail = self.store.read(&self.key, last, Duration::ZERO).await?;
+        if tail.is_none_or(|tail| has_ended(&tail.entries)) {
+            return Ok(true);
+        }
+        let mut journal = JournalWriter::new(writer, 0);
+        journal.end(&Ending::new(Some(&failures::stopped()), false));
+        let (lease, end) = (self.lease(writer, Hold::Ended), journal.take_segment());
+        // Only another stop can fence this one while its lease holds.
+        self.store.append(&self.key, lease, length, end).await?;
+        Ok(true)
+    }
+
+    fn lease(&self, writer: u64, hold: Hold) -> Lease {
+        let (running, ended) = self.lifetimes;
+        let (time, lifetime) = match hold {
+            Hold::Running => (LEASE, running),
+            Hold::HandedOver => (Duration::ZERO, running),
+            Hold::Ended => (Duration::ZERO, ended),
+        };
+        Lease {
+            log: self.id.unwrap_or_default(),
+            writer,
+            time,
+            lifetime,
+        }
+    }
+}
+
+/// Whether the writer means to write more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hold {
+    Running,
+    HandedOver,
+    Ended,
+}
+
+pub(crate) fn joined(segments: &[Bytes]) -> Bytes {
+    match segments {
+        [only] => only.clone(),
+        _ => segments.concat().into(),
+    }
+}

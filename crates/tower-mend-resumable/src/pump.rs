@@ -1,0 +1,235 @@
+//! Reads the response into the journal, whether or not anyone is reading that.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use tokio::time::{Instant, sleep};
+use tower_mend_core::api::{Call, Event, EventBody, Failure};
+use tower_mend_core::delivered::{Continued, Delivered};
+use tower_mend_core::service::{BoxFuture, Reply};
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Dialect, RawRequest};
+
+use crate::call::NamedCall;
+use crate::calls::Settings;
+use crate::ending::Ending;
+use crate::failures;
+use crate::journal::{Head, Headers, JournalWriter};
+use crate::log::Hold;
+use crate::takeover::{self, Plan, Progress};
+
+/// How often the task looks whether the call has readers.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(crate) type InnerBody = UnsyncBoxBody<Bytes, Failure>;
+pub(crate) type InnerRequest = Request<InnerBody>;
+/// The service beneath the layer.
+pub(crate) type Inner = Arc<dyn Fn(InnerRequest) -> BoxFuture<'static, Reply> + Send + Sync>;
+
+/// A request, and the service to send it to.
+#[derive(Clone)]
+pub(crate) struct Upstream {
+    pub(crate) request: RawRequest,
+    pub(crate) inner: Inner,
+}
+
+pub(crate) struct Pump<'a> {
+    call: &'a NamedCall,
+    settings: &'a Settings,
+    upstream: Upstream,
+    journal: JournalWriter,
+    has_head: bool,
+    has_content: bool,
+    /// Whether the body is in no known dialect.
+    is_opaque: bool,
+    /// The marks of the last event.
+    last: Marks,
+    source: Source,
+}
+
+enum Source {
+    /// The reply, and whether it must go on from delivered events.
+    Reply(BoxFuture<'static, Reply>, bool),
+    Body(EventBody),
+    Over(Option<Failure>),
+}
+
+impl<'a> Pump<'a> {
+    pub(crate) fn new(
+        call: &'a NamedCall,
+        settings: &'a Settings,
+        upstream: Upstream,
+        writer: u64,
+        (plan, Progress { has_head, events }): (Plan, Progress),
+    ) -> Self {
+        let mut pump = Self {
+            call,
+            settings,
+            upstream,
+            journal: JournalWriter::new(writer, events.len() as u64),
+            has_head,
+            has_content: events.iter().any(|it| it.marks().contains(Marks::CONTENT)),
+            is_opaque: false,
+            last: events.last().map(Event::marks).unwrap_or_default(),
+            source: Source::Over(None),
+        };
+        match plan {
+            Plan::Send => pump.send(None),
+            Plan::Continue => pump.send(Some(Delivered(events.into()))),
+            Plan::Close(events) => events.iter().for_each(|event| pump.journal.event(event)),
+            Plan::Fail(why) => pump.source = Source::Over(Some(failures::lost(why).unsendable())),
+        }
+        pump
+    }
+
+    fn send(&mut self, delivered: Option<Delivered>) {
+        let (mut head, body) = self.upstream.request.clone().into_parts();
+        self.call.lock().handle = head.extensions.get::<Call>().cloned();
+        let continues = delivered.is_some();
+        delivered.map(|delivered| head.extensions.insert(delivered));
+        let body = Full::new(body.bytes().clone()).map_err(|never| match never {});
+        let reply = (self.upstream.inner)(Request::from_parts(head, body.boxed_unsync()));
+        self.source = Source::Reply(reply, continues);
+    }
+
+    /// Runs until the journal has its end, or the call is handed over.
+    pub(crate) async fn run(mut self) -> Hold {
+        let unread_for = self.settings.unread_for;
+        let mut tick = pin!(sleep(TICK));
+        let mut last_read = Instant::now();
+        poll_fn(|cx| {
+            if let Poll::Ready(stopped) = self.poll(cx) {
+                return Poll::Ready(stopped);
+            }
+            while tick.as_mut().poll(cx).is_ready() {
+                let (now, mut state) = (Instant::now(), self.call.lock());
+                if std::mem::take(&mut state.was_read) || state.has_readers() {
+                    last_read = now;
+                } else if now - last_read >= unread_for {
+                    drop(state);
+                    return Poll::Ready(self.cut_short(failures::abandoned(unread_for)));
+                }
+                tick.as_mut().reset(now + TICK);
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Makes one segment of all that is ready. Events that Continuation held and let go together
+    /// are thus stored together, and no replica dies between them.
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Hold> {
+        let ended = self.poll_source(cx);
+        let mut state = self.call.lock();
+        if let Err(failure) = state.charge(self.journal.len(), self.settings) {
+            drop(state);
+            self.journal.take_segment();
+            self.last = Marks::empty();
+            return Poll::Ready(self.cut_short(failure));
+        }
+        if let Poll::Ready(failure) = ended {
+            drop(state);
+            return Poll::Ready(self.end(failure));
+        }
+        if self.journal.len() > 0 {
+            state.push(self.journal.take_segment());
+        }
+        if state.must_stop {
+            drop(state);
+            return Poll::Ready(self.cut_short(failures::stopped().unsendable()));
+        }
+        let can_leave = state.must_hand_over && state.stores_first;
+        if can_leave && takeover::is_worth_handing_over(&self.upstream.request, self.last) {
+            return Poll::Ready(Hold::HandedOver);
+        }
+        state.register_task(cx);
+        Poll::Pending
+    }
+
+    /// Writes what the response has ready. When it has ended, gives its failure if it has one.
+    #[inline]
+    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Option<Failure>> {
+        // Past the limit the segment is refused, so there is no use in reading on.
+        while self.journal.len() <= self.settings.call_bytes {
+            match &mut self.source {
+                Source::Body(body) => match ready!(body.poll_event(cx)) {
+                    Some(Ok(event)) => {
+                        self.has_content |= event.marks().contains(Marks::CONTENT);
+                        self.last = event.marks() | (self.last & Marks::LAST);
+                        match self.is_opaque {
+                            true => self.journal.chunk(event.wire()),
+                            false => self.journal.event(&event),
+                        }
+                    }
+                    ended => return Poll::Ready(ended.and_then(Result::err)),
+                },
+                Source::Reply(reply, continues) => {
+                    let continues = *continues;
+                    self.source = match ready!(reply.as_mut().poll(cx)) {
+                        Ok(response) => self.answered(response, continues),
+                        Err(failure) => Source::Over(Some(failure)),
+                    };
+                }
+                Source::Over(failure) => return Poll::Ready(failure.take()),
+            }
+        }
+        Poll::Pending
+    }
+
+    fn answered(&mut self, response: Response<EventBody>, must_continue: bool) -> Source {
+        let (mut head, body) = response.into_parts();
+        if must_continue && head.extensions.get::<Continued>().is_none() {
+            let why = "the stack has no `ContinuationLayer`";
+            return Source::Over(Some(failures::lost(why)));
+        }
+        // A layer of the user's may have wrapped the body, which then cannot say.
+        let by_request = || Dialect::named_by(self.upstream.request.head());
+        let dialect = body.dialect().or_else(by_request);
+        self.is_opaque = dialect.is_none();
+        if !std::mem::replace(&mut self.has_head, true) {
+            if dialect.is_some() {
+                head.headers.remove(CONTENT_LENGTH);
+            }
+            self.journal.head(&Head {
+                status: head.status.as_u16(),
+                headers: Headers::of(&head.headers),
+                dialect: dialect.map(|dialect| dialect.name().to_owned()),
+                choices: dialect.map_or(1, |it| it.format().choices(&self.upstream.request)),
+            });
+        }
+        Source::Body(body)
+    }
+
+    /// Ends the call for a reason of our own, unless only the end of its connection is missing.
+    #[cold]
+    fn cut_short(&mut self, failure: Failure) -> Hold {
+        let failure = match takeover::is_repeatable(&self.upstream.request, None) {
+            true => failure,
+            false => failure.unsendable(),
+        };
+        self.end((!self.last.contains(Marks::LAST)).then_some(failure))
+    }
+
+    fn end(&mut self, failure: Option<Failure>) -> Hold {
+        // The response goes first, so that a reader who sees the end finds the report final.
+        self.source = Source::Over(None);
+        let is_resendable = failure.as_ref().is_some_and(|it| it.details().resendable);
+        let may_retry = is_resendable && !self.has_content;
+        // Under this name, the same request would only get the same failure.
+        let failure = failure.map(|it| if may_retry { it } else { it.permanent() });
+        self.journal.end(&Ending::new(failure.as_ref(), may_retry));
+        let mut state = self.call.lock();
+        state.failure = failure;
+        state.push(self.journal.take_segment());
+        Hold::Ended
+    }
+}

@@ -1,0 +1,260 @@
+//! From a journal to one reader's response.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use tokio::time::timeout;
+use tower_mend_core::api::{Event, EventBody, Failure};
+use tower_mend_core::stream::{Polled, Source};
+use tower_mend_wire::event::{Content, Marks};
+use tower_mend_wire::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use tower_mend_wire::{Dialect, Transcript};
+
+use crate::call::{Interruption, Subscription};
+use crate::ending::Ending;
+use crate::failures;
+use crate::journal::{self, Entry, Head};
+use crate::name::{Fingerprint, Position};
+use crate::pump::Upstream;
+
+/// Gives stored events their meaning again.
+pub(crate) struct Parser {
+    pub(crate) dialect: Dialect,
+    pub(crate) stream: StreamReader,
+}
+
+impl Parser {
+    pub(crate) fn of(head: &Head) -> Option<Self> {
+        let dialect = head.dialect()?;
+        let options = ReaderOptions {
+            choices: head.choices,
+            ..ReaderOptions::default()
+        };
+        let stream = StreamReader::new(dialect, options);
+        Some(Self { dialect, stream })
+    }
+
+    /// The event that `stored` holds, without its id. It was read once before it was stored, so
+    /// this fails only if that was by another version.
+    #[inline]
+    pub(crate) fn event(&mut self, stored: &Bytes) -> Option<Event> {
+        let (_, start) = journal::split_id(stored)?;
+        self.stream.push(stored.slice(start..));
+        self.stream.next_event().ok()?
+    }
+}
+
+/// The head and the events of a stream's journal, or `None` if it has neither or cannot be read.
+pub(crate) fn parse(segments: &[Bytes]) -> Option<(Parser, Vec<Event>)> {
+    let (mut parser, mut events) = (None, Vec::new());
+    for entry in journal::entries(segments) {
+        match entry {
+            Entry::Start(_) | Entry::End(_) => {}
+            Entry::Head(head) => parser = Parser::of(&head),
+            Entry::Event(stored) => events.push(parser.as_mut()?.event(&stored)?),
+            Entry::Whole(_) | Entry::Chunk(_) | Entry::Unreadable => return None,
+        }
+    }
+    Some((parser?, events))
+}
+
+/// What a reader brings to a call.
+pub(crate) struct Attach {
+    /// The reader's request, unless it follows by name alone.
+    pub(crate) request: Option<(Fingerprint, Upstream)>,
+    pub(crate) position: Position,
+    /// How long an event that the reader has had may take to reach this replica.
+    pub(crate) lag: Duration,
+}
+
+pub(crate) struct Reader {
+    subscription: Subscription,
+    unread: Bytes,
+    parser: Option<Parser>,
+    shows_ids: bool,
+}
+
+impl Reader {
+    /// Waits for the call's head, and gives the response from the reader's position on.
+    pub(crate) async fn respond(
+        subscription: Subscription,
+        attach: &Attach,
+    ) -> Result<(Response<EventBody>, Option<Dialect>), Interruption> {
+        let mut reader = Self {
+            subscription,
+            unread: Bytes::new(),
+            parser: None,
+            shows_ids: true,
+        };
+        let Entry::Start(fingerprint) = reader.entry().await? else {
+            return Err(Interruption::Failed(failures::unreadable()));
+        };
+        if attach
+            .request
+            .as_ref()
+            .is_some_and(|it| it.0 != fingerprint)
+        {
+            return Err(Interruption::Failed(failures::name_reused()));
+        }
+        let mut head = match &attach.position.after {
+            None => {
+                reader.offer(attach);
+                reader.head().await?
+            }
+            Some(id) => {
+                let found = timeout(attach.lag, reader.skip_through(id)).await;
+                let head = found.unwrap_or(Ok(None))?;
+                let head = head.ok_or_else(|| Interruption::Failed(failures::no_such_event()))?;
+                // Only now, so that a reader who cannot be served starts no takeover.
+                reader.offer(attach);
+                head
+            }
+        };
+        let is_resumed = attach.position.after.is_some();
+        if let Some(ending) = is_resumed.then(|| reader.ending_next()).flatten() {
+            if let Some(failure) = reader.failure(ending) {
+                return Err(Interruption::Failed(failure));
+            }
+            // This is what tells an `EventSource` to stop reconnecting.
+            head.status = StatusCode::NO_CONTENT.as_u16();
+        }
+        Ok((
+            reader.into_response(&head, &attach.position),
+            head.dialect(),
+        ))
+    }
+
+    fn into_response(mut self, head: &Head, position: &Position) -> Response<EventBody> {
+        let dialect = head.dialect();
+        self.shows_ids = position.takes_ids || dialect.is_some_and(|it| it.format().allows_ids());
+        let handle = self.subscription.call.lock().handle.clone();
+        let body = EventBody::replaying(self, dialect, position.after.is_none());
+        let mut response = Response::new(body);
+        *response.status_mut() = StatusCode::from_u16(head.status).unwrap_or_default();
+        *response.headers_mut() = head.headers.to_map();
+        response.extensions_mut().insert(handle.unwrap_or_default());
+        response
+    }
+
+    /// Leaves the reader's request with a call that another replica runs.
+    fn offer(&self, attach: &Attach) {
+        let mut state = self.subscription.call.lock();
+        if let Some((_, upstream)) = &attach.request {
+            if state.upstream.is_none() && !state.is_interrupted() {
+                state.upstream = Some(upstream.clone());
+            }
+        }
+    }
+
+    async fn head(&mut self) -> Result<Box<Head>, Interruption> {
+        let failure = match self.entry().await? {
+            Entry::Head(head) => {
+                self.parser = Parser::of(&head);
+                return Ok(head);
+            }
+            Entry::End(ending) => self.failure(*ending),
+            _ => None,
+        };
+        let failure = failure.unwrap_or_else(failures::unreadable);
+        Err(Interruption::Failed(failure))
+    }
+
+    /// Reads past the event with this id, and gives the head. Gives `None` if there is no such event.
+    async fn skip_through(&mut self, id: &[u8]) -> Result<Option<Box<Head>>, Interruption> {
+        let Entry::Head(head) = self.entry().await? else {
+            return Ok(None);
+        };
+        self.parser = Parser::of(&head);
+        while let Entry::Event(stored) = self.entry().await? {
+            // The parser must have seen these events to understand the later ones.
+            self.event(&stored);
+            if journal::split_id(&stored).is_some_and(|(own, _)| own == id) {
+                return Ok(Some(head));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The journal's end, if it is here and nothing comes before it.
+    fn ending_next(&mut self) -> Option<Ending> {
+        if self.unread.is_empty() {
+            let cx = Context::from_waker(Waker::noop());
+            if let Poll::Ready(Ok(segment)) = self.subscription.poll_segment(&cx) {
+                self.unread = segment;
+            }
+        }
+        match journal::next_entry(&mut self.unread.clone())? {
+            Entry::End(ending) => Some(*ending),
+            _ => None,
+        }
+    }
+
+    fn failure(&self, ending: Ending) -> Option<Failure> {
+        let stored = ending.failure?;
+        let own = self.subscription.call.lock().failure.clone();
+        Some(self.with_partial(own.unwrap_or_else(|| stored.into_failure())))
+    }
+
+    #[cold]
+    fn with_partial(&self, failure: Failure) -> Failure {
+        let parsed = || parse(&self.subscription.segments_read());
+        let Some((parser, events)) = failure.partial().is_none().then(parsed).flatten() else {
+            return failure;
+        };
+        let mut transcript = Transcript::default();
+        events.iter().for_each(|event| transcript.push(event));
+        failure.with_partial(transcript.partial(parser.dialect))
+    }
+
+    fn entry(&mut self) -> impl Future<Output = Result<Entry, Interruption>> {
+        poll_fn(|cx| self.poll_entry(cx))
+    }
+
+    #[inline]
+    fn poll_entry(&mut self, cx: &Context<'_>) -> Poll<Result<Entry, Interruption>> {
+        loop {
+            if let Some(entry) = journal::next_entry(&mut self.unread) {
+                return Poll::Ready(Ok(entry));
+            }
+            self.unread = ready!(self.subscription.poll_segment(cx))?;
+        }
+    }
+
+    #[inline]
+    fn event(&mut self, stored: &Bytes) -> Option<Event> {
+        self.parser.as_mut()?.event(stored)
+    }
+
+    fn whole(&self, body: Bytes) -> Option<Event> {
+        let dialect = self.parser.as_ref()?.dialect;
+        let options = ReaderOptions::default();
+        read_whole(dialect, body, &options, &mut ResponseInfo::default()).ok()
+    }
+}
+
+impl Source for Reader {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
+        let event = match ready!(self.poll_entry(cx)) {
+            Ok(Entry::Event(stored)) => self.event(&stored).map(|event| match self.shows_ids {
+                // What an event means is located from its end, so a line in front changes nothing.
+                true => Event::from_parts(stored, event.content().clone(), event.marks()),
+                false => event,
+            }),
+            Ok(Entry::Whole(body)) => self.whole(body),
+            Ok(Entry::Chunk(chunk)) => {
+                let marks = Marks::OPAQUE | Marks::CONTENT;
+                Some(Event::from_parts(chunk, Content::None, marks))
+            }
+            Ok(Entry::End(ending)) => return Poll::Ready(self.failure(*ending).map(Err)),
+            Err(Interruption::Failed(failure)) => {
+                return Poll::Ready(Some(Err(self.with_partial(failure))));
+            }
+            Ok(Entry::Start(_) | Entry::Head(_) | Entry::Unreadable)
+            | Err(Interruption::Superseded) => None,
+        };
+        Poll::Ready(Some(event.ok_or_else(failures::unreadable)))
+    }
+}

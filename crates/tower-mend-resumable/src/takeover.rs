@@ -1,0 +1,71 @@
+//! What to do with a call whose replica is gone.
+
+use bytes::Bytes;
+use tower_mend_core::api::{Event, Failure, FailureKind};
+use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Dialect, RawRequest, endpoint};
+
+use crate::journal::{self, Entry};
+use crate::reader;
+
+/// The states of a stream from which a continuation may fail, or may lose something.
+const DELICATE: Marks = Marks::FINISHED
+    .union(Marks::CLIENT_TOOL)
+    .union(Marks::PROVIDER_TOOL)
+    .union(Marks::REASONING)
+    .union(Marks::AWAITS_SIGNATURE)
+    .union(Marks::REFUSING)
+    .union(Marks::UNSPLICEABLE)
+    .union(Marks::OPAQUE);
+
+/// What a call's new writer does first.
+pub(crate) enum Plan {
+    /// Nothing was delivered, so the request is sent as it is.
+    Send,
+    /// Ask Continuation for what follows the delivered events.
+    Continue,
+    /// The answer was whole, but for these closing events.
+    Close(Vec<Event>),
+    /// The call ends in a failure, for this reason.
+    Fail(&'static str),
+}
+
+/// How far a journal had come.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub(crate) has_head: bool,
+    pub(crate) events: Vec<Event>,
+}
+
+pub(crate) fn plan(segments: &[Bytes], request: &RawRequest) -> (Plan, Progress) {
+    let has_head = matches!(journal::entries(segments).nth(1), Some(Entry::Head(_)));
+    let (mut parser, events) = match reader::parse(segments) {
+        Some((parser, events)) => (Some(parser), events),
+        None if has_head => {
+            let why = "its response is not a stream in a known dialect";
+            return (Plan::Fail(why), Progress::default());
+        }
+        None => (None, Vec::new()),
+    };
+    let dialect = parser.as_ref().map(|parser| parser.dialect);
+    let cut = Failure::new(FailureKind::Truncated, "the replica is gone");
+    let plan = match parser.as_mut().map(|parser| parser.stream.end(Some(cut))) {
+        Some(end) if end.failure.is_none() => Plan::Close(end.events),
+        _ if !is_repeatable(request, dialect) => Plan::Fail("it may have had side effects"),
+        _ if events.is_empty() => Plan::Send,
+        _ => Plan::Continue,
+    };
+    (plan, Progress { has_head, events })
+}
+
+/// Whether sending `request` again can do no harm. Of an unknown endpoint, that is not known.
+pub(crate) fn is_repeatable(request: &RawRequest, dialect: Option<Dialect>) -> bool {
+    let dialect = dialect.or_else(|| Dialect::named_by(request.head()));
+    dialect.is_some_and(|dialect| !dialect.format().features(request).side_effects)
+}
+
+/// Whether a stopping replica should leave the call to another, given the marks of its last event.
+/// If not, the call does better to run on. An unstreamed one would be paid for twice.
+pub(crate) fn is_worth_handing_over(request: &RawRequest, last: Marks) -> bool {
+    !last.intersects(DELICATE) && endpoint::is_streaming(request) && is_repeatable(request, None)
+}

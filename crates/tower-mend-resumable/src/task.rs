@@ -1,0 +1,182 @@
+//! The task of a named call. It writes the journal, or follows the replica that does, and may
+//! change from one to the other.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use tower_mend_core::store::StoreKey;
+use tracing::Instrument;
+
+use crate::call::{Interruption, NamedCall};
+use crate::calls::{Settings, Table};
+use crate::log::{Hold, Log, Stored};
+use crate::pump::{Pump, Upstream};
+use crate::takeover::{self, Plan, Progress};
+use crate::{failures, follower};
+
+/// How often a writer with nothing to store renews its lease.
+const RENEWAL: Duration = Duration::from_secs(1);
+/// How soon a store that did not answer is tried again.
+pub(crate) const RETRY: Duration = Duration::from_millis(250);
+/// How long a call that has ended in an outage waits to be stored.
+const LAST_STORE: Duration = Duration::from_secs(30);
+
+pub(crate) struct Task {
+    pub(crate) key: StoreKey,
+    pub(crate) call: NamedCall,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) table: Arc<Table>,
+}
+
+pub(crate) enum Role {
+    /// Run a new call, with its log if the store is shared.
+    Start(Upstream, Option<Log>),
+    /// Copy the log that another replica writes.
+    Follow(Log),
+}
+
+impl Task {
+    pub(crate) fn spawn(self, role: Role) {
+        tokio::spawn(self.run(role).in_current_span());
+    }
+
+    async fn run(self, role: Role) {
+        let mut writer = rand::random();
+        let fresh = (Plan::Send, Progress::default());
+        let mut log = match role {
+            Role::Start(upstream, None) => {
+                self.pump(upstream, writer, fresh).run().await;
+                return self.keep();
+            }
+            Role::Start(upstream, Some(mut log)) => {
+                // Nothing is sent until the name is known to be this replica's.
+                match log.store(&self.call, writer, Hold::Running).await {
+                    Ok(Stored::Done) => {}
+                    Ok(Stored::Fenced) => {
+                        return self.call.lock().interrupt(Interruption::Superseded);
+                    }
+                    Err(_) => self.call.lock().show_unstored(),
+                }
+                match self.write(upstream, writer, fresh, &mut log).await {
+                    Stored::Done => return,
+                    Stored::Fenced => log,
+                }
+            }
+            Role::Follow(log) => log,
+        };
+        loop {
+            writer = rand::random();
+            let Some(upstream) = follower::follow(&self, &mut log, writer).await else {
+                return;
+            };
+            tracing::info!("taking over a named call from another replica");
+            let segments = self.call.lock().segments.clone();
+            let plan = takeover::plan(&segments, &upstream.request);
+            self.call.lock().stores_first = true;
+            if let Stored::Done = self.write(upstream, writer, plan, &mut log).await {
+                return;
+            }
+        }
+    }
+
+    fn pump(&self, upstream: Upstream, writer: u64, plan: (Plan, Progress)) -> Pump<'_> {
+        Pump::new(&self.call, &self.settings, upstream, writer, plan)
+    }
+
+    /// Writes the journal and its log, until this replica is done with the call or has lost it.
+    async fn write(
+        &self,
+        upstream: Upstream,
+        writer: u64,
+        plan: (Plan, Progress),
+        log: &mut Log,
+    ) -> Stored {
+        let last_hold = OnceLock::new();
+        let mut storing = pin!(self.store(log, writer, &last_hold));
+        // `storing` has no waker for new segments. It relies on being polled after the pump.
+        let hold = tokio::select! {
+            biased;
+            hold = self.pump(upstream, writer, plan).run() => hold,
+            fenced = &mut storing => return fenced,
+        };
+        _ = last_hold.set(hold);
+        if let Ok(Stored::Fenced) = timeout(LAST_STORE, storing).await {
+            return Stored::Fenced;
+        }
+        match hold {
+            Hold::Ended => self.keep(),
+            _ => self.interrupt(failures::handed_over()),
+        }
+        Stored::Done
+    }
+
+    /// Stores each batch of segments, and goes on until the pump's `last_hold` is stored too.
+    async fn store(&self, log: &mut Log, writer: u64, last_hold: &OnceLock<Hold>) -> Stored {
+        let mut renewal = pin!(sleep(RENEWAL));
+        loop {
+            poll_fn(|cx| match self.call.lock().segments.len() > log.stored {
+                false if last_hold.get().is_none() => renewal.as_mut().poll(cx),
+                _ => Poll::Ready(()),
+            })
+            .await;
+            let hold = last_hold.get().copied().unwrap_or(Hold::Running);
+            renewal.as_mut().reset(Instant::now() + RENEWAL);
+            match log.store(&self.call, writer, hold).await {
+                Ok(Stored::Done) if hold == Hold::Running => {}
+                Ok(Stored::Done) => return Stored::Done,
+                Ok(Stored::Fenced) if self.call.lock().retract(log.stored) => {
+                    return Stored::Fenced;
+                }
+                Ok(Stored::Fenced) => break,
+                // What is not stored is not shown, so that readers can still move.
+                Err(_) if last_hold.get() == Some(&Hold::HandedOver) => return Stored::Done,
+                Err(_) => {
+                    self.call.lock().show_unstored();
+                    if hold == Hold::Ended && self.call.lock().must_hand_over {
+                        return Stored::Done;
+                    }
+                    sleep(RETRY).await;
+                }
+            }
+        }
+        // Readers here have had events that the log will never have, so the call goes on alone.
+        self.call.lock().show_unstored();
+        poll_fn(|_| {
+            last_hold
+                .get()
+                .map_or(Poll::Pending, |_| Poll::Ready(Stored::Done))
+        })
+        .await
+    }
+
+    /// Moves the journal into the store's memory, as one record with no room to spare.
+    fn keep(&self) {
+        let segments = {
+            let mut state = self.call.lock();
+            state.release();
+            state.segments.clone()
+        };
+        let (record, settings) = (segments.concat().into(), &self.settings);
+        self.table.retire(&self.key, &self.call, || {
+            settings
+                .store
+                .put_local(&self.key, record, settings.keep_for);
+        });
+    }
+
+    pub(crate) fn interrupt(&self, failure: tower_mend_core::api::Failure) {
+        self.call.lock().interrupt(Interruption::Failed(failure));
+    }
+}
+
+/// However the task ends, even by a panic beneath it, no reader is left waiting.
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.table.retire(&self.key, &self.call, || {});
+        self.interrupt(failures::lost("its task has ended"));
+    }
+}
