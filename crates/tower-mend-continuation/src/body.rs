@@ -102,15 +102,7 @@ impl ContinuedBody {
             join.salvage(delivery, call);
         }
         match (&mut self.phase, next.transpose()?) {
-            (Phase::Later(_, join), Some(event)) => {
-                let last = event.marks().contains(Marks::LAST).then(|| event.clone());
-                join.push(event, delivery, call)?;
-                if let Some(last) = last {
-                    // Before the caller sees the end, and can name this response in its next call.
-                    self.recovery.alias(&delivery.transcript, &last);
-                }
-                return Ok(());
-            }
+            (Phase::Later(_, join), Some(event)) => return join.push(event, delivery, call),
             (_, Some(event)) => return Ok(delivery.push(event, call)?),
             (Phase::Later(_, join), None) => join.end(delivery, call)?,
             (_, None) => {}
@@ -127,6 +119,13 @@ impl ContinuedBody {
             was_answered: false,
             joined: false,
         };
+        if let ReplyError::Failed(failure) = &error {
+            if let Some(name) = &failure.details().unwritten_call {
+                broken.dropped |= Marks::CLIENT_TOOL | Marks::TEXT_ENDED;
+                let call = &self.recovery.planner.request.call;
+                call.tool_call_dropped(0, name.clone());
+            }
+        }
         // Dropping the response closes its connection before any wait.
         if let Phase::Later(_, join) = std::mem::replace(&mut self.phase, Phase::Over(None)) {
             (broken.was_answered, broken.joined) = (true, join.joined);

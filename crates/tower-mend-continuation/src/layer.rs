@@ -5,11 +5,11 @@ use std::time::Duration;
 use tower_mend_core::api::{Failure, FailureKind, Jitter};
 use tower_mend_core::call::Schedule;
 use tower_mend_core::delivered::{Continued, Delivered};
-use tower_mend_core::replicas::Aliases;
 use tower_mend_core::request::{Outgoing, PrefillPolicy};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
+use tower_mend_core::store::Store;
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::{Dialect, Prefill, endpoint, json};
+use tower_mend_wire::{Prefill, endpoint};
 
 use crate::Resume;
 use crate::body::ContinuedBody;
@@ -19,6 +19,7 @@ use crate::early_stop::Trust;
 use crate::probe::ProbeResults;
 use crate::recovery::Recovery;
 use crate::request::{Wording, remove_cut_reasoning};
+use crate::stored::StoredResponses;
 
 /// Mends a stream that breaks after content has gone out.
 ///
@@ -45,8 +46,7 @@ pub(crate) struct Settings {
     pub(crate) mend_cut_reasoning: bool,
     pub(crate) accept_unproven: bool,
     pub(crate) trust: Trust,
-    /// For a mended response that the provider stores: its first id, and its last.
-    pub(crate) aliases: Arc<Aliases>,
+    stored: StoredResponses,
     holds: Marks,
 }
 
@@ -62,7 +62,7 @@ impl Default for Settings {
             mend_cut_reasoning: false,
             accept_unproven: false,
             trust: Trust::default(),
-            aliases: Arc::default(),
+            stored: StoredResponses::default(),
             holds: Marks::UNSETTLED | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL,
         }
     }
@@ -174,11 +174,24 @@ impl ContinuationLayer {
         })
     }
 
-    /// The most mended responses whose ids are remembered, so that later requests can name them as
-    /// their previous response: 10,000 by default. The least recently used goes first.
+    /// Where mended and moved Responses answers are kept, so that later requests can name them by
+    /// id. Unset, it is the replicas' store if the stack has one, and else 256 MiB of memory.
     #[must_use]
-    pub fn capacity(self, responses: usize) -> Self {
-        self.with(|settings| settings.aliases = Arc::new(Aliases::new(responses)))
+    pub fn store(self, store: Store) -> Self {
+        self.with(|settings| settings.stored.chosen = Some(store))
+    }
+
+    /// How long those answers are kept: 30 days by default, as at the providers.
+    #[must_use]
+    pub fn keep_responses(self, lifetime: Duration) -> Self {
+        self.with(|settings| settings.stored.lifetime = lifetime)
+    }
+
+    /// These settings, with the answers that `other` keeps in its own memory.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn sharing_state_with(self, other: &Self) -> Self {
+        self.with(|settings| settings.stored.memory = other.0.stored.memory.clone())
     }
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -187,7 +200,6 @@ impl ContinuationLayer {
     }
 
     async fn mend(&self, mut request: Outgoing, next: &Next) -> Reply {
-        self.follow_alias(&mut request);
         remove_cut_reasoning(&mut request);
         let extensions = &request.head().extensions;
         let resumes =
@@ -241,18 +253,6 @@ impl ContinuationLayer {
     fn delivery(&self, request: &Outgoing) -> Delivery {
         Delivery::new(self.0.holds, request.call.limits().output_bytes)
     }
-
-    fn follow_alias(&self, request: &mut Outgoing) -> Option<()> {
-        if self.0.aliases.is_empty(&request.call) {
-            return None;
-        }
-        // A setting beneath may be all that gives the request's dialect, so any one's field counts.
-        let mut fields =
-            Dialect::all().filter_map(|dialect| dialect.format().previous_response_field());
-        let (field, first) = fields.find_map(|field| Some((field, request.string(field)?)))?;
-        let last = self.0.aliases.get(&request.call, &first)?;
-        request.rewrite(|body| Some(json::set(body, field, &json::quote(&last))))
-    }
 }
 
 #[doc(hidden)]
@@ -260,7 +260,8 @@ impl Handler for ContinuationLayer {
     const ORDER: Option<LayerOrder> = Some(LayerOrder::Continuation);
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
-        Box::pin(self.mend(request, next))
+        let mend = |request| self.mend(request, next);
+        Box::pin(self.0.stored.serve(request, next, mend))
     }
 }
 

@@ -44,6 +44,7 @@ mod request;
 mod requirements;
 mod resume;
 mod seam;
+mod stored;
 mod surrogates;
 
 #[doc(inline)]

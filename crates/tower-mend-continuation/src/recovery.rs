@@ -2,14 +2,14 @@
 
 use std::error::Error;
 
-use tower_mend_core::api::{Answer, Event, Failure, FailureKind, Notice};
+use tower_mend_core::api::{Answer, Failure, FailureKind, Notice};
 use tower_mend_core::call::Schedule;
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Next, Reply};
 use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::{Dialect, Transcript, data_of};
+use tower_mend_wire::{Dialect, Transcript};
 
 use crate::error::ReplyError;
 use crate::join::Join;
@@ -289,22 +289,6 @@ impl Recovery {
                 }
             }
             next.send(request).await
-        }
-    }
-
-    /// The caller knows the answer by its first id, but the provider has it under that of `last`.
-    /// If another provider finished it, that id is unknown, which is better than the cut answer.
-    pub(crate) fn alias(&self, delivered: &Transcript, last: &Event) {
-        let format = self.planner.dialect.format();
-        let first = delivered
-            .entries()
-            .find_map(|entry| format.stored_id(&entry.data));
-        if let Some((first, last)) = first
-            .zip(format.response_id(&data_of(last)))
-            .filter(|(a, b)| a != b)
-        {
-            let aliases = &self.planner.layer.0.aliases;
-            aliases.insert(&self.planner.request.call, first, last);
         }
     }
 

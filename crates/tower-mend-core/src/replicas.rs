@@ -13,10 +13,9 @@ use tokio::time::Instant;
 use crate::call::CallState;
 use crate::failure::FailureKind;
 use crate::store::Store;
-use crate::table::Table;
 
 /// The link to the other replicas of a service, with which a stack shares its rate limits,
-/// pauses, circuits and response ids. The `tower-mend-redis` crate makes one.
+/// pauses, circuits and stored responses. The `tower-mend-redis` crate makes one.
 #[derive(Clone)]
 pub struct Replicas(Arc<dyn Exchange>);
 
@@ -48,8 +47,6 @@ pub enum Topic {
     Pause,
     /// The routes' circuits.
     Circuit,
-    /// The ids of mended responses.
-    Alias,
 }
 
 /// What a replica has found out.
@@ -59,8 +56,6 @@ pub enum Fact {
     Unavailable(FailureKind, Duration),
     /// A probe succeeded.
     Available,
-    /// The provider has the response under this id.
-    Alias(String),
 }
 
 /// The link that `exchange` provides.
@@ -141,35 +136,4 @@ fn bytes_of(subject: impl Hash) -> Vec<u8> {
     let mut collector = Collector(Vec::new());
     subject.hash(&mut collector);
     collector.0
-}
-
-/// For each mended response that a provider stores: the id that the caller saw, and the last.
-#[derive(Debug, Default)]
-pub struct Aliases(Table<String, String>);
-
-impl Aliases {
-    /// Room for `capacity` responses.
-    pub fn new(capacity: usize) -> Self {
-        Self(Table::new(capacity))
-    }
-
-    /// Whether no replica is known to have any.
-    #[inline]
-    pub fn is_empty(&self, call: &CallState) -> bool {
-        self.0.is_empty() && !call.has_news(Topic::Alias)
-    }
-
-    /// The last id of the response that began as `first`.
-    pub fn get(&self, call: &CallState, first: &str) -> Option<String> {
-        if let Some(Fact::Alias(last)) = call.take_news(Topic::Alias, first) {
-            self.0.change(|ids| ids.insert(first.to_owned(), last));
-        }
-        self.0.consult(|ids| ids.get(first).cloned())
-    }
-
-    /// Notes that the response that began as `first` ended as `last`.
-    pub fn insert(&self, call: &CallState, first: String, last: String) {
-        call.publish(Topic::Alias, &first, Fact::Alias(last.clone()));
-        self.0.change(|ids| ids.insert(first, last));
-    }
 }

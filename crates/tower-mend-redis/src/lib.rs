@@ -1,4 +1,4 @@
-//! Shares rate limits, pauses, circuits and response ids between the replicas of a service, through Redis.
+//! Shares rate limits, pauses, circuits and stored responses between the replicas of a service, through Redis.
 //!
 //! Replicas then count each other's calls against a limit, and one's 429 holds back the rest. No call
 //! waits for these: calls read and write their own process's tables, and a [`Driver`] that you spawn
@@ -20,7 +20,7 @@
 //! # What is in Redis
 //!
 //! It takes Redis 5.0 or later, alone or as a cluster; the URL of any one node will do. There are
-//! three streams of about 10,000 entries at most: `{tower-mend}:health`, `{tower-mend}:aliases` and
+//! two streams of about 10,000 entries at most: `{tower-mend}:health` and
 //! `{tower-mend}:spending`. Hosts, models and API keys appear in them only as HMAC-SHA-256 hashes,
 //! under the random key that the first replica leaves in `{tower-mend}:secret`.
 //! Replicas agree on those hashes if they run the same build. Times come from the server's clock.

@@ -20,7 +20,7 @@ use crate::spending::Spending;
 pub(crate) const CAPACITY: usize = 10_000;
 /// A replica that has made no call to a route for this long will find it well by its own probe.
 const RECOVERY_IS_NEWS_FOR: Duration = Duration::from_secs(300);
-const TOPICS: [Topic; 3] = [Topic::Pause, Topic::Circuit, Topic::Alias];
+const TOPICS: [Topic; 2] = [Topic::Pause, Topic::Circuit];
 
 /// A plain hash of a subject. It stays in this process, and outlives a change of secret.
 pub(crate) type Subject = [u8; 32];
@@ -29,13 +29,13 @@ pub(crate) struct Mailbox {
     store: Store,
     replica: String,
     state: Mutex<State>,
-    has_news: [AtomicBool; 3],
+    has_news: [AtomicBool; TOPICS.len()],
     pub(crate) has_unsent: Notify,
 }
 
 struct State {
     secret: String,
-    topics: [Facts; 3],
+    topics: [Facts; TOPICS.len()],
     spending: Spending,
 }
 

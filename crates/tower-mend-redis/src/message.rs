@@ -19,7 +19,6 @@ pub(crate) struct Message {
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
     Health,
-    Aliases,
     Spending,
 }
 
@@ -30,7 +29,6 @@ pub(crate) enum Says {
     Resumed,
     Opened { cause: String, ms: u64 },
     Closed,
-    Alias { id: String },
     Spent { amounts: Spend },
     Running,
 }
@@ -49,14 +47,12 @@ impl Message {
             }
             Fact::Available if topic == Topic::Pause => Says::Resumed,
             Fact::Available => Says::Closed,
-            Fact::Alias(id) => Says::Alias { id },
         };
         Self { from, name, says }
     }
 
     pub(crate) fn stream(&self) -> Stream {
         match self.says {
-            Says::Alias { .. } => Stream::Aliases,
             Says::Spent { .. } | Says::Running => Stream::Spending,
             _ => Stream::Health,
         }
@@ -74,7 +70,6 @@ impl Message {
             Says::Resumed => (Topic::Pause, Fact::Available),
             Says::Opened { cause, ms } => (Topic::Circuit, unavailable(cause, ms)?),
             Says::Closed => (Topic::Circuit, Fact::Available),
-            Says::Alias { id } => (Topic::Alias, Fact::Alias(id.clone())),
             Says::Spent { .. } | Says::Running => return None,
         })
     }

@@ -210,7 +210,6 @@ async fn a_mended_response_can_be_followed_up_at_another_replica() {
     );
     assert_ne!(first, last);
 
-    redis.has_heard("aliases", last.unwrap()).await;
     let other = redis.replica(MendLayer::new(), &provider).await;
     let mut request = Api::Responses.request("And then?").map(|body| {
         let mut body: Value = serde_json::from_str(&body).unwrap();
@@ -220,7 +219,9 @@ async fn a_mended_response_can_be_followed_up_at_another_replica() {
     request.headers_mut().remove("content-length");
     other.send(request).await.unwrap();
     let sent = provider.received().pop().unwrap();
-    assert_eq!(sent.json()["previous_response_id"], json!(last));
+    let texts = sent.input().iter().map(|item| &item["content"]);
+    let texts = texts.map(|content| content.as_str().or(content[0]["text"].as_str()));
+    assert_eq!(Vec::from_iter(texts.flatten()), ["Hi", TEXT, "And then?"]);
 }
 
 #[tokio::test]

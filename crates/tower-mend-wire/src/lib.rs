@@ -45,6 +45,7 @@ pub use self::dialect::{Dialect, ParseDialectError};
 pub use self::format::{Format, RequestFeatures, Terminator};
 pub use self::info::{RequestInfo, info};
 pub use self::raw_request::{RawRequest, ScannedBody};
+pub use self::responses::stored;
 pub use self::rewrite::{Addition, FollowUp, Prefill, ToolResult};
 pub use self::splice::{Overlap, Splicer};
 pub use self::transcript::{Entry, Transcript, data_of};

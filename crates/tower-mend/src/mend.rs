@@ -125,12 +125,14 @@ impl MendLayer {
         }
     }
 
-    /// These settings, with the circuits and pauses of `other`. The gateway reloads with this.
+    /// These settings, with the circuits, pauses and stored responses of `other`. The gateway
+    /// reloads with this.
     #[doc(hidden)]
     #[must_use]
     pub fn sharing_state_with(self, other: &Self) -> Self {
         self.fallback(|fallback| fallback.sharing_state_with(&other.fallback))
             .retry_after(|retry_after| retry_after.sharing_state_with(&other.retry_after))
+            .continuation(|continuation| continuation.sharing_state_with(&other.continuation))
     }
 
     /// Changes what each call may spend.

@@ -68,7 +68,10 @@ impl Read for Reader {
         let response = &json["response"];
         if response.is_object() {
             required(response, "id")?;
-            message.identify(&response["id"], &response["model"])?;
+            // Clients take the closing response as it comes, so a mended one has an id of its own.
+            if !matches!(kind, "completed" | "incomplete") {
+                message.identify(&response["id"], &response["model"])?;
+            }
         }
         match kind {
             "created" | "queued" | "in_progress" => {

@@ -1,7 +1,7 @@
 //! What only the Responses dialect has: background generations and stored responses.
 
 use serde_json::json;
-use tests::calls::{request_with, see, through};
+use tests::calls::{request_with, through};
 use tower::Layer;
 use tower_mend::{MendLayer, ResumeMethod};
 use tower_mend_test::{Answer, Api, At, Provider, Step};
@@ -62,23 +62,6 @@ async fn a_server_that_repeats_its_item_ids_still_gives_distinct_ones() {
     let message = crate::call(API, &provider).await.message(API);
     assert!(message.reasoning.len() > PROSE.len() && message.reasoning.ends_with(PROSE));
     assert_eq!(message.text, "Yes.");
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_mended_responses_first_id_stands_for_its_last() {
-    let provider = Provider::new(PROSE).steps([Step::ok().cut(At::Text(50))]);
-    let client = MendLayer::new().layer(provider.clone());
-    let seen = see(&client, API.streaming_request("Hi")).await;
-    let (first, last) = (seen.message(API).id, seen.report.response_id().unwrap());
-    assert_ne!(first, last);
-
-    let next = see(
-        &client,
-        request_with(API, json!({"previous_response_id": first})).await,
-    )
-    .await;
-    assert_eq!(next.message(API).text, PROSE);
-    assert_eq!(provider.received()[2].json()["previous_response_id"], last);
 }
 
 #[tokio::test(start_paused = true)]

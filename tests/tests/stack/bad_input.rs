@@ -109,7 +109,11 @@ async fn nonsense_settings_give_the_answer_or_a_failure_and_never_a_panic() {
     for (count, bytes) in [(0, 0), (u32::MAX, usize::MAX)] {
         layers.extend([
             steady().backoff(|backoff| backoff.tries(count).hold(Hold::Bytes(bytes))),
-            steady().continuation(|layer| layer.continuations(count).capacity(bytes)),
+            steady().continuation(|layer| {
+                layer
+                    .continuations(count)
+                    .store(tower_mend::Store::with_capacity(bytes))
+            }),
             steady().limits(|limits| limits.requests(count)),
             steady().limits(|limits| limits.request_bytes(bytes)),
             steady().limits(|limits| limits.event_bytes(bytes)),

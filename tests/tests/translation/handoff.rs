@@ -251,23 +251,3 @@ async fn a_call_that_a_foreign_continuation_began_is_still_owed() {
         }
     }
 }
-
-#[tokio::test(start_paused = true)]
-async fn a_response_that_was_finished_elsewhere_is_not_chained_to_its_cut_half() {
-    let api = Api::Responses;
-    let steps = [Step::ok().reset(At::Text(40))].into_iter();
-    let down = std::iter::repeat_n(Step::connection_refused(), 2);
-    let primary = strict(TEXT).steps(steps.chain(down));
-    let layer = MendLayer::new()
-        .route(route(Api::Chat).model("with-ids-of-its-own"))
-        .backoff(|it| it.tries(2));
-    let stack = client(layer, &primary, &strict(TEXT));
-    let seen = see(&stack, request(api, true, &question(api, json!({})))).await;
-    assert_eq!(seen.report.attempts.last().unwrap().dialect, Some("chat"));
-    let first = json!(seen.message(api).id);
-
-    let next = question(api, json!({"previous_response_id": first}));
-    see(&stack, request(api, true, &next)).await;
-    let named = primary.received().pop().unwrap().json()["previous_response_id"].clone();
-    assert!(named.is_string() && named != first, "{named}");
-}

@@ -107,16 +107,6 @@ pub trait Format: ContinuationFormat + Sync {
         None
     }
 
-    /// The id under which the provider stores the response that an event is part of.
-    fn stored_id(&self, _data: &str) -> Option<String> {
-        None
-    }
-
-    /// Like [`stored_id`](Self::stored_id), whether or not the response is stored.
-    fn response_id(&self, _data: &str) -> Option<String> {
-        None
-    }
-
     /// The request's field that names an earlier, stored response.
     fn previous_response_field(&self) -> Option<&'static str> {
         None

@@ -10,6 +10,7 @@ mod request;
 mod resume;
 mod rewrite;
 mod splice;
+pub mod stored;
 mod turn;
 mod write;
 mod writer;
@@ -141,15 +142,6 @@ impl Format for Responses {
 
     fn resume(&self, request: &mut RawRequest, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
         resume::resume(request, delivered)
-    }
-
-    fn stored_id(&self, data: &str) -> Option<String> {
-        self.response_id(data)
-            .filter(|_| json::get(data, "response.store") != Some("false"))
-    }
-
-    fn response_id(&self, data: &str) -> Option<String> {
-        json::string(data, "response.id")
     }
 
     fn previous_response_field(&self) -> Option<&'static str> {

@@ -1,0 +1,109 @@
+use http::Method;
+use serde_json::{Value, json};
+use tower_mend::MendLayer;
+use tower_mend_test::Api;
+
+use crate::support::{Trouble, World, about, after, post, status, user};
+
+#[tokio::test(start_paused = true)]
+async fn get_gives_the_answer_that_the_caller_got() {
+    for trouble in Trouble::all() {
+        let world = World::new(trouble);
+        let first = world.troubled(json!({"input": "One?"})).await;
+        for id in [&first.first_id, first.id()] {
+            let seen = world.send(about(Method::GET, id)).await;
+            let fetched: Value = serde_json::from_slice(&seen.body).unwrap();
+            assert_eq!(fetched, first.response, "{trouble:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn get_never_gives_a_part_of_an_answer_that_is_gone() {
+    for trouble in Trouble::all() {
+        let mut world = World::new(trouble);
+        let first = world.troubled(json!({"input": "One?"})).await;
+        world.restart(MendLayer::new());
+        assert_eq!(
+            status(&world.send(about(Method::GET, first.id())).await),
+            404,
+            "{trouble:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn delete_leaves_no_copy_here_or_at_the_provider() {
+    for trouble in Trouble::all() {
+        let world = World::new(trouble);
+        let first = world.troubled(json!({"input": "One?"})).await;
+        let seen = world.send(about(Method::DELETE, first.id())).await;
+        let confirmed: Value = serde_json::from_slice(&seen.body).unwrap();
+        assert_eq!(
+            [&confirmed["id"], &confirmed["deleted"]],
+            [&json!(first.id()), &json!(true)]
+        );
+
+        let last_attempt = first.id().trim_end_matches("_mended");
+        for id in [&first.first_id, first.id(), last_attempt] {
+            assert_eq!(
+                status(&world.send(about(Method::GET, id)).await),
+                404,
+                "{trouble:?}"
+            );
+            assert_eq!(
+                status(&world.send(post(after(id, "Two?"))).await),
+                400,
+                "{trouble:?}"
+            );
+        }
+        let input = [first.references(), vec![user("Two?")]].concat();
+        assert_eq!(
+            status(&world.send(post(json!({"input": input}))).await),
+            404,
+            "{trouble:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_that_fails_at_the_provider_can_be_sent_again() {
+    for &api in Api::ALL {
+        let world = World::new(Trouble::CutAndMovedTo(api));
+        let first = world.troubled(json!({"input": "One?"})).await;
+        world.set_down(true);
+        assert_eq!(
+            status(&world.send(about(Method::DELETE, first.id())).await),
+            500,
+            "{api:?}"
+        );
+
+        world.set_down(false);
+        tokio::time::sleep(std::time::Duration::from_secs(600)).await;
+        assert_eq!(
+            status(&world.send(about(Method::DELETE, first.id())).await),
+            200,
+            "{api:?}"
+        );
+        assert_eq!(
+            status(&world.send(about(Method::GET, &first.first_id)).await),
+            404,
+            "{api:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_restart_delete_still_reaches_the_continuation() {
+    let mut world = World::new(Trouble::Cut);
+    let first = world.troubled(json!({"input": "One?"})).await;
+    world.restart(MendLayer::new());
+    assert_eq!(
+        status(&world.send(about(Method::DELETE, first.id())).await),
+        200
+    );
+    assert_eq!(
+        status(&world.send(post(after(first.id(), "Two?"))).await),
+        400
+    );
+}

@@ -1,0 +1,7 @@
+//! A Responses caller names a mended or moved answer by its id, or by its items' ids.
+
+mod deletion;
+mod naming;
+mod provider;
+mod records;
+mod support;
