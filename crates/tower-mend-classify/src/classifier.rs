@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_core::call::{AttemptGuard, CallState, Purpose};
+use tower_mend_core::call::{Attempt, AttemptGuard, CallState, Purpose};
 use tower_mend_core::failure::{discreetly, io_cause};
 use tower_mend_core::request::Outgoing;
 use tower_mend_wire::errors::ErrorFields;
@@ -15,6 +15,7 @@ use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, RequestFeatures};
 
 use crate::ClassifyLayer;
+use crate::secrets::Secrets;
 
 type Rule<T> = Arc<dyn Fn(&Failure) -> Option<T> + Send + Sync>;
 
@@ -28,6 +29,7 @@ pub(crate) struct Rules {
 /// Follows one attempt, so as to classify its failure and record it.
 pub(crate) struct Classifier {
     pub(crate) attempt: AttemptGuard,
+    pub(crate) secrets: Secrets,
     rules: Option<Arc<Rules>>,
     dialect: Option<Dialect>,
     /// Kept until there is content, and looked into only if something goes wrong.
@@ -52,6 +54,7 @@ impl Classifier {
         }
         Self {
             attempt,
+            secrets: Secrets::of(request),
             rules: layer.rules.clone(),
             dialect,
             request: dialect.map(|_| request.clone()),
@@ -90,6 +93,7 @@ impl Classifier {
     }
 
     pub(crate) fn failed(&mut self, mut failure: Failure) -> Failure {
+        self.secrets.mask_error(failure.details_mut());
         if self.seen.contains(Marks::REFUSING) && failure.kind().is_transient() {
             let summary = "the stream broke while the model was refusing";
             failure = Failure::new(FailureKind::Refused, summary).with_source(failure);
@@ -133,7 +137,7 @@ impl Rules {
 }
 
 /// Explains a failure that came in place of a response.
-pub(crate) fn unsent(mut failure: Failure, absolute_url: bool) -> Failure {
+pub(crate) fn unsent(mut failure: Failure, absolute_url: bool, call: &CallState) -> Failure {
     if failure.kind() != FailureKind::Transport {
         return failure;
     }
@@ -147,10 +151,14 @@ pub(crate) fn unsent(mut failure: Failure, absolute_url: bool) -> Failure {
         (details.kind, details.summary) = (FailureKind::InvalidRequest, summary.into());
         return failure.permanent();
     }
-    let advice = if absolute_url {
-        " before any response; check the URL's scheme, host and port"
-    } else {
-        "; the request's URL has no scheme, such as `https://`"
+    // A URL that has given a response is not in doubt. This attempt is the report's last.
+    let attempts = call.handle().report().attempts;
+    let host = attempts.last().map(|attempt| &attempt.host);
+    let has_answered = |it: &Attempt| Some(&it.host) == host && it.status.is_some();
+    let advice = match absolute_url {
+        false => "; the request's URL has no scheme, such as `https://`",
+        true if attempts.iter().any(has_answered) => " before any response",
+        true => " before any response; check the URL's scheme, host and port",
     };
     failure.details_mut().summary += advice;
     failure

@@ -65,11 +65,12 @@ where
         .headers_mut()
         .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let sent = in_time(&classifier.attempt, pin!(ready_and_call(client, request))).await;
-    let (mut head, body) =
-        match sent.and_then(|sent| sent.map_err(|failure| unsent(failure, absolute))) {
-            Ok(response) => response.into_parts(),
-            Err(failure) => return Err(classifier.failed(failure)),
-        };
+    let explained = |failure| unsent(failure, absolute, classifier.call());
+    let (mut head, body) = match sent.and_then(|sent| sent.map_err(explained)) {
+        Ok(response) => response.into_parts(),
+        Err(failure) => return Err(classifier.failed(failure)),
+    };
+    let body = classifier.secrets.mask_response(&mut head.headers, body);
     classifier
         .attempt
         .answered(head.status, endpoint::request_id(&head.headers));

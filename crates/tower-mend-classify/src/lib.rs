@@ -29,6 +29,7 @@ mod classifier;
 mod exchange;
 mod finish_reasons;
 mod layer;
+mod secrets;
 
 #[doc(inline)]
 pub use tower_mend_core::api::*;

@@ -1,8 +1,47 @@
 //! The gateway's own keys stay with it.
 
 use tower_mend_gateway::Gateway;
+use tower_mend_test::{Api, At, Provider, Step};
 
-use crate::support::options;
+use crate::support::{KEY, KEY_VARIABLE, TEXT, gateway, get, in_front_of, options, text_of};
+
+const LONG_KEY: &str = "AIzaSyD-held-by-the-gateway";
+
+#[tokio::test]
+async fn a_key_that_an_error_quotes_is_masked() {
+    let quote = format!("Consumer 'api_key:{KEY}' has been suspended.");
+    let event = format!(r#"data: {{"type":"error","error":{{"code":403,"message":"{quote}"}}}}"#);
+    for &api in Api::ALL {
+        for step in [
+            Step::error(403, &quote).header("www-authenticate", &quote),
+            Step::ok().insert(At::Text(60), format!("{event}\n\n")),
+        ] {
+            let provider = Provider::new(TEXT).script(move |_| step.clone());
+            let flags = format!("--key-env {KEY_VARIABLE}");
+            let (caller, _server) = in_front_of(&provider, &flags).await;
+
+            let response = caller.fetch(api.streaming_request("Hi")).await;
+            assert!(text_of(&response).contains("has been suspended"));
+            assert!(!format!("{response:?}").contains(KEY), "{response:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_key_in_the_upstreams_url_is_masked_in_any_response() {
+    let link = format!("https://files.example/upload?key={LONG_KEY}&id=7");
+    for status in [200, 307, 403] {
+        let step = Step::raw(status, link.clone()).header("location", &link);
+        let provider = Provider::new(TEXT).steps([step.chunk_size(5)]);
+        let server = provider.serve().await.unwrap();
+        let caller = gateway(&format!("{}?key={LONG_KEY}", server.url()), "").await;
+
+        let response = caller.fetch(get("/v1beta/files")).await;
+        let masked = link.replace(LONG_KEY, &"*".repeat(LONG_KEY.len()));
+        assert_eq!(text_of(&response), masked);
+        assert_eq!(response.headers()["location"], masked);
+    }
+}
 
 #[tokio::test]
 async fn a_key_in_a_url_is_not_lent_to_the_network() {

@@ -15,6 +15,7 @@ mod presets;
 mod reading;
 mod recorded;
 mod relay;
+mod secrets;
 mod support;
 mod turns;
 mod validation;
