@@ -131,6 +131,9 @@ impl BackoffLayer {
     }
 
     fn decide(&self, tries: &Tries, request: &Outgoing, failure: &Failure) -> Retry {
+        if request.head().extensions.get::<NoRetries>().is_some() {
+            return Retry::No;
+        }
         let (call, terms) = (&request.call, &request.directives.terms());
         let delay = call.next_delay(&self.schedule, failure);
         let default = tries.next(failure, terms, delay, call.requests_left(), Instant::now());
@@ -143,6 +146,11 @@ impl BackoffLayer {
         policy.retry(&attempt, default)
     }
 }
+
+/// A request extension that gives each route one try, for a request that is itself a retry.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct NoRetries;
 
 impl Default for BackoffLayer {
     fn default() -> Self {

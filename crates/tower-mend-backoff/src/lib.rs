@@ -40,4 +40,4 @@ mod tries;
 pub use tower_mend_core::api::{FailedAttempt, Jitter, Policy, Retry};
 
 pub use self::hold::Hold;
-pub use self::layer::{Backoff, BackoffLayer};
+pub use self::layer::{Backoff, BackoffLayer, NoRetries};

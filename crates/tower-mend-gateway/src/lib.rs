@@ -30,13 +30,14 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
+use http::Version;
 use tower::BoxError;
 use tower_mend::MendLayer;
 
 pub use self::gateway::Gateway;
 #[doc(hidden)]
 pub use self::program::main;
-use self::proxy::{Access, Proxy};
+use self::proxy::{Access, Proxy, with_length};
 #[doc(hidden)]
 pub use self::settings::Options;
 
@@ -59,7 +60,10 @@ pub use self::settings::Options;
 pub fn router(upstream: &str, layer: MendLayer) -> Result<Router, BoxError> {
     let proxy = Proxy::single(upstream, layer, Access::NoOtherSites)?;
     let forward = |State(proxy): State<Arc<Proxy>>, request: Request| async move {
-        proxy.forward(request).await
+        match request.version() {
+            Version::HTTP_10 => with_length(proxy.forward(request).await).await,
+            _ => proxy.forward(request).await,
+        }
     };
     Ok(Router::new().fallback(forward).with_state(Arc::new(proxy)))
 }

@@ -32,15 +32,15 @@ async fn overload_switches_to_the_fallback_and_says_so() {
 #[tokio::test]
 async fn other_kinds_switch_only_if_named() {
     for (flags, status) in [
-        ("", 500),
-        ("--fallback-on quota", 500),
-        ("--fallback-on server", 200),
+        ("", 400),
+        ("--fallback-on quota", 400),
+        ("--fallback-on invalid-request", 200),
         (
             "--fallback-on RateLimited,context-overflow,SERVER,invalid_request",
             200,
         ),
     ] {
-        let provider = primary_fails(Step::server_error());
+        let provider = primary_fails(Step::error(400, "This model takes no images."));
         let (caller, _server) = in_front_of(&provider, &format!("--fallback backup {flags}")).await;
 
         assert_eq!(
@@ -60,7 +60,7 @@ async fn a_healed_model_is_used_again_after_the_cooldown() {
             &format!("--fallback backup --cooldown {cooldown}"),
         )
         .await;
-        assert_eq!(caller.message(Api::Chat).await.model, "backup");
+        caller.open_circuit().await;
 
         provider.push(Step::ok());
         tokio::time::sleep(Duration::from_millis(20)).await;

@@ -6,6 +6,7 @@ use tower_mend::{MendLayer, Route};
 use tower_mend_gateway::{Gateway, router};
 use tower_mend_test::{Api, At, Provider, Step};
 
+use crate::bounds::read_to_close;
 use crate::support::{Caller, TEXT, with_header};
 
 fn cut_once() -> Provider {
@@ -47,6 +48,22 @@ async fn it_mounts_beneath_a_path_in_axum() {
         TEXT
     );
     assert_eq!(provider.received()[0].uri(), "/v1/messages");
+}
+
+#[tokio::test]
+async fn in_axum_an_http_1_0_caller_gets_a_whole_download_or_an_error() {
+    let file = || Step::raw_stream(["first, ", "second"]).header("content-type", "text/plain");
+    let provider = Provider::new(TEXT).steps([file(), file().reset(At::Bytes(7))]);
+    let server = provider.serve().await.unwrap();
+    let app = router(&server.url(), MendLayer::new()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let caller = Caller::new(listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, app).into_future());
+
+    for expected in ["\r\n\r\nfirst, second", "HTTP/1.0 502"] {
+        let response = read_to_close(caller.write("GET /file HTTP/1.0\r\n\r\n").await).await;
+        assert!(response.contains(expected), "{response}");
+    }
 }
 
 #[test]

@@ -4,6 +4,8 @@ use std::env;
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
@@ -12,7 +14,7 @@ use tower_mend_test::{Answer, Api, At, Provider, Step};
 use crate::bounds::{head, read_to_close};
 use crate::config::start;
 use crate::process::Program;
-use crate::support::{TEXT, in_front_of, in_time, until};
+use crate::support::{TEXT, asking, in_front_of, in_time, until};
 
 #[tokio::test]
 async fn a_cut_download_resets_an_http_1_0_connection_and_a_whole_one_does_not() {
@@ -75,6 +77,39 @@ async fn a_refusal_reaches_a_caller_that_reads_only_after_it_has_sent_everything
         in_time(socket.read_exact(&mut start)).await.unwrap();
         assert_eq!(start, status.as_bytes());
     }
+}
+
+#[tokio::test]
+async fn a_compressed_request_counts_at_its_full_size() {
+    let provider = Provider::new(TEXT).script(|_| Step::raw_stream(["a", "b"]).stall(At::Bytes(1)));
+    let (caller, _server) = in_front_of(&provider, "--buffer-mib 1").await;
+    let mut open = Vec::new();
+    for (kib, status) in [(2000, "413"), (400, "200"), (400, "503")] {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        std::io::Write::write_all(&mut gzip, &vec![b' '; kib << 10]).unwrap();
+        let body = gzip.finish().unwrap();
+        let head = head(body.len()).replace("messages", "files");
+        let head = head.replace("host:", "content-encoding: gzip\r\nhost:");
+        let mut socket = caller.write(&head).await;
+        socket.write_all(&body).await.unwrap();
+
+        let mut start = [0; 12];
+        in_time(socket.read_exact(&mut start)).await.unwrap();
+        assert_eq!(&start[9..], status.as_bytes());
+        open.push(socket);
+    }
+}
+
+#[tokio::test]
+async fn a_long_model_name_does_not_become_a_long_header() {
+    let provider = Provider::new(TEXT).script(|_| Step::server_error());
+    let backup = Provider::new(TEXT).serve().await.unwrap();
+    let flags = format!("--route url={}/v1", backup.url());
+    let (caller, _server) = in_front_of(&provider, &flags).await;
+
+    let response = caller.fetch(asking(Api::Chat, &"m".repeat(40_000))).await;
+    assert_eq!(response.status(), 200);
+    assert!(response.headers()["tower-mend-fallback"].len() <= 512);
 }
 
 #[tokio::test]

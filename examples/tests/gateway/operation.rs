@@ -51,7 +51,7 @@ async fn status_lists_open_circuits_and_pauses() {
     };
     assert_eq!(status().await, json!({"circuits": [], "pauses": []}));
 
-    caller.message(Api::Chat).await;
+    caller.open_circuit().await;
     caller.fetch(asking(Api::Chat, "limited")).await;
 
     let status = status().await;

@@ -29,6 +29,25 @@ async fn a_repeat_of_a_request_that_was_given_up_gets_one_real_try() {
 }
 
 #[tokio::test]
+async fn a_repeat_tries_each_route_once_and_so_finds_the_one_that_is_back() {
+    let provider = Provider::new(TEXT).script(|_| Step::server_error());
+    let (caller, _server) = in_front_of(&provider, "--fallback second --fallback third").await;
+    let call = async || {
+        caller
+            .fetch(Api::Chat.streaming_request("Hi"))
+            .await
+            .status()
+    };
+    assert_eq!(call().await, 500);
+    let before = provider.request_count();
+
+    assert_eq!(call().await, 500);
+    let received = provider.received();
+    let models = Vec::from_iter(received[before..].iter().map(|request| request.model()));
+    assert_eq!(models, ["primary", "second", "third"]);
+}
+
+#[tokio::test]
 async fn a_repeat_may_differ_in_its_metadata() {
     let provider = Provider::new(TEXT).script(|_| Step::server_error());
     let (caller, _server) = in_front_of(&provider, "--tries 3").await;

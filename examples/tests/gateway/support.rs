@@ -69,6 +69,15 @@ impl Caller {
             .unwrap_or_else(|fault| panic!("{api:?}: {fault}\n{response:?}"))
     }
 
+    /// Makes enough different calls to open the circuit of a model that fails them. A fallback must
+    /// answer each.
+    pub(crate) async fn open_circuit(&self) {
+        for prompt in ["One", "Two", "Three"] {
+            let response = self.fetch(Api::Chat.request(prompt)).await;
+            assert!(response.headers().contains_key("tower-mend-fallback"));
+        }
+    }
+
     /// A connection of its own, on which `bytes` have been sent.
     pub(crate) async fn write(&self, bytes: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.address).await.unwrap();

@@ -182,7 +182,8 @@ pub enum RouteRole {
 }
 
 impl RouteRole {
-    pub(super) fn as_str(self) -> &'static str {
+    #[doc(hidden)]
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Requested => "requested",
             Self::Chosen => "chosen",

@@ -7,17 +7,26 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
-use http::StatusCode;
-use http::header::EXPECT;
+use http::header::{CONTENT_ENCODING, EXPECT};
 use http::request::Parts;
+use http::{HeaderValue, Request, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
+use tower_mend_wire::{RawRequest, ScannedBody};
 
 use super::refusal::Refusal;
 
 /// A refused caller that has sent nothing for this long is taken to be waiting for its response.
 const PAUSE_IN_UPLOAD: Duration = Duration::from_secs(2);
+
+/// A request's whole body.
+pub(super) struct Buffered {
+    /// As it came. Its memory is given back when the last clone is dropped.
+    pub(super) sent: Bytes,
+    /// The same, decompressed if it came compressed.
+    pub(super) plain: Bytes,
+}
 
 pub(super) struct Buffers {
     used: Arc<AtomicUsize>,
@@ -30,15 +39,15 @@ impl Buffers {
         Self { used, read_timeout }
     }
 
-    /// Reads a body of up to `limit` bytes, if all open requests then fit in `total`. The memory is
-    /// given back when the last clone of the bytes is dropped.
+    /// Reads a body of up to `limit` bytes, if all open requests then fit in `total`.
     pub(super) async fn read(
         &self,
+        head: &Parts,
         body: &mut Body,
         limit: usize,
         total: usize,
-    ) -> Result<Bytes, Refusal> {
-        let read = self.read_whole(body, limit.min(total), total);
+    ) -> Result<Buffered, Refusal> {
+        let read = self.read_whole(head, body, limit.min(total), total);
         timeout(self.read_timeout, read).await.unwrap_or_else(|_| {
             *body = Body::empty();
             let reason = format!(
@@ -63,10 +72,11 @@ impl Buffers {
 
     async fn read_whole(
         &self,
+        head: &Parts,
         body: &mut Body,
         limit: usize,
         total: usize,
-    ) -> Result<Bytes, Refusal> {
+    ) -> Result<Buffered, Refusal> {
         let too_large = || {
             let setting = match limit == total {
                 true => "`--buffer-mib`",
@@ -105,9 +115,26 @@ impl Buffers {
             buffer.push(&data, longest).ok_or_else(full)?;
         }
         buffer.bytes.shrink_to_fit();
-        buffer.charge_for(buffer.bytes.len()).ok_or_else(full)?;
-        Ok(Bytes::from_owner(buffer))
+        let plain = head.headers.get(CONTENT_ENCODING).map(|coding| {
+            decompressed(coding, Bytes::copy_from_slice(&buffer.bytes), limit).ok_or_else(too_large)
+        });
+        let plain = plain.transpose()?;
+        // A compressed body is kept in both forms.
+        let kept = buffer.bytes.len() + plain.as_ref().map_or(0, Bytes::len);
+        buffer.charge_for(kept.min(total)).ok_or_else(full)?;
+        let sent = Bytes::from_owner(buffer);
+        let plain = plain.unwrap_or_else(|| sent.clone());
+        Ok(Buffered { sent, plain })
     }
+}
+
+/// `body` as the layers will read it, unless that is over `limit` bytes.
+fn decompressed(coding: &HeaderValue, body: Bytes, limit: usize) -> Option<Bytes> {
+    let (mut head, ()) = Request::new(()).into_parts();
+    head.headers.insert(CONTENT_ENCODING, coding.clone());
+    let mut request = RawRequest::new(head, ScannedBody::new(body));
+    request.decompress(limit).ok()?;
+    Some(request.body().clone())
 }
 
 struct Buffer {

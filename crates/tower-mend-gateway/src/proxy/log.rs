@@ -1,6 +1,5 @@
 //! Each call's id, and its one line in the log.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::Instant;
 use tower_mend::{Attempt, Call, Notice, Outcome, Prices, Report};
 use tower_mend_core::service::RequestSlot;
-use tower_mend_wire::endpoint;
+use tower_mend_wire::{RawRequest, endpoint};
 use tracing::{Level, event, info};
 
 /// Names and ids that come from a caller are cut to this many characters.
@@ -28,7 +27,7 @@ pub(crate) enum Verbosity {
 /// Writes its line when it is dropped. Reports, notices and failures show no key and no prompt. A
 /// URL can, so there is none here.
 pub(super) struct CallLog {
-    id: String,
+    id: HeaderValue,
     call: Call,
     verbosity: Verbosity,
     started: Instant,
@@ -44,8 +43,7 @@ pub(super) struct CallLog {
 
 impl CallLog {
     pub(super) fn new(headers: &HeaderMap, verbosity: Verbosity) -> Self {
-        // Each `RandomState` has keys of its own, so this is a random number.
-        let id = format!("{:016x}", RandomState::new().hash_one(()));
+        let id = format!("{:016x}", rand::random::<u64>());
         let mut call = Call::new();
         if verbosity == Verbosity::Steps {
             let id = id.clone();
@@ -58,12 +56,12 @@ impl CallLog {
         let text = |name| headers.get(name)?.to_str().ok();
         let trace_id = text("traceparent").and_then(|parent| parent.split('-').nth(1));
         Self {
-            id,
+            id: id.try_into().expect("hexadecimal digits fit a header"),
             call,
             verbosity,
             started: Instant::now(),
-            caller_request_id: text("x-request-id").map(shortened),
-            trace_id: trace_id.map(shortened),
+            caller_request_id: text("x-request-id").map(shortened).map(String::from),
+            trace_id: trace_id.map(shortened).map(String::from),
             prices: OnceLock::new(),
             request: OnceLock::new(),
             status: OnceLock::new(),
@@ -73,7 +71,7 @@ impl CallLog {
     }
 
     pub(super) fn id(&self) -> HeaderValue {
-        HeaderValue::from_str(&self.id).expect("hexadecimal digits fit a header")
+        self.id.clone()
     }
 
     /// The handle that must go with the request.
@@ -88,6 +86,11 @@ impl CallLog {
     /// Notes where the caller's own request will be, for the model that it asks for.
     pub(super) fn asked(&self, request: RequestSlot) {
         _ = self.request.set(request);
+    }
+
+    /// The caller's own request, once the layers have read it.
+    pub(super) fn request(&self) -> Option<&RawRequest> {
+        Some(self.request.get()?.0.get()?)
     }
 
     /// Notes the status that the caller got.
@@ -108,8 +111,7 @@ impl CallLog {
     }
 
     fn write(&self, message: &str, reason: Option<&str>, report: &Report) {
-        let request = self.request.get().and_then(|slot| slot.0.get());
-        let asked_for = request.and_then(|request| endpoint::model(request));
+        let asked_for = self.request().and_then(endpoint::model);
         let last = report.last_response();
         let mut attempts = last.into_iter().chain(report.attempts.iter().rev());
         let request_id = attempts.find_map(request_id_of);
@@ -119,13 +121,13 @@ impl CallLog {
             ($level:expr) => {
                 event!(
                     $level,
-                    call = self.id,
+                    call = self.id.to_str().ok(),
                     caller_request_id = self.caller_request_id,
                     trace_id = self.trace_id,
                     asked_for = asked_for.as_deref().map(shortened),
                     answered_by = list(report.attempts.iter().filter_map(answering_model)),
                     model = last.and_then(|attempt| attempt.model.as_deref()),
-                    route = last.map(|attempt| format!("{:?}", attempt.route).to_lowercase()),
+                    route = last.map(|attempt| attempt.route.as_str()),
                     host = last.and_then(|attempt| attempt.host.as_deref()),
                     status = self.status.get().map(StatusCode::as_u16),
                     request_id,
@@ -187,8 +189,9 @@ fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     (!names.is_empty()).then(|| names.join(","))
 }
 
-fn shortened(name: &str) -> String {
-    name.chars().take(LONGEST_NAME).collect()
+fn shortened(name: &str) -> &str {
+    let end = name.char_indices().nth(LONGEST_NAME);
+    end.map_or(name, |(end, _)| &name[..end])
 }
 
 /// To the millisecond.

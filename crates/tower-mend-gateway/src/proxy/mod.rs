@@ -4,6 +4,7 @@ mod access;
 mod buffer;
 mod coalesce;
 mod forward;
+mod length;
 mod log;
 mod refusal;
 mod repeats;
@@ -17,7 +18,6 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
-use bytes::Bytes;
 use http::StatusCode;
 use http::header::UPGRADE;
 use http::request::Parts;
@@ -30,13 +30,14 @@ use tower_mend::{MendLayer, RelayLayer, Replicas};
 use tower_mend_core::call::later;
 
 pub(crate) use self::access::Access;
-use self::buffer::Buffers;
+use self::buffer::{Buffered, Buffers};
+pub(crate) use self::length::with_length;
 use self::log::CallLog;
 pub(crate) use self::log::Verbosity;
 use self::refusal::Refusal;
 use self::repeats::Repeats;
 use self::supervised::Supervision;
-use self::unread::ReadLimits;
+use self::unread::{OpenCalls, ReadLimits};
 use self::upstream::Upstream;
 use crate::server::{Timeouts, call_capacity};
 use crate::settings::{BUFFER_MIB, Settings, TIMEOUTS};
@@ -60,6 +61,7 @@ struct Shared {
     buffers: Buffers,
     /// A permit for each call that there are descriptors for. One HTTP/2 connection can bring many.
     calls: Arc<Semaphore>,
+    open_calls: OpenCalls,
     repeats: Repeats,
     replicas: Option<Replicas>,
     timeouts: Timeouts,
@@ -71,6 +73,7 @@ impl Shared {
         Arc::new(Self {
             buffers: Buffers::new(timeouts.read),
             calls: Arc::new(Semaphore::new(call_capacity())),
+            open_calls: OpenCalls::default(),
             repeats: Repeats::default(),
             replicas,
             timeouts,
@@ -141,13 +144,17 @@ impl Proxy {
                     deadline: upstream.deadline().map(|time| later(Instant::now(), time)),
                 };
                 log.priced(upstream.prices());
-                head.extensions.insert(Supervision {
+                let supervision = Supervision {
                     log: log.clone(),
                     shared: self.shared.clone(),
                     has_flags: self.has_flags,
-                });
-                let response = upstream.send(http::Request::from_parts(head, body)).await;
-                response.map(|body| limits.enforce(body, log.clone(), permit))
+                    given_up: self.shared.repeats.take(&head, &body.plain),
+                    body: body.plain,
+                };
+                head.extensions.insert(supervision);
+                let response = upstream.send(head, body.sent).await;
+                let open_calls = &self.shared.open_calls;
+                response.map(|body| open_calls.watch(body, limits, log.clone(), permit))
             }
             Err(refusal) => {
                 let discard = self.shared.buffers.discard(&head, body);
@@ -165,15 +172,15 @@ impl Proxy {
         &self,
         head: &mut Parts,
         body: &mut Body,
-    ) -> Result<(&Upstream, Bytes), Refusal> {
+    ) -> Result<(&Upstream, Buffered), Refusal> {
         let token_place = self.access.admit(head)?;
         check_is_plain_http(head)?;
         let limit = self.upstreams.iter().map(Upstream::request_bytes).max();
         let buffers = &self.shared.buffers;
-        let read = buffers.read(body, limit.unwrap_or_default(), self.buffer_bytes);
+        let read = buffers.read(head, body, limit.unwrap_or_default(), self.buffer_bytes);
         let body = self.shared.ended.run_until_cancelled(read).await;
         let body = body.ok_or_else(Refusal::stopping)??;
-        let upstream = upstream::choose(&self.upstreams, head, &body)?;
+        let upstream = upstream::choose(&self.upstreams, head, &body.plain)?;
         upstream.aim(head, token_place)?;
         Ok((upstream, body))
     }

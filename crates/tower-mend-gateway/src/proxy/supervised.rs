@@ -5,22 +5,21 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
+use tokio::time::Instant;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use tower::Service;
 use tower_mend::{Event, EventBody, Failure, Mend, RequestBody};
-use tower_mend_core::failure::GaveUp;
+use tower_mend_backoff::NoRetries;
 use tower_mend_core::service::RequestSlot;
 use tower_mend_wire::event::Marks;
 
 use super::log::CallLog;
 use super::refusal::Refusal;
-use super::repeats::Identity;
 use super::{Shared, wording};
-
-const ONE_TRY: &str = "this repeats a request that was just given up, so it had one try";
 
 /// The extension that each request comes with.
 #[derive(Clone)]
@@ -28,6 +27,10 @@ pub(super) struct Supervision {
     pub(super) log: Arc<CallLog>,
     pub(super) shared: Arc<Shared>,
     pub(super) has_flags: bool,
+    /// The request's body, decompressed.
+    pub(super) body: Bytes,
+    /// When the request that this one repeats was first given up.
+    pub(super) given_up: Option<Instant>,
 }
 
 impl Supervision {
@@ -36,24 +39,18 @@ impl Supervision {
         stack: Mend,
         mut request: Request<impl RequestBody>,
     ) -> Result<Response<EventBody>, Failure> {
-        let (extensions, repeats) = (request.extensions_mut(), &self.shared.repeats);
+        let extensions = request.extensions_mut();
         if let Some(slot) = extensions.get::<RequestSlot>() {
             self.log.asked(slot.clone());
         }
-        let identity = extensions.remove::<Identity>();
-        let given_up = identity.as_ref().and_then(|request| repeats.take(request));
-        extensions.insert(match given_up {
-            Some(_) => self.log.call().limits(|limits| limits.requests(1)),
-            None => self.log.call(),
-        });
-        let mut reply = stack.send(request).await;
-        if let (Some(request), Err(failure)) = (identity, &mut reply) {
-            repeats.record(&request, given_up, failure);
-            // A higher limit on requests would not help, so the failure must not advise one.
-            let reason = &mut failure.details_mut().gave_up;
-            if given_up.is_some() && *reason == Some(GaveUp::Requests) {
-                *reason = Some(GaveUp::Unmendable(ONE_TRY.into()));
-            }
+        extensions.insert(self.log.call());
+        if self.given_up.is_some() {
+            extensions.insert(NoRetries);
+        }
+        let reply = stack.send(request).await;
+        if let (Err(failure), Some(request)) = (&reply, self.log.request()) {
+            let repeats = &self.shared.repeats;
+            repeats.record(request.head(), &self.body, self.given_up, failure);
         }
         reply
     }

@@ -22,7 +22,6 @@ use super::Shared;
 use super::coalesce::Coalesced;
 use super::forward::{BaseUrl, returned};
 use super::refusal::Refusal;
-use super::repeats::Identity;
 use super::supervised::Supervised;
 use crate::settings::UpstreamSettings;
 
@@ -173,18 +172,15 @@ impl Upstream {
         Ok(())
     }
 
-    pub(super) async fn send(&self, request: Request<Bytes>) -> Response {
-        let (mut head, body) = request.into_parts();
+    pub(super) async fn send(&self, head: Parts, body: Bytes) -> Response {
+        let request = Request::from_parts(head, Full::new(body));
         let Some(stack) = &self.stack else {
-            let request = Request::from_parts(head, Full::new(body));
             return match self.client.clone().oneshot(request).await {
                 Ok(response) => returned(response).map(Body::new),
                 Err(failure) => (StatusCode::BAD_GATEWAY, failure.to_string()).into_response(),
             };
         };
-        let identity = Identity::of(&head, &body);
-        head.extensions.insert(identity);
-        let Ok(response) = stack.send(Request::from_parts(head, Full::new(body))).await;
+        let Ok(response) = stack.send(request).await;
         response.map(|body| Body::new(Coalesced::new(body)))
     }
 
