@@ -148,6 +148,11 @@ impl Candidate {
         (self.history).is_some_and(|history| !refuses_key(history.cause))
     }
 
+    /// Whether the call has only looked at the key's queue. That queue judges how long it can wait.
+    pub(crate) fn was_queued(&self) -> bool {
+        (self.history).is_some_and(|history| !history.was_sent) && !self.has_failed()
+    }
+
     fn running_cooldown(&self, now: Instant) -> Option<Cooldown> {
         self.cooldown.filter(|cooldown| cooldown.until > now)
     }

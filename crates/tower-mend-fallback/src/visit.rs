@@ -94,6 +94,7 @@ impl Visit {
     ) -> impl Future<Output = Result<Reply, Ineligible>> + use<'a> {
         let member = &routes.chain.members[self.member];
         request.directives.terms = self.terms.clone();
+        request.directives.stated = member.route.stated.clone();
         if let Some(replica) = &member.replica {
             let head = request.head_mut();
             let mut uri = Parts::from(Uri::clone(replica));

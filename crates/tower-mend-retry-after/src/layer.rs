@@ -7,35 +7,64 @@ use tower_mend_core::outage::Outage;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
 use tower_mend_core::stream::BodyEnd;
-use tower_mend_core::table::Table;
 use tower_mend_wire::RequestInfo;
 
-use crate::pause::Admission;
-use crate::pauses::Pauses;
+use crate::gates::Gates;
+use crate::keys::Keys;
 
-/// Holds back every call with the same key while a server's delay hint lasts, then paces them.
-/// A 429 with no hint counts as a hint of one second.
+/// Shares each rate limit among the calls that draw on it, so that few of them meet a 429.
 ///
-/// A call that cannot wait that long, by its `Limits`, fails at once with the time attached.
-/// The pace climbs quickly, drops at each new hint, and is forgotten after 10 s of no use.
-/// Clones of the layer, and all the services that they make, share their pauses.
+/// Calls with the same host, credential and model share one queue. A call goes at once while there
+/// is room. Otherwise it waits for its turn, by its `Priority`, its `Tenant` and its size. The
+/// limits come from the provider's headers, or from the setters here.
+///
+/// When a server tells a call to wait and its headers do not say why, the others wait too. They then
+/// leave at a pace that searches for the limit.
+///
+/// A call that cannot wait for its turn, by its `Limits`, fails as `RateLimited`. Clones of the
+/// layer, and all the services that they make, share their queues.
 ///
 /// ```
 /// use tower_mend_retry_after::RetryAfterLayer;
 ///
-/// // Here all models draw on one limit for each tenant.
-/// let layer = RetryAfterLayer::new().key(|request| request.headers().get("x-tenant").cloned());
+/// // Here all models draw on one limit, which the provider does not report.
+/// let layer = RetryAfterLayer::new()
+///     .key(|request| request.uri().host().map(str::to_owned))
+///     .tokens_per_minute(400_000);
 /// ```
 #[derive(Clone, Default)]
-pub struct RetryAfterLayer(Arc<Pauses>);
+pub struct RetryAfterLayer(Arc<Keys>);
 
 impl RetryAfterLayer {
-    /// Pauses calls that have the same host, credential and model.
+    /// One queue for each host, credential and model, with the limits that the provider reports.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Pauses calls for which `key` gives the same value. Only a keyed hash of it is kept.
+    /// The most tokens that each key and model is sent in any minute, unless its route has a limit
+    /// of its own. It holds from the first call, before any header could show it.
+    #[must_use]
+    pub fn tokens_per_minute(mut self, tokens: u32) -> Self {
+        Arc::make_mut(&mut self.0).stated.tokens_per_minute = Some(tokens);
+        self
+    }
+
+    /// The same for requests.
+    #[must_use]
+    pub fn requests_per_minute(mut self, requests: u32) -> Self {
+        Arc::make_mut(&mut self.0).stated.requests_per_minute = Some(requests);
+        self
+    }
+
+    /// The most calls that each key and model has open at once, unless its route has a limit of its
+    /// own. A call counts until its body ends, where Tower's `ConcurrencyLimit` lets go at the head.
+    #[must_use]
+    pub fn open_streams(mut self, streams: u32) -> Self {
+        Arc::make_mut(&mut self.0).stated.open_streams = Some(streams);
+        self
+    }
+
+    /// Calls for which `key` gives the same value share a queue. Only a keyed hash of it is kept.
     #[must_use]
     pub fn key<K: Hash>(
         mut self,
@@ -50,7 +79,7 @@ impl RetryAfterLayer {
     /// The most keys that are remembered: 10,000 by default. The least recently used goes first.
     #[must_use]
     pub fn capacity(mut self, keys: usize) -> Self {
-        Arc::make_mut(&mut self.0).table = Arc::new(Table::new(keys));
+        Arc::make_mut(&mut self.0).gates = Arc::new(Gates::new(keys));
         self
     }
 
@@ -62,18 +91,18 @@ impl RetryAfterLayer {
         self
     }
 
-    /// These settings, with the pauses of `other`.
+    /// These settings, with the queues of `other`.
     #[doc(hidden)]
     #[must_use]
     pub fn sharing_state_with(mut self, other: &Self) -> Self {
-        Arc::make_mut(&mut self.0).table = other.0.table.clone();
+        Arc::make_mut(&mut self.0).gates = other.0.gates.clone();
         self
     }
 
     /// The keys that are paused now.
     #[doc(hidden)]
     pub fn outages(&self) -> Vec<Outage> {
-        self.0.outages()
+        self.0.gates.outages()
     }
 }
 
@@ -83,21 +112,14 @@ impl Handler for RetryAfterLayer {
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
         Box::pin(async move {
-            let sent = match self.0.is_empty(&request) {
-                true => None,
-                false => Box::pin(self.0.admit(&request)).await?,
-            };
-            let reply = next.send(request.clone()).await;
-            let mut response =
-                reply.inspect_err(|failure| self.0.failed(&request, sent, failure))?;
-            if matches!(sent, Some(Admission::Probe)) {
-                self.0.probe_succeeded(&request);
-            }
+            let permit = self.0.admit(&request).await?;
+            let reply = next.send(request).await;
+            let mut response = reply.inspect_err(|failure| permit.failed(failure, false))?;
+            permit.answered(response.headers());
             if response.body().has_source() {
-                let pauses = self.0.clone();
                 response.body_mut().on_end(move |ending| {
                     if let BodyEnd::Failed(failure) = ending {
-                        pauses.failed(&request, sent, failure);
+                        permit.failed(failure, true);
                     }
                 });
             }

@@ -1,8 +1,9 @@
-//! When a server tells one call to wait, every call with the same key waits.
+//! Shares a provider's rate limit among many calls.
 //!
 //! [`RetryAfterLayer`] retries nothing; `BackoffLayer` above it does. What it adds is that calls
-//! learn from each other: none is sent into a pause, and the queue is let out at a pace that the
-//! provider accepts, so that it does not bring on the next 429.
+//! learn from each other. It counts requests and tokens against the limits in the provider's headers,
+//! and queues a call that would be refused. When a server tells one call to wait, the others with
+//! the same key wait too, and then leave at a pace that the provider accepts.
 //!
 //! ```
 //! use std::time::Duration;
@@ -28,12 +29,21 @@
 //! # }
 //! ```
 
+mod cost;
+mod gate;
+mod gates;
+mod keys;
 mod layer;
+mod meter;
 mod pacer;
 mod pause;
-mod pauses;
 mod queue;
+mod reserve;
+mod room;
+mod scheduler;
 
+#[doc(inline)]
+pub use tower_mend_core::api::{Priority, Tenant};
 #[doc(inline)]
 pub use tower_mend_wire::RequestInfo;
 

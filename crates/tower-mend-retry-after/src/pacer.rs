@@ -1,4 +1,4 @@
-//! When the next waiting call may go.
+//! When the next call may go after a pause.
 //!
 //! The provider's limit is unknown, so the pace searches for it as TCP does for bandwidth: it
 //! climbs fast at first, and after each new hint it drops back and climbs more gently. Every hint
@@ -39,19 +39,19 @@ const CATCH_UP: Duration = Duration::from_millis(2);
 #[derive(Debug)]
 pub(crate) struct Pacer {
     paused_until: Instant,
-    /// When the last call that had to wait was due.
+    /// When the last call that had to wait was let out.
     held_until: Instant,
     next: Instant,
     rate: f64,
     gain: f64,
     /// A round is the calls let out since the last pause.
     round_start: Instant,
-    let_out: u32,
+    sent: u32,
 }
 
 /// How things stood when a call was let out. Its hint comes back later, when they have moved on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Permit {
+pub(crate) struct Pace {
     round_start: Instant,
     /// How many went before it in its round, and in how many seconds.
     after: u32,
@@ -60,7 +60,7 @@ pub(crate) struct Permit {
     gain: f64,
 }
 
-impl Permit {
+impl Pace {
     /// The rate and gain to go on with, now that this call was refused with `hint`.
     fn adjusted(&self, hint: Duration) -> (f64, f64) {
         if self.after == 0 {
@@ -101,34 +101,33 @@ impl Pacer {
             rate: FIRST_RATE,
             gain: FIRST_GAIN,
             round_start: end,
-            let_out: 0,
+            sent: 0,
         }
     }
 
-    /// A call came back with a hint. `permit` is `None` if it went before any pause.
-    pub(crate) fn hinted(&mut self, now: Instant, hint: Duration, permit: Option<Permit>) {
+    /// A call came back with a hint. `pace` is `None` if it went before any pause.
+    pub(crate) fn hinted(&mut self, now: Instant, hint: Duration, pace: Option<Pace>) {
         self.paused_until = self.paused_until.max(later(now, hint));
         self.next = self.next.max(self.paused_until);
         self.held_until = self.next;
         // Calls that were already under way say nothing new about the pace.
-        if let Some(permit) = permit.filter(|permit| permit.round_start == self.round_start) {
-            (self.rate, self.gain) = permit.adjusted(hint);
-            self.let_out = 0;
+        if let Some(pace) = pace.filter(|pace| pace.round_start == self.round_start) {
+            (self.rate, self.gain) = pace.adjusted(hint);
+            self.sent = 0;
         }
-        if self.let_out == 0 {
+        if self.sent == 0 {
             self.round_start = self.paused_until;
         }
     }
 
-    /// Lets one call out, or says when to ask again.
-    pub(crate) fn admit(&mut self, now: Instant) -> Result<Permit, Instant> {
-        if now < self.next {
-            self.held_until = self.next;
-            return Err(self.next);
+    /// Lets out one call that is [due](Self::due).
+    pub(crate) fn let_out(&mut self, now: Instant, has_waited: bool) -> Pace {
+        if has_waited {
+            self.held_until = now;
         }
-        let permit = Permit {
+        let pace = Pace {
             round_start: self.round_start,
-            after: self.let_out,
+            after: self.sent,
             seconds: (now - self.round_start).as_secs_f64(),
             rate: self.rate,
             gain: self.gain,
@@ -140,8 +139,8 @@ impl Pacer {
         self.next = from + self.interval();
         self.rate += self.gain;
         self.gain = (self.gain * (interval / GAIN_DOUBLING).exp2()).min(FIRST_GAIN);
-        self.let_out = self.let_out.saturating_add(1);
-        Ok(permit)
+        self.sent = self.sent.saturating_add(1);
+        pace
     }
 
     /// When the next call may go.
@@ -150,7 +149,7 @@ impl Pacer {
     }
 
     /// The time between two calls.
-    pub(crate) fn interval(&self) -> Duration {
+    fn interval(&self) -> Duration {
         Duration::from_secs_f64(self.rate.recip())
     }
 
@@ -177,9 +176,9 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    /// Lets `count` calls out as early as they may go, and gives the last one's time and permit.
-    fn drain(pacer: &mut Pacer, count: u32) -> (Instant, Permit) {
-        let mut next = || (pacer.due(), pacer.admit(pacer.due()).unwrap());
+    /// Lets `count` calls out as early as they may go, and gives the last one's time and pace.
+    fn drain(pacer: &mut Pacer, count: u32) -> (Instant, Pace) {
+        let mut next = || (pacer.due(), pacer.let_out(pacer.due(), true));
         (0..count).map(|_| next()).reduce(|_, last| last).unwrap()
     }
 
@@ -187,20 +186,20 @@ mod tests {
     fn nothing_goes_during_a_pause_and_then_one_at_a_time() {
         let start = Instant::now();
         let mut pacer = Pacer::paused(start, SECOND);
-        assert_eq!(pacer.admit(start).unwrap_err(), start + SECOND);
-        assert!(pacer.admit(start + SECOND).is_ok());
+        assert_eq!(pacer.due(), start + SECOND);
+        pacer.let_out(start + SECOND, true);
         let next = start + SECOND + SECOND.div_f64(FIRST_RATE);
-        assert_eq!(pacer.admit(start + SECOND).unwrap_err(), next);
+        assert_eq!(pacer.due(), next);
     }
 
     #[test]
     fn the_rate_climbs_until_a_hint_cuts_it_once() {
         let mut pacer = Pacer::paused(Instant::now(), SECOND);
         let (_, earlier) = drain(&mut pacer, 99);
-        let (now, permit) = drain(&mut pacer, 1);
+        let (now, pace) = drain(&mut pacer, 1);
         let fast = pacer.interval();
         assert!(fast < SECOND.div_f64(5.0 * FIRST_RATE));
-        pacer.hinted(now, SECOND, Some(permit));
+        pacer.hinted(now, SECOND, Some(pace));
         let cut = pacer.interval();
         assert!(cut > fast && cut < 2 * fast);
         pacer.hinted(now, SECOND, Some(earlier));
@@ -210,8 +209,8 @@ mod tests {
     #[test]
     fn a_refusal_of_the_first_call_does_not_blame_the_pace() {
         let mut pacer = Pacer::paused(Instant::now(), SECOND);
-        let (now, permit) = drain(&mut pacer, 1);
-        pacer.hinted(now, SECOND, Some(permit));
+        let (now, pace) = drain(&mut pacer, 1);
+        pacer.hinted(now, SECOND, Some(pace));
         assert_eq!(pacer.interval(), SECOND.div_f64(FIRST_RATE));
     }
 

@@ -1,205 +1,210 @@
-//! The pause of one key, and the calls that wait for it.
+//! What follows a delay hint that no known limit accounts for: a pause, and then a pace.
+//!
+//! A pause should hold back only the calls that the server would refuse. So a call that is unlike
+//! those that were refused is sent as a trial, and a request that is refused again and again while
+//! others pass pauses nobody.
 
-use std::sync::Mutex;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
-use tower_mend_core::api::{Failure, FailureKind, WaitReason};
-use tower_mend_core::call::{CallState, later, lock};
-use tower_mend_core::failure::GaveUp;
-use tower_mend_core::outage::{Outage, RouteLabel};
-use tower_mend_core::request::Outgoing;
+use tokio::time::Instant;
+use tower_mend_core::api::FailureKind;
+use tower_mend_core::call::later;
 
-use crate::pacer::{Pacer, Permit};
-use crate::queue::{Queue, Ticket};
+use crate::pacer::{Pace, Pacer};
 
-pub(crate) struct Pause {
-    label: RouteLabel,
-    state: Mutex<State>,
-}
-
-struct State {
-    pacer: Pacer,
-    queue: Queue,
-    cause: FailureKind,
-    /// When the present pause began, or was last probed.
-    checked: Instant,
-}
+/// The time between two trials.
+const TRIAL_INTERVAL: Duration = Duration::from_millis(100);
+/// A call this many times smaller than any that was refused may fit a limit on tokens.
+const MUCH_SMALLER: f64 = 4.0;
+/// More requests than this that are refused in turn are no coincidence.
+const MOST_SUSPECTS: usize = 4;
+const SUSPECT_MEMORY: Duration = Duration::from_secs(300);
 
 /// How a request got past a pause.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Admission {
-    /// In its turn.
-    Paced(Permit),
-    /// Into the pause, to see whether it still holds.
+#[derive(Debug)]
+pub(crate) enum Passage {
+    /// There was none.
+    Free,
+    /// In its turn, at this pace. It is boxed because every open stream keeps its passage.
+    Paced(Box<Pace>),
+    /// Out of turn, because the pause may not apply to it.
+    Trial,
+    /// Into a pause that is too long to wait out, to see whether it still holds.
     Probe,
 }
 
+/// A request as a pause judges it.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate<'a> {
+    pub(crate) body: &'a [u8],
+    pub(crate) tokens: f64,
+}
+
+pub(crate) struct Pause {
+    pub(crate) pacer: Pacer,
+    pub(crate) cause: FailureKind,
+    /// When the present pause began, or was last probed.
+    checked: Instant,
+    /// The tokens of the smallest request that was refused.
+    smallest_refused: f64,
+    /// The only request that has been refused, if others had been passing until then.
+    lone_refusal: Option<Fingerprint>,
+    next_trial: Instant,
+}
+
 impl Pause {
-    pub(crate) fn new(label: RouteLabel, cause: FailureKind, length: Duration) -> Self {
-        let now = Instant::now();
-        let state = Mutex::new(State {
+    /// A pause that holds back every call.
+    pub(crate) fn new(now: Instant, cause: FailureKind, length: Duration) -> Self {
+        Self {
             pacer: Pacer::paused(now, length),
-            queue: Queue::new(now),
             cause,
             checked: now,
+            smallest_refused: 0.0,
+            lone_refusal: None,
+            next_trial: now,
+        }
+    }
+
+    /// The pause after `refused`. It is in doubt if other requests have been passing.
+    pub(crate) fn after(mut self, refused: Candidate<'_>, others_were_passing: bool) -> Self {
+        self.smallest_refused = refused.tokens;
+        self.lone_refusal = others_were_passing.then(|| Fingerprint::of(refused.body));
+        self
+    }
+
+    /// Whether the pause rests on one request alone.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.lone_refusal.is_some()
+    }
+
+    /// There is a new hint, for a request of ours or, with `None`, of another replica's.
+    pub(crate) fn extend(
+        &mut self,
+        now: Instant,
+        cause: FailureKind,
+        length: Duration,
+        refused: Option<(Candidate<'_>, &Passage)>,
+    ) {
+        if self.pacer.pause_left(now).is_zero() {
+            (self.checked, self.smallest_refused) = (now, f64::INFINITY);
+        }
+        let tokens = refused.map_or(0.0, |(request, _)| request.tokens);
+        (self.cause, self.smallest_refused) = (cause, self.smallest_refused.min(tokens));
+        self.lone_refusal.take_if(|lone| {
+            let is_retry =
+                matches!(refused, Some((request, Passage::Paced(_))) if lone.is_of(request.body));
+            !is_retry
         });
-        Self { label, state }
-    }
-
-    /// A request that got past in this way, if it met the pause at all, was told to wait.
-    pub(crate) fn extend(&self, cause: FailureKind, length: Duration, sent: Option<Admission>) {
-        let (state, now) = (&mut *lock(&self.state), Instant::now());
-        if state.pacer.pause_left(now).is_zero() {
-            state.checked = now;
+        match refused.map(|(_, passage)| passage) {
+            // What a probe finds is newer than the hint that began the pause, so it may shorten it.
+            Some(Passage::Probe) => self.pacer = Pacer::paused(now, length),
+            Some(Passage::Paced(pace)) => self.pacer.hinted(now, length, Some(**pace)),
+            _ => self.pacer.hinted(now, length, None),
         }
-        match sent {
-            Some(Admission::Probe) => state.replace(now, length),
-            Some(Admission::Paced(permit)) => state.pacer.hinted(now, length, Some(permit)),
-            None => state.pacer.hinted(now, length, None),
+    }
+
+    /// A request that was sent at `sent` has succeeded. Says whether that disproves the pause.
+    pub(crate) fn is_disproved_by(&mut self, body: &[u8], sent: Instant) -> bool {
+        self.lone_refusal.take_if(|lone| lone.is_of(body));
+        self.is_in_doubt() && sent >= self.checked
+    }
+
+    /// When `request` may go.
+    pub(crate) fn due(&self, request: Candidate<'_>) -> Instant {
+        let is_small = self.cause == FailureKind::RateLimited
+            && request.tokens * MUCH_SMALLER <= self.smallest_refused;
+        let is_other = self
+            .lone_refusal
+            .is_some_and(|lone| !lone.is_of(request.body));
+        match is_small || is_other {
+            true => self.pacer.due().min(self.next_trial),
+            false => self.pacer.due(),
         }
-        state.cause = cause;
     }
 
-    /// Ends the pause, and says whether no call is left to be let out.
-    pub(crate) fn end(&self) -> bool {
-        let mut state = lock(&self.state);
-        state.replace(Instant::now(), Duration::ZERO);
-        state.queue.holders() == 0
+    /// Lets out a request that is due.
+    pub(crate) fn pass(&mut self, now: Instant, has_waited: bool) -> Passage {
+        if now >= self.pacer.due() {
+            return Passage::Paced(self.pacer.let_out(now, has_waited).into());
+        }
+        self.next_trial = now + TRIAL_INTERVAL;
+        Passage::Trial
     }
 
-    pub(crate) fn is_over(&self, now: Instant) -> bool {
-        let state = lock(&self.state);
-        state.queue.holders() == 0 && state.pacer.is_over(now)
-    }
-
-    pub(crate) fn outage(&self) -> Option<Outage> {
-        let (cause, left) = self.cause_and_time_left();
-        (!left.is_zero()).then(|| self.label.outage(cause, left))
-    }
-
-    /// Waits for the call's turn, or fails if the call cannot or should not wait that long.
-    /// `refresh` brings in what other replicas have learnt meanwhile.
-    pub(crate) async fn pass(
-        &self,
-        request: &Outgoing,
+    /// Whether a call that can wait for `longest_wait` is to be the probe. If so, it counts as sent.
+    pub(crate) fn take_probe(
+        &mut self,
+        now: Instant,
+        longest_wait: Duration,
         cooldown: Duration,
-        refresh: impl Fn(),
-    ) -> Result<Admission, Failure> {
-        let call = &request.call;
-        let (waiter, cause, estimate) = {
-            let (state, now) = (&mut *lock(&self.state), Instant::now());
-            if let Some(Ok(permit)) = state.queue.is_clear().then(|| state.pacer.admit(now)) {
-                return Ok(Admission::Paced(permit));
-            }
-            let is_endless = state.pacer.pause_left(now) > call.limits().longest_wait();
-            if is_endless && now >= later(state.checked, cooldown) {
-                state.checked = now;
-                return Ok(Admission::Probe);
-            }
-            let estimate = state.pacer.estimate(now, state.queue.holders());
-            let waiter = Waiter {
-                pause: self,
-                ticket: state.queue.join(),
-                since: now,
-            };
-            (waiter, state.cause, estimate)
-        };
-        let queued = async {
-            waiter.should_stay(request)?;
-            call.queue(
-                WaitReason::SharedPause,
-                cause,
-                estimate,
-                waiter.wait(request, refresh),
-            )
-            .await?
-        };
-        let permit = queued.await.map_err(|why| self.refusal(why, call))?;
-        Ok(Admission::Paced(permit))
-    }
-
-    fn cause_and_time_left(&self) -> (FailureKind, Duration) {
-        let state = lock(&self.state);
-        (state.cause, state.pacer.pause_left(Instant::now()))
-    }
-
-    /// The provider's own words to this call, if it has had any of the kind that paused the key.
-    fn refusal(&self, reason: GaveUp, call: &CallState) -> Failure {
-        let (cause, left) = self.cause_and_time_left();
-        let unsent = Failure::new(
-            cause,
-            "calls with this key are paused, so this one was not sent",
-        );
-        let failure = match call.last_failure() {
-            Some(last) if last.kind() == cause => last,
-            Some(last) => unsent.with_source(last),
-            None => unsent,
-        };
-        let failure = failure.given_up(reason);
-        match left {
-            Duration::ZERO => failure,
-            left => failure.with_hint(left),
+    ) -> bool {
+        let is_due =
+            self.pacer.pause_left(now) > longest_wait && now >= later(self.checked, cooldown);
+        if is_due {
+            self.checked = now;
         }
+        is_due
     }
 }
 
-impl State {
-    /// What a probe finds is newer than the hint that began the pause, so it may shorten it.
-    fn replace(&mut self, now: Instant, length: Duration) {
-        self.pacer = Pacer::paused(now, length);
-        self.queue.wake_front();
+/// Tells one request body from another without keeping it.
+#[derive(Clone, Copy)]
+struct Fingerprint {
+    length: usize,
+    hash: u64,
+}
+
+impl Fingerprint {
+    fn of(body: &[u8]) -> Self {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(body);
+        let length = body.len();
+        Self { length, hash }
+    }
+
+    fn is_of(&self, body: &[u8]) -> bool {
+        self.length == body.len() && self.hash == Self::of(body).hash
     }
 }
 
-/// Keeps a call in the queue until it leaves or is dropped.
-struct Waiter<'a> {
-    pause: &'a Pause,
-    ticket: Ticket,
-    since: Instant,
+/// The last few requests that were refused.
+#[derive(Default)]
+pub(crate) struct Suspects(Vec<Suspect>);
+
+struct Suspect {
+    request: Fingerprint,
+    refused_at: Instant,
+    others_have_passed: bool,
 }
 
-impl Waiter<'_> {
-    async fn wait(&self, request: &Outgoing, refresh: impl Fn()) -> Result<Permit, GaveUp> {
-        loop {
-            // A key may have come free, or the route's circuit opened, since the last look.
-            let leave_at = self.should_stay(request)?;
-            let again = match self.admit() {
-                Ok(permit) => return Ok(permit),
-                Err(again) => leave_at.map_or(again, |leave_at| leave_at.min(again)),
-            };
-            _ = timeout_at(again, self.ticket.waker.notified()).await;
-            refresh();
+impl Suspects {
+    /// Notes a refusal, and says whether it is about that request alone: it was refused before, and
+    /// other requests have passed since.
+    pub(crate) fn refused(&mut self, now: Instant, body: &[u8], sent: Instant) -> bool {
+        let request = Fingerprint::of(body);
+        let place = self
+            .0
+            .iter()
+            .position(|suspect| suspect.request.hash == request.hash);
+        let earlier = place.map(|place| self.0.remove(place));
+        // Copies of one request that were under way together are a crowd, and not a retry.
+        let is_alone =
+            earlier.is_some_and(|earlier| earlier.others_have_passed && sent >= earlier.refused_at);
+        if self.0.len() == MOST_SUSPECTS {
+            self.0.remove(0);
         }
+        self.0.push(Suspect {
+            request,
+            refused_at: now,
+            others_have_passed: is_alone,
+        });
+        is_alone
     }
 
-    /// Fails if the call is to leave the queue. Otherwise gives when it will, if that is known.
-    fn should_stay(&self, request: &Outgoing) -> Result<Option<Instant>, GaveUp> {
-        let (cause, left) = self.pause.cause_and_time_left();
-        if !left.is_zero() {
-            request.call.may_wait(left)?;
-        }
-        let limit = request.directives.queue_limit(cause);
-        match later(Instant::now(), left) >= later(self.since, limit) {
-            true => Err(GaveUp::Waiting),
-            false => Ok(Some(later(self.since, limit))),
-        }
-    }
-
-    /// Lets the call out, or says when it should look again.
-    fn admit(&self) -> Result<Permit, Instant> {
-        let State { pacer, queue, .. } = &mut *lock(&self.pause.state);
-        let now = Instant::now();
-        match queue.stand(&self.ticket, now, pacer.due(), pacer.interval()) {
-            Some(again) => Err(again),
-            None => pacer.admit(now),
-        }
-    }
-}
-
-impl Drop for Waiter<'_> {
-    fn drop(&mut self) {
-        let mut state = lock(&self.pause.state);
-        state.queue.leave(&self.ticket, Instant::now());
+    pub(crate) fn passed(&mut self, now: Instant, body: &[u8], sent: Instant) {
+        self.0.retain_mut(|suspect| {
+            suspect.others_have_passed |= sent >= suspect.refused_at;
+            now < suspect.refused_at + SUSPECT_MEMORY && !suspect.request.is_of(body)
+        });
     }
 }

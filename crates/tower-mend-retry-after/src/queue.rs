@@ -1,108 +1,145 @@
 //! The order of the calls that wait for one key.
 //!
-//! The first in the queue watches the clock. But a continuation is polled only while its caller reads,
-//! so nothing may depend on any one waiter: those behind step past a first that misses its turn.
+//! Higher priority goes first. Within a priority the tenants take turns, and within a tenant the
+//! sizes of call do. Calls that agree in all three are a flow, and leave in the order they came.
+//! Turns are weighted fair queueing: each side gets an equal share of the limit, so many small
+//! calls pass for each large one. Every change takes O(log n).
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tokio::sync::Notify;
-use tokio::time::Instant;
+use tower_mend_core::api::Priority;
 
-/// How late the first in the queue may be.
-const GRACE: Duration = Duration::from_millis(100);
-
-/// A call's place, and what wakes it when it nears the front.
-pub(crate) struct Ticket {
-    number: u64,
-    pub(crate) waker: Arc<Notify>,
+/// The calls of one priority, tenant and size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Flow {
+    pub(crate) priority: Priority,
+    /// A hash of the tenant's name.
+    pub(crate) tenant: u64,
+    /// The binary logarithm of the call's tokens.
+    pub(crate) size: u32,
 }
 
+/// A waiting call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    /// Tickets are numbered in the order of arrival.
+    pub(crate) ticket: u64,
+    /// How much of a turn it takes.
+    pub(crate) weight: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    Joins,
+    Leaves,
+    IsServed,
+}
+
+#[derive(Default)]
 pub(crate) struct Queue {
-    wakers: BTreeMap<u64, Arc<Notify>>,
-    issued: u64,
-    /// The calls that hold a ticket, those that were stepped past included.
-    holders: usize,
-    moved: Instant,
+    /// From low to high.
+    priorities: [Turns<Turns<Line>>; 3],
 }
 
 impl Queue {
-    pub(crate) fn new(now: Instant) -> Self {
-        Self {
-            wakers: BTreeMap::new(),
-            issued: 0,
-            holders: 0,
-            moved: now,
+    pub(crate) fn change(&mut self, flow: Flow, entry: Entry, change: Change) {
+        let path = [flow.tenant, flow.size.into()];
+        self.priorities[flow.priority as usize].change(&path, entry, change);
+    }
+
+    /// The first call of each flow, beginning with the one whose turn it is.
+    pub(crate) fn fronts(&self) -> impl Iterator<Item = Entry> {
+        self.priorities.iter().rev().flat_map(Order::fronts)
+    }
+
+    /// How many turns pass until the last call of `flow` has gone, if every tenant takes its own.
+    pub(crate) fn turns(&self, flow: Flow) -> usize {
+        let tenants = &self.priorities[flow.priority as usize].members;
+        let tenant = tenants.get(&flow.tenant);
+        let line = tenant.and_then(|tenant| tenant.calls.members.get(&flow.size.into()));
+        line.map_or(0, |line| line.calls.0.len() * tenants.len())
+    }
+}
+
+/// Waiting calls in some order.
+trait Order: Default {
+    /// `path` names the call's member in this order, and in each one inside it.
+    fn change(&mut self, path: &[u64], entry: Entry, change: Change);
+    fn fronts(&self) -> impl Iterator<Item = Entry>;
+}
+
+/// First come, first served: the weight of each ticket.
+#[derive(Default)]
+struct Line(BTreeMap<u64, u64>);
+
+impl Order for Line {
+    fn change(&mut self, _: &[u64], entry: Entry, change: Change) {
+        match change {
+            Change::Joins => self.0.insert(entry.ticket, entry.weight),
+            Change::Leaves | Change::IsServed => self.0.remove(&entry.ticket),
+        };
+    }
+
+    fn fronts(&self) -> impl Iterator<Item = Entry> {
+        let first = self.0.iter().take(1);
+        first.map(|(&ticket, &weight)| Entry { ticket, weight })
+    }
+}
+
+/// Members that take turns. The next is the one whose first call would finish soonest if all were
+/// served at once, at equal rates.
+#[derive(Default)]
+struct Turns<T> {
+    members: BTreeMap<u64, Member<T>>,
+    /// Each member's rank and id.
+    order: BTreeSet<(Rank, u64)>,
+    /// The weight that each member would have been served by now.
+    clock: u128,
+}
+
+/// When a member's first call would finish, and that call's ticket to break ties.
+type Rank = (u128, u64);
+
+struct Member<T> {
+    calls: T,
+    /// The clock at which its first call would start.
+    start: u128,
+}
+
+impl<T: Order> Member<T> {
+    fn rank(&self) -> Option<Rank> {
+        let first = self.calls.fronts().next()?;
+        Some((self.start + u128::from(first.weight), first.ticket))
+    }
+}
+
+impl<T: Order> Order for Turns<T> {
+    fn change(&mut self, path: &[u64], entry: Entry, change: Change) {
+        let Some((&id, path)) = path.split_first() else {
+            return;
+        };
+        let sharers = self.members.len().max(1) as u128;
+        let member = self.members.entry(id).or_insert_with(|| Member {
+            calls: T::default(),
+            start: self.clock,
+        });
+        if let Some(rank) = member.rank() {
+            self.order.remove(&(rank, id));
+        }
+        member.calls.change(path, entry, change);
+        if change == Change::IsServed {
+            let weight = u128::from(entry.weight);
+            self.clock = (self.clock + weight / sharers).max(member.start);
+            member.start = (member.start + weight).max(self.clock);
+        }
+        match member.rank() {
+            Some(rank) => _ = self.order.insert((rank, id)),
+            None => _ = self.members.remove(&id),
         }
     }
 
-    pub(crate) fn holders(&self) -> usize {
-        self.holders
-    }
-
-    pub(crate) fn is_clear(&self) -> bool {
-        self.wakers.is_empty()
-    }
-
-    pub(crate) fn join(&mut self) -> Ticket {
-        self.issued += 1;
-        self.holders += 1;
-        Ticket {
-            number: self.issued,
-            waker: Arc::default(),
-        }
-    }
-
-    pub(crate) fn leave(&mut self, ticket: &Ticket, now: Instant) {
-        self.holders -= 1;
-        let was_first = self.ahead_of(ticket) == 0;
-        self.wakers.remove(&ticket.number);
-        if was_first {
-            self.moved = now;
-        }
-        self.wake_front();
-    }
-
-    /// Stands `ticket` in its place, again if it was stepped past. Gives when it should look again,
-    /// or `None` if it is first. The next call is `due` then, and later ones `interval` apart.
-    pub(crate) fn stand(
-        &mut self,
-        ticket: &Ticket,
-        now: Instant,
-        due: Instant,
-        interval: Duration,
-    ) -> Option<Instant> {
-        let waker = || ticket.waker.clone();
-        self.wakers.entry(ticket.number).or_insert_with(waker);
-        if self.ahead_of(ticket) > 0 && now >= due.max(self.moved) + GRACE {
-            self.wakers.pop_first();
-            self.moved = now;
-            self.wake_front();
-        }
-        // Looking again at half the expected wait keeps a long queue's wake-ups few.
-        let between = self.ahead_of(ticket).checked_sub(1)?;
-        Some(due.max(self.moved) + GRACE + interval * (between / 2))
-    }
-
-    /// Too many if some have left from between, but 0 only for the first and 1 for the second.
-    fn ahead_of(&self, ticket: &Ticket) -> u32 {
-        let mut before = self.wakers.range(..ticket.number);
-        match (before.next(), before.next()) {
-            (None, _) => 0,
-            (Some(_), None) => 1,
-            (Some((first, _)), Some(_)) => {
-                let most = (ticket.number - first).min(self.wakers.len() as u64);
-                u32::try_from(most).unwrap_or(u32::MAX)
-            }
-        }
-    }
-
-    /// The first is to watch the clock, and the second to watch the first.
-    pub(crate) fn wake_front(&self) {
-        self.wakers
-            .values()
-            .take(2)
-            .for_each(|waker| waker.notify_one());
+    fn fronts(&self) -> impl Iterator<Item = Entry> {
+        let members = self.order.iter().filter_map(|(_, id)| self.members.get(id));
+        members.flat_map(|member| member.calls.fronts())
     }
 }

@@ -32,8 +32,10 @@
 
 pub mod cassette;
 pub mod fault;
+mod minute_limit;
 mod provider;
 
+pub use minute_limit::{MinuteLimit, Refill};
 pub use provider::{
     Answer, Api, At, Finish, Manner, Provider, ProviderBody, RateLimit, Received, Server, Step,
 };

@@ -178,23 +178,27 @@ async fn a_call_that_runs_out_in_the_queue_keeps_the_providers_error() {
 #[tokio::test(start_paused = true)]
 async fn callers_that_stop_reading_while_they_queue_hold_nobody_up() {
     let cuts = std::iter::repeat_n(Step::ok().reset(At::Text(60)), 5);
-    let provider = Provider::new(TEXT)
-        .steps(cuts)
-        .steps([Step::rate_limited().retry_after(secs(20))]);
+    let provider =
+        Provider::new(TEXT)
+            .steps(cuts)
+            .steps(vec![Step::rate_limited().retry_after(secs(20)); 2]);
     let client = client(MendLayer::new(), &provider);
     let mut idle = Vec::new();
     for _ in 0..5 {
         idle.push(client.send(streaming()).await.unwrap().into_body());
     }
-    let eager = start(&client, plain());
+    // It takes two different requests to pause a key that was passing calls.
+    let eager = [plain(), distinct()].map(|request| start(&client, request));
     for body in &mut idle {
         read_for(body, secs(2)).await;
     }
-    assert!(eager.await.unwrap().report.waited < secs(22));
-    assert_eq!(provider.request_count(), 7);
+    for call in eager {
+        assert!(call.await.unwrap().report.waited < secs(22));
+    }
+    assert_eq!(provider.request_count(), 9);
 
     for body in &mut idle {
         read_for(body, secs(2)).await;
     }
-    assert_eq!(provider.request_count(), 12);
+    assert_eq!(provider.request_count(), 14);
 }

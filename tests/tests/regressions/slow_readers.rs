@@ -43,15 +43,17 @@ async fn a_caller_that_stops_reading_in_a_shared_pause_holds_up_nobody() {
     let steps = [
         Step::ok().cut(At::Text(40)),
         Step::rate_limited().retry_after(5 * SECOND),
+        Step::rate_limited().retry_after(5 * SECOND),
     ];
     let client = layer().layer(Provider::new(TEXT).steps(steps));
     let request = || Api::Chat.streaming_request("Hi");
     let mut idle = client.send(request()).await.unwrap().into_body();
 
-    // One call starts the pause and leaves, and then the continuation queues in it.
-    timeout(SECOND / 2, see(&client, request()))
-        .await
-        .unwrap_err();
+    // Two calls start the pause and leave, and then the continuation queues in it.
+    for prompt in ["One", "Two"] {
+        let call = see(&client, Api::Chat.request(prompt));
+        timeout(SECOND / 4, call).await.unwrap_err();
+    }
     read_for(&mut idle, 2 * SECOND).await;
 
     let started = Instant::now();

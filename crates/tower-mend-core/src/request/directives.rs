@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tower_mend_wire::Dialect;
 
-use super::{Progress, RouteTerms};
+use super::{Progress, RouteTerms, StatedLimits};
 use crate::call::Purpose;
 use crate::failure::{Failure, FailureKind};
 
@@ -31,6 +31,8 @@ pub struct Directives {
     /// How much of the call the route is worth. Every layer holds a copy of the request, so this is
     /// shared.
     pub terms: Option<Arc<RouteTerms>>,
+    /// The limits that the route states, if it has any.
+    pub stated: Option<Arc<StatedLimits>>,
     /// Where the attempts note how far they have got, if the request may be hedged.
     pub progress: Option<Arc<Mutex<Progress>>>,
     /// The watchdog's line to the layer that reads the bytes.

@@ -176,7 +176,7 @@ impl Situation<'_> {
     fn readiness(&self, candidate: &Candidate) -> Option<Readiness> {
         let wait = candidate.wait(self.now)?;
         Some(match candidate.status() {
-            _ if wait > self.longest_wait => return None,
+            _ if wait > self.longest_wait && !candidate.was_queued() => return None,
             Some(Status::Tried) if candidate.has_failed() => Readiness::NextRound,
             _ if !wait.is_zero() => Readiness::Waiting,
             Some(Status::Tried) => Readiness::KeyIsDue,
@@ -234,11 +234,7 @@ impl Situation<'_> {
         hopeful.set_outage_terms(to, self.now + wait, &mut terms);
         hopeful.set_rate_limit_terms(to, &mut terms);
         // A call that has chosen a key's queue waits in it, where it keeps its place and priority.
-        let was_queued = (candidate.history).is_some_and(|history| !history.was_sent);
-        if was_queued
-            && !candidate.has_failed()
-            && !terms.leave_on.contains(FailureKind::RateLimited)
-        {
+        if candidate.was_queued() && !terms.leave_on.contains(FailureKind::RateLimited) {
             wait = Duration::ZERO;
         }
         Step { to, wait, terms }
@@ -274,7 +270,9 @@ impl Situation<'_> {
     fn set_rate_limit_terms(&self, to: usize, terms: &mut RouteTerms) {
         for (index, readiness) in self.options(Some((to, FailureKind::RateLimited))) {
             let other = &self.candidates[index];
-            if readiness == Readiness::Untried {
+            // A call looks at every key's queue before it joins the shortest.
+            let is_first_look = other.was_queued() && self.candidates[to].history.is_none();
+            if readiness == Readiness::Untried || is_first_look {
                 terms.leave_on = terms.leave_on.with(FailureKind::RateLimited);
             }
             // Each refusal by a key is a reason to look again at which key is due first.

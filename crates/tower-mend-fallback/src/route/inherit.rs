@@ -105,6 +105,10 @@ impl Route {
         self.droppable.extend(from.droppable.iter().cloned());
         self.output_limit = self.output_limit.or(from.output_limit);
         self.effort = self.effort.take().or_else(|| from.effort.clone());
+        if let Some(inherited) = &from.stated {
+            let own = self.stated.as_deref().copied().unwrap_or_default();
+            self.stated = Some(own.or(**inherited).into());
+        }
         if self.prefill == Default::default() {
             self.prefill = from.prefill;
         }

@@ -9,11 +9,12 @@ mod translated_body;
 
 use std::fmt;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde_json::Value;
-use tower_mend_core::request::PrefillPolicy;
+use tower_mend_core::request::{PrefillPolicy, StatedLimits};
 use tower_mend_wire::{Dialect, Prefill, endpoint};
 
 pub(crate) use self::check::Ineligible;
@@ -56,6 +57,7 @@ pub struct Route {
     output_limit: Option<u32>,
     effort: Option<String>,
     prefill: PrefillPolicy,
+    pub(crate) stated: Option<Arc<StatedLimits>>,
     /// Why there is no `base`, though one was given.
     bad_base: Option<&'static str>,
     /// Empty unless the route is a pool.
@@ -162,6 +164,28 @@ impl Route {
     #[must_use]
     pub fn output_limit(mut self, tokens: u32) -> Self {
         self.output_limit = Some(tokens);
+        self
+    }
+
+    /// The most tokens that each of the route's keys is sent in any minute. `RetryAfterLayer` keeps
+    /// to it, and to the two limits below, in place of its own.
+    #[must_use]
+    pub fn tokens_per_minute(mut self, tokens: u32) -> Self {
+        Arc::make_mut(self.stated.get_or_insert_default()).tokens_per_minute = Some(tokens);
+        self
+    }
+
+    /// The most requests that each of the route's keys is sent in any minute.
+    #[must_use]
+    pub fn requests_per_minute(mut self, requests: u32) -> Self {
+        Arc::make_mut(self.stated.get_or_insert_default()).requests_per_minute = Some(requests);
+        self
+    }
+
+    /// The most calls that each of the route's keys has open at once, counted until their bodies end.
+    #[must_use]
+    pub fn open_streams(mut self, streams: u32) -> Self {
+        Arc::make_mut(self.stated.get_or_insert_default()).open_streams = Some(streams);
         self
     }
 

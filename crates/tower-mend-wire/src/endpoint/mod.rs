@@ -5,6 +5,7 @@ mod operation;
 mod platform;
 mod provider;
 mod question;
+pub mod rate_limits;
 pub mod tuning;
 
 use std::borrow::Cow;

@@ -1,0 +1,10 @@
+//! Many calls on one rate limit: how fast they drain, and who goes first.
+
+mod batches;
+mod bystanders;
+mod headers;
+mod refusals;
+mod routes;
+mod scale;
+mod streams;
+mod support;
