@@ -1,7 +1,7 @@
 //! The terms and helpers for adding to a request's conversation.
 
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
-use crate::json::{self, Object};
+use crate::json::{self, Encode, Object, object};
 
 /// How a server is told to go on from the end of an assistant's turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +169,7 @@ pub(crate) fn edit_each(
     (new != old).then(|| json::set(request, field, &json::array(new)))
 }
 
-/// A message with a role and JSON `content`.
-pub(crate) fn message(role: &str, content: &str) -> String {
-    format!(r#"{{"role":"{role}","content":{content}}}"#)
+/// The JSON of a message.
+pub(crate) fn message(role: &str, content: impl Encode) -> String {
+    object! { "role": role, "content": content }.to_json()
 }

@@ -147,8 +147,8 @@ impl Format for Anthropic {
             (_, ..500) => "invalid_request_error",
             _ => "api_error",
         };
-        let message = &reply.message;
-        format!(r#"{{"type":"error","error":{{"type":"{kind}","message":{message}}}}}"#)
+        object! { "type": "error", "error": object! { "type": kind, "message": reply.message } }
+            .to_json()
     }
 
     fn error_event(&self, reply: &ErrorReply, _: &StreamPosition) -> Bytes {

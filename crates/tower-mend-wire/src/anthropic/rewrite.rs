@@ -4,13 +4,13 @@ use super::is_thinking;
 use super::turn::CONTAINER;
 use crate::FollowUp;
 use crate::answer::TurnPart;
-use crate::json::{self, Object, quote};
+use crate::json::{self, Encode, Object, Raw, object, quote};
 use crate::rewrite::{
     Addition, ToolResult, blocks, conversation, edit_each, message, pop_prefill, pop_results,
 };
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
-    let blocks = blocks(turn, |text, _| text_block(&quote(text))).into_iter();
+    let blocks = blocks(turn, |text, _| text_block(text)).into_iter();
     let (container, blocks): (Vec<_>, _) = blocks.partition(|block| is(block, CONTAINER));
     let container = container.first().and_then(|part| json::string(part, "id"));
     follow_up.after(with_turn(request, blocks, container.as_deref())?, append)
@@ -32,7 +32,7 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     // A system turn must come before an assistant's or last, so the user speaks before it.
     let is_system = |message: &&String| json::string(message, "role").as_deref() == Some("system");
     let place = messages.len() - messages.iter().rev().take_while(is_system).count();
-    messages.insert(place, message("user", &content));
+    messages.insert(place, message("user", Raw(content)));
     Some(json::set(request, "messages", &json::array(messages)))
 }
 
@@ -46,7 +46,7 @@ fn with_turn(request: &str, blocks: Vec<String>, container: Option<&str>) -> Opt
         content.pop();
     }
     if !content.is_empty() {
-        messages.push(message("assistant", &json::array(content)));
+        messages.push(message("assistant", Raw(json::array(content))));
     }
     let request = json::set(request, "messages", &json::array(messages));
     let Some(id) = container else {
@@ -63,13 +63,13 @@ fn with_turn(request: &str, blocks: Vec<String>, container: Option<&str>) -> Opt
 }
 
 fn tool_result(result: &ToolResult<'_>) -> String {
-    let (id, output) = (quote(&result.call.id), quote(result.output));
-    let flag = if result.is_error {
-        r#""is_error":true,"#
-    } else {
-        ""
+    let block = object! {
+        "type": "tool_result",
+        "tool_use_id": result.call.id,
+        "is_error"?: result.is_error.then_some(true),
+        "content": result.output,
     };
-    format!(r#"{{"type":"tool_result","tool_use_id":{id},{flag}"content":{output}}}"#)
+    block.to_json()
 }
 
 fn is(block: &str, kind: &str) -> bool {
@@ -89,13 +89,13 @@ pub(super) fn without_signatures(request: &str) -> Option<String> {
 fn content_blocks(message: &str) -> Vec<String> {
     match json::get(message, "content") {
         Some("\"\"") => Vec::new(),
-        Some(text) if text.starts_with('"') => vec![text_block(text)],
+        Some(text) if text.starts_with('"') => vec![text_block(Raw(text))],
         _ => conversation(message, "content").unwrap_or_default(),
     }
 }
 
-fn text_block(quoted: &str) -> String {
-    format!(r#"{{"type":"text","text":{quoted}}}"#)
+fn text_block(text: impl Encode) -> String {
+    object! { "type": "text", "text": text }.to_json()
 }
 
 fn is_thinking_block(block: &str) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
 use crate::event::Marks;
-use crate::json::{self, Object, quote};
+use crate::json::{self, Encode, Object, Raw, object, quote};
 use crate::rewrite::{message, push_text};
 use crate::turn::{EndedStream, is_cut};
 use crate::{Entry, Transcript};
@@ -156,7 +156,7 @@ pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
         }
     }
     if let Some(id) = container.filter(|_| transcript.ever(Marks::PROVIDER_TOOL)) {
-        let part = format!(r#"{{"type":"{CONTAINER}","id":{}}}"#, quote(&id));
+        let part = object! { "type": CONTAINER, "id": id }.to_json();
         turn.insert(0, TurnPart::Native(part));
     }
     turn
@@ -178,7 +178,7 @@ pub(super) fn whole(stream: &EndedStream<'_>) -> WholeTurn {
             text.clear();
         }
     }
-    let turn = (!content.is_empty()).then(|| message("assistant", &json::array(content)));
+    let turn = (!content.is_empty()).then(|| message("assistant", Raw(json::array(content))));
     WholeTurn {
         container,
         ..WholeTurn::of(turn)

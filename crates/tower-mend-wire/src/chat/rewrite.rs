@@ -52,7 +52,7 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
                 None => turn.map(str::to_owned),
             });
         }
-        Addition::User(text) => messages.push(message("user", &quote(text))),
+        Addition::User(text) => messages.push(message("user", text)),
         Addition::ToolResults(results) => {
             let by_name = messages
                 .last()
@@ -62,7 +62,7 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
                     true => ("function", "name", &result.call.name),
                     false => ("tool", "tool_call_id", &result.call.id),
                 };
-                json::set(&message(role, &quote(result.output)), field, &quote(call))
+                json::set(&message(role, result.output), field, &quote(call))
             }));
         }
     }

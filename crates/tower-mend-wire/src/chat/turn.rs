@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::rewrite::ASSISTANT;
 use crate::Transcript;
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
-use crate::json::{self, Object, quote};
+use crate::json::{self, Array, Encode, Object, Raw, object, quote};
 use crate::rewrite::push_text;
 use crate::turn::{EndedStream, is_cut};
 
@@ -185,12 +185,13 @@ pub(super) fn whole(stream: &EndedStream<'_>) -> WholeTurn {
     let (answer, built) = (stream.transcript.so_far(), Message::of(stream.transcript));
     let calls: Vec<_> = stream.calls.iter().flatten().copied().collect();
     let says_more = !calls.is_empty() || answer.refusal().is_some() || built.audio_id.is_some();
-    let text_part = |text| format!(r#"{{"type":"text","text":{}}}"#, quote(text));
+    let text_part = |text: &str| object! { "type": "text", "text": text }.to_json();
     let content = match answer.text() {
         "" if !says_more => return WholeTurn::of(None::<&str>),
         text if built.reasoning.in_content => {
             let thought = text_part(&built.reasoning.text);
-            let thinking = format!(r#"{{"type":"thinking","thinking":[{thought}]}}"#);
+            let thinking =
+                object! { "type": "thinking", "thinking": Array([Raw(&thought)]) }.to_json();
             let text = (!text.is_empty()).then(|| text_part(text));
             json::array([thinking].into_iter().chain(text))
         }

@@ -1,7 +1,7 @@
 use http::StatusCode;
 
 use crate::errors::{FailureKind, WireError};
-use crate::json::quote;
+use crate::json::{Encode, NULL, object};
 
 /// A [`WireError`] in the terms that providers use for their own errors.
 #[derive(Debug)]
@@ -9,9 +9,7 @@ pub struct ErrorReply {
     /// The status that a provider would answer with.
     pub status: StatusCode,
     pub(crate) kind: FailureKind,
-    /// A JSON string.
     pub(crate) code: String,
-    /// A JSON string.
     pub(crate) message: String,
 }
 
@@ -35,19 +33,22 @@ impl ErrorReply {
         Self {
             status: error.status.unwrap_or(status),
             kind,
-            code: quote(error.code.as_deref().unwrap_or(kind.as_str())),
-            message: quote(&message),
+            code: error.code.as_deref().unwrap_or(kind.as_str()).to_owned(),
+            message,
         }
     }
 
-    /// The object that OpenAI's two dialects nest under `error`, which is also the commonest form.
+    /// The error body of OpenAI's two dialects, which is also the commonest form.
     pub fn common_json(&self) -> String {
-        let (message, code) = (&self.message, &self.code);
+        object! { "error": self.common_error() }.to_json()
+    }
+
+    pub(crate) fn common_error(&self) -> impl Encode {
         let kind = match self.status.as_u16() {
             429 => "rate_limit_error",
             ..500 => "invalid_request_error",
             _ => "server_error",
         };
-        format!(r#"{{"error":{{"message":{message},"type":"{kind}","param":null,"code":{code}}}}}"#)
+        object! { move "message": self.message, "type": kind, "param": NULL, "code": self.code }
     }
 }

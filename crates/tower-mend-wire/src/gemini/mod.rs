@@ -16,6 +16,7 @@ use crate::endpoint::{has_parameter, posts_to};
 use crate::errors::ErrorReply;
 use crate::format::uses_mcp;
 use crate::json::{self, Object};
+use crate::json::{Encode, object};
 use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::turn::EndedStream;
@@ -184,6 +185,7 @@ impl Format for Gemini {
             504 => "DEADLINE_EXCEEDED",
             _ => "UNAVAILABLE",
         };
-        format!(r#"{{"error":{{"code":{code},"message":{message},"status":"{status}"}}}}"#)
+        object! { "error": object! { "code": code, "message": message, "status": status } }
+            .to_json()
     }
 }

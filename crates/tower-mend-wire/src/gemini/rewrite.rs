@@ -2,7 +2,7 @@
 
 use crate::FollowUp;
 use crate::answer::{TurnPart, WholeTurn};
-use crate::json::{self, quote};
+use crate::json::{self, Array, Encode, Raw, object, quote};
 use crate::rewrite::{Addition, ToolResult, blocks, conversation, edit_each, pop_results};
 
 pub(super) const SIGNATURE: &str = "thoughtSignature";
@@ -40,14 +40,14 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
 }
 
 fn function_response(result: &ToolResult<'_>) -> String {
-    let (name, output) = (quote(&result.call.name), quote(result.output));
-    let key = if result.is_error { "error" } else { "output" };
-    let part =
-        format!(r#"{{"functionResponse":{{"name":{name},"response":{{"{key}":{output}}}}}}}"#);
-    match result.call.id.as_str() {
-        "" => part,
-        id => json::set(&part, "functionResponse.id", &quote(id)),
-    }
+    let (call, output) = (result.call, Some(result.output));
+    let response = object! {
+        "error"?: output.filter(|_| result.is_error),
+        "output"?: output.filter(|_| !result.is_error),
+    };
+    let id = Some(&call.id).filter(|id| !id.is_empty());
+    object! { "functionResponse": object! { "name": call.name, "response": response, "id"?: id } }
+        .to_json()
 }
 
 pub(super) fn without_signatures(request: &str) -> Option<String> {
@@ -68,9 +68,9 @@ pub(super) fn without_signatures(request: &str) -> Option<String> {
 }
 
 pub(super) fn text_part(text: &str) -> String {
-    format!(r#"{{"text":{}}}"#, quote(text))
+    object! { "text": text }.to_json()
 }
 
 pub(super) fn content(role: &str, parts: Vec<String>) -> String {
-    format!(r#"{{"role":"{role}","parts":{}}}"#, json::array(parts))
+    object! { "role": role, "parts": Array(parts.iter().map(Raw)) }.to_json()
 }

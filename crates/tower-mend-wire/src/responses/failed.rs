@@ -6,8 +6,8 @@ use bytes::Bytes;
 use crate::data_of;
 use crate::errors::{ErrorReply, FailureKind, StreamPosition};
 use crate::event::{Event, Marks};
-use crate::json::{self, Object};
-use crate::splice::named_event;
+use crate::json::{self, EMPTY_ARRAY, Encode, Escaped, NULL, Object, Raw, object};
+use crate::write::frame;
 
 const NUMBER_KEY: &[u8] = b"\"sequence_number\":";
 
@@ -20,9 +20,10 @@ pub(super) fn follow(position: &mut StreamPosition, event: &Event) {
         let response = json::get(&data, "response")
             .and_then(Object::parse)
             .unwrap_or_default();
-        let kept = ["id", "created_at", "model"].into_iter();
-        let kept = kept.filter_map(|name| Some(format!(r#""{name}":{}"#, response.get(name)?)));
-        position.response = Some(format!("{{{}}}", kept.collect::<Vec<_>>().join(",")));
+        let own = |name| response.get(name).map(Raw);
+        let kept =
+            object! { "id"?: own("id"), "created_at"?: own("created_at"), "model"?: own("model") };
+        position.response = Some(kept.to_json());
     }
 }
 
@@ -41,34 +42,40 @@ fn sequence_number(event: &Event) -> Option<u64> {
 }
 
 pub(super) fn events(reply: &ErrorReply, position: &StreamPosition) -> Bytes {
-    let (code, message, number) = (&reply.code, &reply.message, position.next_number);
-    // The schema has these flat, but only the nested form makes the Python SDK raise.
-    let flat = format!(
-        r#"{{"type":"error","sequence_number":{number},"code":{code},"message":{message},"param":null}}"#
-    );
-    let nested = reply.common_json();
-    let error = json::set(&flat, "error", json::get(&nested, "error").unwrap_or("{}"));
+    let (mut events, number) = (String::new(), position.next_number);
+    // The schema has the error's fields flat, but only the nested form makes the Python SDK raise.
+    let error = object! {
+        "type": "error",
+        "sequence_number": number,
+        "code": reply.code,
+        "message": reply.message,
+        "param": NULL,
+        "error": reply.common_error(),
+    };
+    frame("error", error, &mut events);
 
-    let mut response = position.response.clone().unwrap_or_else(|| "{}".into());
-    if json::get(&response, "id").is_none() {
-        response = json::set(&response, "id", "\"resp_failed\"");
-    }
-    let code = known_code(reply.kind);
-    for (name, value) in [
-        ("object", "\"response\""),
-        ("status", "\"failed\""),
-        (
-            "error",
-            &format!(r#"{{"code":"{code}","message":{message}}}"#),
-        ),
-        ("output", "[]"),
-    ] {
-        response = json::set(&response, name, value);
-    }
-    let number = number.saturating_add(1);
-    let failed =
-        format!(r#"{{"type":"response.failed","sequence_number":{number},"response":{response}}}"#);
-    [named_event(&error), named_event(&failed)].concat().into()
+    let opening = position
+        .response
+        .as_deref()
+        .and_then(Object::parse)
+        .unwrap_or_default();
+    let own = |name| opening.get(name).map(Raw);
+    let response = object! {
+        "id": Escaped(opening.escaped("id").unwrap_or("resp_failed")),
+        "created_at"?: own("created_at"),
+        "model"?: own("model"),
+        "object": "response",
+        "status": "failed",
+        "error": object! { "code": known_code(reply.kind), "message": reply.message },
+        "output": EMPTY_ARRAY,
+    };
+    let (kind, number) = ("response.failed", number.saturating_add(1));
+    frame(
+        kind,
+        object! { "type": kind, "sequence_number": number, "response": response },
+        &mut events,
+    );
+    events.into()
 }
 
 /// OpenAI's own code for `kind`, since clients decide by it whether to send the request again.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::FollowUp;
 use crate::answer::{TurnPart, WholeTurn};
-use crate::json::{self, Object, quote};
+use crate::json::{self, Array, Encode, Object, Raw, object};
 use crate::rewrite::{Addition, blocks, conversation, message};
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
@@ -14,7 +14,7 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
 
 pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     let mut input = match json::get(request, "input") {
-        Some(text) if text.starts_with('"') => vec![message("user", text)],
+        Some(text) if text.starts_with('"') => vec![message("user", Raw(text))],
         Some(_) => conversation(request, "input")?,
         None if ["messages", "contents"]
             .iter()
@@ -31,16 +31,16 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
             let is_stored = json::get(request, "store") != Some("false");
             input.extend(acceptable(&json::elements(&turn.messages), is_stored));
         }
-        Addition::User(text) => input.push(message("user", &quote(text))),
+        Addition::User(text) => input.push(message("user", text)),
         Addition::ToolResults(results) => {
             let kinds: HashMap<_, _> = input.iter().filter_map(|item| call_kind(item)).collect();
             input.extend(results.iter().map(|result| {
                 let kind = kinds
                     .get(&result.call.id)
                     .map_or("function_call", |kind| kind);
-                let kind = quote(&format!("{kind}_output"));
-                let (id, output) = (quote(&result.call.id), quote(result.output));
-                format!(r#"{{"type":{kind},"call_id":{id},"output":{output}}}"#)
+                let kind = format!("{kind}_output");
+                object! { "type": kind, "call_id": result.call.id, "output": result.output }
+                    .to_json()
             }));
         }
     }
@@ -71,12 +71,9 @@ fn call_kind(item: &str) -> Option<(String, String)> {
 }
 
 pub(super) fn text_item(text: &str, phase: Option<&str>) -> String {
-    let content = format!(r#"[{{"type":"output_text","text":{}}}]"#, quote(text));
-    let item = json::set(&message("assistant", &content), "type", "\"message\"");
-    match phase {
-        Some(phase) => json::set(&item, "phase", &quote(phase)),
-        None => item,
-    }
+    let part = object! { "type": "output_text", "text": text };
+    let item = object! { "role": "assistant", "content": Array([&part]), "type": "message", "phase"?: phase };
+    item.to_json()
 }
 
 pub(super) fn is_reasoning(item: &str) -> bool {

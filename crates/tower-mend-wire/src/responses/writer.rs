@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::output::{Output, Part};
 use crate::CUT_SIGNATURE;
-use crate::json::{self, quote};
+use crate::json::{self, Encode, object, quote};
 use crate::splice::named_event;
 
 const EMPTY_PART: &str = r#"{"type":"output_text","text":"","annotations":[]}"#;
@@ -150,7 +150,7 @@ impl Writer {
         };
         if let Some(part) = item.open_part.clone() {
             let text = quote(&part.text);
-            let bare = format!(r#"{{"type":"{kind}"}}"#);
+            let bare = object! { "type": kind }.to_json();
             let mut whole = json::set(part.json.as_deref().unwrap_or(&bare), "text", &text);
             let mut done = event(&format!("{kind}.done"), "text", &text);
             if kind == "output_text" {
@@ -175,5 +175,6 @@ impl Writer {
 
 /// An event of the type `response.<step>` with one more field.
 pub(super) fn event(step: &str, field: &str, value: &str) -> String {
-    format!(r#"{{"type":"response.{step}","{field}":{value}}}"#)
+    let kind = format!("response.{step}");
+    json::set(&object! { "type": kind }.to_json(), field, value)
 }
