@@ -4,7 +4,7 @@ use std::time::Duration;
 use tower_mend_core::BoxError;
 use tower_mend_core::outage::Outages;
 use tower_mend_core::service::macro_support::{Body, Bytes, Full, Request, Response};
-use tower_mend_core::service::{Layer, Next, Service, Shell};
+use tower_mend_core::service::{AnyStack, BoxedBody, ClassifiedData, Layer, Service, Shell};
 
 use crate::{
     BackoffLayer, CallLayer, ClassifyLayer, ContinuationLayer, FallbackLayer, Hold, InvalidRoute,
@@ -28,7 +28,6 @@ use crate::{
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct MendLayer {
-    limits: Limits,
     call: CallLayer,
     continuation: ContinuationLayer,
     fallback: FallbackLayer,
@@ -138,7 +137,7 @@ impl MendLayer {
     /// Changes what each call may spend.
     #[must_use]
     pub fn limits(mut self, change: impl FnOnce(Limits) -> Limits) -> Self {
-        self.limits = change(self.limits);
+        self.call = self.call.limits(change);
         self
     }
 
@@ -244,16 +243,45 @@ where
             .under(self.retry_after.clone())
             .under(self.backoff.clone());
         #[cfg(feature = "validate")]
-        let stack = self.validate.iter().cloned().fold(stack, Next::under);
+        let stack = self.validate.iter().cloned().fold(stack, |stack, layer| stack.under(layer));
         let stack = stack
             .under(self.fallback.clone())
             .under(self.continuation.clone());
-        Mend(stack.under(self.call.clone().limits(self.limits)))
+        Mend(AnyStack::Handlers(stack.under(self.call.clone())))
     }
 }
 
-/// The service of [`MendLayer`].
+/// The service of [`MendLayer`], or any stack that you have built by hand.
 #[derive(Clone, Debug)]
-pub struct Mend(Next);
+pub struct Mend(AnyStack);
 
-tower_mend_core::shell!(Mend);
+impl Mend {
+    /// Gives a hand-built `stack` this type, which is easy to name and has [`send`](Self::send).
+    ///
+    /// Any Tower layers may be on top. A `Timeout` there fails as `LimitExceeded`.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tower::ServiceBuilder;
+    /// use tower_mend::{BackoffLayer, ClassifyLayer, Mend};
+    ///
+    /// # let http_client = tower_mend_test::Provider::new("Hi");
+    /// let stack = ServiceBuilder::new()
+    ///     .timeout(Duration::from_secs(30))
+    ///     .layer(BackoffLayer::new())
+    ///     .layer(ClassifyLayer::new())
+    ///     .service(http_client);
+    /// let client = Mend::new(stack);
+    /// ```
+    pub fn new<S, B>(stack: S) -> Self
+    where
+        S: Service<Request<BoxedBody>, Response = Response<B>> + Clone + Send + Sync + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: Body<Data: ClassifiedData, Error: Into<BoxError>> + Send + 'static,
+    {
+        Self(AnyStack::from_service(stack))
+    }
+}
+
+tower_mend_core::shell!(@service Mend);

@@ -2,7 +2,9 @@
 
 mod foreign;
 mod guide;
+mod hand_built;
 mod order;
+mod own_policy;
 mod stored;
 mod testing_page;
 

@@ -6,7 +6,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use super::handle::Observer;
-use super::{Limits, Notice, RetryBudget};
+use super::{ChangeLimits, Limits, Notice, RetryBudget};
 use crate::replicas::Replicas;
 use crate::request::Outgoing;
 use crate::service::{BoxFuture, Handler, Next, Reply};
@@ -21,7 +21,7 @@ use crate::service::{BoxFuture, Handler, Next, Reply};
 /// use std::time::Duration;
 ///
 /// let layer = CallLayer::new()
-///     .limits(Limits::new().deadline(Duration::from_secs(300)))
+///     .limits(|limits: Limits| limits.deadline(Duration::from_secs(300)))
 ///     .observe(|notice| eprintln!("{notice}"));
 /// ```
 #[derive(Clone, Default)]
@@ -39,10 +39,10 @@ impl CallLayer {
         Self::default()
     }
 
-    /// What each call may spend.
+    /// Changes what each call may spend.
     #[must_use]
-    pub fn limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+    pub fn limits(mut self, change: impl ChangeLimits) -> Self {
+        self.limits = change.change(self.limits);
         self
     }
 

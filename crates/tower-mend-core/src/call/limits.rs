@@ -53,6 +53,26 @@ impl From<Limits> for LimitValues {
     }
 }
 
+/// What [`CallLayer::limits`](super::CallLayer::limits) takes: a closure from [`Limits`] to
+/// `Limits`, as the other `limits` setters do, or `Limits` that replace the layer's.
+#[diagnostic::on_unimplemented(note = "give `Limits`, or a closure: `|limits: Limits| ..`")]
+pub trait ChangeLimits {
+    /// The limits that take the place of `limits`.
+    fn change(self, limits: Limits) -> Limits;
+}
+
+impl<F: FnOnce(Limits) -> Limits> ChangeLimits for F {
+    fn change(self, limits: Limits) -> Limits {
+        self(limits)
+    }
+}
+
+impl ChangeLimits for Limits {
+    fn change(self, _: Limits) -> Limits {
+        self
+    }
+}
+
 impl Limits {
     /// The default limits.
     pub fn new() -> Self {

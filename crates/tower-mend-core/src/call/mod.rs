@@ -27,7 +27,7 @@ pub use self::budget::RetryBudget;
 pub use self::delay::{Jitter, Schedule, later};
 pub use self::handle::Call;
 pub use self::layer::{CallLayer, CallService};
-pub use self::limits::{LimitValues, Limits};
+pub use self::limits::{ChangeLimits, LimitValues, Limits};
 pub(crate) use self::marks::CallMarks;
 pub use self::marks::{ParsePriorityError, Priority, Tenant, remove_own_headers};
 pub use self::notice::{Notice, ResumeMethod, WaitReason};

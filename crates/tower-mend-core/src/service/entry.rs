@@ -30,7 +30,7 @@ impl<B: Body<Error: Into<BoxError>> + Send + 'static> RequestBody for B {}
 
 /// The future of a tower-mend service. Dropping it ends the call.
 #[must_use = "futures do nothing unless polled"]
-pub struct ResponseFuture(BoxFuture<'static, Reply>);
+pub struct ResponseFuture(pub(super) BoxFuture<'static, Reply>);
 
 impl Future for ResponseFuture {
     type Output = Reply;

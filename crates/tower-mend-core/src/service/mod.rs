@@ -3,6 +3,7 @@
 //! A layer is a [`Handler`]: an async function from a buffered request to a response, given the
 //! [`Next`] stage. [`shell!`](crate::shell) makes a Tower service of it.
 
+mod boxed;
 mod entry;
 mod foreign;
 mod order;
@@ -12,9 +13,10 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use http::Response;
+use http::{Request, Response};
 pub use tower::{Layer, Service};
 
+pub use self::boxed::{AnyStack, BoxedBody};
 pub use self::entry::{RequestBody, RequestSlot, ResponseFuture, admit_above, enter};
 pub use self::foreign::{
     ClassifiedData, PutRelayLayerAboveAndClassifyLayerBeneath, into_event_body, ready_and_call,
@@ -70,6 +72,11 @@ impl Next {
     #[must_use]
     pub fn under(self, handler: impl Handler) -> Self {
         Self::new(Stacked(handler, self))
+    }
+
+    /// Starts a caller's `request` on its way through the stack.
+    pub fn enter<B: RequestBody>(&self, request: Request<B>) -> ResponseFuture {
+        enter(self, request)
     }
 
     /// Sends `request` down.

@@ -1,6 +1,7 @@
 /// Makes a Tower service of `struct $service(Next)`.
 ///
 /// With `from $layer`, it also makes a Tower layer of that [`Handler`](crate::service::Handler).
+/// With `@service`, the field may be an [`AnyStack`](crate::service::AnyStack).
 #[macro_export]
 macro_rules! shell {
     ($service:ident from $layer:ident) => {
@@ -32,24 +33,27 @@ macro_rules! shell {
         };
     };
     ($service:ident) => {
+        $crate::shell!(@service $service);
+
+        #[doc(hidden)]
+        impl $crate::service::Shell for $service {
+            fn into_stack(self) -> $crate::service::Next {
+                self.0
+            }
+        }
+    };
+    (@service $service:ident) => {
         const _: () = {
             use std::task::{Context, Poll};
 
             use $crate::api::{EventBody, Failure, RequestBody, ResponseFuture};
             use $crate::service::macro_support::{Body, Request, Response};
-            use $crate::service::{Next, Service, Shell, enter};
-
-            #[doc(hidden)]
-            impl Shell for $service {
-                fn into_stack(self) -> Next {
-                    self.0
-                }
-            }
+            use $crate::service::Service;
 
             impl $service {
                 /// Sends one request. The service is always ready, so this is all it takes.
                 pub fn send<B: RequestBody>(&self, request: Request<B>) -> ResponseFuture {
-                    enter(&self.0, request)
+                    self.0.enter(request)
                 }
 
                 /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
