@@ -18,6 +18,7 @@ use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::posts_to;
 use crate::errors::{ErrorReply, FailureKind, StreamPosition};
 use crate::format::uses_mcp;
+use crate::json::{Encode, object};
 use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::splice::named_event;
@@ -103,10 +104,6 @@ impl Format for Anthropic {
         &["max_tokens"]
     }
 
-    fn without_signatures(&self, request: &str) -> Option<String> {
-        rewrite::without_signatures(request)
-    }
-
     fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
         Box::new(splice::AnthropicSplicer::after(delivered))
     }
@@ -147,8 +144,8 @@ impl Format for Anthropic {
             (_, ..500) => "invalid_request_error",
             _ => "api_error",
         };
-        object! { "type": "error", "error": object! { "type": kind, "message": reply.message } }
-            .to_json()
+        let error = object! { "type": kind, "message": reply.message };
+        object! { "type": "error", "error": error }.to_json()
     }
 
     fn error_event(&self, reply: &ErrorReply, _: &StreamPosition) -> Bytes {

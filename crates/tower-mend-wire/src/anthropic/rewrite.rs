@@ -6,7 +6,7 @@ use crate::FollowUp;
 use crate::answer::TurnPart;
 use crate::json::{self, Encode, Object, Raw, object, quote};
 use crate::rewrite::{
-    Addition, ToolResult, blocks, conversation, edit_each, message, pop_prefill, pop_results,
+    Addition, ToolResult, blocks, conversation, message, pop_prefill, pop_results,
 };
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
@@ -74,16 +74,6 @@ fn tool_result(result: &ToolResult<'_>) -> String {
 
 fn is(block: &str, kind: &str) -> bool {
     Object::parse(block).is_some_and(|block| block.kind() == kind)
-}
-
-pub(super) fn without_signatures(request: &str) -> Option<String> {
-    edit_each(request, "messages", |message| {
-        let keep = |block: &str| (!is_thinking_block(block)).then(|| block.to_owned());
-        match edit_each(message, "content", keep) {
-            Some(edited) => Some(edited).filter(|edited| json::get(edited, "content.0").is_some()),
-            None => Some(message.to_owned()),
-        }
-    })
 }
 
 fn content_blocks(message: &str) -> Vec<String> {

@@ -119,11 +119,6 @@ impl Format for Chat {
         &["max_tokens", "max_completion_tokens"]
     }
 
-    fn without_signatures(&self, request: &str) -> Option<String> {
-        let strip = |message: &str| Some(json::remove(message, "reasoning_details"));
-        crate::rewrite::edit_each(request, "messages", strip)
-    }
-
     fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
         Box::new(splice::ChatSplicer::after(delivered))
     }

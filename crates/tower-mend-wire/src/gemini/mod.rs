@@ -149,10 +149,6 @@ impl Format for Gemini {
         ]
     }
 
-    fn without_signatures(&self, request: &str) -> Option<String> {
-        rewrite::without_signatures(request)
-    }
-
     fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
         Box::new(splice::GeminiSplicer::after(delivered))
     }

@@ -3,7 +3,7 @@
 use crate::FollowUp;
 use crate::answer::{TurnPart, WholeTurn};
 use crate::json::{self, Array, Encode, Raw, object, quote};
-use crate::rewrite::{Addition, ToolResult, blocks, conversation, edit_each, pop_results};
+use crate::rewrite::{Addition, ToolResult, blocks, conversation, pop_results};
 
 pub(super) const SIGNATURE: &str = "thoughtSignature";
 
@@ -48,23 +48,6 @@ fn function_response(result: &ToolResult<'_>) -> String {
     let id = Some(&call.id).filter(|id| !id.is_empty());
     object! { "functionResponse": object! { "name": call.name, "response": response, "id"?: id } }
         .to_json()
-}
-
-pub(super) fn without_signatures(request: &str) -> Option<String> {
-    let unsigned = |part: &str| {
-        Some(
-            match (json::get(part, SIGNATURE), json::get(part, "functionCall")) {
-                // A call may not go without one; this value tells the API not to check it.
-                (Some(_), Some(_)) => {
-                    json::set(part, SIGNATURE, "\"skip_thought_signature_validator\"")
-                }
-                _ => json::remove(part, SIGNATURE),
-            },
-        )
-    };
-    edit_each(request, "contents", |content| {
-        edit_each(content, "parts", unsigned).or_else(|| Some(content.to_owned()))
-    })
 }
 
 pub(super) fn text_part(text: &str) -> String {
