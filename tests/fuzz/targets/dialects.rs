@@ -5,8 +5,9 @@
 use bytes::Bytes;
 use fuzz::{DIALECTS, answers, chunks, dialect, fields, input, served, sow};
 use serde_json::value::RawValue;
-use tower_mend_test::{At, Step};
 use tower_mend_core::api::{Delta, Event, FailureKind};
+use tower_mend_test::{At, Step};
+use tower_mend_wire::errors::WireError;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::read::{ReaderOptions, StreamReader, read_whole};
 use tower_mend_wire::{Dialect, FollowUp, Overlap, Transcript, data_of};
@@ -21,14 +22,14 @@ fn read(dialect: Dialect, chunks: Vec<Bytes>) -> (Vec<Event>, Option<FailureKind
         while let Some(next) = reader.next_event().transpose() {
             match next {
                 Ok(event) => events.push(event),
-                Err(failure) => return (events, Some(failure.kind())),
+                Err(failure) => return (events, Some(failure.kind)),
             }
         }
     }
-    let end = reader.end(None);
+    let end = reader.end::<WireError>(None);
     reader.take_served();
     events.extend(end.events);
-    (events, end.failure.map(|failure| failure.kind()))
+    (events, end.failure.map(|failure| failure.kind))
 }
 
 fn deltas(events: &[Event]) -> Vec<Delta> {
@@ -50,7 +51,7 @@ fn remember(dialect: Dialect, events: &[Event]) -> Transcript {
             .push_within(event, usize::MAX)
             .expect("there is no limit");
     }
-    let text: String = events.iter().map(EventInternals::text).collect();
+    let text: String = events.iter().map(Event::text).collect();
     assert_eq!(transcript.whole().text(), text);
     assert_eq!(transcript.partial(dialect).text(), text);
 
@@ -121,7 +122,7 @@ libfuzzer_sys::fuzz_target!(init: sow("dialects", seeds()), |data: &[u8]| {
     let (choices, [first, later]) = fields(data);
     let (dialect, bytes) = (dialect(choices).1, Bytes::copy_from_slice(first));
     if choices & WHOLE != 0 {
-        if let Ok(event) = read_whole(dialect, bytes, &mut Default::default()) {
+        if let Ok(event) = read_whole(dialect, bytes, &Default::default(), &mut Default::default()) {
             assert_eq!(event.wire(), first);
             remember(dialect, &[event]);
         }

@@ -8,12 +8,12 @@ use bytes::Bytes;
 use fuzz::{DIALECTS, dialect, fields, input, served, sow};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
+use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_sse::Decoder;
 use tower_mend_test::Step;
-use tower_mend_core::api::{Failure, FailureKind};
-use tower_mend_wire::errors::{ErrorReply, from_response};
-use tower_mend_wire::read::StreamReader;
 use tower_mend_wire::Dialect;
+use tower_mend_wire::errors::from_response;
+use tower_mend_wire::read::StreamReader;
 
 const HEADERS: [&str; 4] = ["retry-after", "retry-after-ms", "date", "x-should-retry"];
 const STATUSES: [u16; 16] = [
@@ -23,13 +23,13 @@ const STATUSES: [u16; 16] = [
 fn raised_by(dialect: Dialect, event: Bytes) -> Option<Failure> {
     let mut reader = StreamReader::new(dialect, Default::default());
     reader.push(event);
-    reader.next_event().err()
+    reader.next_event().err().map(Failure::from)
 }
 
 /// Written back to the caller, `failure` is JSON, and whole events that are read as an error.
 fn relay(dialect: Dialect, failure: &Failure) {
     assert!(!failure.to_string().contains(['\r', '\n']), "{failure}");
-    let (format, reply) = (dialect.format(), ErrorReply::new(failure));
+    let (format, reply) = (dialect.format(), failure.reply());
     let body: Value = serde_json::from_str(&format.error_body(&reply)).expect("JSON");
     assert!(body["error"]["message"].is_string());
 
@@ -82,7 +82,7 @@ libfuzzer_sys::fuzz_target!(init: sow("errors", seeds()), |data: &[u8]| {
     }
     let status = StatusCode::from_u16(STATUSES[usize::from(choices >> 4)]).expect("a status");
     let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    let failure = from_response(status, headers, Bytes::copy_from_slice(body), now);
+    let failure = Failure::from(from_response(status, headers, Bytes::copy_from_slice(body), now));
     assert_eq!((failure.status(), &failure.body()[..]), (Some(status), body));
 
     let is_digits = values[0].iter().all(u8::is_ascii_digit) && values[1].is_empty();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use fuzz::{DIALECTS, block_on, dialect, fields, input, sow};
 use serde_json::{Value, json};
-use tower_mend_test::Api;
-use tower_mend_wire::answer::TurnPart;
-use tower_mend_wire::{json, Dialect, FollowUp, Prefill, endpoint};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Next, Reply, RequestSlot, Stage, enter};
+use tower_mend_test::Api;
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::{Dialect, FollowUp, Prefill, endpoint, json};
 
 /// The members that extending a conversation may change.
 const EXTENDED: [&str; 5] = [
@@ -103,7 +103,10 @@ fn extend(dialect: Dialect, body: &str, text: &str, choices: u8) {
     if let Some((extended, FollowUp::User(_))) = extended.as_ref().zip(Some(ending)) {
         assert!(extended.contains(&json::quote(text)));
     }
-    for new in extended.into_iter().chain(format.without_signatures(body)) {
+    for new in extended
+        .into_iter()
+        .chain(format.without_cut_reasoning(body))
+    {
         let (old, new) = (json::Object::parse(body), json::Object::parse(&new));
         assert_eq!(
             others(&new.expect("still an object")),

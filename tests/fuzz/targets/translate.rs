@@ -4,6 +4,8 @@
 use fuzz::{DIALECTS, dialect, fields, input, sow};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tower_mend_wire::Dialect;
+use tower_mend_wire::fit::Drops;
 use tower_mend_wire::json::Object;
 use tower_mend_wire::translate::{Target, translate};
 
@@ -20,7 +22,8 @@ const SEED: &str = r#"{"max_tokens":9,"reasoning_effort":"low","tool_choice":"re
 fn seeds() -> Vec<Vec<u8>> {
     let seed = |choices: u8| {
         let target = Target::new(dialect(choices).1, "m");
-        let made = translate(SEED, tower_mend_dialect::Dialect::Chat, &target).expect("a seed");
+        let made = translate(SEED, Dialect::Chat, &target, &mut Drops::new(&[]));
+        let made = made.expect("a seed");
         input(choices, &[made.body.as_bytes()])
     };
     (0..4).map(seed).collect()
@@ -32,18 +35,21 @@ fn check(data: &[u8]) {
     let is_json = Object::parse(&body).is_some();
     let droppable = ["strict".to_owned(), "stop".to_owned()];
     for (_, to) in DIALECTS {
-        let target = Target {
-            droppable: &droppable[..usize::from(choices >> 4) % 3],
-            ..Target::new(to, "a \"model\"")
-        };
-        match translate(&body, from, &target) {
+        let target = Target::new(to, "a \"model\"");
+        let mut drops = Drops::new(&droppable[..usize::from(choices >> 4) % 3]);
+        match translate(&body, from, &target, &mut drops) {
             Err(reason) => assert!(!reason.to_string().contains(['\r', '\n', '"'])),
             Ok(_) if !is_json => {}
             Ok(there) => {
                 serde_json::from_str::<&RawValue>(&there.body).expect("JSON");
                 // Only schemas may grow: a namespace's description goes to each of its tools.
                 assert!(there.body.len() < 40 * body.len() + 1000);
-                if let Ok(back) = translate(&there.body, to, &Target::new(from, "m")) {
+                if let Ok(back) = translate(
+                    &there.body,
+                    to,
+                    &Target::new(from, "m"),
+                    &mut Drops::new(&[]),
+                ) {
                     let parses = |json| serde_json::from_str::<Value>(json).is_ok();
                     assert!(parses(&back.body) || !parses(&there.body));
                 }
