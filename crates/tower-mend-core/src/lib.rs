@@ -25,8 +25,8 @@ pub mod table;
 /// The items that the public crates re-export.
 pub mod api {
     pub use crate::call::{
-        Attempt, Call, CallLayer, CallService, ChangeLimits, Cost, FailedAttempt, Jitter, Limits, Notice,
-        Outcome, ParsePriorityError, Policy, Price, Prices, Priority, Purpose, Report,
+        Attempt, Call, CallLayer, CallService, ChangeLimits, Cost, FailedAttempt, Jitter, Limits,
+        Notice, Outcome, ParsePriorityError, Policy, Price, Prices, Priority, Purpose, Report,
         ResumeMethod, Retry, RetryBudget, RouteRole, Tenant, WaitReason,
     };
     pub use crate::failure::{Failure, FailureKind, ParseFailureKindError, StallLimit};

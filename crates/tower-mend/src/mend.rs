@@ -243,7 +243,11 @@ where
             .under(self.retry_after.clone())
             .under(self.backoff.clone());
         #[cfg(feature = "validate")]
-        let stack = self.validate.iter().cloned().fold(stack, |stack, layer| stack.under(layer));
+        let stack = self
+            .validate
+            .iter()
+            .cloned()
+            .fold(stack, |stack, layer| stack.under(layer));
         let stack = stack
             .under(self.fallback.clone())
             .under(self.continuation.clone());

@@ -44,7 +44,10 @@ async fn it_waits_for_a_cold_start_unless_the_call_is_urgent() {
         let client = layer.layer(Provider::new(TEXT).steps([step]));
         let response = client.send(request).await.unwrap();
         let report = Call::of(&response).unwrap().report();
-        assert_eq!((report.model(), report.waited.as_secs()), (Some(model), seconds));
+        assert_eq!(
+            (report.model(), report.waited.as_secs()),
+            (Some(model), seconds)
+        );
     }
 }
 

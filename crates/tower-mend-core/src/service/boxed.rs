@@ -52,7 +52,8 @@ impl AnyStack {
             Self::Handlers(stack) => stack.enter(request),
             Self::Service(send) => send(request.map(|body| {
                 let body = body.map_frame(|frame| frame.map_data(to_bytes));
-                body.map_err(|error| Failure::from(error.into())).boxed_unsync()
+                body.map_err(|error| Failure::from(error.into()))
+                    .boxed_unsync()
             })),
         }
     }

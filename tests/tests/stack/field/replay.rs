@@ -30,7 +30,12 @@ async fn a_retry_after_content_does_not_repeat_it() {
 #[tokio::test(start_paused = true)]
 async fn a_stalled_preamble_is_never_delivered() {
     for api in apis() {
-        let run = run(with_backup(), api, failing_primary(Step::ok().stall(At::Text(0)))).await;
+        let run = run(
+            with_backup(),
+            api,
+            failing_primary(Step::ok().stall(At::Text(0))),
+        )
+        .await;
         run.assert_whole(2);
         assert_eq!(run.message().model, "backup");
         assert!(!run.body().contains("primary"));
