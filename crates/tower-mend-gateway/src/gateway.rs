@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 use std::{fmt, io};
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{OptionFuture, join};
 use tokio::net::lookup_host;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -156,6 +156,10 @@ impl Gateway {
             let proxy = proxy.get();
             async move { proxy.forward(request).await }
         });
+        let hand_over = async {
+            stopping.cancelled().await;
+            self.proxy.get().hand_over().await;
+        };
         let drain = async {
             stop.await;
             stopping.cancel();
@@ -168,7 +172,7 @@ impl Gateway {
             .admin
             .map(|(server, admin)| admin.serve(server, stopping.clone()));
         tokio::select! {
-            () = callers => {}
+            _ = join(callers, hand_over) => {}
             () = drain => {}
             Some(()) = OptionFuture::from(admin) => {}
             Some(()) = OptionFuture::from(self.redis.map(Driver::run)) => {}

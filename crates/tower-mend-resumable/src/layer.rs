@@ -74,6 +74,14 @@ impl ResumableLayer {
         self.with(|settings| settings.call_bytes = bytes.min(512 << 20))
     }
 
+    /// These limits, with the store and the running calls of `other`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn sharing_state_with(mut self, other: &Self) -> Self {
+        self.0.table = other.0.table.clone();
+        self.store(other.0.settings.store.clone())
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0.settings));
         self

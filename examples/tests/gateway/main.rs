@@ -19,6 +19,7 @@ mod recovery;
 mod reload;
 mod repeats;
 mod replicas;
+mod resumable;
 mod routes;
 mod secrets;
 mod soak;

@@ -11,7 +11,7 @@ use tower_mend_test::{Api, At, Provider, Step};
 use crate::process::Program;
 use crate::support::{TEXT, until};
 
-async fn redis() -> (Child, String) {
+pub(crate) async fn redis() -> (Child, String) {
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()

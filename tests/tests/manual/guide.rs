@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tower::{BoxError, Layer};
 use tower_mend::{
-    Answer, Call, Conversation, Dialect, Failure, FailureKind, Finish, Mend, MendLayer, Notice,
-    Resume, Route, ToolCall,
+    Answer, Call, CallName, Conversation, Dialect, Failure, FailureKind, Finish, Mend, MendLayer,
+    Notice, Owner, ResumableLayer, Resume, Route, ToolCall,
 };
 use tower_mend_test::{At, Provider, Step};
 
@@ -134,5 +134,26 @@ async fn a_failed_answer_is_resumed_later() -> Result<(), Failure> {
         [failure.partial().unwrap().text(), rest.text()].concat(),
         TEXT
     );
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_named_answer_is_followed_after_its_response_is_dropped() -> Result<(), Failure> {
+    let provider = Provider::new(TEXT);
+    let mend = MendLayer::new().layer(provider.clone());
+    let mut request = tower_mend_test::Api::Chat.streaming_request("Hi");
+    let (user_id, name, last_event_id) = ("ann", "answer-1", None);
+
+    let calls = ResumableLayer::new();
+    let client = calls.layer(mend);
+
+    request.extensions_mut().insert(Owner::new(user_id));
+    request.extensions_mut().insert(CallName::new(name));
+    client.send(request).await?;
+
+    let owner = Owner::new(user_id);
+    let response = calls.follow(&owner, name, last_event_id).await?;
+    assert_eq!(response.into_body().whole_answer().await?.text(), TEXT);
+    assert_eq!(provider.request_count(), 1);
     Ok(())
 }

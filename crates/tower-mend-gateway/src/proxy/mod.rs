@@ -2,6 +2,7 @@
 
 mod access;
 mod buffer;
+mod calls;
 mod coalesce;
 mod forward;
 mod length;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::UPGRADE;
 use http::request::Parts;
@@ -26,7 +27,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
-use tower_mend::{MendLayer, RelayLayer, Replicas};
+use tower_mend::{Failure, MendLayer, Owner, RelayLayer, Replicas, ResumableLayer, Store};
 use tower_mend_core::call::later;
 
 pub(crate) use self::access::Access;
@@ -50,10 +51,18 @@ pub(crate) struct Proxy {
     access: Access,
     buffer_bytes: usize,
     upstreams: Vec<Upstream>,
+    resumable: Option<ResumableLayer>,
     verbosity: Verbosity,
     /// Whether flags set the layers, and not a Rust program. Messages then name flags.
     has_flags: bool,
     shared: Arc<Shared>,
+}
+
+/// A request that was let in.
+enum Admitted<'a> {
+    Call(&'a Upstream, Buffered),
+    /// It asked to stop a named call, and that is done.
+    Stopped,
 }
 
 /// What lasts for as long as the gateway does, through every reload.
@@ -62,6 +71,9 @@ struct Shared {
     /// A permit for each call that there are descriptors for. One HTTP/2 connection can bring many.
     calls: Arc<Semaphore>,
     open_calls: OpenCalls,
+    /// Has the running named calls. Each version of the settings has a layer that shares them.
+    named_calls: ResumableLayer,
+    store: Store,
     repeats: Repeats,
     replicas: Option<Replicas>,
     timeouts: Timeouts,
@@ -70,10 +82,13 @@ struct Shared {
 
 impl Shared {
     fn new(timeouts: Timeouts, replicas: Option<Replicas>) -> Arc<Self> {
+        let store = replicas.as_ref().map(Replicas::store).unwrap_or_default();
         Arc::new(Self {
             buffers: Buffers::new(timeouts.read),
             calls: Arc::new(Semaphore::new(call_capacity())),
             open_calls: OpenCalls::default(),
+            named_calls: ResumableLayer::new().store(store.clone()),
+            store,
             repeats: Repeats::default(),
             replicas,
             timeouts,
@@ -104,14 +119,19 @@ impl Proxy {
         previous: &[Upstream],
     ) -> Result<Self, BoxError> {
         let relay = (!settings.no_layers).then_some(&settings.relay);
+        let resumable = settings.resumable.clone();
+        let resumable = resumable.map(|layer| layer.sharing_state_with(&shared.named_calls));
         let upstreams = settings.upstreams.iter().map(|upstream| {
-            Upstream::configured(upstream, relay, &shared, previous)
+            Upstream::configured(upstream, relay, resumable.as_ref(), &shared, previous)
                 .map_err(|error| format!("{}: {error}", upstream.name))
         });
+        let upstreams = upstreams.collect::<Result<_, _>>()?;
+        shared.store.set_capacity(bytes_in(settings.store_mib));
         Ok(Self {
             access,
             buffer_bytes: bytes_in(settings.buffer_mib),
-            upstreams: upstreams.collect::<Result<_, _>>()?,
+            upstreams,
+            resumable,
             verbosity: settings.verbosity,
             has_flags: true,
             shared,
@@ -127,6 +147,7 @@ impl Proxy {
             access,
             buffer_bytes: bytes_in(BUFFER_MIB),
             upstreams: vec![upstream],
+            resumable: None,
             verbosity: Verbosity::Calls,
             has_flags: false,
             shared: Shared::new(TIMEOUTS, None),
@@ -138,7 +159,8 @@ impl Proxy {
         let log = Arc::new(CallLog::new(&head.headers, self.verbosity));
         let permit = self.shared.calls.clone().acquire_owned().await.ok();
         let mut response = match self.admit(&mut head, &mut body).await {
-            Ok((upstream, body)) => {
+            Ok(Admitted::Stopped) => StatusCode::NO_CONTENT.into_response(),
+            Ok(Admitted::Call(upstream, body)) => {
                 let limits = ReadLimits {
                     silence: self.shared.timeouts.write,
                     deadline: upstream.deadline().map(|time| later(Instant::now(), time)),
@@ -153,6 +175,10 @@ impl Proxy {
                 };
                 head.extensions.insert(supervision);
                 let response = upstream.send(head, body.sent).await;
+                // A named call can be refused, or its failure replayed, above the supervised stack.
+                if let Some(failure) = response.extensions().get::<Failure>() {
+                    log.failed(failure.to_string());
+                }
                 let open_calls = &self.shared.open_calls;
                 response.map(|body| open_calls.watch(body, limits, log.clone(), permit))
             }
@@ -168,13 +194,16 @@ impl Proxy {
         response
     }
 
-    async fn admit(
-        &self,
-        head: &mut Parts,
-        body: &mut Body,
-    ) -> Result<(&Upstream, Buffered), Refusal> {
+    async fn admit(&self, head: &mut Parts, body: &mut Body) -> Result<Admitted<'_>, Refusal> {
+        // This comes first, while the request has the caller's credentials and none of ours.
+        let owner = self.resumable.is_some().then(|| Owner::of(head));
         let token_place = self.access.admit(head)?;
         check_is_plain_http(head)?;
+        if let (Some(calls), Some(owner)) = (&self.resumable, &owner) {
+            if calls::stop(calls, owner, head).await? {
+                return Ok(Admitted::Stopped);
+            }
+        }
         let limit = self.upstreams.iter().map(Upstream::request_bytes).max();
         let buffers = &self.shared.buffers;
         let read = buffers.read(head, body, limit.unwrap_or_default(), self.buffer_bytes);
@@ -182,7 +211,16 @@ impl Proxy {
         let body = body.ok_or_else(Refusal::stopping)??;
         let upstream = upstream::choose(&self.upstreams, head, &body.plain)?;
         upstream.aim(head, token_place)?;
-        Ok((upstream, body))
+        owner.map(|owner| head.extensions.insert(owner));
+        Ok(Admitted::Call(upstream, body))
+    }
+
+    /// Leaves each named call to the other replicas, or finishes it for them. With no other
+    /// replicas, nobody could read it later, so it lasts only while its readers stay.
+    pub(crate) async fn hand_over(&self) {
+        if self.shared.store.is_shared() {
+            self.shared.named_calls.hand_over().await;
+        }
     }
 
     /// Fails every call that is open, and any that come later.
@@ -202,7 +240,7 @@ impl Proxy {
     }
 }
 
-fn bytes_in(mib: u32) -> usize {
+pub(crate) fn bytes_in(mib: u32) -> usize {
     (mib as usize).saturating_mul(1024 * 1024)
 }
 

@@ -40,9 +40,9 @@ impl Supervision {
         mut request: Request<impl RequestBody>,
     ) -> Result<Response<EventBody>, Failure> {
         let extensions = request.extensions_mut();
-        if let Some(slot) = extensions.get::<RequestSlot>() {
-            self.log.asked(slot.clone());
-        }
+        // A named call has used Relay's slot already.
+        let slot = extensions.get_or_insert_default::<RequestSlot>();
+        self.log.asked(slot.clone());
         extensions.insert(self.log.call());
         if self.given_up.is_some() {
             extensions.insert(NoRetries);

@@ -11,10 +11,10 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use serde::Deserialize;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, Layer, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 use tower_mend::config::RouteConfig;
-use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer};
+use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer, ResumableLayer};
 use tower_mend_core::call::LimitValues;
 use tower_mend_wire::endpoint;
 
@@ -49,13 +49,14 @@ impl Upstream {
         relay: &RelayLayer,
     ) -> Result<Self, BoxError> {
         let url = BaseUrl::parse(url, None)?;
-        Self::new(url, layer, Some(relay), HttpClient::new())
+        Self::new(url, layer, Some(relay), None, HttpClient::new())
     }
 
     fn new(
         url: BaseUrl,
         layer: MendLayer,
         relay: Option<&RelayLayer>,
+        resumable: Option<&ResumableLayer>,
         client: HttpClient,
     ) -> Result<Self, BoxError> {
         check_client(&client, &url.to_string())?;
@@ -65,13 +66,16 @@ impl Upstream {
             set
         });
         let stack = relay.map(|relay| {
-            ServiceBuilder::new()
-                .layer(relay)
+            let supervised = ServiceBuilder::new()
                 .layer_fn(Supervised)
                 .layer(&layer)
                 .layer(DecompressionLayer::new())
                 .map_response(returned)
-                .service(client.clone())
+                .service(client.clone());
+            match resumable {
+                Some(resumable) => relay.layer(resumable.layer(supervised)),
+                None => relay.layer(supervised),
+            }
         });
         Ok(Self {
             url,
@@ -93,6 +97,7 @@ impl Upstream {
     pub(super) fn configured(
         settings: &UpstreamSettings,
         relay: Option<&RelayLayer>,
+        resumable: Option<&ResumableLayer>,
         shared: &Shared,
         previous: &[Self],
     ) -> Result<Self, BoxError> {
@@ -110,7 +115,8 @@ impl Upstream {
         let replaced = previous.iter().find(takes_the_same);
         let replaced = replaced.or_else(|| previous.iter().find(|old| old.url == url));
 
-        let mut layer = layer_for(settings, &url)?;
+        let mut layer =
+            layer_for(settings, &url)?.continuation(|it| it.store(shared.store.clone()));
         if let Some(replicas) = &shared.replicas {
             layer = layer.replicas(replicas.clone());
         }
@@ -132,7 +138,7 @@ impl Upstream {
             has_keys: settings.replaces_callers_key(),
             prices: (!config.prices.is_empty()).then(|| Arc::new(config.prices())),
             http2: settings.http2,
-            ..Self::new(url, layer, relay, client)?
+            ..Self::new(url, layer, relay, resumable, client)?
         })
     }
 

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use tower::BoxError;
 use tower_mend::config::RouteConfig;
-use tower_mend::{Config, RelayLayer};
+use tower_mend::{Config, RelayLayer, ResumableLayer};
 use tower_mend_wire::endpoint;
 
 pub use self::options::Options;
 pub(crate) use self::table::LogFormat;
 use self::table::{GatewayTable, UpstreamTable};
-use crate::proxy::Verbosity;
+use crate::proxy::{Verbosity, bytes_in};
 use crate::server::Timeouts;
 
 const LISTEN: &str = "127.0.0.1:8080";
@@ -26,6 +26,7 @@ pub(crate) const TIMEOUTS: Timeouts = Timeouts {
     write: Duration::from_secs(60),
 };
 pub(crate) const BUFFER_MIB: u32 = 512;
+const STORE_MIB: u32 = 256;
 
 pub(crate) struct Settings {
     /// In the order in which they are matched.
@@ -34,7 +35,9 @@ pub(crate) struct Settings {
     pub(crate) token_env: Option<String>,
     pub(crate) open: bool,
     pub(crate) buffer_mib: u32,
+    pub(crate) store_mib: u32,
     pub(crate) relay: RelayLayer,
+    pub(crate) resumable: Option<ResumableLayer>,
     pub(crate) verbosity: Verbosity,
     pub(crate) no_layers: bool,
 }
@@ -106,6 +109,16 @@ impl Settings {
         if let Some(interval) = flags.keep_alive.or(file.keep_alive) {
             relay = relay.keep_alive(interval);
         }
+        let mut resumable = ResumableLayer::new();
+        if let Some(time) = flags.unread_for.or(file.unread_for) {
+            resumable = resumable.unread_for(time);
+        }
+        if let Some(time) = flags.keep_for.or(file.keep_for) {
+            resumable = resumable.keep_for(time);
+        }
+        if let Some(mib) = flags.call_mib.or(file.call_mib) {
+            resumable = resumable.call_bytes(bytes_in(mib.get()));
+        }
         let mut own = RouteConfig::default();
         own.dialect = flags.dialect.or(file.dialect);
         own.model = flags.model.or(file.model);
@@ -141,7 +154,9 @@ impl Settings {
             token_env: flags.token_env.or(file.token_env),
             open: flags.open || file.open,
             buffer_mib: (flags.buffer_mib.or(file.buffer_mib)).map_or(BUFFER_MIB, u32::from),
+            store_mib: (flags.store_mib.or(file.store_mib)).map_or(STORE_MIB, u32::from),
             relay,
+            resumable: (flags.resumable || file.resumable).then_some(resumable),
             verbosity: match (flags.verbose || file.verbose, flags.quiet || file.quiet) {
                 (true, _) => Verbosity::Steps,
                 (false, false) => Verbosity::Calls,

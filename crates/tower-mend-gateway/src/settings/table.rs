@@ -68,9 +68,31 @@ pub(super) struct GatewayTable {
     #[arg(long)]
     pub(super) open: bool,
 
-    /// Share pauses, circuits and response ids with other replicas through this Redis
+    /// Share pauses, circuits, stored responses and named calls with other replicas through this Redis
     #[arg(long, value_name = "URL")]
     pub(super) redis: Option<String>,
+
+    /// Let a call with an Idempotency-Key outlive its caller, who can attach to it again
+    #[arg(long)]
+    pub(super) resumable: bool,
+
+    /// How long a named call runs with no reader [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[serde(deserialize_with = "time")]
+    pub(super) unread_for: Option<Duration>,
+
+    /// How long a named call is replayed after its end [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[serde(deserialize_with = "time")]
+    pub(super) keep_for: Option<Duration>,
+
+    /// The most memory for one named call, with its request [default: 64]
+    #[arg(long, value_name = "MIB")]
+    pub(super) call_mib: Option<NonZeroU32>,
+
+    /// The most memory for all named calls and stored responses [default: 256]
+    #[arg(long, value_name = "MIB")]
+    pub(super) store_mib: Option<NonZeroU32>,
 
     /// How long open calls get to finish after SIGTERM [default: 25s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
