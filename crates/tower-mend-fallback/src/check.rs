@@ -21,7 +21,7 @@ impl fmt::Display for InvalidRoute {
 impl std::error::Error for InvalidRoute {}
 
 pub(crate) fn check(settings: &Settings) -> Result<(), InvalidRoute> {
-    check_route(&settings.own, || "the pool of keys".to_owned())?;
+    check_route(&settings.own, "the pool of keys")?;
     for (number, replica) in (1..).zip(&settings.replicas) {
         if replica.scheme().is_none() || replica.path_and_query().is_some_and(|rest| rest != "/") {
             return Err(InvalidRoute {
@@ -30,24 +30,14 @@ pub(crate) fn check(settings: &Settings) -> Result<(), InvalidRoute> {
             });
         }
     }
-    if let Some(first) = &settings.first {
-        check_route(first, || "the first route".to_owned())?;
-    }
-    for (number, route) in (1..).zip(settings.fallbacks.iter()) {
-        check_route(route, || format!("fallback route {number}"))?;
-    }
-    for (model, routes) in &settings.chains {
-        for (number, route) in (1..).zip(routes.iter()) {
-            check_route(route, || format!("fallback route {number} of {model:?}"))?;
-        }
-    }
-    Ok(())
+    let mut routes = settings.named_routes().into_iter();
+    routes.try_for_each(|(name, _, route)| check_route(route, &name))
 }
 
-fn check_route(route: &Route, name: impl FnOnce() -> String) -> Result<(), InvalidRoute> {
+fn check_route(route: &Route, name: &str) -> Result<(), InvalidRoute> {
     let checked = route.members().iter().try_for_each(Route::check);
     checked.map_err(|reason| InvalidRoute {
-        route: name(),
+        route: name.to_owned(),
         reason: reason.to_string(),
     })
 }

@@ -44,12 +44,25 @@ pub(crate) async fn dispatch(routes: Arc<CallRoutes>, request: Outgoing, next: &
         };
         match reply {
             Ok(mut response) => {
+                if is_healthy(&visit, &request) {
+                    let (settings, chain) = (&routes.settings, &routes.chain);
+                    (settings.sampler).sample(chain, &request, &settings.tables.refusals);
+                }
                 visit.answered(&mut response);
                 return Ok(response);
             }
             Err(failure) => step = Box::pin(step_after(visit, failure, &request)).await?,
         }
     }
+}
+
+/// Whether the call's first route has taken the caller's own request, which could have moved.
+fn is_healthy(visit: &Visit, request: &Outgoing) -> bool {
+    let members = &visit.routes.chain.members;
+    members[visit.member].rank == 0
+        && members.last().is_some_and(|last| last.rank > 0)
+        && request.directives.purpose != Purpose::Continuation
+        && request.call.dialect().is_some()
 }
 
 fn first_step(routes: &CallRoutes, request: &Outgoing) -> Result<Step, Failure> {

@@ -6,12 +6,14 @@ use http::Uri;
 use tower_mend_core::api::{FailureKind, Policy};
 use tower_mend_core::outage::Outage;
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
+use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply, Shell};
 use tower_mend_wire::RequestInfo;
 
 use crate::check::{InvalidRoute, check};
 use crate::dispatch::dispatch;
 use crate::health::HealthTables;
+use crate::probe::{Probe, probe};
+use crate::readiness::Readiness;
 use crate::route::{ApiKey, Route};
 use crate::routes::CallRoutes;
 use crate::settings::Settings;
@@ -159,6 +161,24 @@ impl FallbackLayer {
     /// Call it at start-up. Otherwise such a route shows only when an outage brings a call to it.
     pub fn check(&self) -> Result<(), InvalidRoute> {
         check(&self.0)
+    }
+
+    /// Sends one tiny request to each route and key, and says how each took it. The requests are
+    /// billed, and each route has 30 s to answer.
+    ///
+    /// `address` is where your own requests go, since routes keep what they do not set. `client` is
+    /// your HTTP client beneath `ClassifyLayer`. The routes of [`route_by`](Self::route_by) are not
+    /// known in advance, and are not probed.
+    pub async fn probe(&self, address: &Route, client: impl Shell) -> Vec<Probe> {
+        probe(&self.0, address, client.into_stack()).await
+    }
+
+    /// What each backup could have carried of the calls that their first route answered lately.
+    ///
+    /// Up to ten such requests a second are fitted to each backup, and not sent. The first time
+    /// that something stands in the way, a `tracing` warning says what to set.
+    pub fn readiness(&self) -> Vec<Readiness> {
+        self.0.sampler.readiness()
     }
 
     /// The circuits that are open now.

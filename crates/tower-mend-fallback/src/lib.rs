@@ -37,6 +37,8 @@ mod health;
 mod hedge;
 mod layer;
 mod pool;
+mod probe;
+mod readiness;
 mod route;
 mod routes;
 mod settings;
@@ -49,5 +51,7 @@ pub use tower_mend_wire::{Dialect, ParseDialectError, Prefill, RequestInfo};
 
 pub use self::check::InvalidRoute;
 pub use self::layer::{Fallback, FallbackLayer};
+pub use self::probe::Probe;
+pub use self::readiness::{Obstacle, Readiness};
 pub use self::route::{ApiKey, Route};
 pub use self::settings::NoFallback;

@@ -14,6 +14,7 @@ use tower_mend_wire::{RequestInfo, endpoint, info};
 use crate::chain::{Chain, Member};
 use crate::circuit::CircuitSettings;
 use crate::health::HealthTables;
+use crate::readiness::Sampler;
 use crate::route::Route;
 
 type Router = Arc<dyn Fn(RequestInfo<'_>) -> Vec<Route> + Send + Sync>;
@@ -40,6 +41,7 @@ pub(crate) struct Settings {
     pub(crate) hedge: Option<Duration>,
     pub(crate) circuits: CircuitSettings,
     pub(crate) tables: Arc<HealthTables>,
+    pub(crate) sampler: Arc<Sampler>,
 }
 
 impl Default for Settings {
@@ -60,6 +62,7 @@ impl Default for Settings {
                 cooldown: Duration::from_secs(30),
             },
             tables: Arc::default(),
+            sampler: Arc::default(),
         }
     }
 }
@@ -135,6 +138,20 @@ impl Settings {
         })
     }
 
+    /// Every route that is set, with its name for messages and the model whose chain it is in.
+    pub(crate) fn named_routes(&self) -> Vec<(String, Option<&str>, &Arc<Route>)> {
+        let first = self.first.as_ref().unwrap_or(&self.own);
+        let mut all = vec![("the first route".to_owned(), None, first)];
+        let mut chains = Vec::from_iter(self.chains.iter().map(|(m, routes)| (Some(&**m), routes)));
+        chains.sort_by_key(|(model, _)| *model);
+        for (model, routes) in [(None, &self.fallbacks)].into_iter().chain(chains) {
+            let of = model.map(|it| format!(" of {it:?}")).unwrap_or_default();
+            let named = |(number, route)| (format!("fallback route {number}{of}"), model, route);
+            all.extend((1..).zip(routes).map(named));
+        }
+        all
+    }
+
     /// What the user's closure gives: the first route and its fallbacks, or nothing.
     fn route_by_task(&self, request: &Outgoing, address: Option<&Route>) -> Vec<Route> {
         let Some(router) = &self.router else {
@@ -150,7 +167,7 @@ impl Settings {
 
     /// The members of `route`, each on top of the request's `address`, and with the layer's keys if
     /// it stays at the caller's origin and has none.
-    fn members(
+    pub(crate) fn members(
         &self,
         route: Arc<Route>,
         rank: usize,

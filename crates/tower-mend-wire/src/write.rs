@@ -1,6 +1,7 @@
 //! What a dialect must provide for an answer to be written in it.
 
 use crate::answer::{Finish, Usage};
+use crate::endpoint::Platform;
 use crate::json::{Encode, Escaped};
 use crate::translate::request::Declared;
 
@@ -33,6 +34,8 @@ pub struct Identity {
     pub(crate) model: String,
     /// Seconds since 1970.
     pub(crate) created: u64,
+    /// Where the caller will send the answer back as history.
+    pub(crate) platform: Platform,
 }
 
 /// How an answer ends.

@@ -73,7 +73,9 @@ pub use tower_mend_core::api::*;
 pub use tower_mend_core::conversation::Conversation;
 #[cfg(feature = "fallback")]
 #[doc(inline)]
-pub use tower_mend_fallback::{ApiKey, Fallback, FallbackLayer, InvalidRoute, NoFallback, Route};
+pub use tower_mend_fallback::{
+    ApiKey, Fallback, FallbackLayer, InvalidRoute, NoFallback, Obstacle, Probe, Readiness, Route,
+};
 #[cfg(feature = "resumable")]
 #[doc(inline)]
 pub use tower_mend_resumable::{

@@ -115,6 +115,22 @@ impl MendLayer {
         self.fallback.check()
     }
 
+    /// Sends one tiny request through `client` to each route and key, and says how each took it.
+    /// See [`FallbackLayer::probe`].
+    pub async fn probe<S>(&self, address: &Route, client: S) -> Vec<crate::Probe>
+    where
+        ClassifyLayer: Layer<S, Service = crate::Classify>,
+    {
+        self.fallback
+            .probe(address, self.classify.layer(client))
+            .await
+    }
+
+    /// See [`FallbackLayer::readiness`].
+    pub fn readiness(&self) -> Vec<crate::Readiness> {
+        self.fallback.readiness()
+    }
+
     /// The circuits that are open and the keys that are paused, in all services made by the layer.
     #[doc(hidden)]
     pub fn outages(&self) -> Outages {

@@ -1,5 +1,5 @@
 use allocation_counter::measure;
-use benches::caller::{all_layers, call, runtime};
+use benches::caller::{all_layers, call, paused_runtime, runtime};
 use benches::text;
 use benches::upstream::{ChunkBody, Upstream};
 use benches::wire::Shape;
@@ -47,14 +47,15 @@ fn a_text_event_allocates_nothing_but_room_for_the_remembered_text() {
 fn a_large_request_allocates_no_more_than_a_small_one() {
     for shape in Shape::ALL {
         let body = ChunkBody::new(&shape.stream(&text::words(1)).events);
-        let (runtime, expected) = (runtime(), body.bytes());
+        let (runtime, expected) = (paused_runtime(), body.bytes());
         let mut client = all_layers().layer(Upstream::new([body]));
         let mut allocated = |request| {
             measure(|| assert_eq!(runtime.block_on(call(&mut client, request)), expected))
         };
         let (small, large) = (shape.request(1000), shape.request(1 << 20));
         assert!(large.body().size_hint().lower() > 1_000_000);
-        // The first call fills the tables that calls share.
+        // The first call fills the tables that calls share, and is the sample for the backups'
+        // readiness. The next is not due while the clock stands still.
         allocated(&small);
         let (small, large) = (allocated(&small), allocated(&large));
         println!(

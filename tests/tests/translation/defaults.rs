@@ -194,3 +194,53 @@ async fn vertex_gets_no_call_ids_and_the_bare_placeholder() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_at_vertex_gets_the_placeholder_that_vertex_takes_back() {
+    let calling = strict(Answer::new().tool_call("weather", "{}"));
+    let url = "http://provider.test/v1/projects/p/locations/l/publishers/google/models/m";
+    for (streaming, verb) in [
+        (true, "streamGenerateContent?alt=sse"),
+        (false, "generateContent"),
+    ] {
+        let mut asked = request(Gemini, streaming, &with_tool(Gemini));
+        *asked.uri_mut() = format!("{url}:{verb}").parse().unwrap();
+        let seen = Outage::with(route(Chat), calling.clone()).send(asked).await;
+        let body = String::from_utf8(seen.body).unwrap();
+        assert!(
+            body.contains("\"skip_thought_signature_validator\""),
+            "{body}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_target_that_is_given_every_deferred_tool_needs_no_search_for_them() {
+    let ask = json!({"role": "user", "content": "Go"});
+    let claude = json!({"max_tokens": 99, "tools": [
+        {"type": "tool_search_tool_regex_20251119", "name": "tool_search_tool_regex"},
+        {"name": "weather", "input_schema": schema(), "defer_loading": true}],
+    "messages": [ask, {"role": "assistant", "content": [
+        {"type": "server_tool_use", "id": "s", "name": "tool_search_tool_regex", "input": {}},
+        {"type": "tool_search_tool_result", "tool_use_id": "s", "content": {}},
+        {"type": "tool_use", "id": "c", "name": "weather", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "ok"}]}]});
+    let openai = json!({"tools": [{"type": "tool_search"},
+        {"type": "function", "name": "weather", "parameters": schema(), "defer_loading": true}],
+    "input": [ask, {"type": "tool_search_call", "execution": "server", "arguments": {}},
+        {"type": "tool_search_output", "execution": "server", "tools": []},
+        {"type": "function_call", "call_id": "c", "name": "weather", "namespace": "weather", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "ok"}]});
+    for (from, body) in [(Anthropic, claude), (Responses, openai)] {
+        for (_, to) in pairs().filter(|(it, _)| *it == from) {
+            let (arrived, dropped) = carried_by(route(to), from, &body).await.unwrap();
+            let arrived = arrived.json().to_string();
+            assert!(dropped.contains(&"tool_search".to_owned()));
+            assert!(arrived.matches("\"weather\"").count() >= 2, "{arrived}");
+            assert!(
+                !arrived.contains("search") && !arrived.contains("__"),
+                "{arrived}"
+            );
+        }
+    }
+}

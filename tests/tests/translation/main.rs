@@ -1,6 +1,7 @@
 //! Routes that speak another dialect than the caller.
 
 mod answers;
+mod compressed;
 mod defaults;
 mod failures;
 mod fidelity;
@@ -8,10 +9,14 @@ mod handoff;
 mod history;
 mod origins;
 mod outage;
+mod probe;
 mod providers;
+mod readiness;
 mod recorded;
+mod refusals;
 mod requests;
 mod round_trips;
 mod schemas;
+mod stops;
 mod support;
 mod tools;

@@ -30,6 +30,22 @@ const CONTENT: [&str; 12] = [
 /// Keys whose whole value the model must see.
 const VALUES: [&str; 4] = ["args", "arguments", "input", "response"];
 
+/// How the names begin of what ties a request to its provider: state that the provider holds, and
+/// tools or further models that it runs itself.
+const TIES: [&str; 11] = [
+    "advisor_",
+    "background",
+    "code_execution",
+    "codeExecution",
+    "executableCode",
+    "fileUri",
+    "googleSearch",
+    "mcp_servers",
+    "moderation",
+    "previous_response_id",
+    "web_search",
+];
+
 /// The request bodies in a folder of the recordings. Their paths name their dialects.
 fn requests_in(folder: &str, suffix: &str) -> Vec<(String, Api, Value)> {
     let root = PathBuf::from(env::var_os("TOWER_MEND_RECORDINGS").expect("the recordings"));
@@ -77,12 +93,11 @@ fn words(value: &Value, key: &str, is_value: bool, found: &mut Vec<String>) {
     }
 }
 
-/// How many of the translations of `requests` are carried, and how many there are.
-async fn share_carried(requests: Vec<(String, Api, Value)>) -> (usize, usize) {
-    let mut count = (0, 0);
+/// Why each translation of `requests` is not carried, if it is not.
+async fn refusals(requests: Vec<(String, Api, Value)>) -> Vec<Option<String>> {
+    let mut refusals = Vec::new();
     for (name, from, body) in requests {
         for (_, to) in pairs().filter(|(it, _)| *it == from) {
-            count.1 += 1;
             let (arrived, dropped) = match carried_by(route(to), from, &body).await {
                 Ok(carried) => carried,
                 Err(reason) => {
@@ -91,10 +106,11 @@ async fn share_carried(requests: Vec<(String, Api, Value)>) -> (usize, usize) {
                         reason.contains('`') && !reason.contains("`?`"),
                         "{name}: {reason}"
                     );
+                    refusals.push(Some(reason));
                     continue;
                 }
             };
-            count.0 += 1;
+            refusals.push(None);
             let (mut body, mut expected) = (body.clone(), Vec::new());
             if dropped.iter().any(|it| it == "tools.not_allowed") {
                 body["tools"].take();
@@ -106,21 +122,28 @@ async fn share_carried(requests: Vec<(String, Api, Value)>) -> (usize, usize) {
             }
         }
     }
-    count
+    refusals
 }
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs TOWER_MEND_RECORDINGS"]
 async fn each_request_loses_nothing_or_is_ineligible_for_a_named_reason() {
-    let chosen = share_carried(requests_in("requests", ".json")).await;
+    let chosen = requests_in("requests", ".json");
     let folders = ["anthropic", "gemini", "openai-chat", "openai-responses"];
     let beside = folders.map(|it| requests_in(&format!("streams/{it}"), ".request.json"));
-    let wider = share_carried(beside.concat()).await;
-    println!("carried: {chosen:?} of the chosen requests, {wider:?} of the streams' own");
-    assert_eq!(chosen.1, 120);
-    for (carried, all) in [chosen, wider] {
-        assert!(carried * 100 >= all * 70);
-    }
+    let refusals = refusals([chosen, beside.concat()].concat()).await;
+    let is_tie = |reason: &&String| {
+        TIES.iter()
+            .any(|tie| reason.starts_with(&format!("`{tie}")))
+    };
+    let tied = refusals.iter().flatten().filter(is_tie).count();
+    let carried = refusals.iter().filter(|it| it.is_none()).count();
+    println!(
+        "of {}, {carried} are carried and {tied} are tied",
+        refusals.len()
+    );
+    assert_eq!((refusals.len(), tied), (309, 57));
+    assert!(carried * 100 >= (refusals.len() - tied) * 95);
 }
 
 /// An Anthropic message's tokens as its SDK has them. A report has the bill, which adds those of an

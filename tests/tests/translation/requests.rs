@@ -158,7 +158,7 @@ async fn a_guarantee_that_only_the_target_lacks_can_be_let_go_by_name() {
     optional["required"] = json!([]);
     let format = json!({"format": {"type": "json_schema", "schema": optional}});
     for (from, to, fields, name) in [
-        (Chat, Responses, json!({"stop": "END"}), "stop"),
+        (Chat, Responses, json!({"stop": "E".repeat(2000)}), "stop"),
         (
             Chat,
             Anthropic,

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use metrics::{Label, counter, histogram};
+use metrics::{Label, counter, gauge, histogram};
 use tower_mend_wire::endpoint::Operation;
 
 use super::{Attempt, Notice, Outcome, Usage, lock};
 use crate::failure::FailureKind;
+use crate::outage::RouteLabel;
 
 /// A label whose values come from outside. A recorder keeps each series for ever, and a gateway's
 /// callers can make up names without end, so only the first few get a series of their own.
@@ -20,6 +21,7 @@ struct CappedLabel {
 static REQUEST_MODEL: CappedLabel = CappedLabel::new("gen_ai.request.model");
 static RESPONSE_MODEL: CappedLabel = CappedLabel::new("gen_ai.response.model");
 static HOST: CappedLabel = CappedLabel::new("server.address");
+static BACKUP_FOR: CappedLabel = CappedLabel::new("tower_mend.backup_for");
 
 impl CappedLabel {
     const MOST_VALUES: usize = 100;
@@ -53,6 +55,15 @@ pub(super) fn call(outcome: Outcome) {
 
 pub(super) fn wait(cause: FailureKind, time: Duration) {
     histogram!("tower_mend.wait.duration", "error.type" => cause.as_str()).record(time);
+}
+
+pub(super) fn readiness(backup: &RouteLabel, backup_for: &Option<String>, share: f64) {
+    let labels = vec![
+        HOST.of(&backup.host, true),
+        REQUEST_MODEL.of(&backup.model, true),
+        BACKUP_FOR.of(backup_for, true),
+    ];
+    gauge!("tower_mend.backup.readiness", labels).set(share);
 }
 
 pub(super) fn notice(notice: &Notice) {

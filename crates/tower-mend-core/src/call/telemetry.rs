@@ -9,6 +9,7 @@ use tracing::{Span, info, info_span};
 
 use super::{Attempt, Notice, Outcome};
 use crate::failure::FailureKind;
+use crate::outage::RouteLabel;
 
 const TARGET: &str = "tower_mend";
 
@@ -115,6 +116,15 @@ pub(super) fn notice(call: &Span, notice: &Notice) {
 pub(super) fn waited(cause: FailureKind, time: Duration) {
     #[cfg(feature = "metrics")]
     super::meters::wait(cause, time);
+}
+
+impl RouteLabel {
+    /// Records the `share` of the calls to the host `backup_for` that this route could carry.
+    #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
+    pub fn record_readiness(&self, backup_for: &Option<String>, share: f64) {
+        #[cfg(feature = "metrics")]
+        super::meters::readiness(self, backup_for, share);
+    }
 }
 
 fn record_outcome(span: &Span, outcome: Outcome) {

@@ -88,7 +88,8 @@ where
             return Err(misplaced_settings());
         }
         let body = read(body, &carried.call).await?;
-        return Ok((stack, Outgoing::carried_on(head, body, carried), None));
+        let request = decompressed(Outgoing::carried_on(head, body, carried))?;
+        return Ok((stack, request, None));
     }
     let (marks, settings) = (CallMarks::of(&head), stack.0.call_settings());
     let open = OpenCall::new(handle, settings, marks.clone().unwrap_or_default());
@@ -100,7 +101,10 @@ where
         Err(failure) => return Err(open.fail(failure)),
     };
     let slot = head.extensions.remove::<RequestSlot>();
-    let request = Outgoing::new(head, body, open.call().clone());
+    let request = match decompressed(Outgoing::new(head, body, open.call().clone())) {
+        Ok(request) => request,
+        Err(failure) => return Err(open.fail(failure)),
+    };
     slot.inspect(|slot| _ = slot.0.set(request.clone()));
     Ok((stack, request, Some(open)))
 }
@@ -116,8 +120,14 @@ pub fn admit_above(mut head: Parts, body: Bytes) -> Result<Outgoing, Failure> {
     let handle = head.extensions.get_or_insert_default::<Call>().clone();
     let slot = head.extensions.remove::<RequestSlot>();
     let unopened = CallState::new(handle, None, CallMarks::default());
-    let request = Outgoing::new(head, body, unopened);
+    let request = decompressed(Outgoing::new(head, body, unopened))?;
     slot.inspect(|slot| _ = slot.0.set(request.clone()));
+    Ok(request)
+}
+
+fn decompressed(mut request: Outgoing) -> Result<Outgoing, Failure> {
+    let limit = request.call.limits().request_bytes;
+    request.decompress(limit)?;
     Ok(request)
 }
 

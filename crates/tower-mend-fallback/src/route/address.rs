@@ -20,6 +20,16 @@ impl Route {
         }
     }
 
+    /// The same route at a peer of its server.
+    pub(crate) fn at_replica(&self, origin: &Uri) -> Self {
+        let mut parts = origin.clone().into_parts();
+        if let Some(own) = &self.origin {
+            parts.path_and_query = own.path_and_query().cloned();
+        }
+        self.clone()
+            .origin(Uri::from_parts(parts).unwrap_or_default())
+    }
+
     /// Whether the route leaves the origin that the caller's credentials are for.
     pub(crate) fn leaves(&self, callers: &Uri) -> bool {
         self.url().is_some_and(|url| {

@@ -1,17 +1,17 @@
 //! What keeps a route from being followed.
 
-use std::fmt;
-
 use http::Uri;
 use serde_json::Value;
 use tower_mend_wire::endpoint;
+pub(crate) use tower_mend_wire::fit::Ineligible;
 
 use super::{ApiKey, Route};
 
 impl Route {
     /// Finds what would keep any request from following the route.
     pub(crate) fn check(&self) -> Result<(), Ineligible> {
-        let require = |holds: bool, rule| holds.then_some(()).ok_or_else(|| Ineligible::new(rule));
+        let require =
+            |holds: bool, rule| holds.then_some(()).ok_or_else(|| Ineligible::because(rule));
         self.bad_base.map_or(Ok(()), |rule| require(false, rule))?;
         let is_absolute = |origin: &Uri| origin.scheme().is_some();
         let is_path = |path: &String| path.starts_with('/') && path.parse::<Uri>().is_ok();
@@ -38,21 +38,5 @@ impl Route {
             "a route's path belongs to another dialect than the one that it names",
         )?;
         self.keys().iter().try_for_each(ApiKey::check)
-    }
-}
-
-/// Why a route cannot take a request. Nothing was sent, and it holds no key or prompt.
-#[derive(Clone, Debug)]
-pub(crate) struct Ineligible(String);
-
-impl Ineligible {
-    pub(super) fn new(reason: impl Into<String>) -> Self {
-        Self(reason.into())
-    }
-}
-
-impl fmt::Display for Ineligible {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

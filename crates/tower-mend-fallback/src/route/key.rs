@@ -70,7 +70,7 @@ impl ApiKey {
     }
 
     pub(super) fn missing(reason: impl Into<String>) -> Self {
-        Self(Source::Missing(Ineligible::new(reason)))
+        Self(Source::Missing(Ineligible::because(reason)))
     }
 
     pub(super) fn check(&self) -> Result<(), Ineligible> {

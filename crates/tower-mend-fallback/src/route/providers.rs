@@ -2,8 +2,8 @@
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request};
-use tower_mend_wire::Dialect;
 use tower_mend_wire::endpoint::{self, Provider};
+use tower_mend_wire::{Dialect, fit};
 
 use super::{ApiKey, Route};
 
@@ -91,5 +91,17 @@ impl Route {
         request.headers_mut().insert(CONTENT_TYPE, json);
         request.extensions_mut().insert(self.clone());
         request
+    }
+
+    /// The route's dialect, or else those that its server may speak, the likeliest first.
+    pub(crate) fn likely_dialects(&self) -> Vec<Dialect> {
+        match self.own_dialect() {
+            Some(own) => vec![own],
+            None => fit::likely_dialects(&self.url().cloned().unwrap_or_default()),
+        }
+    }
+
+    pub(crate) fn probe_request(&self, dialect: Dialect) -> Request<String> {
+        self.request(fit::probe_body(dialect, !self.patches.is_empty()))
     }
 }

@@ -4,24 +4,17 @@
 mod fit;
 mod memory;
 
-use std::sync::Arc;
-
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{Next, Reply};
-use tower_mend_wire::endpoint;
 use tower_mend_wire::fit::is_refusal;
 
-use self::fit::Fitted;
 pub(super) use self::fit::Fitting;
 pub(crate) use self::memory::Refusals;
 use super::{Ineligible, Route};
 
-impl From<tower_mend_wire::fit::Ineligible> for Ineligible {
-    fn from(reason: tower_mend_wire::fit::Ineligible) -> Self {
-        Self::new(reason.to_string())
-    }
-}
+/// How many of one request's obstacles are looked for. Each takes another fitting.
+const MOST_OBSTACLES: usize = 8;
 
 impl Route {
     /// Sends `request` this way, with the key at `key_index` if the route has its own. The reply is
@@ -43,12 +36,36 @@ impl Route {
         }
         // Boxed, so that a healthy call on its own route holds none of this.
         Box::pin(async {
-            self.check()?;
             let fitting = Fitting::new(self, &request, first)?;
             let sent = self.exchange(&fitting, key_index, refusals, refusal, next);
             sent.await
         })
         .await
+    }
+
+    /// All that would keep `request` from this route if `first` failed. Nothing is sent.
+    pub(crate) fn obstacles(
+        &self,
+        request: &Outgoing,
+        first: &Self,
+        refusals: &Refusals,
+    ) -> Vec<Ineligible> {
+        let fitting = match Fitting::new(self, request, Some(first)) {
+            Ok(fitting) => fitting,
+            Err(obstacle) => return vec![obstacle],
+        };
+        let adjustments = refusals.recall(&fitting);
+        // Fitting stops at the first obstacle, so each is let go to find the next.
+        let (mut droppable, mut found) = (self.droppable.clone(), Vec::new());
+        while let Err(obstacle) = fitting.fit_allowing(&droppable, &adjustments) {
+            let is_last = !obstacle.is_droppable() || found.len() + 1 == MOST_OBSTACLES;
+            droppable.push(obstacle.name().to_owned());
+            found.push(obstacle);
+            if is_last {
+                break;
+            }
+        }
+        found
     }
 
     /// `refusal` is the answer to the request, if it has been sent once already.
@@ -74,22 +91,17 @@ impl Route {
         // A token may run out while the call waits, so it is fetched once more if it is refused.
         let mut renewable = key.filter(|key| key.expires());
         loop {
-            let news: Vec<_> = fitted
-                .dropped
-                .iter()
-                .filter(|it| !reported.contains(*it))
-                .cloned()
-                .collect();
-            if !news.is_empty() {
-                reported.extend_from_slice(&news);
-                call.dropped(news);
+            fitted.dropped.retain(|name| !reported.contains(name));
+            if !fitted.dropped.is_empty() {
+                reported.extend_from_slice(&fitted.dropped);
+                call.dropped(std::mem::take(&mut fitted.dropped));
             }
             let reply = match refusal.take() {
                 Some(refusal) => Err(refusal),
-                None => match self.with_key(&fitted, fitting, token.as_ref(), key_index) {
-                    Ok(request) => next.send(request).await,
-                    Err(failure) => return Ok(Err(failure)),
-                },
+                None => {
+                    next.send(fitting.with_key(&fitted, key.zip(token.as_deref()))?)
+                        .await
+                }
             };
             let failure = match reply {
                 Ok(response) => {
@@ -114,30 +126,5 @@ impl Route {
             learnt.push(adjustment);
             fitted = mended;
         }
-    }
-
-    fn with_key(
-        &self,
-        fitted: &Fitted,
-        fitting: &Fitting<'_>,
-        token: Option<&Arc<str>>,
-        key_index: usize,
-    ) -> Result<Outgoing, Failure> {
-        let mut request = fitted.request.clone();
-        let (Some(token), Some(key)) = (token, self.keys().get(key_index)) else {
-            return Ok(request);
-        };
-        let header =
-            fitting
-                .platform
-                .key_header(fitting.dialect, fitting.original.head(), key.expires());
-        let head = request.head_mut();
-        endpoint::set_key(head, header.clone(), token)
-            .ok_or_else(|| Failure::new(FailureKind::Auth, "the key does not fit a header"))?;
-        // A header of the route's own may be a second credential, for a proxy on the way.
-        let own = self.headers.iter().filter(|(name, _)| **name != header);
-        head.headers
-            .extend(own.map(|(n, v)| (n.clone(), v.clone())));
-        Ok(request)
     }
 }

@@ -123,8 +123,9 @@ impl Source for Translating {
                 (Ok(None), _) => {}
             }
             let outcome = match ready!(self.source.poll_event(cx)) {
-                Some(event) => event.and_then(|event| Ok(self.translator.push(event)?)),
-                None => {
+                Some(Ok(event)) => self.translator.push(event).map_err(Failure::from),
+                Some(Err(failure)) if !self.translator.has_stopped() => Err(failure),
+                _ => {
                     self.end = Some(End::Clean);
                     self.translator.end().map_err(Failure::from)
                 }

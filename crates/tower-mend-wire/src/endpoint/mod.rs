@@ -112,16 +112,6 @@ pub fn is_streaming(request: &RawRequest) -> bool {
         || has_parameter(uri, "stream=true")
 }
 
-/// The bytes that tell one account from another.
-pub fn credentials(head: &Parts) -> impl Iterator<Item = &[u8]> {
-    let headers = head.headers.iter();
-    let headers = headers.filter(|(name, _)| CREDENTIAL_HEADERS.contains(name));
-    let keys = parameters(&head.uri).filter_map(|pair| pair.strip_prefix("key="));
-    headers
-        .map(|(_, value)| value.as_bytes())
-        .chain(keys.map(str::as_bytes))
-}
-
 /// Whether any of `headers` is a credential.
 pub fn has_credentials(headers: &HeaderMap) -> bool {
     headers.keys().any(|name| CREDENTIAL_HEADERS.contains(name))

@@ -4,7 +4,7 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Uri};
 
-use super::{CREDENTIAL_HEADERS, name_of, parameters, path_segment, with_target};
+use super::{CREDENTIAL_HEADERS, key_place, name_of, parameters, path_segment, with_target};
 use crate::{Dialect, RawRequest, json};
 
 const ANTHROPIC_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -56,6 +56,15 @@ impl Platform {
         }
     }
 
+    /// What Gemini takes here in place of a call's signature: the same words, but only Vertex wants
+    /// them as they are and not in base64.
+    pub(crate) fn placeholder_signature(self) -> &'static str {
+        match self {
+            Self::Vertex => "skip_thought_signature_validator",
+            _ => "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=",
+        }
+    }
+
     /// The path that generates an answer, beneath `base`.
     pub fn path(self, base: &str, dialect: Dialect, model: &str, streaming: bool) -> String {
         let base = base.trim_end_matches('/');
@@ -81,10 +90,6 @@ impl Platform {
     /// The header that takes a key for a request with this `head`, which still has the caller's.
     /// `expires` says that the key is a short-lived token.
     pub fn key_header(self, dialect: Option<Dialect>, head: &Parts, expires: bool) -> HeaderName {
-        let has = |name: &HeaderName| head.headers.contains_key(name);
-        let callers = CREDENTIAL_HEADERS.iter().find(|name| has(name)).cloned();
-        let by_header = || has(&ANTHROPIC_VERSION).then_some(ANTHROPIC_KEY);
-        let by_query = || key_in_query(&head.uri).map(|_| GOOGLE_KEY);
         match (self, dialect) {
             (Self::Vertex | Self::Bedrock, _) => AUTHORIZATION,
             (Self::Azure, _) if expires => AUTHORIZATION,
@@ -92,10 +97,10 @@ impl Platform {
             (Self::Azure, _) => AZURE_KEY,
             (_, Some(Dialect::Gemini)) => GOOGLE_KEY,
             (_, Some(_)) => AUTHORIZATION,
-            (_, None) => callers
-                .or_else(by_header)
-                .or_else(by_query)
-                .unwrap_or(AUTHORIZATION),
+            (_, None) => match key_place(head) {
+                None if head.headers.contains_key(ANTHROPIC_VERSION) => ANTHROPIC_KEY,
+                place => place.unwrap_or(AUTHORIZATION),
+            },
         }
     }
 }

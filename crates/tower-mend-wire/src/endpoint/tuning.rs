@@ -3,9 +3,6 @@
 use crate::Dialect;
 use crate::json::{self, Encode, object, quote};
 
-/// What Gemini takes in place of a call's signature: `skip_thought_signature_validator`, in base64.
-pub const PLACEHOLDER_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
-
 /// `body` asking for the reasoning effort `level`.
 pub fn set_effort(body: &str, dialect: Dialect, level: &str) -> String {
     match dialect {

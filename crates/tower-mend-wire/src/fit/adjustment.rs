@@ -98,9 +98,9 @@ impl Adjustment {
             Self::WithoutBetas(refused) => remove_betas(request, refused),
             _ => edit(request, |body, patch| self.edit(body, to, patch)),
         };
-        self.name()
-            .filter(|_| is_changed)
-            .inspect(|it| drops.add(it));
+        if let Some(name) = self.name().filter(|_| is_changed) {
+            drops.add(name);
+        }
     }
 
     fn edit<'a>(&self, body: Value<'a>, to: (Dialect, Platform), patch: &mut Patch<'a>) {
@@ -127,9 +127,6 @@ impl Adjustment {
                 }
             }
             Self::WithoutRootUnions => flatten_tools(body, patch),
-            Self::WithoutReasoningUpTo(last) => {
-                reasoning::remove_foreign(body, to, |it| it == last, patch);
-            }
             Self::SignedCalls => reasoning::sign_calls(body, platform, patch),
             Self::BlankReasoning => history::add_blank_reasoning(body, patch),
             Self::ShortCallIds => history::shorten_ids(body, dialect, patch),
@@ -138,7 +135,9 @@ impl Adjustment {
             Self::NoSystemTurn => history::system_as_user(body, patch),
             Self::JoinedUserTurns => history::join_user_turns(body, patch),
             Self::AssistantAfterTool => history::answer_tools(body, patch),
-            Self::WithoutBetas(_) | Self::WithoutEffort(_) | Self::WithoutImpliedStrict => {}
+            Self::WithoutEffort(_) => {}
+            // These are made elsewhere: in the headers, in translation, and all in one pass.
+            Self::WithoutBetas(_) | Self::WithoutImpliedStrict | Self::WithoutReasoningUpTo(_) => {}
         }
     }
 }
@@ -182,8 +181,8 @@ impl Adjustments {
         if to == (Dialect::Gemini, Platform::Vertex) {
             self.add(Adjustment::WithoutCallIds);
         }
-        // A translation has the placeholders already, in the form for the Gemini API.
-        if to.0 == Dialect::Gemini && (!is_translated || to.1 == Platform::Vertex) {
+        // A translation has the placeholders already.
+        if to.0 == Dialect::Gemini && !is_translated {
             self.add(Adjustment::SignedCalls);
         }
     }
@@ -219,24 +218,14 @@ fn edit(request: &mut RawRequest, change: impl for<'a> FnOnce(Value<'a>, &mut Pa
         change(tree.root(), &mut patch);
         patch.finish()
     });
-    edited
-        .map(|body| request.replace_body(body.into()))
-        .is_some()
+    let replaced = edited.map(|body| request.replace_body(body.into()));
+    replaced.is_some()
 }
 
 /// Wherever `body` has the hint `name`.
 pub(super) fn hints<'a>(body: Value<'a>, name: &str) -> Vec<Value<'a>> {
-    let inner = [
-        "generationConfig",
-        "thinking",
-        "text",
-        "system",
-        "tools",
-        "input",
-        "messages",
-        "messages.content",
-    ];
-    let inner = inner.into_iter().flat_map(|path| body.find(path));
+    let paths = "generationConfig thinking text system tools input messages messages.content";
+    let inner = paths.split(' ').flat_map(|path| body.find(path));
     let holders = inner.flat_map(Value::elements).chain([body]);
     holders.flat_map(|holder| holder.named(name)).collect()
 }
@@ -261,19 +250,16 @@ pub(super) fn thinking(body: Value<'_>) -> Option<u64> {
     body.get("thinking").map(|it| digest([it.kind()]))
 }
 
-pub(super) fn betas(request: &RawRequest) -> impl Iterator<Item = &str> + Clone {
+pub(super) fn betas(request: &RawRequest) -> Vec<&str> {
     let lines = request.head().headers.get_all(BETAS).iter();
-    let lines: Vec<_> = lines.filter_map(|line| line.to_str().ok()).collect();
-    lines
-        .into_iter()
-        .flat_map(|line| line.split(','))
-        .map(str::trim)
+    let lines = lines.filter_map(|line| line.to_str().ok());
+    (lines.flat_map(|line| line.split(',')).map(str::trim)).collect()
 }
 
 /// Says whether the request had any of them.
 fn remove_betas(request: &mut RawRequest, refused: &[String]) -> bool {
     let is_refused = |beta: &&str| refused.iter().any(|it| it == beta);
-    let (gone, kept): (Vec<_>, Vec<_>) = betas(request).partition(is_refused);
+    let (gone, kept): (Vec<_>, Vec<_>) = betas(request).into_iter().partition(is_refused);
     if gone.is_empty() {
         return false;
     }

@@ -1,7 +1,7 @@
 //! What is left out of a request, and what may not be.
 
 use super::{Ineligible, Result};
-use crate::json::{Value, is_snake_case_of};
+use crate::json::{Value, each, is_snake_case_of};
 
 /// Sampling, caching, accounting and other hints, which change neither the question nor what is
 /// promised of the answer. They are dropped wherever they stand.
@@ -108,14 +108,14 @@ impl<'t> Drops<'t> {
         Ok(())
     }
 
-    /// Refuses the field `name` unless it is absent or has the JSON value `usual`.
+    /// Refuses the field `name` unless it is absent, or has or lists only the JSON value `usual`.
     pub(crate) fn refuse_unless(
         &mut self,
         value: Option<Value<'_>>,
         name: &str,
         usual: &str,
     ) -> Result {
-        match value.is_none_or(|value| value.json() == usual) {
+        match each(value).all(|it| it.json().eq_ignore_ascii_case(usual)) {
             true => Ok(()),
             false => self.refuse(name),
         }
@@ -154,7 +154,10 @@ impl<'t> Drops<'t> {
             self.add(hint);
             return Ok(());
         }
-        match super::ties::state_fields().any(|name| self.is_key(key, name)) {
+        match super::ties::STATE_FIELDS
+            .iter()
+            .any(|name| self.is_key(key, name))
+        {
             true => Err(Ineligible::part(key)),
             false => self.refuse(key),
         }

@@ -1,5 +1,6 @@
 //! Output limits: the one that a request has, and the one that a refusal allows.
 
+use super::Adjustment::{self, OutputLimit, RoomInWindow};
 use crate::json::{Patch, Value};
 
 const PATHS: [&str; 4] = [
@@ -40,46 +41,25 @@ pub(super) fn lower<'a>(body: Value<'a>, most: u64, patch: &mut Patch<'a>) {
     }
 }
 
-/// What a refusal allows of the limit in `body`.
-pub(super) enum Allowed {
-    /// The most that the model ever writes.
-    ByModel(u64),
-    /// What is left of its window beside this prompt.
-    ByWindow(u64),
-}
-
-/// Servers word this in many ways, so only the numbers in the lowercase `message` are read.
-pub(super) fn allowed(message: &str, body: Value<'_>) -> Option<Allowed> {
+/// What a refusal allows of the limit in `body`. Servers word this in many ways, so only the numbers
+/// in the lowercase `message` are read.
+pub(super) fn allowed(message: &str, body: Value<'_>) -> Option<Adjustment> {
     let asked = limits(body).filter_map(tokens).max()?;
     let all = numbers(message);
-    let names = [
-        "max_tokens",
-        "completion_tokens",
-        "output_tokens",
-        "outputtokens",
-        "output tokens",
-    ];
-    if !all.contains(&asked) && !names.iter().any(|name| message.contains(name)) {
+    let names = "max_tokens|completion_tokens|output_tokens|outputtokens|output tokens";
+    if !all.contains(&asked) && !names.split('|').any(|name| message.contains(name)) {
         return None;
     }
     // A server may repeat the limit, and its sum with the prompt's length.
-    let is_sum = |number: u64| {
-        number
-            .checked_sub(asked)
-            .is_some_and(|it| all.contains(&it))
-    };
-    let mut others: Vec<_> = all.iter().copied().filter(|it| !is_sum(*it)).collect();
-    others.retain(|number| *number != asked);
+    let is_echo = |it: u64| it == asked || (it > asked && all.contains(&(it - asked)));
+    let mut others: Vec<_> = all.iter().copied().filter(|it| !is_echo(*it)).collect();
     others.sort_unstable();
     others.dedup();
     let is_about_window = message.contains("context") || message.contains("input");
-    let (most, allowed): (_, fn(u64) -> Allowed) = match others[..] {
-        [.., prompt, window] if is_about_window => (window - prompt, Allowed::ByWindow),
-        [.., bound] if message.contains("exclusive") => (bound.saturating_sub(1), Allowed::ByModel),
-        _ => (
-            others.into_iter().rfind(|it| *it < asked)?,
-            Allowed::ByModel,
-        ),
+    let (most, allowed): (_, fn(u64) -> Adjustment) = match others[..] {
+        [.., prompt, window] if is_about_window => (window - prompt, RoomInWindow),
+        [.., bound] if message.contains("exclusive") => (bound.saturating_sub(1), OutputLimit),
+        _ => (others.into_iter().rfind(|it| *it < asked)?, OutputLimit),
     };
     (LEAST..asked).contains(&most).then(|| allowed(most))
 }

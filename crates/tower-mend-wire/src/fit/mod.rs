@@ -8,6 +8,7 @@ mod adjustment;
 mod drops;
 mod history;
 mod limit;
+mod probe;
 mod reasoning;
 mod rules;
 mod ties;
@@ -17,6 +18,7 @@ use std::fmt;
 
 pub use self::adjustment::{Adjustment, Adjustments};
 pub use self::drops::Drops;
+pub use self::probe::{likely_dialects, probe_body};
 pub use self::rules::{is_refusal, remedies};
 pub use self::ties::leave_origin;
 pub(crate) use self::union::{ROOT_UNION, is_union, without_root_union};
@@ -69,11 +71,11 @@ impl Ineligible {
     }
 
     /// The name of the part that stands in the way, or else the whole reason.
-    pub fn obstacle(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.part.as_ref().unwrap_or(&self.reason)
     }
 
-    /// Whether the user could allow the [`obstacle`](Self::obstacle) to be dropped.
+    /// Whether the user could allow the part with this [`name`](Self::name) to be dropped.
     pub fn is_droppable(&self) -> bool {
         self.is_droppable
     }
@@ -86,6 +88,14 @@ impl fmt::Display for Ineligible {
 }
 
 impl std::error::Error for Ineligible {}
+
+/// The elements of the field `name`, without which there is no request.
+pub(crate) fn required_list<'a>(
+    value: Option<Value<'a>>,
+    name: &str,
+) -> Result<impl Iterator<Item = Value<'a>> + Clone + use<'a>> {
+    Ok(value.ok_or_else(|| Ineligible::part(name))?.elements())
+}
 
 /// The string that the field `name` must be, still escaped.
 pub(crate) fn required<'a>(value: Option<Value<'a>>, name: &str) -> Result<&'a str> {

@@ -2,17 +2,8 @@
 
 use crate::Dialect;
 use crate::endpoint::Platform;
-use crate::endpoint::tuning::PLACEHOLDER_SIGNATURE;
 use crate::json::{Patch, Value};
 use crate::translate::ids::digest;
-
-/// What Gemini takes in place of a call's signature. Vertex refuses it in base64.
-fn placeholder(platform: Platform) -> &'static str {
-    match platform {
-        Platform::Vertex => "skip_thought_signature_validator",
-        _ => PLACEHOLDER_SIGNATURE,
-    }
-}
 
 /// The values that are or hold a signature, in the conversation's order.
 fn signed(body: Value<'_>, dialect: Dialect) -> Vec<Value<'_>> {
@@ -74,7 +65,7 @@ pub(super) fn remove_foreign<'a>(
         Dialect::Gemini => {
             for part in parts(body).filter(|part| is_call(*part)) {
                 if part.named("thoughtSignature").any(is_removed) {
-                    patch.add(part, "thoughtSignature", placeholder(platform));
+                    patch.add(part, "thoughtSignature", platform.placeholder_signature());
                 }
             }
         }
@@ -89,11 +80,12 @@ pub(super) fn sign_calls<'a>(body: Value<'a>, platform: Platform, patch: &mut Pa
         for (index, call) in content.list("parts").filter(|it| is_call(*it)).enumerate() {
             let is_due = match call.named("thoughtSignature").last().and_then(Value::text) {
                 None => index == 0,
-                Some(PLACEHOLDER_SIGNATURE) => platform == Platform::Vertex,
-                Some(_) => false,
+                Some(old) => {
+                    platform == Platform::Vertex && old == Platform::Other.placeholder_signature()
+                }
             };
             if is_due {
-                patch.set(call, "thoughtSignature", placeholder(platform));
+                patch.set(call, "thoughtSignature", platform.placeholder_signature());
             }
         }
     }

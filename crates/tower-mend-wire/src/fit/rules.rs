@@ -4,8 +4,7 @@
 use super::adjustment::Adjustment::{self, *};
 use super::adjustment::{betas, effort, hints, thinking};
 use super::drops::HINTS;
-use super::limit::{self, Allowed};
-use super::reasoning;
+use super::{limit, reasoning};
 use crate::Dialect::{self, Anthropic, Chat, Gemini, Responses};
 use crate::RawRequest;
 use crate::errors::WireError;
@@ -58,7 +57,7 @@ const RULES: &[Rule] = &[
     rule(&[Gemini], &["missing", "signature"], |_| Some(SignedCalls)),
     rule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
     rule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
-    rule(ANY, &[], output_limit),
+    rule(ANY, &[], |it| limit::allowed(it.message, it.body)),
     rule(&[Chat], &["max_completion_tokens", UNWANTED], other_name_of_limit),
     rule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
     rule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
@@ -119,24 +118,17 @@ pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Ve
 
 /// Vertex names those that it refuses. Bedrock does not, so all of them go.
 fn refused_betas(refused: &Refused<'_>) -> Option<Adjustment> {
-    let sent = betas(refused.request).filter(|beta| beta.len() <= MOST_BETAS);
+    let sent = betas(refused.request).into_iter();
+    let sent = sent.filter(|beta| beta.len() <= MOST_BETAS);
     let is_named = |beta: &&str| refused.message.contains(&beta.to_ascii_lowercase());
     let names_any = sent.clone().any(|beta| is_named(&beta));
     let gone = sent.filter(|beta| !names_any || is_named(beta));
-    Some(WithoutBetas(
-        gone.take(MOST_BETAS).map(String::from).collect(),
-    ))
+    let gone = gone.take(MOST_BETAS).map(String::from);
+    Some(WithoutBetas(gone.collect()))
 }
 
 fn foreign_reasoning(refused: &Refused<'_>) -> Option<Adjustment> {
     reasoning::last(refused.body, refused.dialect).map(WithoutReasoningUpTo)
-}
-
-fn output_limit(refused: &Refused<'_>) -> Option<Adjustment> {
-    Some(match limit::allowed(refused.message, refused.body)? {
-        Allowed::ByModel(most) => OutputLimit(most),
-        Allowed::ByWindow(most) => RoomInWindow(most),
-    })
 }
 
 fn other_name_of_limit(refused: &Refused<'_>) -> Option<Adjustment> {
@@ -149,17 +141,10 @@ fn other_name_of_limit(refused: &Refused<'_>) -> Option<Adjustment> {
 fn named_hint(refused: &Refused<'_>) -> Option<Adjustment> {
     // Leaving out `store` asks Chat to keep nothing, and Responses to keep everything.
     let of_chat = ["store", "stream_options"].iter();
-    let names = HINTS
-        .iter()
-        .chain(of_chat.filter(|_| refused.dialect == Chat));
-    let words = || {
-        refused
-            .message
-            .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
-    };
-    let is_named = |name: &str| words().any(|word| word.eq_ignore_ascii_case(name));
-    let mut named = names.copied().filter(|name| is_named(name));
-    named
-        .find(|name| !hints(refused.body, name).is_empty())
-        .map(Without)
+    let of_chat = of_chat.filter(|_| refused.dialect == Chat);
+    let words = (refused.message).split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+    let is_named = |name: &str| words.clone().any(|word| word.eq_ignore_ascii_case(name));
+    let is_refused = |name: &&str| is_named(name) && !hints(refused.body, name).is_empty();
+    let refused = HINTS.iter().chain(of_chat).copied().find(is_refused);
+    refused.map(Without)
 }

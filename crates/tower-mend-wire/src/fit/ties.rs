@@ -83,14 +83,12 @@ const OPTIONAL: &[Tie] = &[
 ];
 
 /// The same, within a tool's declaration.
+#[rustfmt::skip]
 const OPTIONAL_IN_TOOL: &[Tie] = &[
     tie("authorization", "authorization"),
     tie("headers", "headers"),
     tie("container.network_policy.domain_secrets", "domain_secrets"),
-    tie(
-        "environment.network_policy.domain_secrets",
-        "domain_secrets",
-    ),
+    tie("environment.network_policy.domain_secrets", "domain_secrets"),
     tie("exaAiSearch.apiKey", "apiKey"),
     tie("parallelAiSearch.apiKey", "apiKey"),
     tie("googleMaps.authConfig", "authConfig"),
@@ -114,18 +112,12 @@ fn may_hold_key(url: Value<'_>) -> bool {
     url.json().contains(['?', '@'])
 }
 
-/// The names of fields that stand for a part of the conversation which the provider keeps.
-pub(super) fn state_fields() -> impl Iterator<Item = &'static str> {
-    let names = [
-        "cachedContent",
-        "continuationToken",
-        "conversation",
-        "file_id",
-    ];
-    names
-        .into_iter()
-        .chain(["previous_response_id", "prompt", "thread"])
-}
+/// The fields that stand for a part of the conversation which the provider keeps.
+#[rustfmt::skip]
+pub(super) const STATE_FIELDS: [&str; 7] = [
+    "cachedContent", "continuationToken", "conversation", "file_id", "previous_response_id",
+    "prompt", "thread",
+];
 
 /// Whether the request resumes a generation by a token, which holds only for the same request.
 pub(super) fn is_resumption(request: &RawRequest) -> bool {
@@ -140,23 +132,20 @@ pub(super) fn is_resumption(request: &RawRequest) -> bool {
 pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
     let tied = |refusal: Ineligible| refusal.explained("to another origin");
     if request.head().method != Method::POST && request.head().uri.path().contains("/responses/") {
-        return Err(tied(Ineligible::because(
-            "a stored response cannot be carried",
-        )));
+        let reason = "a stored response cannot be carried";
+        return Err(tied(Ineligible::because(reason)));
     }
     let Some(tree) = request.json().and_then(Tree::parse) else {
         return Ok(());
     };
     let (root, mut patch) = (tree.root(), Patch::new(tree.root()));
-    let tools = ["tools", "input.tools"]
-        .map(|path| root.find(path))
-        .concat();
+    let tools = [root.find("tools"), root.find("input.tools")].concat();
     let tools: Vec<_> = tools.into_iter().flat_map(Value::elements).collect();
-    let essential = found(ESSENTIAL, &[root]).chain(found(ESSENTIAL_IN_TOOL, &tools));
-    if let Some((name, _)) = { essential }.next() {
+    let all = |at_root, in_tool| [found(at_root, &[root]), found(in_tool, &tools)].concat();
+    if let Some((name, _)) = all(ESSENTIAL, ESSENTIAL_IN_TOOL).first() {
         return Err(tied(Ineligible::part(name)));
     }
-    for (name, value) in found(OPTIONAL, &[root]).chain(found(OPTIONAL_IN_TOOL, &tools)) {
+    for (name, value) in all(OPTIONAL, OPTIONAL_IN_TOOL) {
         drops.refuse(name).map_err(tied)?;
         patch.remove(value);
     }
@@ -171,18 +160,13 @@ pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
     Ok(())
 }
 
-fn found<'a>(
-    ties: &[Tie],
-    holders: &[Value<'a>],
-) -> impl Iterator<Item = (&'static str, Value<'a>)> + use<'a> {
+/// The values in `holders` that tie the request, each with the name of its tie.
+fn found<'a>(ties: &[Tie], holders: &[Value<'a>]) -> Vec<(&'static str, Value<'a>)> {
     let mut found = Vec::new();
-    for (tie, holder) in ties
-        .iter()
-        .flat_map(|tie| holders.iter().map(move |it| (tie, it)))
-    {
-        let values = holder.find(tie.path).into_iter();
+    for tie in ties {
+        let values = holders.iter().flat_map(|holder| holder.find(tie.path));
         let tying = values.filter(|value| !value.is_nothing() && (tie.holds)(*value));
         found.extend(tying.map(|value| (tie.name, value)));
     }
-    found.into_iter()
+    found
 }

@@ -2,7 +2,6 @@
 
 use super::{is_response, usage};
 use crate::answer::Finish;
-use crate::endpoint::tuning::PLACEHOLDER_SIGNATURE;
 use crate::json::{Array, Encode, Escaped, Object, Raw, object};
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, refusal_in};
 
@@ -41,7 +40,7 @@ impl Writer for Stream {
     /// A call comes whole here, so there is no way to show half of one.
     fn end_call(&mut self, call: &OutputCall, out: &mut String) {
         if !call.is_cut {
-            self.part(function_call(call), None, out);
+            self.part(function_call(call, &self.identity), None, out);
         }
     }
 
@@ -53,7 +52,7 @@ impl Writer for Stream {
 pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
     let parts = blocks.iter().filter_map(|block| match block {
         Block::Text(text) => Some(Raw(object! { "text": text }.to_json())),
-        Block::Call(call) if !call.is_cut => Some(Raw(function_call(call).to_json())),
+        Block::Call(call) if !call.is_cut => Some(Raw(function_call(call, identity).to_json())),
         _ => None,
     });
     let mut parts: Vec<_> = parts.collect();
@@ -100,7 +99,7 @@ fn response(
     }
 }
 
-fn function_call(call: &OutputCall) -> impl Encode {
+fn function_call(call: &OutputCall, identity: &Identity) -> impl Encode {
     let call = object! { move "id": call.id, "name": Escaped(&call.tool.name), "args": Raw(call.object()) };
-    object! { move "functionCall": call, "thoughtSignature": PLACEHOLDER_SIGNATURE }
+    object! { move "functionCall": call, "thoughtSignature": identity.platform.placeholder_signature() }
 }

@@ -116,11 +116,6 @@ impl<'a> ObjectWriter<'a> {
         ArrayWriter::new(self.key(key))
     }
 
-    /// The length of all that has been written, also before this object.
-    pub fn written(&self) -> usize {
-        self.0.len()
-    }
-
     #[inline]
     fn key(&mut self, key: impl Encode) -> &mut String {
         separate(self.0);
@@ -159,11 +154,6 @@ impl<'a> ArrayWriter<'a> {
     pub fn object(&mut self) -> ObjectWriter<'_> {
         separate(self.0);
         ObjectWriter::new(self.0)
-    }
-
-    /// The length of all that has been written, also before this array.
-    pub fn written(&self) -> usize {
-        self.0.len()
     }
 }
 

@@ -22,10 +22,9 @@ pub use self::escape::{escape, quote, unescape};
 pub(crate) use self::escape::{unescape_into, unescaped_chars};
 pub use self::object::Object;
 pub(crate) use self::patch::Patch;
-pub use self::scan::closing_quote;
-pub(crate) use self::scan::member_places;
+pub(crate) use self::scan::{closing_quote, member_places};
 pub(crate) use self::syntax::Syntax;
-pub(crate) use self::tree::{Tree, Value, is_snake_case_of};
+pub(crate) use self::tree::{Tree, Value, each, is_snake_case_of};
 #[doc(inline)]
 pub use crate::{json_members as members, json_object as object};
 
@@ -91,7 +90,7 @@ pub(crate) fn is_key(key: &[u8], name: &str) -> bool {
 }
 
 /// Where `part` lies in `whole`, if it is a slice of it.
-pub fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
+pub(crate) fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
     let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
     let end = start + part.len();
     (end <= whole.len()).then_some(start..end)

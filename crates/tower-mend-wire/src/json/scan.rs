@@ -151,7 +151,7 @@ fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
 
 /// Where the string whose inside starts at `at` closes, if it is a valid one.
 #[inline(always)]
-pub fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
+pub(crate) fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at = plain_end(bytes, at);
         at += match *bytes.get(at)? {

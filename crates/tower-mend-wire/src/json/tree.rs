@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::scan::{Found, walk};
-use super::unescape;
+use super::{unescape, unquote};
 
 pub(crate) struct Tree<'a> {
     json: &'a str,
@@ -75,7 +75,7 @@ impl<'a> Value<'a> {
     /// The inside of a string, still escaped.
     #[inline]
     pub(crate) fn text(self) -> Option<&'a str> {
-        self.json().strip_prefix('"')?.strip_suffix('"')
+        unquote(self.json())
     }
 
     pub(crate) fn is_true(self) -> bool {
@@ -147,7 +147,7 @@ impl<'a> Value<'a> {
 
     /// The elements of the member `name`.
     pub(crate) fn list(self, name: &str) -> impl Iterator<Item = Self> + Clone + use<'a> {
-        self.get(name).into_iter().flat_map(Self::elements)
+        each(self.get(name))
     }
 
     /// The inside of the string `name`, still escaped; empty if there is none.
@@ -189,6 +189,12 @@ impl<'a> Value<'a> {
     fn first_byte(self) -> u8 {
         self.tree.json.as_bytes()[self.node().start as usize]
     }
+}
+
+/// The [elements](Value::elements) of a field that may be absent.
+#[inline]
+pub(crate) fn each(list: Option<Value<'_>>) -> impl Iterator<Item = Value<'_>> + Clone {
+    list.into_iter().flat_map(Value::elements)
 }
 
 /// Whether `key` is the `camelCase` `name` in `snake_case`.

@@ -120,11 +120,6 @@ impl Format for Responses {
         &["max_output_tokens"]
     }
 
-    fn without_signatures(&self, request: &str) -> Option<String> {
-        let keep = |item: &str| (!rewrite::is_reasoning(item)).then(|| item.to_owned());
-        crate::rewrite::edit_each(request, "input", keep)
-    }
-
     fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
         Box::new(splice::ResponsesSplicer::after(delivered))
     }

@@ -30,7 +30,7 @@ pub use self::answer::{ReturnPath, StreamTranslator};
 use self::codec::codec;
 pub use self::target::Target;
 use crate::fit::{Drops, Ineligible};
-use crate::json::Tree;
+use crate::json::{ObjectWriter, Tree};
 
 /// A request in its target's dialect.
 #[expect(missing_debug_implementations, reason = "holds the prompt")]
@@ -53,9 +53,11 @@ pub fn translate(
 ) -> Result<Translated, Ineligible> {
     let tree = Tree::parse(body).ok_or_else(|| Ineligible::because("the body is not JSON"))?;
     drops.either_case = from == Dialect::Gemini;
-    let mut request = codec(from).read_request(tree.root(), drops)?;
+    let mut request = (codec(from).read)(tree.root(), drops)?;
+    let to = codec(target.dialect);
+    request.prepare(&to.capabilities, target, drops)?;
     let mut out = String::with_capacity(body.len() + body.len() / 8 + 256);
-    codec(target.dialect).write_request(&mut request, target, drops, &mut out)?;
+    (to.write)(&request, target, drops, ObjectWriter::new(&mut out));
     if out.len() > body.len().saturating_mul(4).saturating_add(1 << 20) {
         return Err(Ineligible::because("it would grow more than fourfold"));
     }

@@ -3,7 +3,7 @@
 use crate::fit::{Drops, Ineligible, Result, required};
 use crate::json::{Escaped, ObjectWriter, Raw, Value, members};
 use crate::translate::ids::is_word;
-use crate::translate::request::{Name, OutputFormat, Strict, Tool};
+use crate::translate::request::{Choice, Name, OutputFormat, Strict, Tool, Tools};
 
 /// Reads a function's declaration.
 pub(crate) fn function<'a>(
@@ -12,21 +12,42 @@ pub(crate) fn function<'a>(
     by_default: Strict,
     drops: &mut Drops<'_>,
 ) -> Result<Tool<'a>> {
-    let names = [
-        "name",
-        "description",
-        "parameters",
-        "strict",
-        "output_schema",
-        "type",
-    ];
-    let [name, description, schema, strict, output, _] = drops.fields(function, names)?;
+    #[rustfmt::skip]
+    let [name, description, schema, strict, output, _] = drops.fields(function, [
+        "name", "description", "parameters", "strict", "output_schema", "type",
+    ])?;
     drops.add_if_set(output, "output_schema");
     let name = Name::within(namespace, required(name, "name")?);
     Ok(Tool {
         strict: Strict::of(strict, by_default),
         ..Tool::function(name, description, schema)?
     })
+}
+
+/// Reads `tool_choice` and `parallel_tool_calls`. `chosen` reads a mention of one tool.
+pub(crate) fn tool_choice<'a>(
+    choice: Option<Value<'a>>,
+    parallel: Option<Value<'a>>,
+    chosen: impl Fn(Value<'a>) -> Option<Name<'a>>,
+    tools: &mut Tools<'a>,
+) -> Result {
+    tools.single_call = parallel.is_some_and(|parallel| !parallel.is_true());
+    let Some(choice) = choice else { return Ok(()) };
+    let name = |tool| chosen(tool).ok_or_else(|| Ineligible::part("tool_choice"));
+    // Chat has the list one level down.
+    let flat = Some(choice).filter(|it| it.kind() == "allowed_tools");
+    (tools.allowed, tools.choice) = match (choice.text(), choice.get("allowed_tools").or(flat)) {
+        (Some(mode), _) => (Vec::new(), Choice::named(mode)?),
+        (None, None) => (vec![name(choice)?], Choice::Required),
+        (None, Some(allowed)) if allowed.list("tools").next().is_none() => {
+            (Vec::new(), Choice::None)
+        }
+        (None, Some(allowed)) => {
+            let names = allowed.list("tools").map(name).collect::<Result<_>>()?;
+            (names, Choice::named(allowed.word("mode"))?)
+        }
+    };
+    Ok(())
 }
 
 /// Reads an output format of this `kind`, whose schema is in `holder`.

@@ -8,6 +8,8 @@ pub struct Target<'a> {
     pub dialect: Dialect,
     /// Who runs the server.
     pub platform: Platform,
+    /// Who runs the caller's own server, to which the answer will be sent back as history.
+    pub callers_platform: Platform,
     /// The model to ask for.
     pub model: &'a str,
     /// Whether to ask for a stream.
@@ -26,6 +28,7 @@ impl<'a> Target<'a> {
         Self {
             dialect,
             platform: Platform::Other,
+            callers_platform: Platform::Other,
             model,
             streaming: false,
             output_limit: None,

@@ -12,7 +12,7 @@ use tower_mend_wire::fit::{self, Adjustment, Adjustments, Drops, Ineligible};
 use tower_mend_wire::translate::{ReturnPath, Target, translate};
 use tower_mend_wire::{Dialect, json};
 
-use crate::route::Route;
+use crate::route::{ApiKey, Route};
 
 /// A request, and a route that it is to take.
 pub(crate) struct Fitting<'a> {
@@ -21,6 +21,8 @@ pub(crate) struct Fitting<'a> {
     /// The route's.
     pub(crate) dialect: Option<Dialect>,
     pub(crate) platform: Platform,
+    /// That of the call's first route, where the caller's next turn will go.
+    callers_platform: Platform,
     pub(crate) model: Option<Cow<'a, str>>,
     pub(crate) streaming: bool,
     /// The caller's dialect, if the route speaks another.
@@ -46,18 +48,15 @@ impl<'a> Fitting<'a> {
         original: &'a Outgoing,
         first: Option<&Route>,
     ) -> Result<Self, Ineligible> {
+        route.check()?;
         let (head, caller) = (original.head(), original.dialect());
         let foreign = route.foreign_dialect(caller);
         if foreign.is_some() && (caller.is_none() || head.method != Method::POST) {
-            return Err(Ineligible::because(
-                "only a request for an answer can be translated",
-            ));
+            let reason = "only a request for an answer can be translated";
+            return Err(Ineligible::because(reason));
         }
         let asked = endpoint::model(original);
-        let is_other_model = asked
-            .as_deref()
-            .zip(route.model_name())
-            .is_some_and(|(a, b)| a != b);
+        let is_other_model = matches!((&asked, &route.model), (Some(a), Some(b)) if a != b);
         let is_other_server = head.uri.host().is_some() && route.leaves(&head.uri);
         let leaves = |first: &Route| {
             let [from, to] = [first, route].map(|it| it.url().unwrap_or(&head.uri));
@@ -68,6 +67,7 @@ impl<'a> Fitting<'a> {
             original,
             dialect: foreign.or(caller),
             platform: route.platform(&head.uri),
+            callers_platform: first.map_or(Platform::at(&head.uri), |it| it.platform(&head.uri)),
             model: route.model_name().map(Cow::from).or(asked),
             streaming: endpoint::is_streaming(original),
             translated_from: foreign.and(caller),
@@ -125,14 +125,14 @@ impl<'a> Fitting<'a> {
         drops: &mut Drops<'_>,
     ) -> Result<ReturnPath, Ineligible> {
         if !cfg!(feature = "translate") {
-            return Err(Ineligible::because(
-                "a route in another dialect needs the `translate` feature",
-            ));
+            let reason = "a route in another dialect needs the `translate` feature";
+            return Err(Ineligible::because(reason));
         }
         let no_model = || Ineligible::because("neither the route nor the request names a model");
         let not_json = || Ineligible::because("the request's body is not a JSON object");
         let target = Target {
             platform: self.platform,
+            callers_platform: self.callers_platform,
             streaming: self.streaming,
             output_limit: self.route.output_limit.map(u64::from),
             takes_effort: self.route.effort.is_none(),
@@ -189,6 +189,25 @@ impl<'a> Fitting<'a> {
             request.rewrite(|body| Some(json::merge(body, patch)))?;
         }
         Some(())
+    }
+
+    /// The request with the token of the route's key, if it has one.
+    pub(super) fn with_key(
+        &self,
+        fitted: &Fitted,
+        key: Option<(&ApiKey, &str)>,
+    ) -> Result<Outgoing, Ineligible> {
+        let mut request = fitted.request.clone();
+        if let Some((key, token)) = key {
+            let (callers, head) = (self.original.head(), request.head_mut());
+            let header = (self.platform).key_header(self.dialect, callers, key.expires());
+            endpoint::set_key(head, header.clone(), token)
+                .ok_or_else(|| Ineligible::because("the key does not fit a header"))?;
+            // A header of the route's own may be a second credential, for a proxy on the way.
+            let own = (self.route.headers.iter()).filter(|(name, _)| **name != header);
+            (head.headers).extend(own.map(|(name, value)| (name.clone(), value.clone())));
+        }
+        Ok(request)
     }
 
     /// The first adjustment that `failure` asks for and that changes the `refused` request, and the

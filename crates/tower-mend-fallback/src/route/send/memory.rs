@@ -32,24 +32,15 @@ impl Refusals {
     }
 
     pub(super) fn recall(&self, fitting: &Fitting<'_>) -> Adjustments {
-        if self.is_empty() {
-            return Adjustments::default();
-        }
-        let (key, now) = (self.key(fitting), Instant::now());
-        self.0.change(|entries| {
+        let known = self.0.consult(|entries| {
+            let now = Instant::now();
             // Reading does not reorder the entries, so the first is the first to expire.
-            while entries
-                .iter()
-                .next()
-                .is_some_and(|(_, (end, _))| *end <= now)
-            {
+            while entries.iter().next().is_some_and(|(_, it)| it.0 <= now) {
                 entries.remove_lru();
             }
-            entries
-                .peek(&key)
-                .map(|(_, known)| known.clone())
-                .unwrap_or_default()
-        })
+            Some(entries.peek(&self.key(fitting))?.1.clone())
+        });
+        known.unwrap_or_default()
     }
 
     /// Notes the adjustments after which the route answered.
@@ -59,10 +50,7 @@ impl Refusals {
         }
         let key = self.key(fitting);
         self.0.change(|entries| {
-            let mut known = entries
-                .remove(&key)
-                .map(|(_, known)| known)
-                .unwrap_or_default();
+            let mut known = entries.remove(&key).map(|it| it.1).unwrap_or_default();
             known.remember(learnt);
             entries.insert(key, (Instant::now() + LIFETIME, known));
         });

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
-use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::Value;
+use crate::fit::{Drops, Ineligible, Result, required, required_list};
+use crate::json::{Value, each};
 use crate::translate::request::{
     Arguments, Choice, Effort, FieldNames, Media, MediaKind, Name, OutputFormat, Part, Request,
     Role, Source, Strict, Tool, ToolResult,
@@ -18,6 +18,10 @@ const NAMES: FieldNames = FieldNames {
 /// How the block begins that Claude Code puts first in `system`, and that only Anthropic strips.
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
+/// How the names begin of the tools with which the provider searches those that are deferred. The
+/// target is given all of those, so it needs no search.
+const SEARCH: &str = "tool_search";
+
 pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
     #[rustfmt::skip]
     let [messages, system, limit, stops, temperature, tools, choice, thinking, config, old_format, ..] = drops.fields(body, [
@@ -28,7 +32,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     request.read_limit(limit)?;
     request.read_stops(stops)?;
     request.read_temperature(temperature, drops);
-    for block in system.into_iter().flat_map(Value::elements) {
+    for block in each(system) {
         match part(block, drops)? {
             Part::Text(text) if text.0.starts_with(ATTRIBUTION) && !text.0.contains("\\n") => {
                 drops.add("system.attribution");
@@ -36,8 +40,8 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
             part => request.conversation.push(Role::System, part)?,
         }
     }
-    for each in tools.into_iter().flat_map(Value::elements) {
-        request.tools.list.extend(tool(each, drops)?);
+    for one in each(tools) {
+        request.tools.list.extend(tool(one, drops)?);
     }
     tool_choice(choice, &mut request, drops)?;
 
@@ -52,29 +56,17 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     }
     let mut removed = HashSet::new();
     // A message may change the effort from there on.
-    for each in messages
-        .ok_or_else(|| Ineligible::part("messages"))?
-        .elements()
-    {
-        message(each, &mut request, &mut removed, drops)?;
+    for one in required_list(messages, "messages")? {
+        message(one, &mut request, &mut removed, drops)?;
     }
-    request.tools.keep_last_of_each_name();
-    request
-        .tools
-        .list
-        .retain(|tool| !removed.contains(tool.name.own));
+    let tools = &mut request.tools;
+    tools.keep_last_of_each_name();
+    tools.list.retain(|tool| !removed.contains(tool.name.own));
     drops.add_if_set(thinking.filter(|_| request.effort.is_none()), "thinking");
     if let Some(format) = format.or(old_format) {
         let [schema, _] = drops.fields(format, ["schema", "type"])?;
-        request.format = Some(OutputFormat::Schema {
-            name: None,
-            description: None,
-            schema: schema
-                .ok_or_else(|| Ineligible::part(NAMES.format))?
-                .json()
-                .into(),
-            strict: true,
-        });
+        let schema = schema.ok_or_else(|| Ineligible::part(NAMES.format))?;
+        request.format = Some(OutputFormat::strict(schema.json().into()));
     }
     Ok(request)
 }
@@ -94,9 +86,11 @@ fn message<'a>(
     let role = Role::named(required(role, "role")?)?;
     let conversation = &mut request.conversation;
     conversation.begin(role);
-    for block in content.into_iter().flat_map(Value::elements) {
+    for block in each(content) {
         match (block.kind(), role) {
             (kind @ ("thinking" | "redacted_thinking"), _) => drops.add(kind),
+            ("server_tool_use", _) if block.word("name").starts_with(SEARCH) => drops.add(SEARCH),
+            ("tool_search_tool_result", _) => drops.add(SEARCH),
             ("tool_use", Role::Assistant) => {
                 let [id, name, input, caller, _] =
                     drops.fields(block, ["id", "name", "input", "caller", "type"])?;
@@ -114,12 +108,10 @@ fn message<'a>(
                     Some("running") => return Err(Ineligible::part("status")),
                     status => status == Some("failed") || is_error.is_some_and(Value::is_true),
                 };
-                let blocks = content.into_iter().flat_map(Value::elements);
-                let parts = blocks.map(|it| part(it, drops)).collect::<Result<_>>()?;
-                conversation.answer(
-                    &[required(id, "tool_use_id")?],
-                    ToolResult { parts, failed },
-                )?;
+                let parts = each(content).map(|it| part(it, drops));
+                let parts = parts.collect::<Result<_>>()?;
+                let id = required(id, "tool_use_id")?;
+                conversation.answer(&[id], ToolResult { parts, failed })?;
             }
             (kind @ ("tool_addition" | "tool_removal"), Role::System) => {
                 let [changed, _] = drops.fields(block, ["tool", "type"])?;
@@ -169,11 +161,8 @@ fn part<'a>(block: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
 fn attachment<'a>(block: Value<'a>, kind: MediaKind, drops: &mut Drops<'_>) -> Result<Part<'a>> {
     let [source, title, citations, _] =
         drops.fields(block, ["source", "title", "citations", "type"])?;
-    drops.refuse_unless(
-        citations.and_then(|it| it.get("enabled")),
-        "citations",
-        "false",
-    )?;
+    let cites = citations.and_then(|it| it.get("enabled"));
+    drops.refuse_unless(cites, "citations", "false")?;
     let [form, media_type, data, url, content] =
         drops.fields(source, ["type", "media_type", "data", "url", "content"])?;
     let title = title.and_then(Value::text);
@@ -195,21 +184,18 @@ fn attachment<'a>(block: Value<'a>, kind: MediaKind, drops: &mut Drops<'_>) -> R
 }
 
 fn tool<'a>(tool: Value<'a>, drops: &mut Drops<'_>) -> Result<Option<Tool<'a>>> {
+    if tool.kind().starts_with(SEARCH) {
+        drops.add(SEARCH);
+        return Ok(None);
+    }
     if !matches!(tool.kind(), "" | "custom") {
         return drops.refuse(tool.kind()).map(|()| None);
     }
-    let names = [
-        "name",
-        "description",
-        "input_schema",
-        "strict",
-        "allowed_callers",
-        "type",
-    ];
-    let [name, description, schema, strict, callers, _] = drops.fields(tool, names)?;
-    for caller in callers.into_iter().flat_map(Value::elements) {
-        drops.refuse_unless(Some(caller), "allowed_callers", "\"direct\"")?;
-    }
+    #[rustfmt::skip]
+    let [name, description, schema, strict, callers, _] = drops.fields(tool, [
+        "name", "description", "input_schema", "strict", "allowed_callers", "type",
+    ])?;
+    drops.refuse_unless(callers, "allowed_callers", "\"direct\"")?;
     Ok(Some(Tool {
         strict: Strict::of(strict, Strict::No),
         ..Tool::function(Name::new(required(name, "name")?), description, schema)?

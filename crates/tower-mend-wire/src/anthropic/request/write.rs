@@ -1,5 +1,5 @@
 use crate::endpoint::Platform;
-use crate::fit::{Drops, Result};
+use crate::fit::Drops;
 use crate::json::{
     Array, ArrayWriter, Encode, Escaped, FromFn, ObjectWriter, Raw, members, object,
 };
@@ -13,10 +13,12 @@ use crate::translate::request::{
 /// The API needs a limit, and charges nothing for a high one. A model that allows less says so.
 const DEFAULT_LIMIT: u64 = 64_000;
 
-const CAPABILITIES: Capabilities = Capabilities {
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: usize::MAX,
     system_turns: false,
     structured_calls: true,
+    media_in_results: true,
+    single_call: true,
     names_start_with_letter: false,
     allowed_tools: false,
     root_unions: false,
@@ -29,12 +31,11 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn request(
-    request: &mut Request<'_>,
+    request: &Request<'_>,
     target: &Target<'_>,
     drops: &mut Drops<'_>,
-    out: &mut String,
-) -> Result {
-    request.prepare(&CAPABILITIES, target, drops)?;
+    mut body: ObjectWriter<'_>,
+) {
     // A tool loop cannot start thinking halfway, and a forced call excludes it on some models.
     let may_think =
         !request.conversation.is_in_tool_loop() && request.tools.choice != Choice::Required;
@@ -42,7 +43,10 @@ pub(super) fn request(
         Some(Effort::None) => Some("disabled"),
         effort => (effort > Some(Effort::Minimal) && may_think).then_some("adaptive"),
     };
-    if thinking == Some("adaptive") && std::mem::take(&mut request.is_greedy) {
+    let temperature = request
+        .temperature()
+        .filter(|_| thinking != Some("adaptive"));
+    if temperature != request.temperature() {
         drops.add("temperature");
     }
     let effort = request.effort.filter(|effort| *effort != Effort::None);
@@ -56,7 +60,6 @@ pub(super) fn request(
         "effort"?: effort.map(|effort| effort.max(Effort::Low).name()),
         "format"?: format,
     };
-    let mut body = ObjectWriter::new(out);
     members!(
         body,
         "model": target.model,
@@ -65,7 +68,7 @@ pub(super) fn request(
         // The other providers cache a prompt without being asked.
         "cache_control": object! { "type": "ephemeral" },
         "thinking"?: thinking.map(|kind| object! { move "type": kind }),
-        "temperature"?: request.temperature(),
+        "temperature"?: temperature,
         "output_config"?: (effort.is_some() || format.is_some()).then_some(&config),
         "stop_sequences"?: request.stops(),
         "system"?: request.conversation.instructions(),
@@ -74,7 +77,6 @@ pub(super) fn request(
         tools(&request.tools, &mut body);
     }
     messages(&request.conversation.turns, body.array("messages"));
-    Ok(())
 }
 
 fn messages(turns: &[Turn<'_>], mut out: ArrayWriter<'_>) {

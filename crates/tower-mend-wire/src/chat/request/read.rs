@@ -1,9 +1,9 @@
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::Value;
+use crate::json::{Value, each};
 use crate::translate::openai;
 use crate::translate::request::{
-    Arguments, Choice, Conversation, FieldNames, Media, MediaKind, Name, Part, Request, Role,
-    Source, Strict, ToolResult, Tools,
+    Arguments, Conversation, FieldNames, Media, MediaKind, Name, Part, Request, Role, Source,
+    Strict, ToolResult,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -26,9 +26,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     ])?;
     drops.refuse_unless(count, "n", "1")?;
     drops.refuse_unless(logprobs, "logprobs", "false")?;
-    for modality in modalities.into_iter().flat_map(Value::elements) {
-        drops.refuse_unless(Some(modality), "modalities", "\"text\"")?;
-    }
+    drops.refuse_unless(modalities, "modalities", "\"text\"")?;
     drops.add_if_set(store, "store");
     let mut request = Request::new(&NAMES);
     request.read_limit(limit.or(old_limit))?;
@@ -41,23 +39,21 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     request.wants_usage = include_usage.is_some_and(Value::is_true);
     let messages = messages.ok_or_else(|| Ineligible::part("messages"))?;
     let labelled = labelled_roles(messages);
-    for each in messages.elements() {
-        message(each, &labelled, &mut request.conversation, drops)?;
+    for one in messages.elements() {
+        message(one, &labelled, &mut request.conversation, drops)?;
     }
-    for tool in tools.into_iter().flat_map(Value::elements) {
+    for tool in each(tools) {
         if !matches!(tool.kind(), "function" | "") {
             drops.refuse(tool.kind())?;
             continue;
         }
         let [function, _] = drops.fields(tool, ["function", "type"])?;
         let function = function.ok_or_else(|| Ineligible::part("function"))?;
-        request
-            .tools
-            .list
-            .push(openai::function(function, None, Strict::No, drops)?);
+        let function = openai::function(function, None, Strict::No, drops)?;
+        request.tools.list.push(function);
     }
-    request.tools.single_call = parallel.is_some_and(|parallel| !parallel.is_true());
-    choice.map_or(Ok(()), |choice| tool_choice(choice, &mut request.tools))?;
+    let chosen = |tool: Value<'a>| Some(Name::new(tool.get("function")?.get("name")?.text()?));
+    openai::tool_choice(choice, parallel, chosen, &mut request.tools)?;
     let [kind, holder] = drops.fields(format, ["type", "json_schema"])?;
     request.format = openai::format(kind.and_then(Value::text).unwrap_or("text"), holder, drops)?;
     Ok(request)
@@ -88,20 +84,12 @@ fn message<'a>(
     conversation: &mut Conversation<'a>,
     drops: &mut Drops<'_>,
 ) -> Result {
-    let names = [
-        "role",
-        "content",
-        "tool_calls",
-        "tool_call_id",
-        "refusal",
-        "name",
-        "reasoning",
-        "parsed",
-    ];
-    let [role, content, calls, answered, refusal, name, reasoning, _] =
-        drops.fields(message, names)?;
+    #[rustfmt::skip]
+    let [role, content, calls, answered, refusal, name, reasoning, _] = drops.fields(message, [
+        "role", "content", "tool_calls", "tool_call_id", "refusal", "name", "reasoning", "parsed",
+    ])?;
     drops.add_if_set(reasoning, "reasoning");
-    let content = content.into_iter().chain(refusal).flat_map(Value::elements);
+    let content = each(content).chain(each(refusal));
     let role = required(role, "role")?;
     if role == "tool" {
         let parts = content.map(|it| part(it, drops)).collect::<Result<_>>()?;
@@ -116,12 +104,12 @@ fn message<'a>(
         name => Some(name.unwrap_or(message.word("role"))),
     };
     drops.add_if_set(name.filter(|_| label.is_none()), "messages.name");
-    for each in content {
-        if each.kind() == "thinking" {
+    for one in content {
+        if one.kind() == "thinking" {
             drops.add("thinking");
             continue;
         }
-        let mut part = part(each, drops)?;
+        let mut part = part(one, drops)?;
         match (label.take(), &mut part) {
             (Some(name), Part::Text(text)) => text.0 = format!("{name}: {}", text.0).into(),
             (Some(name), _) => conversation.push(role, Part::text(format!("{name}:")))?,
@@ -129,7 +117,7 @@ fn message<'a>(
         }
         conversation.push(role, part)?;
     }
-    for call in calls.into_iter().flat_map(Value::elements) {
+    for call in each(calls) {
         if !matches!(call.kind(), "function" | "") {
             return Err(Ineligible::part(call.kind()));
         }
@@ -147,10 +135,7 @@ fn part<'a>(part: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
         return Ok(Part::text(text));
     }
     let kind = part.kind();
-    if !matches!(
-        kind,
-        "text" | "refusal" | "image_url" | "file" | "input_audio"
-    ) {
+    if !["text", "refusal", "image_url", "file", "input_audio"].contains(&kind) {
         return Err(Ineligible::part(kind));
     }
     let [inner, _] = drops.fields(part, [kind, "type"])?;
@@ -176,25 +161,4 @@ fn part<'a>(part: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
             Media::new(media_type, Source::Base64(required(data, "data")?.into()))?
         }
     }))
-}
-
-fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Result {
-    let name_in = |tool: Value<'a>| {
-        let name = tool.get("function").and_then(|it| it.get("name")?.text());
-        name.map(Name::new)
-            .ok_or_else(|| Ineligible::part("tool_choice"))
-    };
-    if let Some(mode) = choice.text() {
-        tools.choice = Choice::named(mode)?;
-    } else if let Some(allowed) = choice.get("allowed_tools") {
-        let list = allowed.get("tools").into_iter().flat_map(Value::elements);
-        let names = list.map(name_in).collect::<Result<_>>()?;
-        tools.limit_to(
-            names,
-            Choice::named(required(allowed.get("mode"), "mode")?)?,
-        );
-    } else {
-        tools.limit_to(vec![name_in(choice)?], Choice::Required);
-    }
-    Ok(())
 }

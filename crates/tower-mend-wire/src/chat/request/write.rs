@@ -1,17 +1,19 @@
 use crate::endpoint::Platform;
-use crate::fit::{Drops, Result};
+use crate::fit::Drops;
 use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, Raw, members, object};
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
     AssistantPart, Capabilities, Media, MediaKind, Part, Request, Source, Tools, Turn, calls,
-    paragraphs,
+    paragraphs, texts,
 };
 use crate::translate::{Target, openai};
 
-const CAPABILITIES: Capabilities = Capabilities {
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: 4,
     system_turns: true,
     structured_calls: false,
+    media_in_results: false,
+    single_call: true,
     names_start_with_letter: false,
     // OpenAI has such a limit, but compatible servers ignore it.
     allowed_tools: false,
@@ -25,18 +27,16 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn request(
-    request: &mut Request<'_>,
+    request: &Request<'_>,
     target: &Target<'_>,
-    drops: &mut Drops<'_>,
-    out: &mut String,
-) -> Result {
-    request.prepare(&CAPABILITIES, target, drops)?;
+    _: &mut Drops<'_>,
+    mut body: ObjectWriter<'_>,
+) {
     // Many compatible servers would ignore the newer name.
     let limit = match target.platform {
         Platform::OpenAi | Platform::Azure => "max_completion_tokens",
         _ => "max_tokens",
     };
-    let mut body = ObjectWriter::new(out);
     members!(
         body,
         "model": target.model,
@@ -66,7 +66,6 @@ pub(super) fn request(
             Turn::Assistant(said) => assistant(said, &mut messages),
         }
     }
-    Ok(())
 }
 
 fn user(parts: &[Part<'_>], mut message: ObjectWriter<'_>) {
@@ -81,10 +80,6 @@ fn user(parts: &[Part<'_>], mut message: ObjectWriter<'_>) {
 }
 
 fn assistant(said: &[AssistantPart<'_>], messages: &mut ArrayWriter<'_>) {
-    let texts = said.iter().filter_map(|said| match said {
-        AssistantPart::Text(text) => Some(text),
-        AssistantPart::Call(_) => None,
-    });
     let made = calls(said).map(|call| {
         object! { move
             "id": call.id,
@@ -94,42 +89,32 @@ fn assistant(said: &[AssistantPart<'_>], messages: &mut ArrayWriter<'_>) {
     });
     messages.push(object! {
         "role": "assistant",
-        "content": texts.clone().next().map(|_| paragraphs(texts.clone())),
+        "content": texts(said).next().map(|_| paragraphs(texts(said))),
         "tool_calls"?: calls(said).next().map(|_| Array(made.clone())),
     });
     for call in calls(said) {
         let text = call.result.text();
         messages.push(object! { "role": "tool", "tool_call_id": call.id, "content": text });
     }
-    // A tool's message takes no media, so a user's message after all the results has it.
-    if calls(said).any(|call| call.result.media().next().is_some()) {
-        let mut message = messages.object();
-        let mut content = message.member("role", "user").array("content");
-        for call in calls(said) {
-            call.media_label().inspect(|it| part(it, &mut content));
-            call.result.media().for_each(|it| media(it, &mut content));
-        }
-    }
 }
 
 fn part(part: &Part<'_>, content: &mut ArrayWriter<'_>) {
     match part {
-        Part::Text(text) => _ = content.push(object! { "type": "text", "text": text }),
-        Part::Media(it) => media(it, content),
-    }
-}
-
-fn media(media: &Media<'_>, content: &mut ArrayWriter<'_>) {
-    match (media.kind, &media.source) {
-        (MediaKind::Other, Source::Base64(data)) => content.push(object! {
-            "type": "input_audio",
-            "input_audio": object! { "format": sound_format(media), "data": Escaped(data) },
-        }),
-        (MediaKind::Pdf, _) => content.push(object! {
-            "type": "file",
-            "file": object! { "filename": media.name(), "file_data": media },
-        }),
-        _ => content.push(object! { "type": "image_url", "image_url": object! { "url": media } }),
+        Part::Text(text) => content.push(object! { "type": "text", "text": text }),
+        Part::Media(media) => match (media.kind, &media.source) {
+            (MediaKind::Other, Source::Base64(data)) => content.push(object! {
+                "type": "input_audio",
+                "input_audio": object! { "format": sound_format(media), "data": Escaped(data) },
+            }),
+            (MediaKind::Pdf, _) => content.push(object! {
+                "type": "file",
+                "file": object! { "filename": media.name(), "file_data": media },
+            }),
+            _ => content.push(object! {
+                "type": "image_url",
+                "image_url": object! { "url": media },
+            }),
+        },
     };
 }
 

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
-use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Value, escape_into};
+use crate::fit::{Drops, Ineligible, Result, required, required_list};
+use crate::json::{Value, each, escape, unescape};
 use crate::translate::request::schema::from_openapi;
 use crate::translate::request::{
     Arguments, Choice, Conversation, Effort, FieldNames, Media, MediaKind, Name, OutputFormat,
@@ -24,30 +24,22 @@ const OWN_HOSTS: [&str; 3] = [
 ];
 
 pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
-    let names = [
-        "contents",
-        "systemInstruction",
-        "generationConfig",
-        "tools",
-        "toolConfig",
-        "model",
-    ];
-    let [contents, system, config, tools, choice, _] = drops.fields(body, names)?;
+    #[rustfmt::skip]
+    let [contents, system, config, tools, choice, _] = drops.fields(body, [
+        "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "model",
+    ])?;
     let mut request = Request::new(&NAMES);
     if let Some(system) = system {
         content(system, Some(Role::System), &mut request.conversation, drops)?;
     }
-    for each in contents
-        .ok_or_else(|| Ineligible::part("contents"))?
-        .elements()
-    {
-        content(each, None, &mut request.conversation, drops)?;
+    for one in required_list(contents, "contents")? {
+        content(one, None, &mut request.conversation, drops)?;
     }
     generation_config(config, &mut request, drops)?;
-    for tool in tools.into_iter().flat_map(Value::elements) {
+    for tool in each(tools) {
         let [functions] = drops.fields(tool, ["functionDeclarations"])?;
-        for each in functions.into_iter().flat_map(Value::elements) {
-            request.tools.list.push(function(each, drops)?);
+        for one in each(functions) {
+            request.tools.list.push(function(one, drops)?);
         }
     }
     tool_config(choice, &mut request.tools, drops)?;
@@ -67,17 +59,12 @@ fn generation_config<'a>(
     ])?;
     drops.refuse_unless(count, "candidateCount", "1")?;
     drops.refuse_unless(logprobs, "responseLogprobs", "false")?;
-    let mut modalities = modalities.into_iter().flat_map(Value::elements);
-    if modalities.any(|it| !it.json().eq_ignore_ascii_case("\"text\"")) {
-        drops.refuse("responseModalities")?;
-    }
+    drops.refuse_unless(modalities, "responseModalities", "\"text\"")?;
     request.read_limit(limit)?;
     request.read_stops(stops)?;
     request.read_temperature(temperature, drops);
-    let [budget, level, shown] = drops.fields(
-        thinking,
-        ["thinkingBudget", "thinkingLevel", "includeThoughts"],
-    )?;
+    let names = ["thinkingBudget", "thinkingLevel", "includeThoughts"];
+    let [budget, level, shown] = drops.fields(thinking, names)?;
     drops.add_if_set(shown, "includeThoughts");
     request.effort = budget.and_then(Value::number).and_then(Effort::of_budget);
     request.read_effort(level, drops);
@@ -85,17 +72,11 @@ fn generation_config<'a>(
         (None, Some(openapi)) => Some(from_openapi(openapi)?.into()),
         (schema, _) => schema.map(|schema| schema.json().into()),
     };
-    request.format = match (media.and_then(Value::text), schema) {
-        (None | Some("text/plain" | "text\\/plain"), None) => None,
-        (Some("application/json" | "application\\/json"), None) => Some(OutputFormat::AnyJson),
-        (None | Some("application/json" | "application\\/json"), Some(schema)) => {
-            Some(OutputFormat::Schema {
-                name: None,
-                description: None,
-                schema,
-                strict: true,
-            })
-        }
+    let media = media.and_then(Value::text).map(unescape);
+    request.format = match (media.as_deref(), schema) {
+        (None | Some("text/plain"), None) => None,
+        (Some("application/json"), None) => Some(OutputFormat::AnyJson),
+        (None | Some("application/json"), Some(schema)) => Some(OutputFormat::strict(schema)),
         _ => drops.refuse(NAMES.format).map(|()| None)?,
     };
     Ok(())
@@ -117,16 +98,16 @@ fn content<'a>(
     if role != Role::Assistant {
         conversation.begin(role);
     }
-    for each in parts.into_iter().flat_map(Value::elements) {
+    for one in each(parts) {
         #[rustfmt::skip]
-        let [text, thought, call, response, inline, file, code, outcome, tool, ran] = drops.fields(each, [
+        let [text, thought, call, response, inline, file, code, outcome, tool, ran] = drops.fields(one, [
             "text", "thought", "functionCall", "functionResponse", "inlineData", "fileData",
             "executableCode", "codeExecutionResult", "toolCall", "toolResponse",
         ])?;
-        if code.or(outcome).is_some() || tool.or(ran).is_some() {
-            return Err(Ineligible::part(
-                tool.or(ran).map_or("executableCode", |_| "toolCall"),
-            ));
+        if tool.or(ran).is_some() {
+            return Err(Ineligible::part("toolCall"));
+        } else if code.or(outcome).is_some() {
+            return Err(Ineligible::part("executableCode"));
         } else if thought.is_some_and(Value::is_true) {
             drops.add("thought");
         } else if text.is_some() {
@@ -136,18 +117,11 @@ fn content<'a>(
         }
         if call.is_some() {
             let [id, name, arguments] = drops.fields(call, ["id", "name", "args"])?;
-            let (id, name) = (
-                id.and_then(Value::text).unwrap_or_default(),
-                required(name, "name")?,
-            );
+            let name = required(name, "name")?;
+            let id = id.and_then(Value::text).unwrap_or_default();
             let arguments = Arguments::Json(arguments.map_or("{}", Value::json).into());
-            let keys = [name, id];
-            conversation.call(
-                id,
-                Name::new(name),
-                arguments,
-                &keys[..2 - usize::from(id.is_empty())],
-            );
+            let keys: &[_] = if id.is_empty() { &[name] } else { &[name, id] };
+            conversation.call(id, Name::new(name), arguments, keys);
         }
         response.map_or(Ok(()), |it| function_response(it, conversation, drops))?;
     }
@@ -166,23 +140,16 @@ fn function_response<'a>(
         Some(("output" | "error", value)) => value.text(),
         _ => None,
     };
-    let as_json = || {
-        let mut escaped = String::new();
-        escape_into(body.map_or("{}", Value::json), &mut escaped);
-        Part::text(escaped)
-    };
+    let as_json = || Part::text(escape(body.map_or("{}", Value::json)));
     let mut parts = vec![text.map_or_else(as_json, Part::text)];
-    for each in attached.into_iter().flat_map(Value::elements) {
-        let [inline, file] = drops.fields(each, ["inlineData", "fileData"])?;
+    for one in each(attached) {
+        let [inline, file] = drops.fields(one, ["inlineData", "fileData"])?;
         parts.extend(media(inline, file, drops)?.map(Part::Media));
     }
     let failed = matches!(only, Some(("error", error)) if !error.is_nothing());
     // Without an id, the order of a tool's calls pairs them with its responses.
-    let keys = [
-        id.and_then(Value::text).unwrap_or_default(),
-        required(name, "name")?,
-    ];
-    conversation.answer(&keys, ToolResult { parts, failed })
+    let id = id.and_then(Value::text).unwrap_or_default();
+    conversation.answer(&[id, required(name, "name")?], ToolResult { parts, failed })
 }
 
 fn media<'a>(
@@ -237,10 +204,8 @@ fn function<'a>(function: Value<'a>, drops: &mut Drops<'_>) -> Result<Tool<'a>> 
         "name", "description", "parametersJsonSchema", "parameters", "response",
         "responseJsonSchema",
     ])?;
-    drops.add_if_set(
-        response.or(response_schema),
-        "functionDeclarations.response",
-    );
+    let response = response.or(response_schema);
+    drops.add_if_set(response, "functionDeclarations.response");
     let name = Name::new(required(name, "name")?);
     let mut tool = Tool::function(name, description, schema.or(openapi))?;
     if let Some(openapi) = openapi.filter(|it| schema.is_none() && it.members().next().is_some()) {
@@ -258,36 +223,23 @@ fn tool_config<'a>(
     tools: &mut Tools<'a>,
     drops: &mut Drops<'_>,
 ) -> Result {
-    let [calling, shown] = drops.fields(
-        config,
-        ["functionCallingConfig", "includeServerSideToolInvocations"],
-    )?;
-    drops.add_if_set(shown, "includeServerSideToolInvocations");
-    let [mode, allowed, streamed] = drops.fields(
-        calling,
-        [
-            "mode",
-            "allowedFunctionNames",
-            "streamFunctionCallArguments",
-        ],
-    )?;
-    drops.add_if_set(streamed, "streamFunctionCallArguments");
+    const SHOWN: &str = "includeServerSideToolInvocations";
+    const STREAMED: &str = "streamFunctionCallArguments";
+    let [calling, shown] = drops.fields(config, ["functionCallingConfig", SHOWN])?;
+    drops.add_if_set(shown, SHOWN);
+    let names = ["mode", "allowedFunctionNames", STREAMED];
+    let [mode, allowed, streamed] = drops.fields(calling, names)?;
+    drops.add_if_set(streamed, STREAMED);
     let mode = mode.and_then(Value::text).unwrap_or("auto");
     tools.choice = match mode.to_ascii_lowercase().as_str() {
         "mode_unspecified" => Choice::Auto,
         "validated" => {
-            tools
-                .list
-                .iter_mut()
-                .for_each(|tool| tool.strict = Strict::Yes);
+            (tools.list.iter_mut()).for_each(|tool| tool.strict = Strict::Yes);
             Choice::Auto
         }
         mode => Choice::named(mode)?,
     };
-    for name in allowed.into_iter().flat_map(Value::elements) {
-        tools
-            .allowed
-            .push(Name::new(required(Some(name), "allowedFunctionNames")?));
-    }
+    let name = |name| required(Some(name), "allowedFunctionNames").map(Name::new);
+    tools.allowed = each(allowed).map(name).collect::<Result<_>>()?;
     Ok(())
 }

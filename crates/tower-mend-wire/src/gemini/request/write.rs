@@ -1,17 +1,19 @@
-use crate::endpoint::tuning::PLACEHOLDER_SIGNATURE;
-use crate::fit::{Drops, Result};
+use crate::fit::Drops;
 use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, Raw, members, object};
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    AssistantPart, Capabilities, Choice, Effort, Media, OutputFormat, Part, Request, Source, Tool,
-    Tools, Turn, calls,
+    AssistantPart, Capabilities, Choice, Effort, OutputFormat, Part, Request, Source, Tool, Tools,
+    Turn, calls,
 };
 
-const CAPABILITIES: Capabilities = Capabilities {
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: 5,
     system_turns: false,
     structured_calls: true,
+    // Only Gemini 3 would read it there.
+    media_in_results: false,
+    single_call: false,
     names_start_with_letter: true,
     allowed_tools: true,
     root_unions: true,
@@ -22,17 +24,11 @@ const CAPABILITIES: Capabilities = Capabilities {
 
 /// The model, and whether to stream, are in the URL.
 pub(super) fn request(
-    request: &mut Request<'_>,
+    request: &Request<'_>,
     target: &Target<'_>,
     drops: &mut Drops<'_>,
-    out: &mut String,
-) -> Result {
-    request.prepare(&CAPABILITIES, target, drops)?;
-    if request.tools.allow_one_call() {
-        request.first_call_only = true;
-        drops.add(request.names.single_call);
-    }
-    let mut body = ObjectWriter::new(out);
+    mut body: ObjectWriter<'_>,
+) {
     generation_config(request, drops, body.object("generationConfig"));
     if !request.tools.list.is_empty() {
         tools(&request.tools, &mut body);
@@ -46,15 +42,14 @@ pub(super) fn request(
         match turn {
             Turn::System(_) => {}
             Turn::User(parts) => content("user", &mut contents, |out| {
-                parts.iter().for_each(|it| part(it, out));
+                parts.iter().for_each(|it| part(it, out.object()));
             }),
             Turn::Assistant(said) => {
-                model(said, &mut contents);
+                model(said, target.platform.placeholder_signature(), &mut contents);
                 responses(said, &mut contents);
             }
         }
     }
-    Ok(())
 }
 
 fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: ObjectWriter<'_>) {
@@ -87,7 +82,7 @@ fn content(role: &str, contents: &mut ArrayWriter<'_>, parts: impl FnOnce(&mut A
     parts(&mut contents.object().member("role", role).array("parts"));
 }
 
-fn model(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
+fn model(said: &[AssistantPart<'_>], signature: &str, contents: &mut ArrayWriter<'_>) {
     content("model", contents, |out| {
         for said in said {
             match said {
@@ -98,7 +93,7 @@ fn model(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
                         "name": call.name.flat,
                         "args": call.arguments.object(),
                     },
-                    "thoughtSignature": PLACEHOLDER_SIGNATURE,
+                    "thoughtSignature": signature,
                 }),
             };
         }
@@ -106,47 +101,34 @@ fn model(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
 }
 
 /// A result is always a string: in an object, any `$ref` would be taken for a media reference.
-/// Its media follows in a turn of its own, which models before Gemini 3 read too.
 fn responses(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
     if calls(said).next().is_some() {
         content("user", contents, |out| {
             for call in calls(said) {
-                let key = if call.result.failed {
-                    "error"
-                } else {
-                    "output"
-                };
+                let result = &call.result;
+                let key = if result.failed { "error" } else { "output" };
                 let mut part = out.object();
                 let mut response = part.object("functionResponse");
                 members!(response, "id": call.id, "name": call.name.flat);
-                response.object("response").member(key, call.result.text());
-            }
-        });
-    }
-    if calls(said).any(|call| call.result.media().next().is_some()) {
-        content("user", contents, |out| {
-            for call in calls(said) {
-                call.media_label().inspect(|label| part(label, out));
-                call.result.media().for_each(|it| media(it, out));
+                response.object("response").member(key, result.text());
             }
         });
     }
 }
 
-fn part(part: &Part<'_>, out: &mut ArrayWriter<'_>) {
-    match part {
-        Part::Text(text) => _ = out.push(object! { "text": text }),
-        Part::Media(it) => media(it, out),
-    }
-}
-
-fn media(media: &Media<'_>, out: &mut ArrayWriter<'_>) {
+fn part(part: &Part<'_>, mut out: ObjectWriter<'_>) {
+    let media = match part {
+        Part::Media(media) => media,
+        Part::Text(text) => {
+            out.member("text", text);
+            return;
+        }
+    };
     let (holder, key, value) = match &media.source {
         Source::Base64(data) => ("inlineData", "data", &**data),
         Source::Url(url) => ("fileData", "fileUri", *url),
     };
-    let mut part = out.object();
-    let mut holder = part.object(holder);
+    let mut holder = out.object(holder);
     holder.member(key, Escaped(value));
     holder.member("mimeType", &media.media_type);
 }

@@ -4,25 +4,12 @@ mod read;
 mod tools;
 mod write;
 
-use super::Responses;
-use crate::fit::{Drops, Result};
-use crate::json::Value;
-use crate::translate::Target;
 use crate::translate::codec::Codec;
-use crate::translate::request::Request;
 
-impl Codec for Responses {
-    fn read_request<'a>(&self, body: Value<'a>, drops: &mut Drops<'_>) -> Result<Request<'a>> {
-        read::request(body, drops)
-    }
-
-    fn write_request(
-        &self,
-        request: &mut Request<'_>,
-        target: &Target<'_>,
-        drops: &mut Drops<'_>,
-        out: &mut String,
-    ) -> Result {
-        write::request(request, target, drops, out)
-    }
+impl super::Responses {
+    pub(crate) const CODEC: Codec = Codec {
+        read: read::request,
+        capabilities: write::CAPABILITIES,
+        write: write::request,
+    };
 }

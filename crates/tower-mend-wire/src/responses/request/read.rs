@@ -1,6 +1,6 @@
-use super::tools::{SEARCH, declare, is_run_by_caller, tool_choice};
+use super::tools::{SEARCH, chosen, declare, is_run_by_caller};
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Escaped, ObjectWriter, Value};
+use crate::json::{Escaped, ObjectWriter, Value, each};
 use crate::translate::openai;
 use crate::translate::request::{
     Arguments, CUSTOM_INPUT, FieldNames, Media, MediaKind, Name, Part, Request, Role, ToolResult,
@@ -26,7 +26,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     ])?;
     drops.refuse_unless(background, "background", "false")?;
     drops.refuse_unless(logprobs, "top_logprobs", "0")?;
-    for extra in include.into_iter().flat_map(Value::elements) {
+    for extra in each(include) {
         match extra.json().contains("logprobs") {
             true => drops.refuse("logprobs")?,
             false => drops.add("include"),
@@ -42,12 +42,11 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
         request.conversation.push(Role::System, text)?;
     }
     declare(tools, &mut request.tools, drops)?;
-    for each in input.into_iter().flat_map(Value::elements) {
-        item(each, &mut request, drops)?;
+    for one in each(input) {
+        item(one, &mut request, drops)?;
     }
     request.tools.keep_last_of_each_name();
-    request.tools.single_call = parallel.is_some_and(|parallel| !parallel.is_true());
-    choice.map_or(Ok(()), |choice| tool_choice(choice, &mut request.tools))?;
+    openai::tool_choice(choice, parallel, chosen, &mut request.tools)?;
     let [format] = drops.fields(text, ["format"])?;
     request.format = openai::format(format.map_or("text", Value::kind), format, drops)?;
     Ok(request)
@@ -85,8 +84,8 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
                 drops.fields(item, ["role", "content", "type", "id", "status"])?;
             let role = Role::named(required(role, "role")?)?;
             conversation.begin(role);
-            for each in content.into_iter().flat_map(Value::elements) {
-                conversation.push(role, part(each, drops)?)?;
+            for one in each(content) {
+                conversation.push(role, part(one, drops)?)?;
             }
         }
         kind @ ("function_call" | "custom_tool_call") => {
@@ -109,17 +108,11 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             conversation.call(id, name, arguments, &[id]);
         }
         "function_call_output" | "custom_tool_call_output" => {
-            let names = [
-                "call_id",
-                "output",
-                "type",
-                "id",
-                "status",
-                "name",
-                "namespace",
-            ];
-            let [id, output, ..] = drops.fields(item, names)?;
-            let parts = output.into_iter().flat_map(Value::elements);
+            #[rustfmt::skip]
+            let [id, output, ..] = drops.fields(item, [
+                "call_id", "output", "type", "id", "status", "name", "namespace",
+            ])?;
+            let parts = each(output);
             let parts = parts.map(|it| part(it, drops)).collect::<Result<_>>()?;
             conversation.answer(&[required(id, "call_id")?], ToolResult::new(parts))?;
         }
@@ -134,17 +127,13 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             let [id, found, ..] = drops.fields(item, names)?;
             let known = request.tools.list.len();
             declare(found, &mut request.tools, drops)?;
-            let names: Vec<_> = request.tools.list[known..]
-                .iter()
-                .map(|it| &*it.name.flat.0)
-                .collect();
-            let text = format!(
-                "Tools found, which you can now call: [{}]",
-                names.join(", ")
-            );
+            let found = request.tools.list[known..].iter();
+            let names = Vec::from_iter(found.map(|it| &*it.name.flat.0)).join(", ");
+            let text = format!("Tools found, which you can now call: [{names}]");
             let parts = vec![Part::text(text)];
             conversation.answer(&[required(id, "call_id")?], ToolResult::new(parts))?;
         }
+        "tool_search_call" | "tool_search_output" => drops.add(SEARCH),
         other => return Err(Ineligible::part(other)),
     }
     Ok(())
@@ -167,15 +156,11 @@ fn part<'a>(part: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
             Part::Media(Media::at(required(url, "image_url")?, MediaKind::Image)?)
         }
         "input_file" => {
-            let [data, url, name, detail, _] = drops.fields(
-                part,
-                ["file_data", "file_url", "filename", "detail", "type"],
-            )?;
+            let names = ["file_data", "file_url", "filename", "detail", "type"];
+            let [data, url, name, detail, _] = drops.fields(part, names)?;
             drops.add_if_set(detail, "detail");
-            Part::Media(Media::file(
-                required(data.or(url), "file_data")?,
-                name.and_then(Value::text),
-            )?)
+            let data = required(data.or(url), "file_data")?;
+            Part::Media(Media::file(data, name.and_then(Value::text))?)
         }
         other => return Err(Ineligible::part(other)),
     })

@@ -1,9 +1,9 @@
 //! Reads the caller's tools. Those that only this dialect has become functions.
 
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Value, object};
+use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Value, each, object};
 use crate::translate::openai;
-use crate::translate::request::{CUSTOM_INPUT, Choice, Name, Strict, Tool, ToolKind, Tools};
+use crate::translate::request::{CUSTOM_INPUT, Name, Strict, Tool, ToolKind, Tools};
 
 /// The type of the tool that finds more tools, and the name of the function that stands for it.
 pub(super) const SEARCH: &str = "tool_search";
@@ -12,7 +12,7 @@ pub(super) const SEARCH: &str = "tool_search";
 const LONGEST_NAMESPACE: usize = 128;
 
 pub(super) fn is_run_by_caller(search: Value<'_>) -> bool {
-    search.get("execution").and_then(Value::text) == Some("client")
+    search.word("execution") == "client"
 }
 
 pub(super) fn declare<'a>(
@@ -20,10 +20,10 @@ pub(super) fn declare<'a>(
     tools: &mut Tools<'a>,
     drops: &mut Drops<'_>,
 ) -> Result {
-    for each in list.into_iter().flat_map(Value::elements) {
-        match each.kind() {
-            "namespace" => namespace(each, tools, drops)?,
-            _ => tools.list.extend(tool(each, None, drops)?),
+    for one in each(list) {
+        match one.kind() {
+            "namespace" => namespace(one, tools, drops)?,
+            _ => tools.list.extend(tool(one, None, drops)?),
         }
     }
     Ok(())
@@ -39,7 +39,7 @@ fn namespace<'a>(group: Value<'a>, tools: &mut Tools<'a>, drops: &mut Drops<'_>)
     let shared = description.and_then(Value::text).unwrap_or_default();
     // Each member repeats the description, for as long as that at most doubles the group.
     let mut room = group.json().len();
-    for member in members.into_iter().flat_map(Value::elements) {
+    for member in each(members) {
         let Some(mut tool) = tool(member, Some(name), drops)? else {
             continue;
         };
@@ -70,6 +70,11 @@ fn tool<'a>(
                 ..function
             }))
         }
+        // The provider would search the tools that are deferred, and the target is given them all.
+        SEARCH => {
+            drops.add(SEARCH);
+            Ok(None)
+        }
         other => drops.refuse(other).map(|()| None),
     }
 }
@@ -85,11 +90,7 @@ fn custom<'a>(
         drops.fields(tool, ["name", "description", "format", "type"])?;
     let [syntax, definition, _] = drops.fields(format, ["syntax", "definition", "type"])?;
     let mut about = "The tool's whole input, as raw text.".to_owned();
-    let (syntax, definition) = (
-        syntax.and_then(Value::text),
-        definition.and_then(Value::text),
-    );
-    if let Some((syntax, definition)) = syntax.zip(definition) {
+    if let [Some(syntax), Some(definition)] = [syntax, definition].map(|it| it?.text()) {
         drops.add("grammar");
         about += &format!(" It must match this {syntax} grammar:\\n{definition}");
     }
@@ -98,38 +99,17 @@ fn custom<'a>(
         FromFn(|out: &mut String| _ = ObjectWriter::new(out).member(CUSTOM_INPUT, input));
     let schema =
         object! { "type": "object", "required": Array([CUSTOM_INPUT]), "properties": properties };
+    let name = Name::within(namespace, required(name, "name")?);
     Ok(Tool {
         parameters: schema.to_json().into(),
         kind: ToolKind::Custom,
-        ..Tool::function(
-            Name::within(namespace, required(name, "name")?),
-            description,
-            None,
-        )?
+        ..Tool::function(name, description, None)?
     })
 }
 
-pub(super) fn tool_choice<'a>(choice: Value<'a>, tools: &mut Tools<'a>) -> Result {
-    let name_in = |tool: Value<'a>| {
-        let is_callers = matches!(tool.kind(), "function" | "custom");
-        let name = tool
-            .get("name")
-            .and_then(Value::text)
-            .filter(|_| is_callers);
-        let name = name.ok_or_else(|| Ineligible::part("tool_choice"))?;
-        Ok(Name::within(
-            tool.get("namespace").and_then(Value::text),
-            name,
-        ))
-    };
-    if let Some(mode) = choice.text() {
-        tools.choice = Choice::named(mode)?;
-    } else if choice.kind() == "allowed_tools" {
-        let list = choice.get("tools").into_iter().flat_map(Value::elements);
-        let names = list.map(name_in).collect::<Result<_>>()?;
-        tools.limit_to(names, Choice::named(required(choice.get("mode"), "mode")?)?);
-    } else {
-        tools.limit_to(vec![name_in(choice)?], Choice::Required);
-    }
-    Ok(())
+/// The tool of the caller's that a `tool_choice` names.
+pub(super) fn chosen(tool: Value<'_>) -> Option<Name<'_>> {
+    matches!(tool.kind(), "function" | "custom").then_some(())?;
+    let namespace = tool.get("namespace").and_then(Value::text);
+    Some(Name::within(namespace, tool.get("name")?.text()?))
 }

@@ -1,20 +1,23 @@
-use crate::fit::{Drops, Result};
+use crate::fit::Drops;
 use crate::json::{
     Array, ArrayWriter, Encode, Escaped, FromFn, ObjectWriter, Raw, members, object,
 };
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
     AssistantPart, Capabilities, MediaKind, Part, Request, Source, Tools, Turn, calls, paragraphs,
+    texts,
 };
 use crate::translate::{Target, openai};
 
 /// The API refuses a lower limit.
 const LEAST_LIMIT: u64 = 16;
 
-const CAPABILITIES: Capabilities = Capabilities {
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: 0,
     system_turns: true,
     structured_calls: false,
+    media_in_results: true,
+    single_call: true,
     names_start_with_letter: false,
     allowed_tools: true,
     root_unions: false,
@@ -24,19 +27,17 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub(super) fn request(
-    request: &mut Request<'_>,
+    request: &Request<'_>,
     target: &Target<'_>,
     drops: &mut Drops<'_>,
-    out: &mut String,
-) -> Result {
-    request.prepare(&CAPABILITIES, target, drops)?;
+    mut body: ObjectWriter<'_>,
+) {
     if request
         .output_limit
         .is_some_and(|limit| limit < LEAST_LIMIT)
     {
         drops.add(request.names.output_limit);
     }
-    let mut body = ObjectWriter::new(out);
     members!(
         body,
         "model": target.model,
@@ -62,7 +63,6 @@ pub(super) fn request(
             Turn::Assistant(said) => assistant(said, &mut input),
         }
     }
-    Ok(())
 }
 
 fn message(role: &str, content: impl Encode, input: &mut ArrayWriter<'_>) {
@@ -72,11 +72,7 @@ fn message(role: &str, content: impl Encode, input: &mut ArrayWriter<'_>) {
 /// Text goes first, since some servers refuse a message between a call and its output. No item has
 /// an id: the server would look for it among those that it has stored.
 fn assistant(said: &[AssistantPart<'_>], input: &mut ArrayWriter<'_>) {
-    for said in said {
-        if let AssistantPart::Text(text) = said {
-            message("assistant", text, input);
-        }
-    }
+    texts(said).for_each(|text| message("assistant", text, input));
     for call in calls(said) {
         input.push(object! {
             "type": "function_call",
@@ -88,9 +84,9 @@ fn assistant(said: &[AssistantPart<'_>], input: &mut ArrayWriter<'_>) {
     for call in calls(said) {
         let mut item = input.object();
         members!(item, "type": "function_call_output", "call_id": call.id);
-        match call.result.media().next() {
-            None => item.member("output", call.result.text()),
-            Some(_) => item.member("output", Array(call.result.parts.iter().map(part))),
+        match call.result.parts.iter().any(Part::is_media) {
+            false => item.member("output", call.result.text()),
+            true => item.member("output", Array(call.result.parts.iter().map(part))),
         };
     }
 }

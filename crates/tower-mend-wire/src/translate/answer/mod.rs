@@ -2,44 +2,44 @@
 
 mod order;
 mod reading;
+mod stops;
 mod stream;
 
+use self::order::Order;
 use self::reading::Reading;
+pub(crate) use self::stops::MOST_STOP_BYTES;
 pub use self::stream::StreamTranslator;
 use crate::Dialect;
+use crate::endpoint::Platform;
 use crate::errors::WireError;
 use crate::event::Event;
 use crate::read::{ReaderOptions, ResponseInfo, read_whole};
 use crate::translate::Target;
-use crate::translate::ids::Ids;
-use crate::translate::request::{Request, ToolNames};
+use crate::translate::request::Request;
 use crate::write::Block;
 
 /// What is needed to bring one request's answer back into the caller's dialect.
-#[derive(Debug)]
+#[expect(missing_debug_implementations, reason = "holds parts of the prompt")]
 pub struct ReturnPath {
     caller: Dialect,
+    callers_platform: Platform,
     target: Dialect,
     model: String,
     streaming: bool,
     wants_usage: bool,
-    tools: ToolNames,
-    ids: Ids,
-    /// The caller allows one call a turn, and the target could not be told so.
-    first_call_only: bool,
+    order: Order,
 }
 
 impl ReturnPath {
     pub(crate) fn new(caller: Dialect, target: &Target<'_>, request: Request<'_>) -> Self {
         Self {
             caller,
+            callers_platform: target.callers_platform,
             target: target.dialect,
             model: target.model.to_owned(),
             streaming: target.streaming,
             wants_usage: request.wants_usage,
-            tools: request.tools.renamed,
-            ids: request.ids,
-            first_call_only: request.first_call_only,
+            order: Order::new(request),
         }
     }
 

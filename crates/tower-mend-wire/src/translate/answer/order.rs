@@ -5,12 +5,13 @@
 
 use std::collections::HashMap;
 
+use super::stops::Stops;
 use crate::answer::Finish;
 use crate::errors::{FailureKind, WireError};
 use crate::json::{Escaped, Object, escape, unescape};
 use crate::read::given_calls;
 use crate::translate::ids::Ids;
-use crate::translate::request::{CUSTOM_INPUT, Declared, ToolKind, ToolNames};
+use crate::translate::request::{CUSTOM_INPUT, Declared, Request, ToolKind, ToolNames};
 use crate::write::{OutputCall, Piece, Writer};
 
 pub(super) struct Order {
@@ -22,8 +23,11 @@ pub(super) struct Order {
     pending: Vec<Pending>,
     /// Where each call is in `pending`, by the target's index.
     places: HashMap<usize, usize>,
-    has_calls: bool,
-    first_call_only: bool,
+    /// How many calls have begun.
+    calls: usize,
+    /// Any calls after this many are left out.
+    most_calls: usize,
+    stops: Option<Stops>,
 }
 
 enum Pending {
@@ -42,20 +46,51 @@ struct OpenCall {
 }
 
 impl Order {
-    pub(super) fn new(tools: ToolNames, ids: Ids, first_call_only: bool) -> Self {
+    pub(super) fn new(request: Request<'_>) -> Self {
         Self {
-            tools,
-            ids,
+            tools: request.tools.renamed,
+            ids: request.ids,
             seed: String::new(),
             pending: Vec::new(),
             places: HashMap::new(),
-            has_calls: false,
-            first_call_only,
+            calls: 0,
+            most_calls: if request.first_call_only {
+                1
+            } else {
+                usize::MAX
+            },
+            stops: Stops::new(request.untold_stops),
         }
+    }
+
+    /// Whether the text has reached a stop string, after which the caller gets nothing more.
+    pub(super) fn has_stopped(&self) -> bool {
+        self.stops.as_ref().is_some_and(Stops::has_matched)
     }
 
     #[inline]
     pub(super) fn text(&mut self, piece: Piece<'_>, to: &mut dyn Writer, out: &mut String) -> Done {
+        let Some(stops) = &mut self.stops else {
+            return self.write_text(piece, to, out);
+        };
+        let text = stops.push(&unescape(piece.0));
+        if stops.has_matched() {
+            self.most_calls = self.calls;
+        }
+        self.write_text(Escaped(&escape(&text)), to, out)
+    }
+
+    /// Writes the text that was held back because it might have begun a stop string.
+    fn release_text(&mut self, to: &mut dyn Writer, out: &mut String) -> Done {
+        let held = self.stops.as_mut().map(Stops::release).unwrap_or_default();
+        self.write_text(Escaped(&escape(&held)), to, out)
+    }
+
+    #[inline]
+    fn write_text(&mut self, piece: Piece<'_>, to: &mut dyn Writer, out: &mut String) -> Done {
+        if piece.0.is_empty() {
+            return Ok(());
+        }
         match self.pending.is_empty() || self.make_way(to, out)? {
             true => to.text(piece, out),
             false => self.pending.push(Pending::Text(piece.0.to_owned())),
@@ -69,6 +104,10 @@ impl Order {
         to: &mut dyn Writer,
         out: &mut String,
     ) -> Done {
+        if self.has_stopped() {
+            return Ok(());
+        }
+        self.release_text(to, out)?;
         match self.make_way(to, out)? {
             true => to.refusal(piece, out),
             false => self.pending.push(Pending::Refusal(piece.0.to_owned())),
@@ -82,11 +121,12 @@ impl Order {
         to: &mut dyn Writer,
         out: &mut String,
     ) -> Done {
+        self.release_text(to, out)?;
         self.make_way(to, out)?;
         if self.is_left_out(index) {
             return Ok(());
         }
-        self.has_calls = true;
+        self.calls += 1;
         self.places.insert(index, self.pending.len());
         self.pending.push(Pending::Call(OpenCall {
             index,
@@ -162,7 +202,8 @@ impl Order {
         to: &mut dyn Writer,
         out: &mut String,
     ) -> Result<Finish, WireError> {
-        let finish = given_calls(finish, self.has_calls);
+        self.release_text(to, out)?;
+        let finish = given_calls(finish, self.calls > 0);
         let mut pending = std::mem::take(&mut self.pending).into_iter().peekable();
         while let Some(next) = pending.next() {
             match next {
@@ -182,12 +223,12 @@ impl Order {
     pub(super) fn latest_call(&self) -> Option<String> {
         match self.pending.first() {
             Some(Pending::Call(call)) => Some(call.name.clone()),
-            _ => self.has_calls.then(String::new),
+            _ => (self.calls > 0).then(String::new),
         }
     }
 
     fn is_left_out(&self, call: usize) -> bool {
-        self.first_call_only && call > 0
+        call >= self.most_calls
     }
 
     fn open(&mut self, index: usize) -> Option<&mut OpenCall> {

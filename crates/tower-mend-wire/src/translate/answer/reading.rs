@@ -2,6 +2,7 @@ use super::ReturnPath;
 use super::order::{Order, malformed};
 use crate::answer::{Delta, Finish, Usage};
 use crate::data_of;
+use crate::endpoint::Platform;
 use crate::errors::{FailureKind, WireError, too_large};
 use crate::event::{Channel, Content, Event, Marks};
 use crate::json::{Escaped, escape};
@@ -15,6 +16,7 @@ pub(super) struct Reading {
     info: InfoReader,
     finish: Option<Finish>,
     asked_model: String,
+    callers_platform: Platform,
     now: u64,
     /// The last event that was only copied. It may hold running token counts.
     pub(super) unread: Option<Event>,
@@ -26,10 +28,11 @@ pub(super) struct Reading {
 impl Reading {
     pub(super) fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
         Self {
-            order: Order::new(back.tools, back.ids, back.first_call_only),
+            order: back.order,
             info: InfoReader::new(back.target),
             finish: None,
             asked_model: back.model,
+            callers_platform: back.callers_platform,
             now,
             unread: None,
             room: limit,
@@ -62,6 +65,7 @@ impl Reading {
             id: self.order.seed.clone(),
             model: info.model.as_ref().unwrap_or(&self.asked_model).clone(),
             created: self.now,
+            platform: self.callers_platform,
         }
     }
 
@@ -153,9 +157,9 @@ impl Reading {
             self.read_info(&event)?;
         }
         let summary = "the answer ended with no finish reason";
-        let finish = self
-            .finish
-            .ok_or_else(|| WireError::new(FailureKind::Truncated, summary))?;
+        let stop = self.order.has_stopped().then_some(Finish::Stop);
+        let cut = || WireError::new(FailureKind::Truncated, summary);
+        let finish = stop.or(self.finish).ok_or_else(cut)?;
         Ok(Ending {
             finish: self.order.finish(finish, to, out)?,
             usage: Some(self.info.info.usage).filter(|usage| *usage != Usage::default()),

@@ -90,6 +90,12 @@ impl StreamTranslator {
         ended
     }
 
+    /// Whether the text has reached a stop string. The rest of the target's stream then brings
+    /// only its token counts, so the answer is whole even if that breaks.
+    pub fn has_stopped(&self) -> bool {
+        self.reading.order.has_stopped()
+    }
+
     /// The caller's next event, or `None` if more of the target's are needed.
     #[inline]
     pub fn next_event(&mut self) -> Result<Option<Event>, WireError> {

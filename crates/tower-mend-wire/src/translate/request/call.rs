@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Media, Name, Part, Text, is_blank, paragraphs};
+use super::{Name, Part, Text, is_blank, paragraphs};
 use crate::fit::{Ineligible, Result};
 use crate::json::{Encode, Escaped, Object, Raw, Value, unescape};
 
@@ -80,20 +80,10 @@ impl<'a> ToolResult<'a> {
 
     /// All its text, as one string.
     pub(crate) fn text(&self) -> impl Encode {
-        const ALL_MEDIA: &Text<'_> = &Escaped(Cow::Borrowed("The result is attached below."));
-        let texts = self.parts.iter().filter_map(|part| match part {
+        paragraphs(self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(text),
             Part::Media(_) => None,
-        });
-        let is_all_media = texts.clone().next().is_none();
-        paragraphs(texts.chain(is_all_media.then_some(ALL_MEDIA)))
-    }
-
-    pub(crate) fn media(&self) -> impl Iterator<Item = &Media<'a>> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::Media(media) => Some(media),
-            Part::Text(_) => None,
-        })
+        }))
     }
 
     /// Says in words that the tool failed, for a dialect that has no flag for that.
@@ -106,12 +96,21 @@ impl<'a> ToolResult<'a> {
     }
 }
 
-impl PastCall<'_> {
-    /// The words that introduce the result's media where that cannot stand in the result.
-    pub(crate) fn media_label(&self) -> Option<Part<'static>> {
-        self.result.media().next()?;
+impl<'a> PastCall<'a> {
+    /// Takes any media out of the result, and gives it after words that say where it belongs.
+    pub(super) fn take_media(&mut self) -> Vec<Part<'a>> {
+        let parts = &mut self.result.parts;
+        if !parts.iter().any(Part::is_media) {
+            return Vec::new();
+        }
+        let mut media: Vec<_>;
+        (media, *parts) = parts.drain(..).partition(Part::is_media);
+        if parts.is_empty() {
+            parts.push(Part::text("The result is attached below."));
+        }
         let (name, id) = (&self.name.flat.0, &self.id.0);
         let label = format!("Attached to the result of {name} (call {id}):");
-        Some(Part::text(label))
+        media.insert(0, Part::text(label));
+        media
     }
 }

@@ -4,8 +4,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use super::{Arguments, Media, Name, PastCall, ToolResult};
-use super::{Text, is_blank, paragraphs};
+use super::{Arguments, Media, Name, PastCall, Text, ToolResult, is_blank, paragraphs};
 use crate::fit::{Drops, Ineligible, Result};
 use crate::json::{Encode, Escaped};
 use crate::translate::ids::Ids;
@@ -49,11 +48,53 @@ impl<'a> Part<'a> {
     pub(crate) fn text(escaped: impl Into<Cow<'a, str>>) -> Self {
         Self::Text(Escaped(escaped.into()))
     }
+
+    pub(crate) fn is_media(&self) -> bool {
+        matches!(self, Self::Media(_))
+    }
+
+    fn is_blank(&self) -> bool {
+        matches!(self, Self::Text(text) if is_blank(&text.0))
+    }
 }
 
 pub(crate) enum AssistantPart<'a> {
     Text(Text<'a>),
     Call(PastCall<'a>),
+}
+
+impl<'a> AssistantPart<'a> {
+    fn call_mut(&mut self) -> Option<&mut PastCall<'a>> {
+        match self {
+            Self::Call(call) => Some(call),
+            Self::Text(_) => None,
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// What the assistant said in it; nothing, if it is another's turn.
+    fn said(&self) -> &[AssistantPart<'a>] {
+        match self {
+            Self::Assistant(said) => said,
+            _ => &[],
+        }
+    }
+
+    fn said_mut(&mut self) -> &mut [AssistantPart<'a>] {
+        match self {
+            Self::Assistant(said) => said,
+            _ => &mut [],
+        }
+    }
+
+    fn has_calls(&self) -> bool {
+        calls(self.said()).next().is_some()
+    }
+
+    fn is_system(&self) -> bool {
+        matches!(self, Self::System(_))
+    }
 }
 
 impl<'a> Conversation<'a> {
@@ -68,7 +109,7 @@ impl<'a> Conversation<'a> {
     pub(crate) fn push(&mut self, role: Role, part: Part<'a>) -> Result {
         match (role, part, self.turns.last_mut()) {
             (Role::Assistant, Part::Text(text), _) => self.say(text),
-            (_, Part::Text(text), _) if is_blank(&text.0) => {}
+            (_, part, _) if part.is_blank() => {}
             (Role::User, part, Some(Turn::User(parts))) => parts.push(part),
             (Role::User, part, _) => self.turns.push(Turn::User(vec![part])),
             (Role::System, Part::Text(text), None) => self.system.push(text),
@@ -128,9 +169,7 @@ impl<'a> Conversation<'a> {
 
     /// Gives `result` to the first call that awaits one under the first of `keys` that has any.
     pub(crate) fn answer(&mut self, keys: &[&'a str], mut result: ToolResult<'a>) -> Result {
-        result
-            .parts
-            .retain(|part| !matches!(part, Part::Text(text) if is_blank(&text.0)));
+        result.parts.retain(|part| !part.is_blank());
         if result.parts.is_empty() {
             result.parts.push(Part::text(NOTHING));
         }
@@ -138,15 +177,8 @@ impl<'a> Conversation<'a> {
         for key in keys {
             while let Some((turn, place)) = self.awaited.get_mut(key).and_then(VecDeque::pop_front)
             {
-                let Some(Turn::Assistant(said)) = self.turns.get_mut(turn) else {
-                    continue;
-                };
-                if let Some(AssistantPart::Call(
-                    call @ PastCall {
-                        is_answered: false, ..
-                    },
-                )) = said.get_mut(place)
-                {
+                let call = self.turns[turn].said_mut()[place].call_mut();
+                if let Some(call) = call.filter(|call| !call.is_answered) {
                     (call.result, call.is_answered) = (result, true);
                     return Ok(());
                 }
@@ -186,33 +218,34 @@ impl<'a> Conversation<'a> {
             push_joined(&mut turns, turn);
         }
         self.turns = turns;
-        match asks
-            || self
-                .turns
-                .iter()
-                .all(|turn| matches!(turn, Turn::System(_)))
-        {
-            true => self.open_with_user(!asks),
-            false => return Err(Ineligible::part("prefill")),
+        if !asks && !self.turns.iter().all(Turn::is_system) {
+            return Err(Ineligible::part("prefill"));
+        }
+        // Every request needs a user's turn, and calls must follow one.
+        if !asks || self.turns.first().is_some_and(Turn::has_calls) {
+            self.turns.insert(0, Turn::User(vec![Part::text(NOTHING)]));
         }
         Ok(())
     }
 
-    /// Calls must follow a user's turn, and every request needs one.
-    fn open_with_user(&mut self, has_none: bool) {
-        let opens_with_call = matches!(self.turns.first(), Some(Turn::Assistant(said)) if calls(said).next().is_some());
-        if has_none || opens_with_call {
-            self.turns.insert(0, Turn::User(vec![Part::text(NOTHING)]));
+    /// Has the user give the results' media, in a turn that follows them.
+    pub(super) fn move_media_out_of_results(&mut self) {
+        let turns = Vec::with_capacity(self.turns.len());
+        for mut turn in std::mem::replace(&mut self.turns, turns) {
+            let calls = turn
+                .said_mut()
+                .iter_mut()
+                .filter_map(AssistantPart::call_mut);
+            let media: Vec<_> = calls.flat_map(PastCall::take_media).collect();
+            self.turns.push(turn);
+            self.turns
+                .extend((!media.is_empty()).then_some(Turn::User(media)));
         }
     }
 
     /// Moves system turns to the front, for a target that has none among its turns.
     pub(super) fn hoist_system_turns(&mut self, drops: &mut Drops<'_>) {
-        if !self
-            .turns
-            .iter()
-            .any(|turn| matches!(turn, Turn::System(_)))
-        {
+        if !self.turns.iter().any(Turn::is_system) {
             return;
         }
         drops.add("system.position");
@@ -237,27 +270,18 @@ impl<'a> Conversation<'a> {
     }
 
     pub(super) fn calls_mut(&mut self) -> impl Iterator<Item = &mut PastCall<'a>> {
-        let turns = self.turns.iter_mut().filter_map(|turn| match turn {
-            Turn::Assistant(said) => Some(said),
-            _ => None,
-        });
-        turns.flatten().filter_map(|said| match said {
-            AssistantPart::Call(call) => Some(call),
-            AssistantPart::Text(_) => None,
-        })
+        let said = self.turns.iter_mut().flat_map(Turn::said_mut);
+        said.filter_map(AssistantPart::call_mut)
     }
 
     /// All the media, the tools' too.
     pub(super) fn media(&self) -> impl Iterator<Item = &Media<'a>> {
         let parts = self.turns.iter().flat_map(|turn| {
-            let (parts, said): (&[_], &[_]) = match turn {
-                Turn::User(parts) => (parts, &[]),
-                Turn::Assistant(said) => (&[], said),
-                Turn::System(_) => (&[], &[]),
+            let own = match turn {
+                Turn::User(parts) => &parts[..],
+                _ => &[],
             };
-            parts
-                .iter()
-                .chain(calls(said).flat_map(|call| &call.result.parts))
+            (own.iter()).chain(calls(turn.said()).flat_map(|call| &call.result.parts))
         });
         parts.filter_map(|part| match part {
             Part::Media(media) => Some(media),
@@ -272,11 +296,8 @@ impl<'a> Conversation<'a> {
 
     /// Whether the assistant is in the middle of using tools.
     pub(crate) fn is_in_tool_loop(&self) -> bool {
-        let last = self.turns.iter().rev().find_map(|turn| match turn {
-            Turn::Assistant(said) => Some(said),
-            _ => None,
-        });
-        last.is_some_and(|said| calls(said).next().is_some())
+        let last = self.turns.iter().rfind(|turn| !turn.said().is_empty());
+        last.is_some_and(Turn::has_calls)
     }
 }
 
@@ -294,6 +315,15 @@ pub(crate) fn calls<'s, 'a>(
     said.iter().filter_map(|said| match said {
         AssistantPart::Call(call) => Some(call),
         AssistantPart::Text(_) => None,
+    })
+}
+
+pub(crate) fn texts<'s, 'a>(
+    said: &'s [AssistantPart<'a>],
+) -> impl Iterator<Item = &'s Text<'a>> + Clone {
+    said.iter().filter_map(|said| match said {
+        AssistantPart::Text(text) => Some(text),
+        AssistantPart::Call(_) => None,
     })
 }
 

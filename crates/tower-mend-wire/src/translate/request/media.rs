@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use super::text::Joined;
 use crate::fit::{Ineligible, Result};
-use crate::json::Encode;
-use crate::json::{Escaped, unescape};
+use crate::json::{Encode, Escaped, unescape};
 use crate::translate::ids::is_word_byte;
 
 const PDF: &str = "application/pdf";

@@ -11,7 +11,7 @@ mod tools;
 use std::borrow::Cow;
 
 pub(crate) use self::call::{Arguments, PastCall, ToolResult};
-pub(crate) use self::conversation::{AssistantPart, Conversation, Part, Role, Turn, calls};
+pub(crate) use self::conversation::{AssistantPart, Conversation, Part, Role, Turn, calls, texts};
 pub(crate) use self::media::{Media, MediaKind, Source};
 pub(crate) use self::prepare::Capabilities;
 pub(crate) use self::text::{Text, is_blank, paragraphs};
@@ -19,7 +19,7 @@ pub(crate) use self::tools::{
     CUSTOM_INPUT, Choice, Declared, Name, Strict, Tool, ToolKind, ToolNames, Tools,
 };
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Array, Encode, Escaped, Value};
+use crate::json::{Array, Encode, Escaped, Value, each};
 use crate::translate::ids::Ids;
 
 pub(crate) struct Request<'a> {
@@ -36,6 +36,8 @@ pub(crate) struct Request<'a> {
     pub(crate) wants_usage: bool,
     /// Whether the target cannot be told to make one call only, so that later ones are left out.
     pub(crate) first_call_only: bool,
+    /// The stop strings that the target cannot be told, so that the way back looks for them.
+    pub(crate) untold_stops: Vec<String>,
     /// The ids of its calls, once it is prepared for a target.
     pub(crate) ids: Ids,
 }
@@ -60,6 +62,18 @@ pub(crate) enum OutputFormat<'a> {
         /// Whether the caller's provider would guarantee it.
         strict: bool,
     },
+}
+
+impl<'a> OutputFormat<'a> {
+    /// A schema with no name, which the caller's provider would guarantee.
+    pub(crate) fn strict(schema: Cow<'a, str>) -> Self {
+        Self::Schema {
+            name: None,
+            description: None,
+            schema,
+            strict: true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,6 +127,7 @@ impl<'a> Request<'a> {
             format: None,
             wants_usage: true,
             first_call_only: false,
+            untold_stops: Vec::new(),
             ids: Ids::default(),
         }
     }
@@ -126,10 +141,8 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn read_stops(&mut self, stops: Option<Value<'a>>) -> Result {
-        for stop in stops.into_iter().flat_map(Value::elements) {
-            self.stops
-                .push(Escaped(required(Some(stop), self.names.stops)?));
-        }
+        let read = |stop| required(Some(stop), self.names.stops).map(Escaped);
+        self.stops = each(stops).map(read).collect::<Result<_>>()?;
         Ok(())
     }
 

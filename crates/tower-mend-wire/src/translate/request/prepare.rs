@@ -6,8 +6,9 @@ use super::schema::{Subset, Totals, Unenforceable, enforceable};
 use super::{Media, OutputFormat, Request, Strict};
 use crate::endpoint::Platform;
 use crate::fit::{Drops, Ineligible, ROOT_UNION, Result, without_root_union};
-use crate::json::Tree;
+use crate::json::{Tree, unescape};
 use crate::translate::Target;
+use crate::translate::answer::MOST_STOP_BYTES;
 
 /// What a dialect's requests can say.
 pub(crate) struct Capabilities {
@@ -17,6 +18,10 @@ pub(crate) struct Capabilities {
     /// Whether a call's arguments are an object and its result can be marked as a failure. If not,
     /// both are plain strings.
     pub(crate) structured_calls: bool,
+    /// Whether a call's result can hold more than text.
+    pub(crate) media_in_results: bool,
+    /// Whether the model can be told to make one call at most.
+    pub(crate) single_call: bool,
     pub(crate) names_start_with_letter: bool,
     /// Whether the choice can be limited to some of the tools.
     pub(crate) allowed_tools: bool,
@@ -38,9 +43,15 @@ impl Request<'_> {
         self.prepare_conversation(can, target.platform, drops)?;
         self.tools.fit(can, drops)?;
         self.prepare_schemas(can, target, drops)?;
-        if self.stops.len() > can.most_stops {
+        let untold = self.stops.drain(can.most_stops.min(self.stops.len())..);
+        self.untold_stops = untold.map(|stop| unescape(stop.0)).collect();
+        if self.untold_stops.iter().map(String::len).sum::<usize>() > MOST_STOP_BYTES {
             drops.refuse(self.names.stops)?;
-            self.stops.clear();
+            self.untold_stops.clear();
+        }
+        self.first_call_only = !can.single_call && self.tools.allow_one_call();
+        if self.first_call_only {
+            drops.add(self.names.single_call);
         }
         if let Some(most) = target.output_limit {
             self.output_limit = self.output_limit.map(|limit| limit.min(most));
@@ -74,6 +85,9 @@ impl Request<'_> {
                 true => call.arguments.make_object()?,
                 false => call.result.spell_out_failure(),
             }
+        }
+        if !can.media_in_results {
+            conversation.move_media_out_of_results();
         }
         let unread = conversation.media().find(|it| !(can.reads)(it, platform));
         unread.map_or(Ok(()), |media| Err(media.refusal()))

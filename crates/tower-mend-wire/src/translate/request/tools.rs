@@ -3,11 +3,9 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::Capabilities;
-use super::Text;
+use super::{Capabilities, Text};
 use crate::fit::{Drops, Ineligible, Result};
-use crate::json::unescape;
-use crate::json::{Escaped, Value};
+use crate::json::{Escaped, Value, unescape};
 use crate::translate::ids::{digest, is_word, is_word_byte, letters};
 
 const LONGEST_NAME: usize = 64;
@@ -52,10 +50,8 @@ pub(crate) enum Strict {
 impl Strict {
     /// What a tool's `strict` asks for, where leaving it out means `default`.
     pub(crate) fn of(field: Option<Value<'_>>, default: Self) -> Self {
-        field.map_or(
-            default,
-            |it| if it.is_true() { Self::Yes } else { Self::No },
-        )
+        let asked = |it: Value<'_>| if it.is_true() { Self::Yes } else { Self::No };
+        field.map_or(default, asked)
     }
 }
 
@@ -122,7 +118,8 @@ impl<'a> Name<'a> {
     }
 
     pub(crate) fn within(namespace: Option<&'a str>, own: &'a str) -> Self {
-        let flat = match namespace.filter(|space| *space != DEFAULT_NAMESPACE) {
+        // A call to a deferred tool that is in no namespace has the tool's own name for one.
+        let flat = match namespace.filter(|space| ![DEFAULT_NAMESPACE, own].contains(space)) {
             Some(space) => format!("{space}__{own}").into(),
             None => own.into(),
         };
@@ -168,16 +165,6 @@ impl<'a> Tools<'a> {
         self.list
             .retain(|tool| seen.insert((tool.name.namespace, tool.name.own)));
         self.list.reverse();
-    }
-
-    /// Lets `choice` fall only on the tools with these `names`.
-    pub(crate) fn limit_to(&mut self, names: Vec<Name<'a>>, choice: Choice) {
-        self.choice = if names.is_empty() {
-            Choice::None
-        } else {
-            choice
-        };
-        self.allowed = names;
     }
 
     /// Gives the tools names that the target takes, and a choice that it can be told.
