@@ -10,25 +10,23 @@ async fn get_gives_the_answer_that_the_caller_got() {
     for trouble in Trouble::all() {
         let world = World::new(trouble);
         let first = world.troubled(json!({"input": "One?"})).await;
-        for id in [&first.first_id, first.id()] {
-            let seen = world.send(about(Method::GET, id)).await;
-            let fetched: Value = serde_json::from_slice(&seen.body).unwrap();
-            assert_eq!(fetched, first.response, "{trouble:?}");
-        }
+        let seen = world.send(about(Method::GET, first.id())).await;
+        let fetched: Value = serde_json::from_slice(&seen.body).unwrap();
+        assert_eq!(fetched, first.response, "{trouble:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn get_never_gives_a_part_of_an_answer_that_is_gone() {
+async fn get_never_calls_a_part_of_an_answer_complete() {
     for trouble in Trouble::all() {
         let mut world = World::new(trouble);
         let first = world.troubled(json!({"input": "One?"})).await;
         world.restart(MendLayer::new());
-        assert_eq!(
-            status(&world.send(about(Method::GET, first.id())).await),
-            404,
-            "{trouble:?}"
-        );
+        let seen = world.send(about(Method::GET, first.id())).await;
+        let is_cancelled = str::from_utf8(&seen.body)
+            .unwrap()
+            .contains(r#""status":"cancelled""#);
+        assert!(is_cancelled || status(&seen) == 404, "{trouble:?}");
     }
 }
 
@@ -44,8 +42,12 @@ async fn delete_leaves_no_copy_here_or_at_the_provider() {
             [&json!(first.id()), &json!(true)]
         );
 
-        let last_attempt = first.id().trim_end_matches("_mended");
-        for id in [&first.first_id, first.id(), last_attempt] {
+        for id in first
+            .attempts
+            .iter()
+            .map(String::as_str)
+            .chain([first.id()])
+        {
             assert_eq!(
                 status(&world.send(about(Method::GET, id)).await),
                 404,
@@ -86,24 +88,9 @@ async fn a_delete_that_fails_at_the_provider_can_be_sent_again() {
             "{api:?}"
         );
         assert_eq!(
-            status(&world.send(about(Method::GET, &first.first_id)).await),
+            status(&world.send(about(Method::GET, first.id())).await),
             404,
             "{api:?}"
         );
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn after_a_restart_delete_still_reaches_the_continuation() {
-    let mut world = World::new(Trouble::Cut);
-    let first = world.troubled(json!({"input": "One?"})).await;
-    world.restart(MendLayer::new());
-    assert_eq!(
-        status(&world.send(about(Method::DELETE, first.id())).await),
-        200
-    );
-    assert_eq!(
-        status(&world.send(post(after(first.id(), "Two?"))).await),
-        400
-    );
 }

@@ -9,14 +9,12 @@ use crate::support::{TEXT, Trouble, World, after, post, status, user};
 const CONVERSATION: [&str; 3] = ["One?", TEXT, "Two?"];
 
 #[tokio::test(start_paused = true)]
-async fn either_id_of_an_answer_stands_for_its_conversation() {
+async fn the_id_of_an_answer_stands_for_its_conversation() {
     for trouble in Trouble::all() {
         let world = World::new(trouble);
         let first = world.troubled(json!({"input": "One?"})).await;
-        for id in [&first.first_id, first.id()] {
-            world.ask(after(id, "Two?")).await;
-            assert_eq!(world.last_read(), CONVERSATION, "{trouble:?}");
-        }
+        world.ask(after(first.id(), "Two?")).await;
+        assert_eq!(world.last_read(), CONVERSATION, "{trouble:?}");
     }
 }
 
@@ -88,7 +86,6 @@ async fn a_conversation_goes_on_through_an_outage_and_then_needs_no_memory() {
 async fn what_the_provider_holds_is_left_to_it() {
     let world = World::new(Trouble::Cut);
     let healthy = world.ask(json!({"input": "One?"})).await;
-    assert_eq!(healthy.id(), healthy.first_id);
     let input = [healthy.references(), vec![user("Two?")]].concat();
     for body in [after(healthy.id(), "Two?"), json!({"input": input})] {
         let request = post(body);
@@ -127,38 +124,28 @@ async fn a_tool_call_gets_its_result() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_restart_a_mended_answer_is_still_in_the_conversation() {
-    let mut world = World::new(Trouble::Cut);
-    let first = world.troubled(json!({"input": "One?"})).await;
-    world.restart(MendLayer::new());
-    world.ask(after(first.id(), "Two?")).await;
-
-    let read = world.last_read();
-    assert_eq!([&read[0], &read[read.len() - 1]], ["One?", "Two?"]);
-    for part in [&TEXT[..60], &TEXT[60..]] {
-        assert!(
-            read.iter().any(|text| text.contains(part.trim())),
-            "{read:?}"
-        );
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_replayed_answer_closes_with_an_id_that_works_without_the_stack() {
+async fn a_replayed_answer_can_be_named() {
     let world = World::answering(Answer::new().text(TEXT), Trouble::Cut);
     // Too little text for an anchor, so the same request is sent again.
     world.primary.push(Step::ok().reset(At::Text(3)));
     let first = world.ask(json!({"input": "One?"})).await;
-    assert_ne!(first.id(), first.first_id);
-
-    let direct = tower::ServiceExt::oneshot(world.primary.clone(), post(after(first.id(), "Two?")));
-    assert_eq!(direct.await.unwrap().status(), 200);
+    world.ask(after(first.id(), "Two?")).await;
     assert_eq!(world.last_read(), CONVERSATION);
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_background_response_that_its_provider_resumed_is_left_to_it() {
+    let world = World::new(Trouble::Cut);
+    let first = world
+        .troubled(json!({"input": "One?", "background": true}))
+        .await;
+    world.ask(after(first.id(), "Two?")).await;
+    assert_eq!(world.last_read(), ["One?", "reasoning", TEXT, "Two?"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_answer_that_is_gone_is_an_error_and_never_a_gap() {
-    for trouble in Trouble::all().filter(|trouble| *trouble != Trouble::Cut) {
+    for trouble in Trouble::all() {
         let mut world = World::new(trouble);
         let first = world.troubled(json!({"input": "One?"})).await;
         world.restart(MendLayer::new());
@@ -169,10 +156,6 @@ async fn an_answer_that_is_gone_is_an_error_and_never_a_gap() {
             Some("previous_response_not_found"),
             "{trouble:?}"
         );
-        if trouble == Trouble::CutAndMovedTo(Api::Chat) {
-            assert!(seen.failed().to_string().contains("no longer keeps it"));
-            assert!(seen.report.attempts.is_empty());
-        }
         let input = [first.references(), vec![user("Two?")]].concat();
         assert_eq!(
             status(&world.send(post(json!({"input": input}))).await),

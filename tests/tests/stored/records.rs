@@ -15,7 +15,7 @@ async fn world_with(response: &str, item: &str) -> World {
     let store = Store::new();
     let caller = b"key\0\0\0\0\0\0\0\0\x0bcallers-key";
     for (kind, id, record) in [
-        ("response", "resp_first_kept", response),
+        ("response", "resp_first", response),
         ("response item", "msg_first", item),
     ] {
         let key = StoreKey::new(kind, [b"provider.test".as_slice(), caller, id.as_bytes()]);
@@ -31,7 +31,7 @@ async fn world_with(response: &str, item: &str) -> World {
 fn naming_requests() -> [serde_json::Value; 2] {
     let reference = json!({"type": "item_reference", "id": "msg_first"});
     [
-        after("resp_first_kept", "Two?"),
+        after("resp_first", "Two?"),
         json!({"input": [user("One?"), reference, user("Two?")]}),
     ]
 }

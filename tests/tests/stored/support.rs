@@ -132,25 +132,31 @@ fn client(layer: MendLayer, trouble: Trouble, providers: [&Provider; 2]) -> Mend
         }))
 }
 
-/// An answer, and the ids that a client may have taken from it.
+/// An answer, as its closing event restates it.
 pub(crate) struct Named {
-    pub(crate) first_id: String,
     pub(crate) response: Value,
+    /// The id of each response that went into it.
+    pub(crate) attempts: Vec<String>,
 }
 
 impl Named {
     fn of(seen: &Seen) -> Self {
+        let attempts = seen.report.attempts.iter();
+        let attempts = attempts.filter_map(|it| it.response_id.clone()).collect();
         if let Ok(response) = serde_json::from_slice::<Value>(&seen.body) {
-            let first_id = response["id"].as_str().unwrap().to_owned();
-            return Self { first_id, response };
+            return Self { response, attempts };
         }
-        let first_id = seen.message(Api::Responses).id;
         let (_, closing) = str::from_utf8(&seen.body)
             .unwrap()
             .rsplit_once("data:")
             .unwrap();
         let response = serde_json::from_str::<Value>(closing).unwrap()["response"].take();
-        Self { first_id, response }
+        assert_eq!(
+            response["id"],
+            seen.message(Api::Responses).id,
+            "the SDKs raise"
+        );
+        Self { response, attempts }
     }
 
     pub(crate) fn id(&self) -> &str {

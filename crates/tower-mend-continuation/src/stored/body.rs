@@ -1,32 +1,27 @@
 //! Keeps an answer before its closing event goes out, so that the caller's next request finds it.
+//!
+//! That event must keep the id that the stream opened with: OpenAI's SDKs raise if it changes.
 
 use std::task::{Context, Poll, ready};
 
 use http::Response;
-use http::header::CONTENT_LENGTH;
-use tower_mend_core::api::{
-    Event, EventBody, Failure, Notice, Outcome, Purpose, Report, ResumeMethod, RouteRole,
-};
+use tower_mend_core::api::{Attempt, Event, EventBody, Failure, Purpose, Report, RouteRole};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::BoxFuture;
 use tower_mend_core::stream::{Polled, Source};
-use tower_mend_wire::stored::{Closing, KeptResponse, ResponseId};
-use tower_mend_wire::{Dialect, Transcript};
+use tower_mend_wire::Transcript;
+use tower_mend_wire::stored::{KeptResponse, is_closing};
 
 use super::StoredResponses;
 
 /// `response`, whose answer is kept unless the caller's own provider holds it.
 pub(super) fn keep_if_needed(
-    mut response: Response<EventBody>,
+    response: Response<EventBody>,
     request: Outgoing,
     stored: &StoredResponses,
 ) -> Response<EventBody> {
-    if !response.body().has_source() {
-        if provider_holds(&request.call.handle().report()) {
-            return response;
-        }
-        // The id may change.
-        response.headers_mut().remove(CONTENT_LENGTH);
+    if !response.body().has_source() && provider_holds(&request.call.handle().report()) {
+        return response;
     }
     response.map(|body| {
         EventBody::from_source(KeepingBody {
@@ -61,7 +56,7 @@ impl Source for KeepingBody {
                 return Poll::Ready(Some(closing));
             }
             let event = match ready!(self.body.poll_event(cx)) {
-                Some(Ok(event)) if Closing::is(&event) => event,
+                Some(Ok(event)) if is_closing(&event) => event,
                 other => return Poll::Ready(other),
             };
             let Some((request, stored)) = self.call.take() else {
@@ -77,13 +72,16 @@ impl Source for KeepingBody {
     }
 }
 
-/// Whether the answer is one response of the route that the caller's next request will take first.
+/// Whether the answer is one response of the caller's own provider.
 fn provider_holds(report: &Report) -> bool {
-    report.last_response().is_none_or(|last| {
-        last.purpose != Purpose::Continuation
-            && last.route != RouteRole::Fallback
-            && last.dialect == report.dialect
-    })
+    let is_continued = |last: &Attempt| last.purpose == Purpose::Continuation;
+    ended_at_home(report) && !report.last_response().is_some_and(is_continued)
+}
+
+/// Whether the last response came from the route that the caller's next request will take first.
+fn ended_at_home(report: &Report) -> bool {
+    let last = report.last_response();
+    last.is_none_or(|last| last.route != RouteRole::Fallback && last.dialect == report.dialect)
 }
 
 async fn keep(
@@ -95,53 +93,18 @@ async fn keep(
     // Nothing follows a closing event, but the report has an attempt's id only once its body ends.
     while rest.next_event().await.transpose()?.is_some() {}
     let report = request.call.handle().report();
-    let Some((mut closing, first_id)) = Closing::of(&event) else {
-        return Ok(event);
-    };
-    let last_route = report.last_response().map(|last| last.route);
-    let is_moved = last_route == Some(RouteRole::Fallback);
-    match closing_id(&report, &first_id) {
-        // The provider resumed its own response, or the caller got only the continuation.
-        Some(ResponseId::Plain(id) | ResponseId::Mended(id)) if id == first_id && !is_moved => {
-            return Ok(event);
-        }
-        Some(ResponseId::Plain(id) | ResponseId::Mended(id)) if id == first_id => {}
-        Some(id) => closing = closing.with_id(id),
-        None => {}
-    }
-    let stored_attempts = report
+    let own_dialect = report
         .attempts
         .iter()
         .filter(|it| it.dialect == report.dialect);
-    let mut attempts: Vec<_> = stored_attempts
+    let mut attempts: Vec<_> = own_dialect
         .filter_map(|it| it.response_id.clone())
         .collect();
     attempts.dedup();
-    let kept = KeptResponse::new(&request, first_id, &closing, attempts);
-    stored.of(&request).keep(&kept).await;
-    Ok(closing.into_event())
-}
-
-/// The id for the closing event of a continued answer. The first id names a cut response, which
-/// the provider might serve in the answer's place if we ever forgot it.
-fn closing_id<'a>(report: &'a Report, first_id: &'a str) -> Option<ResponseId<'a>> {
-    let last = report
-        .last_response()
-        .filter(|last| last.purpose == Purpose::Continuation)?;
-    let is_stored =
-        last.outcome == Outcome::Completed && last.dialect == Some(Dialect::Responses.name());
-    let last_method = report.notices.iter().rev().find_map(|notice| match notice {
-        Notice::Resumed { method, .. } => Some(*method),
-        _ => None,
-    });
-    Some(
-        match (
-            last.response_id.as_deref().filter(|_| is_stored),
-            last_method,
-        ) {
-            (Some(id), Some(ResumeMethod::Replay)) => ResponseId::Plain(id),
-            (Some(id), _) => ResponseId::Mended(id),
-            (None, _) => ResponseId::Kept(first_id),
-        },
-    )
+    // A provider that resumes its own response holds all of it.
+    let is_resumed = |kept: &KeptResponse| kept.attempts == [&*kept.id] && ended_at_home(&report);
+    if let Some(kept) = KeptResponse::new(&request, &event, attempts).filter(|it| !is_resumed(it)) {
+        stored.of(&request).keep(&kept).await;
+    }
+    Ok(event)
 }

@@ -15,7 +15,7 @@ use tower_mend_core::service::{Next, Reply};
 use tower_mend_core::store::{Store, StoreError, StoreKey};
 use tower_mend_wire::endpoint::{self, Caller};
 use tower_mend_wire::event::{Content, Event, EventQueue, Marks};
-use tower_mend_wire::stored::{self, History, KeptItem, KeptResponse, ResponseId};
+use tower_mend_wire::stored::{self, History, KeptItem, KeptResponse};
 
 /// As long as the providers store a response.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -101,26 +101,19 @@ impl CallersResponses {
     }
 
     async fn keep(&self, kept: &KeptResponse) {
-        let record = kept.encode();
-        let responses = kept
-            .ids
-            .iter()
-            .map(|id| (self.response_key(id), record.clone()));
+        let response = (self.response_key(&kept.id), kept.encode());
         let items = kept
             .items()
             .map(|(id, item)| (self.item_key(&id), item.encode()));
         let put = async |(key, record)| self.store.put(&key, record, self.lifetime).await;
-        join_all(responses.chain(items).map(put)).await;
+        join_all(items.chain([response]).map(put)).await;
     }
 
-    /// Most ids are the provider's own, so a store that is down fails only a request that cannot
-    /// be served without it.
-    async fn response(&self, id: &str, is_needed: bool) -> Result<Option<KeptResponse>, Failure> {
-        match self.store.get(&self.response_key(id)).await {
-            Ok(record) => Ok(record.as_deref().map(KeptResponse::decode).transpose()?),
-            Err(error) if is_needed => Err(unreachable_store(error)),
-            Err(_) => Ok(None),
-        }
+    /// A store that is out of reach fails no request, since most ids are the provider's own, and
+    /// the provider refuses the others.
+    async fn response(&self, id: &str) -> Result<Option<KeptResponse>, Failure> {
+        let record = self.store.get(&self.response_key(id)).await.unwrap_or(None);
+        Ok(record.as_deref().map(KeptResponse::decode).transpose()?)
     }
 
     async fn item(&self, id: &str) -> Result<Option<KeptItem>, Failure> {
@@ -132,17 +125,9 @@ impl CallersResponses {
         let Some(mut history) = History::of(request, request.call.limits().request_bytes) else {
             return Ok(());
         };
-        if let Some(named) = history.previous().map(str::to_owned) {
-            let id = ResponseId::parse(&named);
-            match (
-                self.response(&named, matches!(id, ResponseId::Kept(_)))
-                    .await?,
-                id,
-            ) {
-                (Some(kept), _) => history.write_previous(kept)?,
-                (None, ResponseId::Plain(_)) => {}
-                (None, ResponseId::Mended(last)) => history.set_previous(last.to_owned()),
-                (None, ResponseId::Kept(_)) => return Err(stored::previous_is_gone().into()),
+        if let Some(id) = history.previous() {
+            if let Some(kept) = self.response(id).await? {
+                history.write_previous(kept)?;
             }
         }
         for ids in history.item_ids().chunks(LOOKUPS) {
@@ -160,23 +145,22 @@ impl CallersResponses {
         Ok(())
     }
 
-    async fn fetch_or_delete(self, named: &str, request: &Outgoing, next: &Next) -> Reply {
-        let id = ResponseId::parse(named);
-        let is_marked = !matches!(id, ResponseId::Plain(_));
-        let is_fetch = request.head().method == Method::GET;
-        match self.response(named, is_marked).await? {
-            Some(kept) if is_fetch => Ok(json_response(kept.into_json())),
-            Some(kept) => {
-                self.delete(&kept, request, next).await?;
-                Ok(json_response(stored::deleted(named)))
+    async fn fetch_or_delete(self, id: &str, request: &Outgoing, next: &Next) -> Reply {
+        if request.head().method == Method::GET {
+            if let Some(kept) = self.response(id).await? {
+                return Ok(json_response(kept.into_json()));
             }
-            // The provider has only a part of the answer.
-            None if is_fetch && is_marked => Err(stored::response_is_gone().into()),
-            None => {
-                let unmarked = readdressed(request, id.unmarked()).filter(|_| is_marked);
-                next.send(unmarked.unwrap_or_else(|| request.clone())).await
-            }
+        } else if let Some(record) = self
+            .store
+            .get(&self.response_key(id))
+            .await
+            .map_err(unreachable_store)?
+        {
+            self.delete(&KeptResponse::decode(&record)?, request, next)
+                .await?;
+            return Ok(json_response(stored::deleted(id)));
         }
+        next.send(request.clone()).await
     }
 
     /// Our records go last, so that a deletion which fails can be asked for again.
@@ -198,9 +182,7 @@ impl CallersResponses {
             }
         }
         let items = kept.items().map(|(id, _)| self.item_key(&id));
-        let keys: Vec<_> = items
-            .chain(kept.ids.iter().map(|id| self.response_key(id)))
-            .collect();
+        let keys: Vec<_> = items.chain([self.response_key(&kept.id)]).collect();
         for key in &keys {
             self.store.delete(key).await.map_err(unreachable_store)?;
         }
@@ -226,7 +208,6 @@ fn json_response(json: String) -> Response<EventBody> {
 }
 
 fn unreachable_store(error: StoreError) -> Failure {
-    let summary =
-        "the request names a response that tower-mend keeps, and the store is out of reach";
+    let summary = "tower-mend may keep a copy of the response, and its store is out of reach";
     Failure::new(FailureKind::Overloaded, summary).with_source(error)
 }

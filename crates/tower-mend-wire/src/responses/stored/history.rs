@@ -62,11 +62,6 @@ impl<'a> History<'a> {
         self.previous.as_deref()
     }
 
-    /// Goes on from the response with `id` instead.
-    pub fn set_previous(&mut self, id: String) {
-        (self.previous, self.is_changed) = (Some(id), true);
-    }
-
     /// Puts the conversation of `kept` in the place of its id.
     pub fn write_previous(&mut self, kept: KeptResponse) -> Result<(), WireError> {
         let input = json::elements(&kept.input).into_iter().map(str::to_owned);

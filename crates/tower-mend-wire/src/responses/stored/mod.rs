@@ -5,16 +5,14 @@ mod history;
 mod record;
 
 use http::request::Parts;
-use http::{Method, StatusCode, Uri};
+use http::{Method, Uri};
 
 pub use self::history::History;
 pub use self::record::{KeptItem, KeptResponse};
 use crate::endpoint::has_parameter;
-use crate::errors::{FailureKind, WireError};
-use crate::event::{Content, Event, Marks};
-use crate::json::{self, Encode, object};
-use crate::splice::named_event;
-use crate::{Dialect, RawRequest, data_of};
+use crate::event::{Event, Marks};
+use crate::json::{Encode, object};
+use crate::{Dialect, RawRequest};
 
 /// Whether the caller of `request`, which has been answered in `dialect`, may name the answer later.
 pub fn is_stored(request: &RawRequest, dialect: Option<Dialect>) -> bool {
@@ -24,100 +22,10 @@ pub fn is_stored(request: &RawRequest, dialect: Option<Dialect>) -> bool {
         && request.field("conversation").is_none()
 }
 
-/// A response's id, which can tell how much the provider holds even if we remember nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResponseId<'a> {
-    /// The id as a provider or a translation gave it.
-    Plain(&'a str),
-    /// The id of an answer's last continuation. The provider holds the whole conversation under it,
-    /// but only the end of the answer as its output.
-    Mended(&'a str),
-    /// The id of a cut answer that was finished in another dialect, so only we hold all of it.
-    Kept(&'a str),
-}
-
-const MENDED: &str = "_mended";
-const KEPT: &str = "_kept";
-
-impl<'a> ResponseId<'a> {
-    /// Reads an id that a caller has sent.
-    pub fn parse(id: &'a str) -> Self {
-        let mended = id.strip_suffix(MENDED).map(Self::Mended);
-        let marked = mended.or(id.strip_suffix(KEPT).map(Self::Kept));
-        marked.unwrap_or(Self::Plain(id))
-    }
-
-    /// The id without our mark.
-    pub fn unmarked(self) -> &'a str {
-        let (Self::Plain(id) | Self::Mended(id) | Self::Kept(id)) = self;
-        id
-    }
-
-    fn written(self) -> String {
-        match self {
-            Self::Plain(id) => id.to_owned(),
-            Self::Mended(id) => [id, MENDED].concat(),
-            Self::Kept(id) => [id, KEPT].concat(),
-        }
-    }
-}
-
-/// The event that ends a stream and restates its response, or a whole response.
-#[derive(Debug)]
-pub struct Closing {
-    event: Event,
-}
-
-impl Closing {
-    /// Whether `event` is one.
-    #[inline]
-    pub fn is(event: &Event) -> bool {
-        event.marks().intersects(Marks::LAST | Marks::WHOLE)
-    }
-
-    /// Gives `None` unless the response in `event` is over, and restates its output.
-    pub fn of(event: &Event) -> Option<(Self, String)> {
-        let closing = Self {
-            event: event.clone(),
-        };
-        let response = closing.response();
-        let is_over = matches!(
-            json::string(&response, "status").as_deref(),
-            Some("completed" | "incomplete")
-        );
-        let id = json::string(&response, "id").filter(|_| is_over)?;
-        json::get(&response, "output.0").map(|_| (closing, id))
-    }
-
-    /// The event, with `id` as its response's.
-    #[must_use]
-    pub fn with_id(self, id: ResponseId<'_>) -> Self {
-        let (data, id, marks) = (
-            data_of(&self.event),
-            id.written().to_json(),
-            self.event.marks(),
-        );
-        let wire = match marks.contains(Marks::WHOLE) {
-            true => json::set(&data, "id", &id).into(),
-            false => named_event(&json::set(&data, "response.id", &id)),
-        };
-        let content = Content::Many(self.event.deltas().collect());
-        let event = Event::from_parts(wire, content, marks);
-        Self { event }
-    }
-
-    /// The event to deliver.
-    pub fn into_event(self) -> Event {
-        self.event
-    }
-
-    fn response(&self) -> String {
-        let data = data_of(&self.event);
-        match self.event.marks().contains(Marks::WHOLE) {
-            true => data,
-            false => json::get(&data, "response").unwrap_or_default().to_owned(),
-        }
-    }
+/// Whether `event` ends a stream and restates its response, or is a whole response.
+#[inline]
+pub fn is_closing(event: &Event) -> bool {
+    event.marks().intersects(Marks::LAST | Marks::WHOLE)
 }
 
 /// The id of the response that the request with this `head` fetches whole or deletes.
@@ -150,26 +58,4 @@ pub fn readdress(request: &mut RawRequest, id: &str) -> Option<()> {
 /// The body that confirms a deletion.
 pub fn deleted(id: &str) -> String {
     object! { "id": id, "object": "response.deleted", "deleted": true }.to_json()
-}
-
-/// The error for a `previous_response_id` that only we held, and no longer do.
-pub fn previous_is_gone() -> WireError {
-    gone(StatusCode::BAD_REQUEST, "previous_response_not_found")
-}
-
-/// The error for fetching a response that only we held, and no longer do.
-pub fn response_is_gone() -> WireError {
-    gone(StatusCode::NOT_FOUND, "response_not_found")
-}
-
-fn gone(status: StatusCode, code: &str) -> WireError {
-    const SUMMARY: &str = "the response was put together from several attempts, and tower-mend no \
-        longer keeps it for this credential; send the conversation in full";
-    let fields = object! { "message": SUMMARY, "type": "invalid_request_error", "code": code };
-    let mut error = WireError::new(FailureKind::InvalidRequest, SUMMARY);
-    error.body = object! { "error": fields }.to_json().into();
-    let json = http::HeaderValue::from_static("application/json");
-    error.headers.insert(http::header::CONTENT_TYPE, json);
-    (error.status, error.code) = (Some(status), Some(code.to_owned()));
-    error
 }

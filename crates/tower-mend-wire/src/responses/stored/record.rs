@@ -2,19 +2,19 @@
 
 use bytes::Bytes;
 
-use super::Closing;
 use super::history::input_items;
-use crate::RawRequest;
 use crate::errors::{FailureKind, WireError};
+use crate::event::{Event, Marks};
 use crate::json::{self, Array, Encode, Object, Raw, object};
+use crate::{RawRequest, data_of};
 
 const VERSION: u64 = 1;
 
 /// An answer, with the request that it answered.
 #[expect(missing_debug_implementations, reason = "holds the prompt")]
 pub struct KeptResponse {
-    /// The ids that the caller may know it by: that of the first event, and that of the last.
-    pub ids: Vec<String>,
+    /// The id that the caller knows it by.
+    pub id: String,
     /// The ids under which a provider may hold an attempt at it.
     pub attempts: Vec<String>,
     /// The response that came before it, if the provider holds that.
@@ -25,40 +25,37 @@ pub struct KeptResponse {
 }
 
 impl KeptResponse {
-    /// The answer to `request` that opened with `first_id` and ends with `closing`.
-    pub fn new(
-        request: &RawRequest,
-        first_id: String,
-        closing: &Closing,
-        attempts: Vec<String>,
-    ) -> Self {
-        let response = closing.response();
-        let mut ids = vec![first_id];
-        ids.extend(json::string(&response, "id"));
-        ids.dedup();
-        Self {
-            ids,
+    /// The answer to `request`, if its [`closing`](super::is_closing) event says that it is over,
+    /// and restates its output.
+    pub fn new(request: &RawRequest, closing: &Event, attempts: Vec<String>) -> Option<Self> {
+        let data = data_of(closing);
+        let response = match closing.marks().contains(Marks::WHOLE) {
+            true => &data,
+            false => json::get(&data, "response")?,
+        };
+        let status = json::string(response, "status")?;
+        json::get(response, "output.0")
+            .filter(|_| matches!(&*status, "completed" | "incomplete"))?;
+        Some(Self {
+            id: json::string(response, "id")?,
             attempts,
             previous: request.string("previous_response_id").map(String::from),
             input: json::array(input_items(request)),
-            response,
-        }
+            response: response.to_owned(),
+        })
     }
 
     /// Opens a record.
     pub fn decode(record: &[u8]) -> Result<Self, WireError> {
         let record = open(record)?;
-        let strings = |name| {
-            let quoted = record.list(name).into_iter();
-            quoted
-                .filter_map(json::unquote)
-                .map(json::unescape)
-                .collect()
-        };
+        let attempts = record
+            .list("attempts")
+            .into_iter()
+            .filter_map(json::unquote);
         let json = |name| record.get(name).map(str::to_owned).ok_or_else(unreadable);
         Ok(Self {
-            ids: strings("ids"),
-            attempts: strings("attempts"),
+            id: record.string("id").ok_or_else(unreadable)?,
+            attempts: attempts.map(json::unescape).collect(),
             previous: record.string("previous"),
             input: json("input")?,
             response: json("response")?,
@@ -69,7 +66,7 @@ impl KeptResponse {
     pub fn encode(&self) -> Bytes {
         let record = object! {
             "version": VERSION,
-            "ids": Array(&self.ids),
+            "id": self.id,
             "attempts": Array(&self.attempts),
             "previous": self.previous,
             "input": Raw(&self.input),
