@@ -120,7 +120,11 @@ impl Circuit {
 
 /// Whether `failure` says that the route is down, for other calls too.
 pub(crate) fn is_evidence(failure: &Failure) -> bool {
-    is_outage(failure.kind()) && failure.details().retryable && !is_local(failure)
+    let details = failure.details();
+    is_outage(failure.kind())
+        && details.retryable
+        && !details.is_about_request
+        && !is_local(failure)
 }
 
 /// Whether this machine ran out of descriptors, ports or memory.

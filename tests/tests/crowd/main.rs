@@ -5,6 +5,7 @@ mod allowance;
 mod circuits;
 mod hedging;
 mod keys;
+mod kinds;
 mod memory;
 #[cfg(feature = "metrics")]
 mod meters;

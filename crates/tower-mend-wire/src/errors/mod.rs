@@ -41,15 +41,14 @@ pub fn from_response(
         Some(hint) if !hint.is_zero() => Some(hint),
         zero_or_none => hint::in_body(&said).or(zero_or_none),
     };
-    let kind = rule::decide(Some(status), &said, hint);
-    let mut failure = WireError::new(kind, format!("the provider answered {}", status.as_u16()));
+    let summary = format!("the provider answered {}", status.as_u16());
+    let mut failure = rule::decide(Some(status), &said, hint, summary);
     let verdict = headers
         .get(SHOULD_RETRY)
         .and_then(|value| value.to_str().ok());
     if let Some(retry) = verdict.and_then(|v| v.trim().to_ascii_lowercase().parse().ok()) {
         failure.retryable = retry;
     }
-    failure.hint = hint.filter(|_| waiting_helps(kind));
     failure.status = Some(status);
     failure.headers = headers;
     failure.body = body;
@@ -68,11 +67,9 @@ pub(crate) fn in_stream(error: &str) -> WireError {
         .or_else(|| json::get(error, "error").filter(small));
     let said = ErrorBody::read(json.unwrap_or_default());
     let hint = hint::in_body(&said);
-    let kind = rule::decide(None, &said, hint);
     let summary = "the provider reported an error inside its response";
-    let mut failure = quoting(WireError::new(kind, summary), error);
+    let mut failure = quoting(rule::decide(None, &said, hint, summary), error);
     failure.in_stream = true;
-    failure.hint = hint.filter(|_| waiting_helps(kind));
     failure.status = said.status;
     failure.code = said.codes.into_iter().next();
     failure.message = said.message;
@@ -83,11 +80,6 @@ pub(crate) fn in_stream(error: &str) -> WireError {
 pub(crate) fn quoting(mut failure: WireError, text: &str) -> WireError {
     failure.body = Bytes::copy_from_slice(text.as_bytes());
     failure
-}
-
-/// Servers send a delay with these too, but it is not about the request.
-fn waiting_helps(kind: FailureKind) -> bool {
-    !matches!(kind, FailureKind::Quota | FailureKind::ContextOverflow)
 }
 
 /// Whether an event, a whole answer or one of its choices is an error.

@@ -1,5 +1,6 @@
 //! Which kind an error is: the first of the [`RULES`] that fits it.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use http::StatusCode;
 
 use super::body::ErrorBody;
 use super::rules::RULES;
-use crate::errors::FailureKind;
+use crate::errors::{FailureKind, WireError};
 
 /// One row of the table. Every condition that it has must hold.
 #[derive(Clone, Copy)]
@@ -19,6 +20,7 @@ pub(super) struct Rule {
     codes: &'static [&'static str],
     words: &'static [&'static str],
     condition: Option<fn(&Evidence<'_>) -> bool>,
+    is_about_request: bool,
 }
 
 /// Who sends an error, and where that is written down.
@@ -42,6 +44,7 @@ pub(super) const fn rule(kind: FailureKind, source: Source) -> Rule {
         codes: &[],
         words: &[],
         condition: None,
+        is_about_request: false,
     }
 }
 
@@ -74,6 +77,12 @@ impl Rule {
         self
     }
 
+    /// The error says nothing of how other requests to the route would fare.
+    pub(super) const fn about_the_request(mut self) -> Self {
+        self.is_about_request = true;
+        self
+    }
+
     fn fits(&self, error: &Evidence<'_>) -> bool {
         let has_code = |pattern: &&str| error.body.codes.iter().any(|own| is_like(own, pattern));
         let says = |words: &&str| error.body.prose.contains(words);
@@ -95,29 +104,40 @@ fn is_like(code: &str, pattern: &str) -> bool {
     }
 }
 
-/// `status` is `None` for an error inside a successful response.
+/// The error that `body` stands for. `status` is `None` for one inside a successful response.
 pub(super) fn decide(
     status: Option<StatusCode>,
     body: &ErrorBody,
     hint: Option<Duration>,
-) -> FailureKind {
-    by_rule(status, body, hint).unwrap_or(FailureKind::Server)
+    summary: impl Into<Cow<'static, str>>,
+) -> WireError {
+    let rule = fitting_rule(status, body, hint);
+    let mut error = WireError::new(rule.map_or(FailureKind::Server, |rule| rule.kind), summary);
+    error.is_about_request = rule.is_some_and(|rule| rule.is_about_request);
+    error.hint = hint.filter(|_| waiting_helps(error.kind));
+    error
 }
 
-fn by_rule(
+/// Servers send a delay with these too, but it is not about the request.
+fn waiting_helps(kind: FailureKind) -> bool {
+    !matches!(kind, FailureKind::Quota | FailureKind::ContextOverflow)
+}
+
+fn fitting_rule(
     status: Option<StatusCode>,
     body: &ErrorBody,
     hint: Option<Duration>,
-) -> Option<FailureKind> {
+) -> Option<&'static Rule> {
     let status = status.or(body.status).map_or(200, |status| status.as_u16());
     let evidence = Evidence { status, body, hint };
     let outer = RULES.iter().find(|rule| rule.fits(&evidence));
-    let outer = outer.map(|rule| rule.kind);
     let inner = body.inner.as_ref();
-    let inner = inner.and_then(|inner| by_rule(None, inner, hint));
+    let inner = inner.and_then(|inner| fitting_rule(None, inner, hint));
     // The provider knows more than its relay, unless all it says is whose fault it was.
-    let is_exact =
-        |kind: &FailureKind| !matches!(kind, FailureKind::InvalidRequest | FailureKind::Server);
+    let is_exact = |rule: &&Rule| {
+        rule.is_about_request
+            || !matches!(rule.kind, FailureKind::InvalidRequest | FailureKind::Server)
+    };
     let exact = inner.filter(is_exact).or(outer.filter(is_exact));
     exact.or(inner).or(outer)
 }

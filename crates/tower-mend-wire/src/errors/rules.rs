@@ -98,13 +98,13 @@ pub(super) const RULES: &[Rule] = &[
     rule(Overloaded, reported("Google, Azure")).codes(&["MODEL_CAPACITY_EXHAUSTED", "no_capacity", "NoCapacity"]),
 
     // About this request alone, so no wait helps it and no other call need wait.
-    rule(InvalidRequest, reported("Anthropic")).words(&["extra usage is required for long context"]),
+    rule(InvalidRequest, reported("Anthropic")).words(&["extra usage is required for long context"]).about_the_request(),
     // OpenAI has no room on the tier that this request chose, and will have later.
-    rule(Server, reported("OpenAI")).codes(&["resource_unavailable"]),
+    rule(Server, reported("OpenAI")).codes(&["resource_unavailable"]).about_the_request(),
 
     // The model's output is at fault and not the request, so another sample may do.
-    rule(Server, recorded("Groq")).codes(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]),
-    rule(Server, reported("OpenAI, Bedrock")).words(&["model produced invalid", "model generated invalid"]),
+    rule(Server, recorded("Groq")).codes(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]).about_the_request(),
+    rule(Server, reported("OpenAI, Bedrock")).words(&["model produced invalid", "model generated invalid"]).about_the_request(),
 
     rule(RateLimited, HTTP).status(429),
 

@@ -23,6 +23,8 @@ pub struct ErrorFields {
     pub summary: Cow<'static, str>,
     /// Whether the same route may be tried again.
     pub retryable: bool,
+    /// Whether it says nothing of how other requests to the route would fare.
+    pub is_about_request: bool,
     /// The delay that the server asked for.
     pub hint: Option<Duration>,
     /// The provider's status, or the one that its in-stream error names.
@@ -51,6 +53,7 @@ impl WireError {
             kind,
             summary: summary.into(),
             retryable: kind.is_transient(),
+            is_about_request: false,
             hint: None,
             status: None,
             headers: HeaderMap::new(),
