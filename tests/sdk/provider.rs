@@ -1,8 +1,9 @@
-//! The scripted provider as a program, for the Python tests beside this file.
+//! The scripted provider as a program, for the Python and TypeScript tests beside this file.
 //!
 //! Each line on stdin is one [`Command`] in JSON, and gets one line of JSON on stdout.
 
 use std::io::stdin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -10,7 +11,9 @@ use serde_json::{Value, json};
 use tests::recordings::{self, Recording};
 use tower::{BoxError, Layer};
 use tower_mend::MendLayer;
-use tower_mend_test::{Answer, At, Manner, Provider, Server, Step};
+use tower_mend_test::{Answer, Api, At, Manner, Provider, Received, Server, Step};
+
+static IS_DOWN: AtomicBool = AtomicBool::new(false);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +30,12 @@ enum Command {
     Turn(String),
     /// Queues a step for each of the next requests.
     Queue(Vec<Trouble>),
+    /// Says whether a request gets a 503 once the queue is empty, under the stricter rules.
+    Outage(bool),
+    /// Gives the reason for each request that was refused.
+    Rejections,
+    /// Gives all that the model read for the last request, including what that named by id.
+    LastConversation,
     /// Describes the requests so far.
     Received,
     /// Gives the body of the last request.
@@ -114,12 +123,28 @@ async fn obey(command: Command, serving: &mut Option<Serving>) -> Result<Value, 
         }
         Command::Serve(blocks) => serve(Provider::new(answer(blocks)), Step::ok(), serving).await,
         Command::ServeStrictly(blocks) => {
-            serve(
-                Provider::new(answer(blocks)).strict(true),
-                Step::ok(),
-                serving,
-            )
-            .await
+            let script = |_: &_| match IS_DOWN.load(Ordering::Relaxed) {
+                true => Step::error(503, "Scripted outage"),
+                false => Step::ok(),
+            };
+            let provider = Provider::new(answer(blocks)).strict(true).script(script);
+            serve(provider, Step::ok(), serving).await
+        }
+        Command::Outage(is_down) => {
+            IS_DOWN.store(is_down, Ordering::Relaxed);
+            Ok(Value::Null)
+        }
+        Command::Rejections => {
+            let received = serving.as_ref().ok_or(IDLE)?.provider.received();
+            Ok(received.iter().filter_map(Received::rejection).collect())
+        }
+        Command::LastConversation => {
+            let last = serving.as_ref().ok_or(IDLE)?.provider.received().pop();
+            let last = last.ok_or("no request has come")?;
+            Ok(match last.api().ok_or("it was for no API")? {
+                Api::Responses => last.input().into(),
+                api => last.json()[tests::conversation_field(api)].clone(),
+            })
         }
         Command::LastBody => {
             let last = serving.as_ref().ok_or(IDLE)?.provider.received().pop();

@@ -29,6 +29,10 @@ class Reply:
     provider_tools: list[str] = field(default_factory=list)
     citations: list[str] = field(default_factory=list)
     finish: str = ""
+    model: str = field(default="", compare=False)
+    """The last model that the stream named."""
+    usage: tuple[int, int] | None = field(default=None, compare=False)
+    """The input tokens and the output tokens."""
     next_turns: list[Any] = field(default_factory=list, compare=False, repr=False)
     """The reply as history, followed by its tools' results or else by a user's turn."""
 
@@ -61,8 +65,12 @@ class Anthropic(Sdk):
         with self._client.messages.stream(
             model="primary", max_tokens=4096, messages=[_user(PROMPT), *turns]
         ) as stream:
-            reply = Reply(streamed_text="".join(stream.text_stream))
+            events = list(stream)
             message = stream.get_final_message()
+        reply = Reply(streamed_text="".join(it.text for it in events if it.type == "text"))
+        closing = [it.delta for it in events if it.type == "message_delta"]
+        reply.model = getattr(closing[-1], "model", message.model)
+        reply.usage = (message.usage.input_tokens, message.usage.output_tokens)
         reply.finish = str(message.stop_reason)
         results = []
         for block in message.content:
@@ -85,16 +93,19 @@ class Anthropic(Sdk):
 
 class Chat(Sdk):
     error = openai.APIError
+    options: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, url: str) -> None:
         self._client = openai.OpenAI(base_url=f"{url}/v1", api_key=KEY)
 
     def stream(self, *turns: Any) -> Reply:
         with self._client.chat.completions.stream(
-            model="primary", messages=[_user(PROMPT), *turns]
+            model="primary", messages=[_user(PROMPT), *turns], **self.options
         ) as stream:
-            deltas = [event.delta for event in stream if event.type == "content.delta"]
-            choice = stream.get_final_completion().choices[0]
+            events = list(stream)
+            completion = stream.get_final_completion()
+        deltas = [event.delta for event in events if event.type == "content.delta"]
+        choice, usage = completion.choices[0], completion.usage
         message = choice.message
         calls = message.tool_calls or []
         results = [
@@ -110,8 +121,14 @@ class Chat(Sdk):
             ],
             citations=[note.url_citation.url for note in message.annotations or []],
             finish=choice.finish_reason,
+            model=[event.chunk.model for event in events if event.type == "chunk"][-1],
+            usage=(usage.prompt_tokens, usage.completion_tokens) if usage else None,
             next_turns=[message, *(results or [_user(FOLLOW_UP)])],
         )
+
+
+class ChatWithUsage(Chat):
+    options: ClassVar[dict[str, Any]] = {"stream_options": {"include_usage": True}}
 
 
 class Responses(Sdk):
@@ -130,6 +147,9 @@ class Responses(Sdk):
         reply = Reply(
             text=response.output_text, streamed_text="".join(deltas), finish=str(response.status)
         )
+        reply.model = response.model
+        if response.usage:
+            reply.usage = (response.usage.input_tokens, response.usage.output_tokens)
         results = []
         for item in response.output:
             if item.type == "message":
@@ -162,6 +182,9 @@ class Gemini(Sdk):
         chat = self._client.chats.create(model=self.model, history=history)
         reply = Reply()
         for chunk in chat.send_message_stream(message.parts):
+            reply.model = chunk.model_version or reply.model
+            if usage := chunk.usage_metadata:
+                reply.usage = (usage.prompt_token_count or 0, usage.candidates_token_count or 0)
             for candidate in chunk.candidates or []:
                 self._add(candidate, reply)
         # The curated history leaves out a turn that the SDK finds invalid.

@@ -1,12 +1,11 @@
 """The official SDKs read mended streams of scripted answers."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import pytest
 
 from rig import Provider
-from sdks import BY_DIALECT, Anthropic, Responses, Sdk
+from sdks import BY_DIALECT, Responses, Sdk
 
 Serve = Callable[..., str]
 
@@ -38,8 +37,6 @@ ANSWERS = {
 }
 # More than any of those answers has, in any dialect.
 MOST_EVENTS = 45
-# After this many events, no dialect has finished the first text.
-EARLY_IN_THE_TEXT = 6
 
 each_sdk = pytest.mark.parametrize("sdk", BY_DIALECT.values(), ids=list(BY_DIALECT))
 
@@ -58,17 +55,19 @@ def test_a_cut_after_any_event_reads_as_the_unbroken_message_and_is_valid_histor
     assert unbroken.role == "assistant"
     assert len(unbroken.citations) == sum("cite" in block for block in blocks)
 
+    uncited = 0
     for events in range(MOST_EVENTS):
         before = len(provider.received())
         provider.queue({"cut_after_events": events})
         mended = client.stream()
         requests = len(provider.received()) - before
 
-        if sdk is not Anthropic and events > EARLY_IN_THE_TEXT:
-            # These send a citation after its text, so one for text before the cut may never come.
-            remaining = iter(unbroken.citations)
-            assert all(cited in remaining for cited in mended.citations), "doubled or out of order"
-            mended = replace(mended, citations=unbroken.citations)
+        if sdk is Responses and mended.citations != unbroken.citations:
+            # The cut fell between a text and the very next event, which would have cited it.
+            assert len(mended.citations) == len(unbroken.citations) - 1
+            mended.citations = unbroken.citations
+            uncited += 1
+            assert uncited <= len(unbroken.citations)
         assert mended == unbroken, f"cut after {events} events"
         # The provider answers 400 to a history that a real one would refuse.
         client.stream(*mended.next_turns)
@@ -83,7 +82,7 @@ def test_a_cut_after_any_event_reads_as_the_unbroken_message_and_is_valid_histor
 def test_a_cut_in_live_reasoning_leaves_a_history_for_the_next_two_turns(
     sdk: type[Sdk], name: str, provider: Provider, serve: Serve
 ) -> None:
-    client = sdk(serve({"serve": ANSWERS[name]}))
+    client = sdk(serve({"serve": ANSWERS[name]}, "--mend-cut-reasoning"))
     unbroken = client.stream()
     cut_thoughts = set()
 

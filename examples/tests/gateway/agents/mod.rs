@@ -2,14 +2,17 @@
 //!
 //! The task takes two turns: the model calls the shell, and then says what it printed.
 
+mod conversation;
 mod programs;
 
 use std::fs;
 use std::process::Output;
 
-use tower_mend_test::{Answer, Api, At, Provider, Received, Step};
+use tempfile::TempDir;
+use tower_mend_test::{Answer, Api, At, Provider, Received, Server, Step};
 
-use self::programs::Agent;
+use self::conversation::goes_on as a_whole_conversation;
+use self::programs::{Agent, KEY, Session};
 use crate::process::Program;
 
 const TASK: &str = "Note this run in runs.txt, and tell me the number in number.txt.";
@@ -31,16 +34,15 @@ fn model(
     mut trouble: impl FnMut(Turn, usize, Step) -> Step + Send + 'static,
 ) -> Provider {
     let mut counts = [0, 0];
-    Provider::new("").script(move |request| {
+    Provider::new("").strict(true).script(move |request| {
         if request.api().is_none() {
             return Step::error(404, "No such endpoint");
         }
-        let (tool, arguments) = agent.shell_call(COMMAND);
         let thought = Answer::new().reasoning(THOUGHT);
         let (turn, answer) = match has_tool_result(request) {
             false => (
                 Turn::Call,
-                thought.text(PREAMBLE).tool_call(tool, arguments),
+                agent.call_shell(thought.text(PREAMBLE), COMMAND, request),
             ),
             true => (Turn::Conclusion, thought.text(CONCLUSION)),
         };
@@ -61,41 +63,69 @@ struct Run {
     log: String,
 }
 
-async fn run(agent: Agent, provider: &Provider) -> Run {
-    run_with(agent, provider, "", "").await
+/// A gateway in front of a provider, and the agent's home.
+struct Workplace {
+    gateway: Program,
+    home: TempDir,
+    _server: Server,
 }
 
-async fn run_with(agent: Agent, provider: &Provider, flags: &str, codex_settings: &str) -> Run {
-    let server = provider.serve().await.unwrap();
-    let gateway = Program::start(&server.url(), &format!("--backoff 20ms {flags}")).await;
-    let home = tempfile::tempdir().unwrap();
-    fs::write(home.path().join("number.txt"), format!("code={NUMBER}\n")).unwrap();
+impl Workplace {
+    async fn new(provider: &Provider, flags: &str) -> Self {
+        let server = provider.serve().await.unwrap();
+        let home = tempfile::tempdir().unwrap();
+        fs::write(home.path().join("number.txt"), format!("code={NUMBER}\n")).unwrap();
+        Self {
+            gateway: Program::start(&server.url(), &format!("--backoff 20ms {flags}")).await,
+            home,
+            _server: server,
+        }
+    }
 
-    let output = agent
-        .run(gateway.caller.address(), home.path(), TASK, codex_settings)
-        .await;
+    async fn run(&self, agent: Agent, session: Session) -> Output {
+        let address = self.gateway.caller.address();
+        agent.run(address, self.home.path(), session, TASK).await
+    }
 
-    let runs = fs::read_to_string(home.path().join("runs.txt")).unwrap_or_default();
-    Run {
-        output,
-        tool_runs: runs.lines().count(),
-        log: gateway.stop().await,
+    async fn finish(self, output: Output) -> Run {
+        let runs = fs::read_to_string(self.home.path().join("runs.txt")).unwrap_or_default();
+        Run {
+            output,
+            tool_runs: runs.lines().count(),
+            log: self.gateway.stop().await,
+        }
     }
 }
 
+async fn run(agent: Agent, provider: &Provider, flags: &str) -> Run {
+    let workplace = Workplace::new(provider, flags).await;
+    let output = workplace.run(agent, Session::New).await;
+    workplace.finish(output).await
+}
+
 impl Run {
-    /// An agent's own retry could hide a failure, so the log must show who did the mending.
     #[track_caller]
-    fn assert_done(&self, mended_calls: usize) {
+    fn assert_answered(&self, tool_runs: usize) {
         let said = String::from_utf8_lossy(&self.output.stdout);
         let errors = String::from_utf8_lossy(&self.output.stderr);
         let story = format!("{said}\n{errors}\n{}", self.log);
         assert!(self.output.status.success(), "{story}");
         assert_eq!(said.trim(), CONCLUSION, "{story}");
-        assert_eq!(self.tool_runs, 1, "{story}");
-        let calls = || self.log.lines().filter(|line| line.contains("model="));
-        assert_eq!(calls().count(), mended_calls, "{story}");
-        assert!(calls().all(|line| line.contains(" mended ")), "{story}");
+        assert_eq!(self.tool_runs, tool_runs, "{story}");
+    }
+
+    /// An agent's own retry could hide a failure, so the log must show who did the mending.
+    #[track_caller]
+    fn assert_done(&self, tool_runs: usize, mended_calls: usize) {
+        self.assert_answered(tool_runs);
+        let story = &self.log;
+        let calls = self.log.lines().filter(|line| line.contains("model="));
+        let troubled: Vec<_> = calls.filter(|line| !line.contains(" completed ")).collect();
+        assert_eq!(troubled.len(), mended_calls, "{story}");
+        assert!(
+            troubled.iter().all(|line| line.contains(" mended ")),
+            "{story}"
+        );
     }
 }
 
@@ -108,34 +138,50 @@ fn assert_none_rejected(provider: &Provider) {
 
 async fn healthy(agent: Agent) {
     let provider = model(agent, |_, _, step| step);
-    run(agent, &provider).await.assert_done(0);
+    run(agent, &provider, "").await.assert_done(1, 0);
     assert_none_rejected(&provider);
 }
 
-/// The first request of `cut_turns` is cut at `at`.
-async fn cut(agent: Agent, cut_turns: &'static [Turn], at: At) {
-    let provider = model(agent, move |turn, number, step| {
+/// A model whose first request in each of `cut_turns` is cut at `at`.
+fn cut_model(agent: Agent, cut_turns: &'static [Turn], at: At) -> Provider {
+    model(agent, move |turn, number, step| {
         match number == 0 && cut_turns.contains(&turn) {
             true => step.reset(at),
             false => step,
         }
-    });
-    run(agent, &provider).await.assert_done(cut_turns.len());
+    })
+}
+
+async fn cut(agent: Agent, cut_turns: &'static [Turn], at: At, flags: &str) {
+    let provider = cut_model(agent, cut_turns, at);
+    run(agent, &provider, flags)
+        .await
+        .assert_done(1, cut_turns.len());
     assert_none_rejected(&provider);
 }
 
 const BOTH_TURNS: &[Turn] = &[Turn::Call, Turn::Conclusion];
+const IN_THINKING: At = At::Events(7);
 
-async fn cuts_in_thinking(agent: Agent) {
-    cut(agent, BOTH_TURNS, At::Events(7)).await;
+/// The gateway invents no signature, so the call fails, and the agent asks again.
+async fn a_cut_in_thinking(agent: Agent) {
+    let provider = cut_model(agent, &[Turn::Call], IN_THINKING);
+    let run = run(agent, &provider, "").await;
+    run.assert_answered(1);
+    assert!(run.log.contains("without its signature"), "{}", run.log);
+    assert_none_rejected(&provider);
+}
+
+async fn cuts_in_thinking_that_may_be_mended(agent: Agent) {
+    cut(agent, BOTH_TURNS, IN_THINKING, "--mend-cut-reasoning").await;
 }
 
 async fn cuts_in_text(agent: Agent) {
-    cut(agent, BOTH_TURNS, At::Text(50)).await;
+    cut(agent, BOTH_TURNS, At::Text(50), "").await;
 }
 
 async fn a_cut_in_the_tool_call(agent: Agent) {
-    cut(agent, &[Turn::Call], At::EventsLeft(5)).await;
+    cut(agent, &[Turn::Call], At::EventsLeft(5), "").await;
 }
 
 async fn five_server_errors(agent: Agent) {
@@ -143,81 +189,45 @@ async fn five_server_errors(agent: Agent) {
         (Turn::Call, 0..5) => Step::server_error(),
         _ => step,
     });
-    run(agent, &provider).await.assert_done(1);
+    run(agent, &provider, "").await.assert_done(1, 1);
 }
 
-/// The two ways to let another provider serve Codex, which offers a tool that only its own can run.
-enum WebSearch {
-    Disabled,
-    Dropped,
+fn other_apis(agent: Agent) -> impl Iterator<Item = Api> {
+    Api::ALL
+        .iter()
+        .copied()
+        .filter(move |api| *api != agent.api())
 }
 
-/// The agent's own provider does as `own` says, and each other dialect in turn is the route.
-async fn with_a_route(
-    agent: Agent,
-    web_search: WebSearch,
-    mended_calls: usize,
-    own: fn(Turn, usize, Step) -> Step,
-) {
-    for (api, dialect, version) in [
-        (Api::Anthropic, "anthropic", "v1"),
-        (Api::Chat, "chat", "v1"),
-        (Api::Responses, "responses", "v1"),
-        (Api::Gemini, "gemini", "v1beta"),
-    ] {
-        if api == agent.api() {
-            continue;
-        }
-        let backup = model(agent, |_, _, step| step);
-        let server = backup.serve().await.unwrap();
-        let url = format!("{}/{version}", server.url());
-        let settings = tempfile::NamedTempFile::new().unwrap();
-        let (flags, codex_settings) = match web_search {
-            WebSearch::Disabled => (
-                format!("--route url={url},dialect={dialect},model=backup"),
-                "web_search = 'disabled'",
-            ),
-            WebSearch::Dropped => {
-                let route = format!("url = '{url}', dialect = '{dialect}', model = 'backup'");
-                let file = format!("routes = [{{ {route}, allow_dropping = 'web_search' }}]");
-                fs::write(&settings, file).unwrap();
-                (format!("--config {}", settings.path().display()), "")
-            }
-        };
+fn route_to(server: &Server, api: Api) -> String {
+    // The scripted Gemini demands signatures of a model with this name.
+    format!(
+        "--route url={}/v1,dialect={api:?},model=gemini-3-or-any",
+        server.url()
+    )
+}
 
-        println!("to {dialect}");
-        run_with(agent, &model(agent, own), &flags, codex_settings)
-            .await
-            .assert_done(mended_calls);
-
-        assert_none_rejected(&backup);
-        let received = backup.received();
-        assert!(received.iter().all(|request| request.api() == Some(api)));
-        assert!(received.iter().any(has_tool_result));
-        assert!(
-            !received
-                .iter()
-                .any(|request| format!("{:?}", request.headers()).contains("dummy-key"))
-        );
-    }
+#[track_caller]
+fn assert_served_by_backup(backup: &Provider, api: Api) {
+    assert_none_rejected(backup);
+    let received = backup.received();
+    assert!(received.iter().all(|request| request.api() == Some(api)));
+    assert!(received.iter().any(has_tool_result));
+    let has_key = |request: &Received| format!("{:?}", request.headers()).contains(KEY);
+    assert!(!received.iter().any(has_key));
 }
 
 async fn its_provider_down_from_the_start(agent: Agent) {
-    with_a_route(agent, WebSearch::Disabled, 2, |_, _, _| {
-        Step::server_error()
-    })
-    .await;
-}
-
-async fn its_provider_down_from_mid_answer(agent: Agent) {
-    with_a_route(agent, WebSearch::Dropped, 1, |turn, number, step| {
-        match (turn, number) {
-            (Turn::Call, _) => step,
-            (Turn::Conclusion, 0) => step.reset(At::Text(80)),
-            (Turn::Conclusion, _) => Step::connection_refused(),
-        }
-    })
-    .await;
+    for api in other_apis(agent) {
+        println!("to {api:?}");
+        let own = model(agent, |_, _, _| Step::server_error());
+        let backup = model(agent, |_, _, step| step);
+        let server = backup.serve().await.unwrap();
+        run(agent, &own, &route_to(&server, api))
+            .await
+            .assert_done(1, 2);
+        assert_served_by_backup(&backup, api);
+    }
 }
 
 macro_rules! for_each_agent {
@@ -240,19 +250,20 @@ macro_rules! for_each_agent {
 
 for_each_agent!(
     healthy,
-    cuts_in_thinking,
+    a_cut_in_thinking,
+    cuts_in_thinking_that_may_be_mended,
     cuts_in_text,
     a_cut_in_the_tool_call,
     five_server_errors,
     its_provider_down_from_the_start,
-    its_provider_down_from_mid_answer
+    a_whole_conversation
 );
 
 #[tokio::test]
 #[ignore = "needs TOWER_MEND_AGENTS and TOWER_MEND_GATEWAY"]
 async fn each_of_codexs_repeats_costs_a_dead_provider_one_request() {
     let provider = model(Agent::Codex, |_, _, _| Step::server_error());
-    let run = run_with(Agent::Codex, &provider, "--tries 4", "").await;
+    let run = run(Agent::Codex, &provider, "--tries 4").await;
 
     assert!(!run.output.status.success());
     let received = provider.received();

@@ -1,21 +1,31 @@
-//! Claude Code and Codex, each with a cleared environment, a scratch home and a dummy key.
+//! Claude Code and Codex, each with a cleared environment and a scratch home. Nothing is set but the
+//! gateway's address, a dummy key, and leave to run the shell without a person's approval.
 
+use std::env;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
-use std::{env, fs};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::process::Command;
-use tower_mend_test::Api;
+use tower_mend_test::{Answer, Api, Received};
 
 use crate::support::in_time;
+
+pub(super) const KEY: &str = "dummy-key";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Agent {
     ClaudeCode,
     Codex,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Session {
+    New,
+    Resumed,
 }
 
 impl Agent {
@@ -26,11 +36,22 @@ impl Agent {
         }
     }
 
-    /// The name and the arguments of its tool that runs `command`.
-    pub(super) fn shell_call(self, command: &str) -> (&'static str, String) {
+    /// `answer`, and then a call that runs `command` with a tool that `request` offers.
+    pub(super) fn call_shell(self, answer: Answer, command: &str, request: &Received) -> Answer {
+        // Codex's model reaches the shell through a script, which is a custom tool's input.
+        let arguments = json!({"cmd": command});
+        let script = format!("text((await tools.exec_command({arguments})).output)");
         match self {
-            Self::ClaudeCode => ("Bash", json!({"command": command}).to_string()),
-            Self::Codex => ("exec_command", json!({"cmd": command}).to_string()),
+            Self::ClaudeCode => answer.tool_call("Bash", json!({"command": command}).to_string()),
+            Self::Codex if request.api() == Some(self.api()) => answer.native(json!({
+                "type": "custom_tool_call", "id": "ctc_exec", "call_id": "call_exec",
+                "status": "completed", "name": "exec", "input": script,
+            })),
+            Self::Codex => {
+                let name = name_ending_in("exec", &request.json()["tools"]);
+                let name = name.expect("the translation offers Codex's `exec`");
+                answer.tool_call(name, json!({"input": script}).to_string())
+            }
         }
     }
 
@@ -39,10 +60,10 @@ impl Agent {
         self,
         gateway: SocketAddr,
         home: &Path,
+        session: Session,
         task: &str,
-        codex_settings: &str,
     ) -> Output {
-        // It is told to reach any other host through this socket, which leads nowhere.
+        // By default both also call their makers. They must go through this proxy, which refuses.
         let dead_end = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let proxy = format!("http://{}", dead_end.local_addr().unwrap());
         let mut command = Command::new("node");
@@ -56,57 +77,49 @@ impl Agent {
             .stdin(Stdio::null())
             .kill_on_drop(true);
         match self {
-            Self::ClaudeCode => claude_code(&mut command, gateway, task),
-            Self::Codex => codex(&mut command, gateway, home, task, codex_settings),
+            Self::ClaudeCode => claude_code(&mut command, gateway, session, task),
+            Self::Codex => codex(&mut command, gateway, session, task),
         }
+        let refuse = async {
+            loop {
+                let (mut socket, _) = dead_end.accept().await.unwrap();
+                _ = socket.write_all(b"HTTP/1.1 403 Forbidden\r\n\r\n").await;
+            }
+        };
         tokio::select! {
             output = in_time(command.output()) => output.unwrap(),
-            _ = dead_end.accept() => panic!("{self:?} tried to reach another host"),
+            never = refuse => never,
         }
+    }
+}
+
+fn name_ending_in<'a>(ending: &str, tools: &'a Value) -> Option<&'a str> {
+    let within = |inner| name_ending_in(ending, inner);
+    match tools {
+        Value::Array(values) => values.iter().find_map(within),
+        Value::Object(fields) => (tools["name"].as_str())
+            .filter(|name| name.ends_with(ending))
+            .or_else(|| fields.values().find_map(within)),
+        _ => None,
     }
 }
 
 fn installed(file: &str) -> PathBuf {
     let folder = env::var_os("TOWER_MEND_AGENTS")
-        .expect("TOWER_MEND_AGENTS names a folder where tests/agents/package.json is installed");
+        .expect("TOWER_MEND_AGENTS names a folder where tests/package.json is installed");
     Path::new(&folder).join("node_modules").join(file)
 }
 
-fn claude_code(command: &mut Command, gateway: SocketAddr, task: &str) {
-    let switches = [
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-        "DISABLE_AUTOUPDATER",
-        "DISABLE_ERROR_REPORTING",
-        "DISABLE_TELEMETRY",
-    ];
+fn claude_code(command: &mut Command, gateway: SocketAddr, session: Session, task: &str) {
     command
         .arg(installed("@anthropic-ai/claude-code/cli-wrapper.cjs"))
         .args(["--print", task, "--allowedTools", "Bash"])
+        .args((session == Session::Resumed).then_some("--continue"))
         .env("ANTHROPIC_BASE_URL", format!("http://{gateway}"))
-        .env("ANTHROPIC_API_KEY", "dummy-key")
-        .envs(switches.map(|name| (name, "1")));
+        .env("ANTHROPIC_API_KEY", KEY);
 }
 
-fn codex(command: &mut Command, gateway: SocketAddr, home: &Path, task: &str, more: &str) {
-    let settings = format!(
-        r#"
-        {more}
-        model = "gpt-5.5"
-        model_provider = "mend"
-        check_for_update_on_startup = false
-        analytics.enabled = false
-        feedback.enabled = false
-        features.apps = false
-        features.plugins = false
-
-        [model_providers.mend]
-        name = "tower-mend"
-        base_url = "http://{gateway}/v1"
-        env_key = "OPENAI_API_KEY"
-        "#
-    );
-    fs::create_dir(home.join(".codex")).unwrap();
-    fs::write(home.join(".codex/config.toml"), settings).unwrap();
+fn codex(command: &mut Command, gateway: SocketAddr, session: Session, task: &str) {
     command
         .arg(installed("@openai/codex/bin/codex.js"))
         .args([
@@ -114,7 +127,16 @@ fn codex(command: &mut Command, gateway: SocketAddr, home: &Path, task: &str, mo
             "--skip-git-repo-check",
             "--sandbox",
             "workspace-write",
-            task,
         ])
-        .env("OPENAI_API_KEY", "dummy-key");
+        .args([
+            "--config",
+            &format!("openai_base_url='http://{gateway}/v1'"),
+        ])
+        .args(
+            ["resume", "--last"]
+                .iter()
+                .filter(|_| session == Session::Resumed),
+        )
+        .arg(task)
+        .env("CODEX_API_KEY", KEY);
 }

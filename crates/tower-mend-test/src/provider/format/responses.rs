@@ -286,7 +286,8 @@ fn write_part(family: &str, place: &Value, part: &Value, out: &mut Writer<'_>) {
     );
 }
 
-/// Streams `owner[field]`, then the owner's annotations, then the event that restates it.
+/// Streams `owner[field]`, with each annotation after the text that it ends at, and then the event
+/// that restates it.
 fn write_deltas(family: &str, place: &Value, field: &str, owner: &Value, out: &mut Writer<'_>) {
     let kind = format!("response.{family}.delta");
     let head = unclosed(&kind, place);
@@ -298,12 +299,19 @@ fn write_deltas(family: &str, place: &Value, field: &str, owner: &Value, out: &m
             out.count()
         )
     };
-    if family == "output_text" {
-        out.text(string(&owner[field]), delta);
-    } else {
-        out.deltas(string(&owner[field]), delta);
-    }
+    let write = |out: &mut Writer<'_>, text: &str| match family {
+        "output_text" => out.text(text, delta),
+        _ => out.deltas(text, delta),
+    };
+    let (text, mut written) = (string(&owner[field]), 0);
     for (index, annotation) in list(&owner["annotations"]).iter().enumerate() {
+        let characters = annotation["end_index"]
+            .as_u64()
+            .or(annotation["index"].as_u64());
+        let after = characters.and_then(|count| text.char_indices().nth(count as usize));
+        let end = after.map_or(text.len(), |(offset, _)| offset.max(written));
+        write(out, &text[written..end]);
+        written = end;
         let fields = with(
             &with(place, "annotation_index", index),
             "annotation",
@@ -311,6 +319,7 @@ fn write_deltas(family: &str, place: &Value, field: &str, owner: &Value, out: &m
         );
         send(out, "output_text.annotation.added", fields);
     }
+    write(out, &text[written..]);
     send(
         out,
         &format!("{family}.done"),
