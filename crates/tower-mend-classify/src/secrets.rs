@@ -24,6 +24,13 @@ const SHORTEST_SECRET: usize = 6;
 /// A shorter key may be a placeholder for a local server, which an answer could hold by chance.
 const SHORTEST_REAL_KEY: usize = 20;
 
+/// A request extension with query parameters that are secret whatever their names, each as a
+/// decoded `name=value`. Azure Functions, for one, takes its key as `code`.
+#[doc(hidden)]
+#[derive(Clone)]
+#[allow(missing_debug_implementations, reason = "it holds only secrets")]
+pub struct SecretParameters(pub Arc<[String]>);
+
 /// The values of a request's sensitive headers, and the keys in its URL, if it has any.
 #[derive(Clone)]
 pub(crate) struct Secrets(Option<Arc<[Secret]>>);
@@ -58,7 +65,13 @@ impl Secrets {
             (endpoint::without_scheme(value).to_vec(), is_key)
         });
         let in_url = endpoint::credentials_in_query(&head.uri).map(|key| (key.into_owned(), true));
-        let all = in_headers.chain(in_url);
+        // Such a value may also be an ordinary word of an answer, but not with its name before it.
+        let named = head.extensions.get::<SecretParameters>();
+        let named = named.iter().flat_map(|named| &*named.0).flat_map(|pair| {
+            let value = pair.split_once('=').map_or("", |(_, value)| value);
+            [(pair.as_str().into(), true), (value.into(), false)]
+        });
+        let all = in_headers.chain(in_url).chain(named);
         let long_enough = all.filter(|(bytes, _)| bytes.len() >= SHORTEST_SECRET);
         let secrets = long_enough.map(|(bytes, is_key)| Secret::new(bytes, is_key, request.body()));
         let secrets = Vec::from_iter(secrets);

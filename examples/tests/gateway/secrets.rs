@@ -29,18 +29,39 @@ async fn a_key_that_an_error_quotes_is_masked() {
 
 #[tokio::test]
 async fn a_key_in_the_upstreams_url_is_masked_in_any_response() {
-    let link = format!("https://files.example/upload?key={LONG_KEY}&id=7");
-    for status in [200, 307, 403] {
-        let step = Step::raw(status, link.clone()).header("location", &link);
-        let provider = Provider::new(TEXT).steps([step.chunk_size(5)]);
-        let server = provider.serve().await.unwrap();
-        let caller = gateway(&format!("{}?key={LONG_KEY}", server.url()), "").await;
+    for pair in [format!("key={LONG_KEY}"), format!("code={LONG_KEY}%3D")] {
+        let link = format!("https://files.example/upload?{pair}&id=7");
+        for status in [200, 307, 403] {
+            let step = Step::raw(status, link.clone()).header("location", &link);
+            let provider = Provider::new(TEXT).steps([step.chunk_size(5)]);
+            let server = provider.serve().await.unwrap();
+            let caller = gateway(&format!("{}?{pair}", server.url()), "").await;
 
-        let response = caller.fetch(get("/v1beta/files")).await;
-        let masked = link.replace(LONG_KEY, &"*".repeat(LONG_KEY.len()));
-        assert_eq!(text_of(&response), masked);
-        assert_eq!(response.headers()["location"], masked);
+            let response = caller.fetch(get("/v1beta/files")).await;
+            let masked = link.replace(&pair, &"*".repeat(pair.len()));
+            assert_eq!(text_of(&response), masked);
+            assert_eq!(response.headers()["location"], masked);
+        }
     }
+}
+
+#[tokio::test]
+async fn a_parameter_with_any_name_is_masked_but_an_answer_may_have_the_same_words() {
+    let name = "a-project-with-a-long-name";
+    let backup = Provider::new(name).steps([Step::ok().header("x-link", format!("/?k={name}"))]);
+    let server = backup.serve().await.unwrap();
+    let down = Provider::new(TEXT).script(|_| Step::server_error());
+    let route = format!("--route url={}/v1?k={name},dialect=responses", server.url());
+    let (caller, _server) = in_front_of(&down, &format!("--tries 1 {route}")).await;
+
+    let response = caller.fetch(Api::Chat.request("Hi")).await;
+    assert!(text_of(&response).contains(name), "{response:?}");
+    assert!(response.headers()["x-link"].as_bytes().ends_with(b"****"));
+
+    let direct = gateway(&format!("{}?k={name}", server.url()), "").await;
+    backup.push(Step::error(401, format!("Bad: {name}")));
+    let refused = direct.fetch(Api::Chat.request("Hi")).await;
+    assert!(text_of(&refused).contains("Bad: ****"), "{refused:?}");
 }
 
 #[tokio::test]

@@ -10,11 +10,13 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 use tower_mend::config::RouteConfig;
 use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer, ResumableLayer};
+use tower_mend_classify::SecretParameters;
 use tower_mend_core::call::LimitValues;
 use tower_mend_wire::endpoint;
 
@@ -32,6 +34,7 @@ pub(super) struct Upstream {
     models: Vec<String>,
     headers: HeaderMap,
     has_keys: bool,
+    secrets: Option<SecretParameters>,
     layer: MendLayer,
     limits: LimitValues,
     prices: Option<Arc<Prices>>,
@@ -78,6 +81,7 @@ impl Upstream {
             }
         });
         Ok(Self {
+            secrets: secret_parameters([&url.to_string()]),
             url,
             prefix: String::new(),
             models: Vec::new(),
@@ -128,7 +132,8 @@ impl Upstream {
             None => HttpClient::new().http2_only(settings.http2),
         };
         let config = &settings.config;
-        for url in config.routes.iter().flat_map(|route| &route.url) {
+        let route_urls = config.routes.iter().flat_map(|route| &route.url);
+        for url in route_urls.clone() {
             check_client(&client, url)?;
         }
         Ok(Self {
@@ -136,6 +141,7 @@ impl Upstream {
             models: settings.models.clone(),
             headers: settings.own.header_map()?,
             has_keys: settings.replaces_callers_key(),
+            secrets: secret_parameters(route_urls.chain([&settings.url])),
             prices: (!config.prices.is_empty()).then(|| Arc::new(config.prices())),
             http2: settings.http2,
             ..Self::new(url, layer, relay, resumable, client)?
@@ -175,6 +181,9 @@ impl Upstream {
             head.headers.insert(place, HeaderValue::from_static(""));
         }
         head.headers.extend(self.headers.clone());
+        if let Some(secrets) = &self.secrets {
+            head.extensions.insert(secrets.clone());
+        }
         Ok(())
     }
 
@@ -235,6 +244,18 @@ fn inherit(route: &mut RouteConfig, upstream: &RouteConfig) {
             *own = inherited.clone().into_iter().chain(own.clone()).collect();
         }
     }
+}
+
+/// The parameters of `urls` that could be keys, unless there are none.
+fn secret_parameters<'a>(urls: impl IntoIterator<Item = &'a String>) -> Option<SecretParameters> {
+    let queries = urls
+        .into_iter()
+        .filter_map(|url| url.trim().split_once('?'));
+    let pairs = queries.flat_map(|(_, query)| query.split('&'));
+    let secret = pairs.filter(|pair| endpoint::may_hold_credential(pair));
+    let decoded =
+        Vec::from_iter(secret.map(|it| percent_decode_str(it).decode_utf8_lossy().into()));
+    (!decoded.is_empty()).then(|| SecretParameters(decoded.into()))
 }
 
 /// A proxy or a file of certificates that cannot be used would otherwise fail every call.
