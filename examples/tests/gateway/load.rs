@@ -1,8 +1,8 @@
 //! Callers that are too many, too large or too slow.
 
-use std::env;
 use std::io::ErrorKind;
 use std::time::Duration;
+use std::{env, fs};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -119,9 +119,12 @@ async fn more_callers_than_descriptors_are_all_answered() {
     let provider = Provider::new(Answer::from(TEXT).pace(Duration::from_millis(10)));
     let server = provider.serve().await.unwrap();
     let mut limited = Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 256 && exec "$0" "$@""#]);
+    limited.args(["-c", r#"ulimit -Sn 64 && ulimit -Hn 256 && exec "$0" "$@""#]);
     limited.arg(env::var_os("TOWER_MEND_GATEWAY").unwrap());
     let gateway = Program::unread(limited, &format!("--upstream {}", server.url())).await;
+    let limits = fs::read_to_string(format!("/proc/{}/limits", gateway.id())).unwrap();
+    let soft = limits.split_once("Max open files").unwrap().1.trim_start();
+    assert!(soft.starts_with("256 "), "the soft limit is raised: {soft}");
 
     let messages = join_all((0..300).map(|_| gateway.caller.message(Api::Chat))).await;
 

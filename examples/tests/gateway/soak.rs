@@ -1,22 +1,26 @@
-//! A thousand streams at a time through the gateway's process, a tenth of them faulted.
+//! A thousand streams at a time through the gateway's process, a tenth of them faulted. All the
+//! while it goes through a proxy, its key is changed by reloads, and nobody reads its log.
 //!
 //! `TOWER_MEND_SOAK` sets how long the `long_` tests run: five minutes by default. Memory and
 //! descriptors are read from Linux's `/proc`.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use http_body_util::BodyExt;
 use tests::strict;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tower::BoxError;
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
-use crate::process::Program;
+use crate::process::{Program, command};
 use crate::support::{Caller, TEXT, in_time, until};
 
 const STREAMS: usize = 1000;
@@ -41,15 +45,13 @@ fn healthy(call: usize) -> Step {
 
 /// What strikes the first request of every tenth call.
 fn fault(call: usize) -> Option<Step> {
-    let mut random = fastrand::Rng::with_seed(call as u64);
-    let (step, at) = (
-        healthy(call),
-        At::Text(random.usize(..text(call).len() - 24)),
-    );
+    // A large prime spreads the faults over all places.
+    let place = |length: usize| call * 7919 % length;
+    let (step, at) = (healthy(call), At::Text(place(text(call).len() - 24)));
     call.is_multiple_of(10).then(|| match call / 10 % 9 {
         0 => step.cut(at),
         1 | 2 => step.reset(at),
-        3 => step.reset(At::Bytes(random.usize(..2000))),
+        3 => step.reset(At::Bytes(place(1999))),
         4 => step.stall(at),
         5 => step.garble(at),
         6 => step.error_event(at, 503),
@@ -58,11 +60,18 @@ fn fault(call: usize) -> Option<Step> {
     })
 }
 
-fn provider() -> Provider {
+/// The keys that the provider has been sent.
+type Keys = Arc<Mutex<HashSet<Vec<u8>>>>;
+
+fn provider(keys: Keys) -> Provider {
     let mut struck = HashSet::new();
     Provider::new("")
         .keep_requests(false)
         .script(move |request| {
+            let key = request.headers().get("x-api-key");
+            keys.lock()
+                .unwrap()
+                .extend(key.map(|key| key.as_bytes().to_vec()));
             let call = request.headers()["x-call"]
                 .to_str()
                 .unwrap()
@@ -72,6 +81,32 @@ fn provider() -> Provider {
                 .filter(|_| struck.insert(call))
                 .unwrap_or_else(|| healthy(call))
         })
+}
+
+/// Starts an HTTP proxy that carries every connection to `provider`, and counts them.
+async fn proxy(provider: SocketAddr, connections: Arc<AtomicUsize>) -> SocketAddr {
+    async fn carry(client: TcpStream, provider: SocketAddr) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        let (mut client, mut head) = (BufReader::new(client), String::new());
+        // Any other request has a whole URL as its target, which the provider takes as it is.
+        if client.fill_buf().await?.starts_with(b"CONNECT") {
+            while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+        }
+        let mut server = TcpStream::connect(provider).await?;
+        server.set_nodelay(true)?;
+        copy_bidirectional(&mut client, &mut server).await.map(drop)
+    }
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            connections.fetch_add(1, Relaxed);
+            tokio::spawn(carry(client, provider));
+        }
+    });
+    address
 }
 
 async fn check(caller: &Caller, call: usize) -> Result<(), BoxError> {
@@ -102,15 +137,11 @@ struct Sample {
 }
 
 impl Sample {
-    fn of(process: u32) -> Self {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-        let resident = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:"))
-            .unwrap();
+    fn of(gateway: &Program) -> Self {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", gateway.id()));
         Self {
-            resident_kib: resident.trim_end_matches("kB").trim().parse().unwrap(),
-            descriptors: fs::read_dir(format!("/proc/{process}/fd")).unwrap().count(),
+            resident_kib: gateway.memory_kib("VmRSS"),
+            descriptors: descriptors.unwrap().count(),
         }
     }
 
@@ -123,15 +154,28 @@ impl Sample {
     }
 }
 
-/// Checks every answer, and gives the peaks of each fifth of the run.
-async fn soak(protocol: &str, flag: &str, time: Duration) -> Vec<Sample> {
+/// Checks every answer, and gives the peaks of each fifth of the run, and the gateway's metrics.
+async fn soak(protocol: &str, flag: &str, time: Duration) -> (Vec<Sample>, String) {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    let provider = provider();
+    let (keys, proxied) = (Keys::default(), Arc::new(AtomicUsize::new(0)));
+    let provider = provider(keys.clone());
     let server = provider.serve().await.unwrap();
-    let flags = format!("--backoff 100ms --idle 5s {flag}");
-    let gateway = Program::start(&server.url(), &flags).await;
-    let (caller, process) = (Caller::new(gateway.caller.address()), gateway.id());
-    let at_rest = Sample::of(process);
+    let folder = tempfile::tempdir().unwrap();
+    let key_file = folder.path().join("key");
+    let write_key = |number: usize| fs::write(&key_file, format!("sk-soak-{number:032}")).unwrap();
+    write_key(0);
+    let proxy = proxy(server.address(), proxied.clone()).await;
+    let mut command = command();
+    command
+        .env_clear()
+        .env("HTTP_PROXY", format!("http://{proxy}"));
+    command.arg("--key-file").arg(&key_file);
+    let flags = format!(
+        "--upstream {} --backoff 100ms --idle 5s {flag}",
+        server.url()
+    );
+    let gateway = Program::unread(command, &flags).await;
+    let (caller, at_rest) = (Caller::new(gateway.caller.address()), Sample::of(&gateway));
 
     let (calls, end) = (Arc::new(AtomicUsize::new(0)), Instant::now() + time);
     let mut callers = JoinSet::new();
@@ -151,7 +195,9 @@ async fn soak(protocol: &str, flag: &str, time: Duration) -> Vec<Sample> {
     let mut samples = Vec::new();
     while Instant::now() < end || samples.len() < 5 {
         sleep(Duration::from_secs(1)).await;
-        samples.push(Sample::of(process));
+        samples.push(Sample::of(&gateway));
+        write_key(samples.len());
+        gateway.signal("HUP").await;
         if samples.len().is_multiple_of(SAMPLES_BETWEEN_GO_AWAYS) {
             server.go_away();
         }
@@ -159,6 +205,7 @@ async fn soak(protocol: &str, flag: &str, time: Duration) -> Vec<Sample> {
     let problems = callers.join_all().await.concat();
 
     let (calls, requests) = (calls.load(Relaxed), provider.request_count());
+    let (keys, proxied) = (keys.lock().unwrap().len(), proxied.load(Relaxed));
     let fifth = |part: usize| {
         Sample::peak(&samples[samples.len() * part / 5..samples.len() * (part + 1) / 5])
     };
@@ -171,7 +218,7 @@ async fn soak(protocol: &str, flag: &str, time: Duration) -> Vec<Sample> {
         )
     });
     println!(
-        "{protocol}: {calls} calls, {} faulted, {requests} requests, {} wrong or failed; peaks by fifth: {}",
+        "{protocol}: {calls} calls, {} faulted, {requests} requests, {keys} keys, {proxied} proxied connections, {} wrong or failed; peaks by fifth: {}",
         calls.div_ceil(10),
         problems.len(),
         row.collect::<Vec<_>>().join(" | "),
@@ -185,20 +232,28 @@ async fn soak(protocol: &str, flag: &str, time: Duration) -> Vec<Sample> {
         requests >= calls + calls / 10,
         "the faults did not all strike"
     );
+    assert!(keys > samples.len() / 4, "the reloads had no effect");
+    assert!(proxied > 0, "the proxy was not used");
 
     // Once both ends have closed their idle connections, the gateway must hold none.
     drop(caller);
     server.go_away();
     until(|| {
-        provider.open_responses() == 0 && Sample::of(process).descriptors <= at_rest.descriptors
+        provider.open_responses() == 0 && Sample::of(&gateway).descriptors <= at_rest.descriptors
     })
     .await;
-    peaks
+    let metrics = gateway.metrics().await;
+    gateway.stop().await;
+    (peaks, metrics)
 }
 
 async fn stays_flat(protocol: &str, flag: &str) {
     let time = env::var("TOWER_MEND_SOAK").unwrap_or_else(|_| "5m".to_owned());
-    let peaks = soak(protocol, flag, humantime::parse_duration(&time).unwrap()).await;
+    let (peaks, metrics) = soak(protocol, flag, humantime::parse_duration(&time).unwrap()).await;
+    let dropped = metrics
+        .lines()
+        .find(|line| line.starts_with("tower_mend_log_dropped_lines"));
+    println!("{}", dropped.expect("the log's queue has filled"));
     // The first fifth is the warm-up.
     let (early, late) = (&peaks[1], &peaks[4]);
     assert!(
