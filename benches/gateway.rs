@@ -1,9 +1,13 @@
 //! The gateway on loopback, beside the same proxy with no layers.
 //!
-//! The proxies run on one thread, and the caller and the provider share another.
+//! The proxies run on one thread, and the caller and the provider share another. With the
+//! argument `routers`, only the comparison with other routers is run.
 
-use std::thread;
+mod routers;
+
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use axum::Router;
 use axum::serve::ListenerExt;
@@ -31,16 +35,22 @@ struct Rig {
 }
 
 impl Rig {
+    /// Starts `provider`, and gives its URL.
+    fn serve(&self, provider: Router) -> Result<String, BoxError> {
+        let listener = self.caller.block_on(TcpListener::bind("127.0.0.1:0"))?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let listener = listener.tap_io(|socket| socket.set_nodelay(true).expect("a TCP socket"));
+        self.caller
+            .spawn(axum::serve(listener, provider).into_future());
+        Ok(url)
+    }
+
     /// Starts a provider of `events`, and gives a checked request through each proxy before it:
     /// with all layers, and with none.
     fn requests(&self, events: &[String]) -> Result<[Prepared; 2], BoxError> {
-        let listener = self.caller.block_on(TcpListener::bind("127.0.0.1:0"))?;
-        let upstream = format!("http://{}", listener.local_addr()?);
-        let listener = listener.tap_io(|socket| socket.set_nodelay(true).expect("a TCP socket"));
         let body = ChunkBody::new(events);
         let answer = move |_request: bytes::Bytes| std::future::ready(body.response());
-        let provider = axum::serve(listener, Router::new().fallback(answer));
-        self.caller.spawn(provider.into_future());
+        let upstream = self.serve(Router::new().fallback(answer))?;
 
         let through = |flag: &str| -> Result<Prepared, BoxError> {
             let flags = [
@@ -140,7 +150,10 @@ impl Rig {
     }
 }
 
-fn main() -> Result<(), BoxError> {
+fn main() -> Result<ExitCode, BoxError> {
+    if env::var_os(routers::RUN_AS_GATEWAY).is_some() {
+        return Ok(tower_mend_gateway::main());
+    }
     let rig = Rig {
         caller: Builder::new_current_thread().enable_all().build()?,
         proxies: Builder::new_multi_thread()
@@ -149,10 +162,14 @@ fn main() -> Result<(), BoxError> {
             .build()?,
         client: https_client()?,
     };
-    println!("                 all layers  no layers");
-    rig.latency()?;
-    rig.throughput()?;
-    [4, 16, 64]
-        .into_iter()
-        .try_for_each(|size| rig.bursts(size))
+    if !env::args().any(|argument| argument == "routers") {
+        println!("                 all layers  no layers");
+        rig.latency()?;
+        rig.throughput()?;
+        for size in [4, 16, 64] {
+            rig.bursts(size)?;
+        }
+    }
+    routers::compare(&rig)?;
+    Ok(ExitCode::SUCCESS)
 }

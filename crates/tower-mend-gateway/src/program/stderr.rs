@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use tower_mend_core::call::lock;
@@ -23,7 +23,7 @@ const LAST_LINES: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Stderr {
     queue: Mutex<Queue>,
-    changed: Condvar,
+    has_lines: Condvar,
 }
 
 #[derive(Default)]
@@ -64,18 +64,18 @@ impl Stderr {
 
     /// Waits a moment for the lines that are queued.
     pub(super) fn finish(&self) {
-        let is_busy = |queue: &mut Queue| queue.is_busy;
-        let queue = lock(&self.queue);
-        drop(self.changed.wait_timeout_while(queue, LAST_LINES, is_busy));
+        let started = Instant::now();
+        while lock(&self.queue).is_busy && started.elapsed() < LAST_LINES {
+            thread::sleep(GATHERING);
+        }
     }
 
     fn write_lines(&self) {
         let has_nothing = |queue: &mut Queue| {
             queue.is_busy = !queue.lines.is_empty();
-            self.changed.notify_all();
             !queue.is_busy
         };
-        while let Ok(mut queue) = self.changed.wait_while(lock(&self.queue), has_nothing) {
+        while let Ok(mut queue) = self.has_lines.wait_while(lock(&self.queue), has_nothing) {
             let (lines, dropped) = (mem::take(&mut queue.lines), mem::take(&mut queue.dropped));
             drop(queue);
             if dropped > 0 {
@@ -97,7 +97,7 @@ impl Write for &Stderr {
         } else {
             queue.lines.extend_from_slice(line);
             if !mem::replace(&mut queue.is_busy, true) {
-                self.changed.notify_all();
+                self.has_lines.notify_one();
             }
         }
         Ok(line.len())
