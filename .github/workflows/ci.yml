@@ -15,26 +15,24 @@ concurrency:
 jobs:
   check:
     runs-on: ubuntu-24.04
+    # As root on Debian, `.ci/run` installs what it lacks. Rust is fixed, since a newer Clippy has
+    # new lints.
+    container: rust:1.95-bookworm
     timeout-minutes: 90
     env:
-      CARGO_TARGET_DIR: ${{ github.workspace }}/target
+      CARGO_TARGET_DIR: target
     steps:
       - uses: actions/checkout@v4
         with:
           # One check builds the released commit's examples.
           fetch-depth: 0
           persist-credentials: false
-      # A newer Clippy has new lints, so the version is fixed.
-      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - run: |
+          git config --global --add safe.directory "$PWD"
+          rustup component add clippy rustfmt
+          apt-get update && apt-get install -y --no-install-recommends python3-venv
       - uses: Swatinem/rust-cache@v2
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - uses: actions/setup-node@v4
-        with:
-          node-version: 24
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends redis-server
       - run: .ci/run
