@@ -21,6 +21,27 @@ pub(crate) const SHAPES: [(&str, Refill); 3] = [
     ("Sliding window", Refill::SlidingWindow),
 ];
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Strategy {
+    Jitter,
+    /// The queue, after one answer has shown the limit.
+    Learnt,
+    /// The queue, from a cold start.
+    Stated,
+}
+
+impl Strategy {
+    pub(crate) const ALL: [Self; 3] = [Self::Jitter, Self::Learnt, Self::Stated];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Jitter => "backoff with jitter",
+            Self::Learnt => "queue, from headers",
+            Self::Stated => "queue, limit stated",
+        }
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct Batch {
     /// How many calls the batch has.
@@ -44,20 +65,24 @@ pub(crate) struct Run {
 }
 
 impl Batch {
-    pub(crate) async fn compare(&self, seed: u64) -> Result<Vec<Run>, BoxError> {
+    pub(crate) async fn compare(
+        &self,
+        strategies: &[Strategy],
+        seed: u64,
+    ) -> Result<Vec<Run>, BoxError> {
         let mut runs = Vec::new();
         for (shape, refill) in SHAPES {
-            let stated = RetryAfterLayer::new().tokens_per_minute(self.tokens_per_minute);
-            for (strategy, queue, is_cold) in [
-                ("backoff with jitter", None, false),
-                ("queue, from headers", Some(RetryAfterLayer::new()), false),
-                ("queue, limit stated", Some(stated), true),
-            ] {
+            for &strategy in strategies {
+                let queue = match (strategy, RetryAfterLayer::new()) {
+                    (Strategy::Jitter, _) => None,
+                    (Strategy::Learnt, queue) => Some(queue),
+                    (Strategy::Stated, it) => Some(it.tokens_per_minute(self.tokens_per_minute)),
+                };
                 let rig = Rig::new(self.provider(refill), with_jitter(), queue, seed);
-                if !is_cold {
+                if strategy != Strategy::Stated {
                     waited(&rig.client, charged(200)).await?;
                 }
-                runs.push(self.run(shape, strategy, refill, &rig).await?);
+                runs.push(self.run(shape, strategy.name(), refill, &rig).await?);
             }
         }
         Ok(runs)
@@ -110,22 +135,27 @@ impl Batch {
             (20_000, 53, urgent),
         ];
         let mut live = [(); 3].map(|()| JoinSet::new());
-        let mut tokens = f64::from(self.calls * TOKENS);
         for second in 1.. {
             if let Ok(ended) = timeout(Duration::from_secs(1), &mut batch).await {
                 ended.into_iter().try_for_each(|wait| wait.map(drop))?;
                 break;
             }
-            for ((cost, interval, request), calls) in sorts.iter().zip(&mut live) {
+            for ((_, interval, request), calls) in sorts.iter().zip(&mut live) {
                 if second % interval == 0 {
                     calls.spawn(waited(client, request.clone()));
-                    tokens += f64::from(*cost);
                 }
             }
         }
         let time = start.elapsed().as_secs_f64();
 
-        let mut waits = [Duration::ZERO; 3];
+        // The live calls that were served before the batch ended drew on the same limit.
+        let (mut tokens, mut waits) = (f64::from(self.calls * TOKENS), [Duration::ZERO; 3]);
+        for (((cost, ..), calls), longest) in sorts.iter().zip(&mut live).zip(&mut waits) {
+            while let Some(wait) = calls.try_join_next() {
+                tokens += f64::from(*cost);
+                *longest = wait??.max(*longest);
+            }
+        }
         for (longest, calls) in waits.iter_mut().zip(live) {
             for wait in calls.join_all().await {
                 *longest = wait?.max(*longest);

@@ -33,5 +33,9 @@ pub(crate) async fn time_a_call(waiting: u32) -> Result<Duration, BoxError> {
     }
     let time = start.elapsed() / TIMED_CALLS;
     calls.shutdown().await;
+    // A dropped call that kept its place or its stream would hold this one up.
+    let next = tokio::time::timeout(Duration::from_secs(1), rig.client.send(request));
+    next.await
+        .map_err(|_| "a dropped call is still in the queue")??;
     Ok(time)
 }

@@ -7,6 +7,7 @@ mod batch;
 mod chart;
 mod crowd;
 mod long_queue;
+mod pool;
 mod rig;
 
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use std::path::{Path, PathBuf};
 use clap::Parser;
 use tower::BoxError;
 
-use self::batch::Batch;
+use self::batch::{Batch, Strategy};
 use self::crowd::Crowd;
 
 /// Sends a crowd at a limit on requests, and a batch at a limit on tokens.
@@ -50,7 +51,7 @@ impl Storm {
     }
 
     async fn show_batch(&self) -> Result<(), BoxError> {
-        let runs = self.batch.compare(self.crowd.seed).await?;
+        let runs = self.batch.compare(&Strategy::ALL, self.crowd.seed).await?;
         println!(
             "\n{:<15} {:<20} {:>11} {:>13} {:>8} {:>8} {:>8}",
             "limit", "strategy", "429s a call", "time of least", "small", "tenant", "high"
@@ -64,24 +65,30 @@ impl Storm {
         }
         println!("The last three are the longest waits of live calls beside the batch.");
 
-        let with_room = self.batch.longest_wait_with_room(self.crowd.seed).await?;
-        let notes = [format!(
-            "At half the limit, or with no headers, the longest wait of any call is {:.1} s.",
-            with_room.as_secs_f64()
-        )];
+        let notes = self.other_figures().await?;
         notes.iter().for_each(|note| println!("{note}"));
         let name = self.svg.file_stem().unwrap_or_default().to_string_lossy();
         let path = self.svg.with_file_name(format!("{name}-batch.svg"));
         save(&path, &chart::draw_batch(&self.batch, &runs, &notes)?)
     }
 
-    async fn show_long_queue(&self) -> Result<(), BoxError> {
-        println!();
-        for waiting in [self.waiting / 100, self.waiting] {
-            let time = long_queue::time_a_call(waiting).await?;
-            println!("With {waiting} calls waiting, one call takes {time:.0?} of real time.");
-        }
-        Ok(())
+    async fn other_figures(&self) -> Result<[String; 3], BoxError> {
+        let with_room = self.batch.longest_wait_with_room(self.crowd.seed).await?;
+        let (with_room, share) = (
+            with_room.as_secs_f64(),
+            pool::share_of_slow_replica().await?,
+        );
+        let (few, many) = (self.waiting / 100, self.waiting);
+        let short = long_queue::time_a_call(few).await?;
+        let ratio = long_queue::time_a_call(many).await?.div_duration_f64(short);
+        Ok([
+            format!("At half the limit, or with no headers, the longest wait is {with_room:.1} s."),
+            format!("Of three replicas, one that is five times slower gets {share:.0}% of calls."),
+            format!(
+                "With {many} calls waiting, one takes {ratio:.1} times the real time that it \
+                 takes with {few}."
+            ),
+        ])
     }
 }
 
@@ -96,14 +103,11 @@ fn save(path: &Path, svg: &str) -> Result<(), BoxError> {
 async fn main() -> Result<(), BoxError> {
     let storm = Storm::parse();
     storm.show_crowd().await?;
-    storm.show_batch().await?;
-    storm.show_long_queue().await
+    storm.show_batch().await
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[tokio::test(start_paused = true)]
@@ -123,21 +127,36 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_queue_meets_no_429_and_keeps_live_calls_quick_where_backoff_does_neither() {
-        let batch = Storm::parse_from(["storm", "--calls", "450"]).batch;
-        let runs = batch.compare(1).await.unwrap();
+    async fn the_queue_meets_no_429_and_keeps_live_calls_quick() {
+        let batch = Storm::parse_from(["storm"]).batch;
+        let queues = [Strategy::Learnt, Strategy::Stated];
+        let runs = batch.compare(&queues, 1).await.unwrap();
         for run in &runs {
-            let is_quick = run.waits.iter().all(|wait| *wait < Duration::from_secs(1));
-            let is_queue = run.strategy.starts_with("queue");
-            assert_eq!(
-                [run.refusals_a_call == 0.0, is_quick],
-                [is_queue; 2],
-                "{}",
-                run.shape
+            let [small, tenant, urgent] = run.waits.map(|wait| wait.as_secs_f64());
+            let figures = format!("{}: {:.3}, {:?}", run.shape, run.slowness, run.waits);
+            println!("{figures}");
+            assert!(
+                run.refusals_a_call == 0.0 && run.slowness <= 1.15,
+                "{figures}"
             );
+            // The limit gives the urgent call's 20,000 tokens in three seconds.
+            assert!(small < 1.0 && tenant < 1.0 && urgent <= 3.0, "{figures}");
         }
         assert!(batch.longest_wait_with_room(1).await.unwrap().is_zero());
         let svg = chart::draw_batch(&batch, &runs, &[]).unwrap();
         assert!(svg.contains("Sliding window: queue, limit stated"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn backoff_alone_does_neither() {
+        let batch = Storm::parse_from(["storm", "--calls", "300"]).batch;
+        for run in batch.compare(&[Strategy::Jitter], 1).await.unwrap() {
+            assert!(run.refusals_a_call > 0.1 && run.waits[1].as_secs() >= 1);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_slow_replica_gets_few_calls() {
+        assert!(pool::share_of_slow_replica().await.unwrap() < 15.0);
     }
 }

@@ -75,6 +75,7 @@ impl Health<'_> {
             Some((Some(*cooldown), Arc::strong_count(waiters) - 1))
         });
         (candidate.cooldown, candidate.waiting_calls) = cooldown.unwrap_or_default();
+        candidate.cooldown = (candidate.cooldown).map(|it| it.as_seen_by(|| self.request(), now));
     }
 
     /// Gives `None` if the circuit has changed since the last look: another call may be probing.
@@ -89,7 +90,7 @@ impl Health<'_> {
     /// Counts the call's request against the member, and says whether that opened its circuit.
     pub(crate) fn failed(&self, member: usize, cause: FailureKind, is_probe: bool) -> bool {
         let (now, key) = (Instant::now(), self.circuit_key(member));
-        let request = self.tables.circuits.digest(&self.chain.body);
+        let request = self.request();
         let has_opened = self.tables.circuits.change(|circuits| {
             let known = circuits.remove(&key).filter(|(c, _)| !c.is_stale(now));
             let mut entry = known.unwrap_or_else(|| (Circuit::new(now), self.chain.label(member)));
@@ -125,9 +126,11 @@ impl Health<'_> {
     pub(crate) fn refused(&self, candidate: &Candidate, failure: &Failure) {
         let key = self.cooldown_key(candidate.member, candidate.key);
         let (now, longest) = (Instant::now(), self.call.limits().longest_wait());
+        let request = self.request();
         self.tables.cooldowns.change(|cooldowns| {
             let (earlier, waiters) = cooldowns.remove(&key).unzip();
             let cooldown = Cooldown::after(failure, earlier, now, longest, self.settings.cooldown);
+            let cooldown = cooldown.met_by(request, earlier);
             cooldowns.insert(key, (cooldown, waiters.unwrap_or_default()));
         });
     }
@@ -176,6 +179,11 @@ impl Health<'_> {
                 (circuit, _) => Some(action(circuit)),
             }
         })
+    }
+
+    /// What tells the call's request from others.
+    fn request(&self) -> u64 {
+        self.tables.circuits.digest(&self.chain.body)
     }
 
     fn circuit_key(&self, member: usize) -> u64 {

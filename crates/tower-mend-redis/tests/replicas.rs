@@ -345,6 +345,26 @@ async fn replicas_share_through_any_node_of_a_cluster() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn what_one_replica_spends_of_a_limit_is_lost_to_the_others() {
+    let (redis, provider) = (Redis::started().await, Provider::new(TEXT));
+    let layer = || {
+        let impatient = MendLayer::new().limits(|limits| limits.waiting(Duration::ZERO));
+        impatient.retry_after(|queue| queue.requests_per_minute(1))
+    };
+    let first = redis.replica(layer(), &provider).await;
+    first.send(with_key("sk-secret")).await.unwrap();
+    redis.has_heard("spending", "spent").await;
+
+    let second = redis.replica(layer(), &provider).await;
+    let failure = second.send(with_key("sk-secret")).await.unwrap_err();
+    assert_eq!(failure.kind(), FailureKind::RateLimited);
+    second.send(with_key("sk-another")).await.unwrap();
+    assert_eq!(provider.request_count(), 2);
+    assert!(!redis.messages("spending").concat().contains("sk-"));
+}
+
 #[test]
 fn a_bad_url_is_refused_without_being_shown() {
     let error = tower_mend_redis::replicas("http://user:hunter2@host").unwrap_err();

@@ -11,8 +11,6 @@ use crate::queue::Flow;
 
 /// The share of a limit that a heavy flow leaves to the others.
 pub(crate) const RESERVE: f64 = 0.1;
-/// The share that even the light flows of a heavy tenant leave to other tenants.
-const TENANT_RESERVE: f64 = RESERVE / 4.0;
 /// The flows whose use is remembered. The lightest is forgotten first.
 const MOST_FLOWS: usize = 32;
 
@@ -24,7 +22,6 @@ pub(crate) struct History(Vec<(Flow, [Decaying; 4])>);
 #[derive(Default)]
 pub(crate) struct Claims {
     by_flow: Amounts,
-    by_tenant: Amounts,
     /// By the flows that are more urgent or much lighter.
     by_others: Amounts,
 }
@@ -59,11 +56,8 @@ impl History {
             return Claims::default();
         }
         let by_flow = self.taken(now, |other, _| other == flow);
-        let is_same_tenant =
-            |other: Flow| (other.tenant, other.priority) == (flow.tenant, flow.priority);
         Claims {
             by_flow,
-            by_tenant: self.taken(now, |other, _| is_same_tenant(other)),
             by_others: self.taken(now, |other, taken| {
                 other.priority > flow.priority || taken[TOKENS] < by_flow[TOKENS] / 4.0
             }),
@@ -80,8 +74,7 @@ impl Claims {
         } else {
             0.0
         };
-        let of_flow = (self.by_flow[resource] / 2.0).min(RESERVE * limit + for_others);
-        let of_tenant = (self.by_tenant[resource] / 2.0).min(TENANT_RESERVE * limit);
-        of_flow.max(of_tenant).floor()
+        let most = RESERVE * limit + for_others;
+        (self.by_flow[resource] / 2.0).min(most).floor()
     }
 }

@@ -118,16 +118,12 @@ impl Room {
         }
     }
 
-    /// Counts `amounts`, whichever replica has spent them. The provider's limits count them even
-    /// while they are unknown, because the first reading has to be set against what is under way.
+    /// Counts `amounts`, whichever replica has spent them. They count even while no limit is known,
+    /// because one that becomes known has to be set against what is under way.
     pub(crate) fn charge(&mut self, at: f64, amounts: &Amounts) {
-        for (meter, amount) in self.learnt.iter_mut().zip(amounts) {
+        let learnt = self.learnt.iter_mut().zip(amounts);
+        for (meter, amount) in learnt.chain(self.stated.iter_mut().zip(amounts)) {
             meter.spend(at, *amount);
-        }
-        for (meter, amount) in self.stated.iter_mut().zip(amounts) {
-            if meter.limit().is_some() {
-                meter.spend(at, *amount);
-            }
         }
     }
 

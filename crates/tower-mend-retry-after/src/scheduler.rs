@@ -29,6 +29,8 @@ const LATELY: Duration = Duration::from_secs(60);
 const OVERDUE: Duration = Duration::from_secs(90);
 /// How many flows are looked at for one that can go while the first cannot.
 const LOOKAHEAD: usize = 16;
+/// The small calls that pass a large one may add one part in this many to its wait.
+const PASSING_DIVISOR: u64 = 8;
 /// The weight of a call that takes a whole limit, and of one when no limit is known.
 const WHOLE_LIMIT: f64 = 1e9;
 const LEAST_WEIGHT: u64 = 10_000;
@@ -90,6 +92,8 @@ struct Waiting {
     demand: Demand,
     flow: Flow,
     entry: Entry,
+    /// The weight of the calls that may still pass it while it saves up room.
+    spare: u64,
 }
 
 impl Demand {
@@ -177,14 +181,13 @@ impl Scheduler {
         };
         let flow = demand.flow();
         self.queue.change(flow, entry, Change::Joins);
-        self.waiting.insert(
-            entry.ticket,
-            Waiting {
-                demand,
-                flow,
-                entry,
-            },
-        );
+        let call = Waiting {
+            demand,
+            flow,
+            entry,
+            spare: entry.weight / PASSING_DIVISOR,
+        };
+        self.waiting.insert(entry.ticket, call);
         entry.ticket
     }
 
@@ -194,7 +197,11 @@ impl Scheduler {
 
     /// Grants the next waiting call, or gives the time when one may be due, if time will tell.
     pub(crate) fn next(&mut self, now: Instant) -> Result<(u64, Grant), Option<Instant>> {
-        let ticket = self.choose(now)?;
+        let (ticket, passed) = self.choose(now)?;
+        let weight = self.waiting.get(&ticket).ok_or(None)?.entry.weight;
+        if let Some(saver) = passed.and_then(|ticket| self.waiting.get_mut(&ticket)) {
+            saver.spare -= weight;
+        }
         Ok((ticket, self.serve(now, ticket).ok_or(None)?))
     }
 
@@ -306,7 +313,8 @@ impl Scheduler {
         // A guess does not overturn what the server has said.
         let assumes = is_limit && !matches!(grant.passage, Passage::Probe);
         let length = hint.or(assumes.then_some(ASSUMED_HINT));
-        let length = length.filter(|_| kind.is_transient())?;
+        let length =
+            length.filter(|_| kind.is_transient() && !failure.details().is_about_request)?;
         if self.suspects.refused(now, demand.request.body(), grant.at) {
             return None;
         }
@@ -364,39 +372,40 @@ impl Scheduler {
         }
     }
 
-    fn choose(&self, now: Instant) -> Result<u64, Option<Instant>> {
+    /// The call that goes next, and the one that it passes, if that is saving up room.
+    fn choose(&self, now: Instant) -> Result<(u64, Option<u64>), Option<Instant>> {
         let oldest = self.waiting.keys().next().copied();
         let overdue = oldest.filter(|_| now >= self.oldest_since + OVERDUE);
-        let fronts = self
-            .queue
-            .fronts()
-            .take(LOOKAHEAD)
-            .map(|entry| entry.ticket);
-        let (mut soonest, mut held) = (None::<Instant>, None);
-        for ticket in overdue.into_iter().chain(fronts) {
-            let Waiting { demand, flow, .. } = self.waiting.get(&ticket).ok_or(None)?;
-            // Only a light flow may pass one that has to leave the reserve, and passing makes it heavy.
-            let taken = self.room.share_taken(self.seconds(now), *flow);
-            if held.is_some_and(|(priority, most)| flow.priority < priority || taken >= most) {
+        let fronts = self.queue.fronts().take(LOOKAHEAD);
+        let (mut soonest, mut held, mut saver) = (None::<Instant>, None, None::<&Waiting>);
+        for ticket in overdue.into_iter().chain(fronts.map(|entry| entry.ticket)) {
+            let call = self.waiting.get(&ticket).ok_or(None)?;
+            if saver.is_some_and(|saver| call.entry.weight > saver.spare) {
                 continue;
             }
-            let mut look_again =
-                |at: Instant| soonest = Some(soonest.map_or(at, |other| other.min(at)));
-            match self.hold(now, demand) {
-                Hold::Turn => return Ok(ticket),
-                Hold::Reserve(_) if overdue == Some(ticket) => return Ok(ticket),
-                Hold::Pause(due) => look_again(due),
+            // Only a light flow may pass a call that is held, and passing makes it heavy.
+            let priority = call.flow.priority;
+            let taken = self.room.share_taken(self.seconds(now), call.flow);
+            if held.is_some_and(|(least, most)| priority < least || taken >= most) {
+                continue;
+            }
+            let chosen = (ticket, saver.map(|saver| saver.entry.ticket));
+            let due = match self.hold(now, &call.demand) {
+                Hold::Turn => return Ok(chosen),
+                Hold::Reserve(_) if overdue == Some(ticket) => return Ok(chosen),
+                Hold::Pause(due) => due,
                 Hold::Reserve(wait) => {
-                    look_again(later(now, wait));
-                    held = Some((flow.priority, taken.min(RESERVE)));
+                    held = Some((priority, taken.min(RESERVE)));
+                    later(now, wait)
                 }
-                // Room is saved up for this call, so those behind it wait.
                 Hold::Room(wait) => {
-                    look_again(later(now, wait));
-                    break;
+                    held = Some((priority.min(Priority::Normal), RESERVE));
+                    saver.get_or_insert(call);
+                    later(now, wait)
                 }
                 Hold::Streams => break,
-            }
+            };
+            soonest = Some(soonest.map_or(due, |other| other.min(due)));
         }
         Err(soonest)
     }
@@ -410,13 +419,9 @@ impl Scheduler {
         if self.waiting.keys().next() == Some(&ticket) {
             self.oldest_since = now;
         }
-        let Waiting {
-            demand,
-            flow,
-            entry,
-        } = self.waiting.remove(&ticket)?;
-        self.queue.change(flow, entry, change);
-        Some(demand)
+        let call = self.waiting.remove(&ticket)?;
+        self.queue.change(call.flow, call.entry, change);
+        Some(call.demand)
     }
 
     fn grant(&mut self, now: Instant, demand: &Demand, has_waited: bool) -> Grant {

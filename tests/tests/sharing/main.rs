@@ -4,6 +4,7 @@ mod batches;
 mod bystanders;
 mod headers;
 mod refusals;
+mod replicas;
 mod routes;
 mod scale;
 mod streams;

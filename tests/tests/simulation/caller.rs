@@ -36,6 +36,8 @@ pub(crate) struct Caller {
     pub(crate) searches: bool,
     /// The dialect of a first route that it chooses, if that is not its own.
     routed_in: Option<Api>,
+    /// Its `tower-mend-tenant` and `tower-mend-priority`.
+    marks: Option<[&'static str; 2]>,
     /// The wait after each frame.
     pub(crate) dawdle: Duration,
     /// It leaves when the call has been pending this often, or for this long.
@@ -90,6 +92,7 @@ impl Caller {
             background: false,
             searches: false,
             routed_in: None,
+            marks: None,
             dawdle: Duration::ZERO,
             polls,
             patience,
@@ -106,6 +109,8 @@ impl Caller {
             .one_in(4)
             .then(|| own.pick(Api::ALL))
             .filter(|it| *it != api);
+        let tenant = own.pick(&["one", "two", "three"]);
+        caller.marks = (!own.one_in(3)).then(|| [tenant, own.pick(&["high", "normal", "low"])]);
         if rng.one_in(6) {
             caller.dawdle = rng.time(40);
         }
@@ -133,6 +138,11 @@ impl Caller {
             _ => "",
         };
         request.body_mut().insert_str(1, search);
+        let names = ["tower-mend-tenant", "tower-mend-priority"];
+        for (name, mark) in names.into_iter().zip(self.marks.into_iter().flatten()) {
+            let mark = HeaderValue::from_static(mark);
+            request.headers_mut().insert(name, mark);
+        }
         let length = request.body().len().into();
         request.headers_mut().insert("content-length", length);
         request

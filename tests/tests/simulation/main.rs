@@ -1,8 +1,10 @@
 //! Crowds of calls through random stacks with random faults, on paused time.
 //!
 //! `TOWER_MEND_SIMULATION_CALLS` sets how many calls are made, and `TOWER_MEND_SIMULATION_SEED` the
-//! first seed. A failure prints the values that repeat it.
+//! first seed. A failure prints the values that repeat it. `TOWER_MEND_SIMULATION_TENANT_SEEDS` sets
+//! how many seeds the tenants' simulation runs.
 
+mod apart;
 mod caller;
 mod dice;
 mod faults;

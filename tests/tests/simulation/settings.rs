@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Uri;
 use tower_mend::{
     BackoffLayer, Check, ContinuationLayer, FailureKind, FallbackLayer, Hold, Jitter, Limits,
-    Prefill, RelayLayer, Route, ValidateLayer, WatchdogLayer,
+    Prefill, RelayLayer, RetryAfterLayer, Route, ValidateLayer, WatchdogLayer,
 };
 
 use crate::dice::{Dice, Rng};
@@ -14,6 +14,8 @@ use crate::dice::{Dice, Rng};
 pub(crate) const INVALID: &str = "This will not pass.";
 /// More permits than there are calls.
 pub(crate) const AMPLE_PERMITS: usize = 1000;
+/// The caller's own server, and its replicas.
+pub(crate) const HOMES: [&str; 3] = ["provider.test", "second.test", "third.test"];
 pub(crate) const POOL: [&str; 3] = ["sk-pooled-1", "sk-pooled-2", "sk-pooled-3"];
 
 /// What the faults and the checks must know of a stack.
@@ -46,6 +48,7 @@ pub(crate) fn limits(rng: &mut Rng) -> Settings {
     let waiting = Duration::from_secs(rng.pick(&[0, 3, 20, 120, 120, 120, 3600, 3600, 3600, 3600]));
     let deadline = rng.one_in(6).then(|| rng.time(300));
     let limits = Limits::new().requests(requests).waiting(waiting);
+    let limits = limits.low_priority_waiting(waiting);
     let limits = limits.longest_hint(Duration::from_secs(rng.pick(&[5, 60, 900])));
     let mut limits = deadline.into_iter().fold(limits, Limits::deadline);
     let has_small_buffers = rng.one_in(16);
@@ -95,6 +98,25 @@ pub(crate) fn backoff(rng: &mut Rng, settings: &mut Settings) -> BackoffLayer {
         .fold(BackoffLayer::new(), BackoffLayer::tries)
         .hold(hold);
     layer.delays(rng.time(2), rng.time(60)).jitter(jitter(rng))
+}
+
+/// Half of the queues have no limit but what a delay hint shows.
+pub(crate) fn retry_after(rng: &mut Rng) -> RetryAfterLayer {
+    let layer = RetryAfterLayer::new();
+    match rng.pick(&[0, 0, 0, 1, 2, 3]) {
+        1 => layer.requests_per_minute(rng.pick(&[5, 30])),
+        2 => layer.tokens_per_minute(rng.pick(&[300, 5000])),
+        3 => layer.open_streams(rng.pick(&[1, 4])),
+        _ => layer,
+    }
+}
+
+pub(crate) fn replicas(rng: &mut Rng, layer: FallbackLayer) -> FallbackLayer {
+    let hosts = &HOMES[1..=rng.pick(&[0, 0, 0, 1, 2])];
+    let origins = hosts
+        .iter()
+        .map(|host| format!("http://{host}").parse().unwrap());
+    origins.fold(layer, FallbackLayer::replica)
 }
 
 pub(crate) fn validate(rng: &mut Rng) -> ValidateLayer {

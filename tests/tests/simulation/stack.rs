@@ -16,7 +16,8 @@ use tower_mend::{
 
 use crate::dice::{Dice, Rng};
 use crate::settings::{
-    Settings, backoff, continuation, fallback, limits, relay, validate, watchdog,
+    Settings, backoff, continuation, fallback, limits, relay, replicas, retry_after, validate,
+    watchdog,
 };
 use crate::upstream::Network;
 
@@ -53,12 +54,13 @@ impl Stack {
             [(); 5].map(|()| is_preset || !rng.one_in(4));
         (settings.watches, settings.validates) = (watches, rng.one_in(8));
         settings.delays_text = settings.validates;
+        let mut sharing = rng.clone().fork();
         let parts = Parts {
             watchdog: watches.then(|| watchdog(rng)),
-            retry_after: pauses.then(RetryAfterLayer::new),
+            retry_after: pauses.then(|| retry_after(&mut sharing)),
             backoff: retries.then(|| backoff(rng, &mut settings)),
             validate: settings.validates.then(|| validate(rng)),
-            fallback: falls_back.then(|| fallback(rng, &mut settings)),
+            fallback: falls_back.then(|| replicas(&mut sharing, fallback(rng, &mut settings))),
             continuation: continues.then(|| continuation(rng, &mut settings)),
             budget: rng.one_in(10).then(|| RetryBudget::new(0.2, 1)),
             relay: rng.one_in(3).then(|| relay(rng)),
@@ -91,6 +93,7 @@ impl Parts {
         let mut layer = MendLayer::new()
             .limits(|_| settings.limits)
             .watchdog(|own| self.watchdog.unwrap_or(own))
+            .retry_after(|own| self.retry_after.unwrap_or(own))
             .backoff(|own| self.backoff.unwrap_or(own))
             .fallback(|own| self.fallback.unwrap_or(own))
             .continuation(|own| self.continuation.unwrap_or(own));

@@ -8,7 +8,7 @@ use tower_mend_test::Received;
 
 use super::{Case, Checked};
 use crate::caller::{End, KEY, PROMPT};
-use crate::settings::{AMPLE_PERMITS, POOL};
+use crate::settings::{AMPLE_PERMITS, HOMES, POOL};
 
 /// Tokio's timers round each wait up to this.
 const TICK: Duration = Duration::from_millis(1);
@@ -149,7 +149,10 @@ impl Case<'_> {
             .requests
             .iter()
             .filter(|request| request.method() == "POST");
-        let mut routes: Vec<_> = [("primary", Some("provider.test"))]
+        // A call may start at any replica.
+        let first = self.requests.first().and_then(|first| first.uri().host());
+        let home = first.filter(|host| HOMES.contains(host)).or(Some(HOMES[0]));
+        let mut routes: Vec<_> = [("primary", home)]
             .into_iter()
             .chain(posts.map(route))
             .collect();
@@ -183,7 +186,10 @@ impl Case<'_> {
             "a connection is open"
         );
         for request in self.requests {
-            let is_home = request.uri().host() == Some("provider.test");
+            let mut names = request.headers().keys();
+            let has_mark = names.any(|name| name.as_str().starts_with("tower-mend"));
+            ensure!(!has_mark, "a header of ours went upstream");
+            let is_home = HOMES.contains(&request.uri().host().unwrap_or_default());
             let is_right = match (key(request), &POOL[..self.settings.keys]) {
                 (None, _) => !is_home,
                 (Some(key), []) => is_home && key == KEY,
