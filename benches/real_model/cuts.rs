@@ -6,10 +6,8 @@ use tower_mend::{MendLayer, Notice};
 use crate::joins::{Verdict, judge, tally};
 use crate::model::{Model, View, asking, batched};
 
-const PROMPTS: [&str; 8] = [
+pub(crate) const PROMPTS: [&str; 6] = [
     "Explain in four sentences why the seasons change.",
-    "Tell a story of five short sentences about a lighthouse keeper.",
-    "In two short paragraphs, say how a bicycle's brakes work.",
     "List five things to pack for a day hike, one short line each.",
     "Write a Python function that sums the even numbers in a list with a loop. Code only.",
     "Write a SQL query for the three customers with the highest total of orders. Code only.",
@@ -17,22 +15,21 @@ const PROMPTS: [&str; 8] = [
     "Give a JSON object for a person with a name, an age and a city.",
 ];
 
-pub(crate) async fn measure(model: &Model) -> Result<(), BoxError> {
+pub(crate) async fn measure(model: &Model, view: View) -> Result<(), BoxError> {
     let answers = PROMPTS.map(|prompt| async move {
         let pieces = model.pieces(&asking(prompt)).await?;
         Ok((prompt, pieces))
     });
     let answers = batched(answers).await?;
-    for view in [View::Hidden, View::Plain] {
-        let cuts = answers.iter().flat_map(|(prompt, pieces)| {
-            places(pieces).map(move |events| cut(model, prompt, pieces, view, events))
-        });
-        let verdicts = batched(cuts).await?;
-        for (is_last, place) in [(false, "before the last word"), (true, "after it")] {
-            let there = verdicts.iter().filter(|row| row.0 == is_last);
-            let counts = tally(there.map(|row| row.1));
-            println!("{view:?}, cuts {place}: {counts:?}");
-        }
+
+    let cuts = answers.iter().flat_map(|(prompt, pieces)| {
+        places(pieces).map(move |events| cut(model, prompt, pieces, view, events))
+    });
+    let verdicts = batched(cuts).await?;
+    for (is_last, place) in [(false, "before the last word"), (true, "after it")] {
+        let there = verdicts.iter().filter(|row| row.0 == is_last);
+        let counts = tally(there.map(|row| row.1));
+        println!("{view:?}, cuts {place}: {counts:?}");
     }
     Ok(())
 }

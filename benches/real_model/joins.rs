@@ -21,7 +21,8 @@ const SHORTEST_DOUBLE: usize = 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Verdict {
     Whole,
-
+    /// It ends at the output limit, and says so.
+    Length,
     TypedFailure,
     /// It adds no words where the unbroken answer had some.
     Shortened,

@@ -6,11 +6,14 @@
 
 mod cuts;
 mod joins;
+mod limits;
+mod loops;
 mod model;
+mod tools;
 
 use tower::BoxError;
 
-use crate::model::Model;
+use crate::model::{Model, View};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
@@ -18,8 +21,19 @@ async fn main() -> Result<(), BoxError> {
     let parts = std::env::args().skip(1).filter(|arg| arg != "--bench");
     let parts: Vec<_> = parts.collect();
     let runs = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
-    if runs("cuts") {
-        cuts::measure(&model).await?;
+    for (view, name) in [(View::Hidden, "hidden"), (View::Plain, "plain")] {
+        if runs(&format!("cuts-{name}")) {
+            cuts::measure(&model, view).await?;
+        }
+        if runs(&format!("limits-{name}")) {
+            limits::measure(&model, view).await?;
+        }
+    }
+    if runs("tools") {
+        tools::measure(&model).await?;
+    }
+    if runs("loops") {
+        loops::measure(&model).await?;
     }
     Ok(())
 }

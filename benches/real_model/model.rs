@@ -13,7 +13,9 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
-use tower_mend::{Answer, Call, Failure, HttpClient, MendLayer, Report};
+use tower_mend::{
+    Answer, Attempt, Call, Failure, FailureKind, HttpClient, MendLayer, Outcome, Report,
+};
 
 /// As many as the server has slots, with `-np 8`.
 const AT_ONCE: usize = 8;
@@ -59,6 +61,12 @@ impl Model {
         Ok(model)
     }
 
+    /// A reply reaches the stack only when it is whole, which takes a slow model minutes.
+    pub(crate) fn patient(layer: MendLayer) -> MendLayer {
+        let layer = layer.watchdog(|watchdog| watchdog.first_token(Duration::MAX));
+        layer.delays(Duration::ZERO, Duration::ZERO)
+    }
+
     /// The text that each event of the unbroken stream for `body` adds.
     pub(crate) async fn pieces(&self, body: &Value) -> Result<Vec<String>, BoxError> {
         let (_, stream) = self.generate(body).await?;
@@ -94,16 +102,19 @@ impl Model {
                 model.respond(&body, view, events).await
             }
         });
-        // A reply reaches the stack only when it is whole, which takes a slow model minutes.
-        let layer = layer.watchdog(|watchdog| watchdog.first_token(Duration::MAX));
-        let layer = layer.delays(Duration::ZERO, Duration::ZERO);
+        let layer = Self::patient(layer);
         let (call, mut request) = (Call::new(), self.request(body)?);
         request.extensions_mut().insert(call.clone());
         let answer = match layer.layer(upstream).send(request).await {
             Ok(response) => response.into_body().answer().await,
             Err(failure) => Err(failure),
         };
-        Ok((answer, call.report()))
+        let report = call.report();
+        let is_unreachable = |it: &Attempt| it.outcome == Outcome::Failed(FailureKind::Transport);
+        match report.attempts.iter().any(is_unreachable) {
+            true => Err("the model's server did not answer".into()),
+            false => Ok((answer, report)),
+        }
     }
 
     async fn respond(
@@ -137,6 +148,9 @@ impl Model {
             return Ok((server, stream));
         }
         let response = self.client.clone().oneshot(self.request(body)?).await?;
+        if !response.status().is_success() {
+            return Err(format!("the model's server answered {}", response.status()).into());
+        }
         let server = response.headers()["server"].to_str()?.to_owned();
         let stream = String::from_utf8(response.collect().await?.to_bytes().into())?;
         fs::write(file, json!([server, stream, body]).to_string())?;

@@ -7,12 +7,13 @@ use http::Response;
 use tower_mend_core::api::{Event, EventBody, Failure};
 use tower_mend_core::service::Reply;
 use tower_mend_core::stream::{Polled, Source};
-use tower_mend_wire::Transcript;
 use tower_mend_wire::event::Marks;
+use tower_mend_wire::{Transcript, data_of};
 
 use crate::delivery::Delivery;
 use crate::error::ReplyError;
 use crate::join::Join;
+use crate::pause::Pause;
 use crate::recovery::{BrokenReply, Reconnection, Recovery};
 
 pub(crate) struct ContinuedBody {
@@ -63,10 +64,8 @@ impl ContinuedBody {
             Phase::Reconnecting(Reconnection::Probe(probe)) => {
                 match ready!(probe.as_mut().poll(cx)) {
                     Ok(prefills) => {
-                        self.phase = self
-                            .recovery
-                            .probed(prefills, &self.delivery.transcript)
-                            .into();
+                        let next = self.recovery.probed(prefills, &self.delivery.transcript);
+                        self.go_on(next);
                         return Poll::Ready(None);
                     }
                     Err(failure) => failure,
@@ -97,6 +96,16 @@ impl ContinuedBody {
     /// Takes what the response in use gave: an event, a failure or its end.
     #[inline(never)]
     fn take(&mut self, next: Option<Result<Event, Failure>>) -> Result<(), ReplyError> {
+        match &next {
+            Some(Ok(event)) if event.marks().contains(Marks::PAUSED) => self.note_pause(event),
+            None => {
+                if let Some(reconnection) = self.recovery.after_pause(&self.delivery) {
+                    self.phase = Phase::Reconnecting(reconnection);
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
         let (call, delivery) = (&self.recovery.planner.request.call, &mut self.delivery);
         if let (Phase::Later(_, join), Some(Err(_))) = (&mut self.phase, &next) {
             join.salvage(delivery, call);
@@ -107,17 +116,41 @@ impl ContinuedBody {
             (Phase::Later(_, join), None) => join.end(delivery, call)?,
             (_, None) => {}
         }
+        if let Some(ending) = self.delivery.ending() {
+            let reviewed = self.recovery.review(&self.delivery.transcript, ending);
+            if matches!(reviewed, Err(ReplyError::InvalidCalls)) {
+                self.delivery.deliver_text_before_calls()?;
+            }
+            reviewed?;
+        }
         self.delivery.release();
         self.phase = Phase::Over(None);
         Ok(())
     }
 
     #[cold]
+    fn note_pause(&mut self, event: &Event) {
+        let format = self.recovery.planner.dialect.format();
+        let mut data = data_of(event);
+        if let Phase::Later(_, join) = &self.phase {
+            data = join.with_counts_corrected(data);
+        }
+        if let Some(pause) = Pause::of(format, &data) {
+            self.recovery.note_pause(pause);
+        }
+    }
+
+    #[cold]
     fn recover(&mut self, error: ReplyError) {
+        let (hit_limit, call) = (
+            matches!(error, ReplyError::Length),
+            &self.recovery.planner.request.call,
+        );
         let mut broken = BrokenReply {
-            dropped: self.delivery.drop_held(&self.recovery.planner.request.call),
+            dropped: self.delivery.drop_held(hit_limit, call),
             was_answered: false,
             joined: false,
+            hit_limit,
         };
         if let ReplyError::Failed(failure) = &error {
             if let Some(name) = &failure.details().unwritten_call {
@@ -129,23 +162,23 @@ impl ContinuedBody {
         // Dropping the response closes its connection before any wait.
         if let Phase::Later(_, join) = std::mem::replace(&mut self.phase, Phase::Over(None)) {
             (broken.was_answered, broken.joined) = (true, join.joined);
+            broken.hit_limit |= join.hit_limit;
             if join.hides_side_effects() {
                 broken.dropped |= Marks::SIDE_EFFECTS;
             }
         }
-        self.phase = self
+        let next = self
             .recovery
-            .after(error, &self.delivery.transcript, broken)
-            .into();
+            .after(error, &self.delivery.transcript, broken);
+        self.go_on(next);
     }
-}
 
-impl From<Result<Reconnection, Failure>> for Phase {
-    fn from(next: Result<Reconnection, Failure>) -> Self {
-        match next {
-            Ok(reconnection) => Self::Reconnecting(reconnection),
-            Err(failure) => Self::Over(Some(failure)),
-        }
+    fn go_on(&mut self, next: Result<Reconnection, Failure>) {
+        self.phase = match next {
+            Ok(reconnection) => Phase::Reconnecting(reconnection),
+            Err(_) if self.delivery.restore_ending() => Phase::Over(None),
+            Err(failure) => Phase::Over(Some(failure)),
+        };
     }
 }
 

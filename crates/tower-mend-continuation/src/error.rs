@@ -20,6 +20,10 @@ pub(crate) enum ReplyError {
     },
     /// It shows that the delivered text had citations which only a replay can supply.
     CitationsMissing,
+    /// It ended well, but its tool calls do not fit the request's tools.
+    InvalidCalls,
+    /// It ended at the output limit, and the user wants more.
+    Length,
     Failed(Failure),
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Join {
     pub(crate) offset: usize,
     /// Whether the seam has been reported.
     pub(crate) joined: bool,
+    /// Whether the reply has ended at its output limit.
+    pub(crate) hit_limit: bool,
 }
 
 impl Join {
@@ -46,17 +48,32 @@ impl Join {
         if event.marks().contains(Marks::KEEP_ALIVE) {
             return Ok(());
         }
-        if self.method != Method::Native && refuses(&event) {
+        if !matches!(self.method, Method::Native | Method::Token) && refuses(&event) {
             let summary = "the model refused to go on with its answer";
             return Err(Failure::new(FailureKind::Refused, summary).into());
         }
+        self.hit_limit |= { event.deltas() }.any(|delta| delta == Delta::Finished(Finish::Length));
         if let Some(citations) = &mut self.citations {
             citations.push(self.method, &data_of(&event))?;
         }
         let is_last = event.marks().contains(Marks::LAST);
         let Some(proof) = &mut self.proof else {
             self.report(true, call);
-            return self.splice(&event, Overlap::default(), to, call);
+            // What a model says around a corrected call is about feedback that the caller never saw.
+            let skip = if self.method == Method::Correct {
+                event.text().len()
+            } else {
+                0
+            };
+            return self.splice(
+                &event,
+                Overlap {
+                    skip,
+                    ..Overlap::default()
+                },
+                to,
+                call,
+            );
         };
         let accepted = match proof.push(event, call.limits().output_bytes)? {
             Some(accepted) => accepted,
@@ -91,6 +108,14 @@ impl Join {
         held.is_some_and(|marks| marks.contains(Marks::SIDE_EFFECTS))
     }
 
+    /// The reply's event with this `data`, with token counts that describe the whole answer.
+    pub(crate) fn with_counts_corrected(&self, data: String) -> String {
+        match &self.usage {
+            Some(usage) => self.format.usage_fields().correct(data, usage),
+            None => data,
+        }
+    }
+
     fn accept(
         &mut self,
         accepted: Accepted,
@@ -123,7 +148,7 @@ impl Join {
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
-        // Real keep-alives never come here. This one's marks tell of a call that translation dropped.
+        // Real keep-alives never come here. This one's marks tell of a call that translation lost.
         if event.wire() == self.format.keep_alive().as_bytes() {
             return Ok(to.push(event.clone(), call)?);
         }
@@ -133,17 +158,18 @@ impl Join {
         }
         let checked = self.requirements.check(event);
         let overlap = Overlap {
-            from_start: self.offset == 0,
+            from_start: match self.method {
+                Method::Token => true,
+                Method::Correct => false,
+                _ => self.offset == 0,
+            },
             withholds_finish: checked.is_err(),
             ..overlap
         };
-        let data = match &mut self.usage {
-            Some(usage) => {
-                count(usage, event, overlap);
-                self.format.usage_fields().correct(data, usage)
-            }
-            None => data,
-        };
+        if let Some(usage) = &mut self.usage {
+            count(usage, event, overlap);
+        }
+        let data = self.with_counts_corrected(data);
         self.splicer.splice(&data, overlap, &mut wires);
         let limit = call.limits().output_bytes;
         if self.splicer.waiting_bytes() > limit {

@@ -19,7 +19,9 @@ use crate::early_stop::Trust;
 use crate::probe::ProbeResults;
 use crate::recovery::Recovery;
 use crate::request::{Wording, remove_cut_reasoning};
+use crate::review::CallCheck;
 use crate::stored::StoredResponses;
+use crate::{pause, unstreamed};
 
 /// Mends a stream that breaks after content has gone out.
 ///
@@ -47,7 +49,10 @@ pub(crate) struct Settings {
     pub(crate) accept_unproven: bool,
     pub(crate) trust: Trust,
     stored: StoredResponses,
-    holds: Marks,
+    /// `None` unless tool calls are checked.
+    pub(crate) call_check: Option<Arc<CallCheck>>,
+    pub(crate) max_output: Option<u64>,
+    pub(crate) holds: Marks,
 }
 
 impl Default for Settings {
@@ -63,12 +68,19 @@ impl Default for Settings {
             accept_unproven: false,
             trust: Trust::default(),
             stored: StoredResponses::default(),
+            call_check: None,
+            max_output: None,
             holds: Marks::UNSETTLED | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL,
         }
     }
 }
 
 impl Settings {
+    /// Whether an answer that the provider ends well may still be asked for again.
+    fn reviews_answers(&self) -> bool {
+        self.call_check.is_some() || self.max_output.is_some()
+    }
+
     /// How many of a call's requests are kept back from retries, so that a cut can still be mended.
     pub(crate) fn reserved_requests(&self) -> u32 {
         self.continuations.min(3)
@@ -194,6 +206,31 @@ impl ContinuationLayer {
         self.with(|settings| settings.stored.memory = other.0.stored.memory.clone())
     }
 
+    /// Whether each tool call must name one of the request's tools and fit its schema. It is off by
+    /// default.
+    ///
+    /// Text streams as before. A faulty call is dropped unseen, and the model is told what was wrong
+    /// and calls again. After two corrections the call moves to its next route, or fails with
+    /// [`FailureKind::InvalidOutput`]. Calls are held even with `hold_tool_calls(false)`.
+    #[cfg(feature = "json-schema")]
+    #[must_use]
+    pub fn check_tools(self, check: bool) -> Self {
+        let tools = crate::tool_check::ToolCheck::new();
+        let faults: Arc<CallCheck> =
+            Arc::new(move |request, format, answer| tools.faults(request, format, answer));
+        self.with(|settings| settings.call_check = check.then_some(faults))
+    }
+
+    /// Goes on past the request's output limit, until the answer has this many tokens.
+    ///
+    /// The request's own limit then applies to each request. It is raised only for a tool call or
+    /// reasoning that does not fit it, and to write an answer again from its start. When the total
+    /// is spent, or the model loops or will not go on, the answer ends as `Finish::Length`.
+    #[must_use]
+    pub fn max_output(self, tokens: u64) -> Self {
+        self.with(|settings| settings.max_output = Some(tokens))
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
@@ -205,19 +242,27 @@ impl ContinuationLayer {
         let resumes =
             extensions.get::<Resume>().is_some() || extensions.get::<Delivered>().is_some();
         if !endpoint::is_streaming(&request) && !resumes {
-            return next.send(request).await;
+            return match self.0.reviews_answers() {
+                true => Box::pin(unstreamed::answer(&self.0, request, next)).await,
+                false => pause::send_whole(request, next).await,
+            };
         }
+        pause::expect(&mut request);
         request.directives.remembered_above = true;
         request.call.reserve(self.0.reserved_requests());
         if resumes {
             return Box::pin(self.resume(request, next)).await;
         }
         let response = next.send(request.clone()).await?;
-        let dialect = request.dialect().filter(|_| response.body().has_source());
+        // A response that has all arrived cannot be cut, but may yet be faulty or paused.
+        let body = response.body();
+        let is_open =
+            body.has_source() || self.0.reviews_answers() || pause::find(&request, body).is_some();
+        let dialect = request.dialect().filter(|_| is_open);
         let Some(dialect) = dialect else {
             return Ok(response);
         };
-        let delivery = self.delivery(&request);
+        let delivery = Delivery::new(&self.0, &request, dialect);
         let mut recovery = Recovery::new(self.clone(), next.clone(), request, dialect);
         recovery.planner.answered(response.headers());
         Ok(response.map(|body| ContinuedBody::first(body, delivery, recovery)))
@@ -237,7 +282,10 @@ impl ContinuationLayer {
                 "`Resume` needs a streaming request whose path or extensions give its `Dialect`",
             )
         })?;
-        let mut delivery = self.delivery(&request);
+        let mut delivery = Delivery::new(&self.0, &request, dialect);
+        if let Some(Resume(earlier)) = request.head().extensions.get() {
+            delivery.transcript.follow(earlier.text());
+        }
         let delivered = request.head().extensions.get::<Delivered>().cloned();
         for event in delivered.iter().flat_map(|Delivered(events)| events.iter()) {
             delivery.record(event)?;
@@ -248,10 +296,6 @@ impl ContinuationLayer {
             response.extensions_mut().insert(Continued);
         }
         Ok(response)
-    }
-
-    fn delivery(&self, request: &Outgoing) -> Delivery {
-        Delivery::new(self.0.holds, request.call.limits().output_bytes)
     }
 }
 

@@ -34,6 +34,7 @@ mod error;
 mod join;
 mod layer;
 mod limit;
+mod pause;
 mod plan;
 mod planner;
 mod probe;
@@ -43,9 +44,13 @@ mod recovery;
 mod request;
 mod requirements;
 mod resume;
+mod review;
 mod seam;
 mod stored;
 mod surrogates;
+#[cfg(feature = "json-schema")]
+mod tool_check;
+mod unstreamed;
 
 #[doc(inline)]
 pub use tower_mend_wire::Prefill;

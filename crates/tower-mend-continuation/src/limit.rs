@@ -1,43 +1,170 @@
-//! One output limit covers all of a call's attempts, give or take an estimate.
+//! The output limit of each request that a call sends after its first.
+//!
+//! By default the caller's limit covers all attempts together. With `max_output` it is the limit
+//! of each request, and that total covers the answer.
 
-use tower_mend_wire::{BYTES_PER_TOKEN, Format, json};
+use tower_mend_core::api::{Answer, Failure};
+use tower_mend_core::request::Outgoing;
+use tower_mend_wire::fit::{Adjustment, remedies};
+use tower_mend_wire::{BYTES_PER_TOKEN, Dialect, Format, json};
 
-/// The caller's output limit, and how much of it the delivered text has used.
+/// A limit that was too low for a tool call or for reasoning is raised this many times over.
+const GROWTH: u64 = 4;
+/// In tokens. Under a lower limit, a long echo would leave little for new text.
+const TIGHT: u64 = 200;
+
+/// What the responses that ended at their limit have shown.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TokensSpent {
+    /// The provider's count of the answer's tokens, and how many bytes of text it covers.
+    pub(crate) counted: (u64, usize),
+    /// The size of the first such response, which stands in for a limit that the caller left out.
+    pub(crate) first_round: Option<u64>,
+    /// How often the limit has been raised.
+    pub(crate) raises: u32,
+    /// The most that the model takes, once it has refused more.
+    ceiling: Option<u64>,
+}
+
+impl TokensSpent {
+    /// Learns the model's own limit from the `refusal` of a higher one. Says whether that is news.
+    pub(crate) fn note_refusal(
+        &mut self,
+        refusal: &Failure,
+        sent: &Outgoing,
+        dialect: Dialect,
+    ) -> bool {
+        let remedies = remedies(refusal.details(), sent, dialect).into_iter();
+        let mut limits = remedies.filter_map(|remedy| match remedy {
+            Adjustment::OutputLimit(most) | Adjustment::RoomInWindow(most) => Some(most),
+            _ => None,
+        });
+        let lower = limits.find(|most| self.ceiling.is_none_or(|known| *most < known));
+        self.ceiling = lower.or(self.ceiling);
+        lower.is_some()
+    }
+
+    pub(crate) fn note_first_round(&mut self, answer: &Answer) {
+        let calls = answer
+            .tool_calls()
+            .iter()
+            .chain(answer.unfinished_tool_calls());
+        let outputs = calls.map(|call| &*call.arguments);
+        let outputs = outputs.chain([answer.text(), answer.reasoning()]);
+        self.first_round
+            .get_or_insert_with(|| outputs.map(tokens_in).sum());
+    }
+}
+
+/// The limit of one call, in tokens.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct OutputLimit {
     path: &'static str,
-    tokens: u64,
+    /// The most that one request may add, and the most that all may.
+    per_request: u64,
+    total: u64,
+    /// The most that the model takes in one request.
+    ceiling: u64,
+    /// What the text of this call has used of the total.
     used: u64,
+    /// The text that a `Resume` goes on from, which counts against neither.
+    earlier: u64,
+    /// Whether `total` is the user's `max_output`.
+    pub(crate) extends: bool,
 }
 
 impl OutputLimit {
-    /// The limit in the JSON `request`, if it has one.
-    pub(crate) fn of(request: &str, format: &dyn Format, delivered: &str) -> Option<Self> {
-        let mut paths = format.output_limit_paths().iter().rev();
-        paths.find_map(|path| {
-            Some(Self {
-                path,
-                tokens: json::number(request, path)?,
-                used: tokens_in(delivered),
-            })
+    /// The limit of `request`, if it has one, after this call has delivered `text`.
+    pub(crate) fn of(
+        request: &Outgoing,
+        format: &dyn Format,
+        max_output: Option<u64>,
+        spent: &TokensSpent,
+        text: &str,
+        earlier: &str,
+    ) -> Option<Self> {
+        // A request with a resumption token must stay as it is.
+        let body = request.json().filter(|_| !format.is_resumption(request))?;
+        let paths = format.output_limit_paths();
+        let has_parent = |path: &str| {
+            let parent = path.rsplit_once('.');
+            parent.is_none_or(|(parent, _)| json::get(body, parent).is_some())
+        };
+        let own = { paths.iter().rev() }.find_map(|path| Some((*path, json::number(body, path)?)));
+        let (path, tokens) = own.or_else(|| {
+            let path = paths
+                .iter()
+                .rfind(|path| has_parent(path))
+                .or(paths.first());
+            let least = format.least_output_limit(body).max(TIGHT);
+            Some((*path?, spent.first_round?.max(least)))
+        })?;
+        let (counted, counted_bytes) = spent.counted;
+        let ceiling = spent.ceiling.unwrap_or(u64::MAX);
+        let raised = tokens.saturating_mul(GROWTH.saturating_pow(spent.raises));
+        Some(Self {
+            path,
+            ceiling,
+            per_request: raised.min(ceiling),
+            total: max_output.unwrap_or(0).max(tokens),
+            used: counted.saturating_add(tokens_in(text.get(counted_bytes..).unwrap_or_default())),
+            earlier: tokens_in(earlier),
+            extends: max_output.is_some(),
         })
     }
 
-    /// Whether the estimate cannot tell the delivered text from one that reached the limit.
-    pub(crate) fn is_spent(&self) -> bool {
-        self.tokens.saturating_sub(self.used) <= self.tokens / 4
+    fn left(&self) -> u64 {
+        self.total.saturating_sub(self.used)
     }
 
-    /// The limit of a reply that first spends `echo` tokens on delivered text.
-    fn left(&self, echo: u64, least: u64) -> u64 {
-        let left = self.tokens.saturating_sub(self.used).saturating_add(echo);
-        left.max(least).min(self.tokens)
+    /// Whether the estimate cannot tell the delivered text from one that reached the caller's limit.
+    pub(crate) fn seems_spent(&self) -> bool {
+        !self.extends && self.left() <= self.total / 4
     }
 
-    /// The JSON `request` with only what is left of the limit.
-    pub(crate) fn lower(&self, request: &str, format: &dyn Format, echo: u64) -> String {
-        let left = self.left(echo, format.least_output_limit(request));
-        json::set(request, self.path, &left.to_string())
+    /// Whether enough of the total is left for a request that takes at `least` so many tokens.
+    pub(crate) fn has_room(&self, least: u64) -> bool {
+        self.left() >= least.max(1)
+    }
+
+    pub(crate) fn can_be_raised(&self) -> bool {
+        self.per_request < self.left().min(self.ceiling)
+    }
+
+    pub(crate) fn is_tight(&self) -> bool {
+        self.extends && self.per_request < TIGHT
+    }
+
+    /// Whether writing all the text again would take more than one request is meant to.
+    pub(crate) fn is_outgrown(&self) -> bool {
+        self.earlier > self.per_request / 4 || (self.extends && self.used > self.per_request / 4)
+    }
+
+    /// The JSON `request`, limited for a reply that spends `echo` tokens and then adds the rest.
+    pub(crate) fn for_rest(&self, request: &str, format: &dyn Format, echo: u64) -> String {
+        let least = format.least_output_limit(request);
+        let tokens = self.left().saturating_add(echo).max(least);
+        json::set(
+            request,
+            self.path,
+            &tokens.min(self.per_request).to_string(),
+        )
+    }
+
+    /// The JSON `request`, limited for a reply that writes all the text again.
+    pub(crate) fn for_whole_answer(&self, request: &str, format: &dyn Format) -> String {
+        let tokens = match self.is_outgrown() {
+            true => {
+                let again = self.used.saturating_add(self.earlier * 3 / 2);
+                self.per_request
+                    .min(self.left())
+                    .saturating_add(again)
+                    .min(self.ceiling)
+            }
+            false => self.per_request.min(self.total),
+        };
+        let tokens = tokens.max(format.least_output_limit(request).min(self.per_request));
+        json::set(request, self.path, &tokens.to_string())
     }
 }
 
@@ -49,22 +176,4 @@ pub(crate) fn tokens_in(text: &str) -> u64 {
 /// The tokens that a reply gets for its echo of `anchor`. Too few would end it inside the echo.
 pub(crate) fn echo_tokens(anchor: &str) -> u64 {
     tokens_in(anchor) * 3 / 2 + 4
-}
-
-#[cfg(test)]
-mod tests {
-    use super::OutputLimit;
-
-    #[test]
-    fn a_reply_gets_what_is_left_and_its_echo_but_never_more_than_the_caller_gave() {
-        let after = |used| OutputLimit {
-            path: "",
-            tokens: 100,
-            used,
-        };
-        assert_eq!(after(90).left(12, 16), 22);
-        assert_eq!(after(500).left(0, 16), 16);
-        assert_eq!(after(5).left(12, 16), 100);
-        assert_eq!(after(90).left(0, 1025), 100);
-    }
 }

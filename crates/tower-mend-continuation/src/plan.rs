@@ -16,6 +16,8 @@ const SHORT_TEXT: usize = 400;
 pub(crate) enum Method {
     /// Fetch the rest of the same generation.
     Native,
+    /// Send the same request with the token at which the provider paused it.
+    Token,
     /// Send the same request again.
     Replay,
     /// End the conversation with the delivered text.
@@ -26,16 +28,19 @@ pub(crate) enum Method {
     AskRewound,
     /// Show no turn, and ask for the whole answer, starting with the delivered text.
     Rewrite,
+    /// Show the turn with its faulty tool calls, say what is wrong, and take only the new calls.
+    Correct,
 }
 
 impl From<Method> for ResumeMethod {
     fn from(method: Method) -> Self {
         match method {
-            Method::Native => Self::Native,
+            Method::Native | Method::Token => Self::Native,
             Method::Replay => Self::Replay,
             Method::Ask | Method::AskRewound => Self::Ask,
             Method::Prefill(_) => Self::Prefill,
             Method::Rewrite => Self::Rewrite,
+            Method::Correct => Self::Correction,
         }
     }
 }
@@ -53,9 +58,11 @@ pub(crate) struct Cut<'a> {
     pub(crate) prefill: Option<Prefill>,
     /// Signed reasoning has gone out without its signature, and we may not supply one.
     pub(crate) lacks_signature: bool,
+    /// The caller's request resumes a generation by a token, which holds only for that request.
+    pub(crate) has_token: bool,
     /// Citations of the delivered text were still to come.
     pub(crate) awaits_citations: bool,
-    /// The user has written the words for an ask.
+    /// The user has written the words for an ask, or a rewrite would not fit the output limit.
     pub(crate) prefers_asking: bool,
     /// This is the last continuation, and is to be used even if it does not fit.
     pub(crate) must_ask: bool,
@@ -157,9 +164,9 @@ fn is_possible(method: Method, cut: &Cut<'_>) -> bool {
     let (text, history) = (cut.delivered.text(), cut.delivered.history());
     let is_text = |part: &TurnPart| matches!(part, TurnPart::Text { .. });
     match method {
-        Method::Native => false,
+        Method::Native | Method::Token | Method::Correct => false,
         Method::Replay => !history.side_effects,
-        _ if cut.awaits_citations || seam::whole_anchor(text).is_empty() => false,
+        _ if cut.has_token || cut.awaits_citations || seam::whole_anchor(text).is_empty() => false,
         // After the caller's own prefill, the whole answer does not start with the delivered text.
         Method::Rewrite => !cut.provider_tools_ran && !cut.features.prefilled,
         // A schema or a grammar would start afresh after the delivered turn.
@@ -189,7 +196,7 @@ fn obstacle(cut: &Cut<'_>) -> Option<&'static str> {
         "the provider was running a tool that may have had side effects"
     } else if cut.lacks_signature {
         "reasoning had gone out without its signature; `ContinuationLayer::hold_reasoning` \
-         (--hold-reasoning) or `mend_cut_reasoning` (--mend-cut-reasoning) makes such a cut recoverable"
+         or `ContinuationLayer::mend_cut_reasoning` makes such a cut recoverable"
     } else if !answer.tool_calls().is_empty() || !answer.unfinished_tool_calls().is_empty() {
         "a tool call had gone out; `ContinuationLayer::hold_tool_calls` makes such a cut recoverable, \
          and the partial answer lists the complete and unfinished calls"
@@ -228,6 +235,7 @@ mod tests {
             provider_tools_ran: false,
             prefill: None,
             lacks_signature: false,
+            has_token: false,
             awaits_citations: false,
             prefers_asking: false,
             must_ask: false,

@@ -6,19 +6,22 @@ use http::HeaderMap;
 use tower_mend_core::api::{Answer, FailureKind, Purpose};
 use tower_mend_core::request::{Affinity, NextRoute, Outgoing, PrefillPolicy};
 use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::correction::default_feedback;
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::read::{ReaderOptions, StreamReader};
+use tower_mend_wire::read::{FollowsPauses, ReaderOptions, StreamReader};
 use tower_mend_wire::{Dialect, OutputBytes, Prefill, Transcript, UsageCorrection};
 
 use crate::citations::CitationCheck;
 use crate::early_stop::Evidence;
 use crate::join::Join;
-use crate::limit::OutputLimit;
+use crate::limit::{OutputLimit, TokensSpent};
+use crate::pause::Pause;
 use crate::plan::{Cut, Method, Tried, choose};
 use crate::proof::Proof;
 use crate::provider_tools::ToolRuns;
-use crate::request::Draft;
+use crate::request::{Draft, remove_cut_reasoning};
 use crate::requirements::Requirements;
+use crate::review::ModelFaults;
 use crate::surrogates::Surrogates;
 use crate::{ContinuationLayer, Resume, probe, seam};
 
@@ -31,7 +34,9 @@ pub(crate) struct Planner {
     pub(crate) dialect: Dialect,
     /// How many more continuations may bring no new text.
     pub(crate) left: u32,
+    /// Boxed, like `faults`, because every open stream has a planner and few ever use it.
     pub(crate) tried: Box<Tried>,
+    pub(crate) faults: Option<Box<ModelFaults>>,
     pub(crate) dropped: Dropped,
     /// The provider refused the complete blocks in the delivered turn.
     pub(crate) text_only: bool,
@@ -66,6 +71,7 @@ impl Planner {
             request,
             dialect,
             tried: Box::default(),
+            faults: None,
             dropped: Dropped::default(),
             text_only: false,
             server: (0, None),
@@ -97,7 +103,14 @@ impl Planner {
         if format.choices(&self.request) > 1 {
             marks |= Marks::UNSPLICEABLE;
         }
-        let prefill = self.prefill(transcript);
+        let leaves = self
+            .faults
+            .as_mut()
+            .is_some_and(|faults| std::mem::take(&mut faults.leaves));
+        let prefill = self.prefill(transcript).filter(|_| !leaves);
+        let is_outgrown = self
+            .limit(transcript)
+            .is_some_and(|limit| limit.is_outgrown());
         let is_last = self.left <= u32::from(is_charged);
         let citations = CitationCheck::new(format, &self.request, transcript, delivered.text());
         let cut = Cut {
@@ -108,17 +121,29 @@ impl Planner {
             provider_tools_ran: self.provider_tools_ran(transcript),
             prefill: prefill.map(|(style, _)| style),
             lacks_signature: !settings.mend_cut_reasoning && format.lacks_signature(transcript),
+            has_token: format.is_resumption(&self.request),
             awaits_citations: citations.is_pending() || self.dropped.citations,
-            prefers_asking: settings.wording.is_some(),
+            prefers_asking: settings.wording.is_some() || is_outgrown,
             must_ask: settings.accept_unproven && is_last,
         };
-        let method = choose(&cut, &self.tried)?;
+        let corrects = self
+            .faults
+            .as_ref()
+            .is_some_and(|faults| faults.calls.is_some());
+        let method = match corrects {
+            true => Method::Correct,
+            false => choose(&cut, &self.tried)?,
+        };
         if is_charged {
             self.left = self.left.checked_sub(1).ok_or_else(|| self.why_spent())?;
         }
         let mut request = self.request.clone();
+        // A token would hold only for this request, whose reply may not even fit.
+        request.head_mut().extensions.remove::<FollowsPauses>();
         request.directives.purpose = Purpose::Continuation;
+        request.directives.leave = leaves.then_some(FailureKind::InvalidOutput);
         let join = match (method, prefill) {
+            (Method::Correct, _) => Some(Some(self.correct(&mut request, &cut, transcript)?)),
             (Method::Prefill(style), Some((_, false))) => {
                 probe::write(&mut request, format, style).map(|()| None)
             }
@@ -133,6 +158,87 @@ impl Planner {
         })
     }
 
+    /// Plans the request for what follows a `pause` in `transcript`.
+    pub(crate) fn plan_after(&self, pause: &Pause, transcript: &Transcript) -> Option<Planned> {
+        let mut request = self.request.clone();
+        pause.write(&mut request, self.dialect.format())?;
+        let mut join = self.join(Method::Token, transcript.so_far(), transcript);
+        join.usage = Some(UsageCorrection {
+            first_usage: pause.usage.clone(),
+            first_is_final: true,
+            ..UsageCorrection::default()
+        });
+        Some(Planned {
+            method: Method::Token,
+            request,
+            join: Some(join),
+        })
+    }
+
+    /// The output limit of the next request, if there is one.
+    pub(crate) fn limit(&self, transcript: &Transcript) -> Option<OutputLimit> {
+        let nothing = TokensSpent::default();
+        let spent = self
+            .faults
+            .as_ref()
+            .map_or(&nothing, |faults| &faults.spent);
+        let earlier = self.request.head().extensions.get();
+        OutputLimit::of(
+            &self.request,
+            self.dialect.format(),
+            self.layer.0.max_output,
+            spent,
+            transcript.so_far().text(),
+            earlier.map_or("", |Resume(earlier)| earlier.text()),
+        )
+    }
+
+    /// The join for a reply to `method` that has nothing to prove.
+    fn join(&self, method: Method, delivered: &Answer, transcript: &Transcript) -> Join {
+        let format = self.dialect.format();
+        let expected = ReaderOptions::of(&self.request, self.dialect, usize::MAX);
+        Join {
+            method,
+            proof: None,
+            requirements: Requirements::default(),
+            citations: None,
+            usage: None,
+            surrogates: Surrogates::default(),
+            splicer: format.splicer(transcript),
+            reader: StreamReader::after(transcript, self.dialect, expected),
+            format,
+            offset: delivered.text().len(),
+            joined: false,
+            hit_limit: false,
+        }
+    }
+
+    /// Turns `request` into one that tells the model what was wrong with its tool calls.
+    fn correct(
+        &self,
+        request: &mut Outgoing,
+        cut: &Cut<'_>,
+        transcript: &Transcript,
+    ) -> Result<Join, &'static str> {
+        let calls = self
+            .faults
+            .as_ref()
+            .and_then(|faults| faults.calls.as_ref());
+        let is_joinable = !cut.marks.intersects(Marks::UNSPLICEABLE | Marks::RESUMABLE);
+        let (faults, turn) = calls
+            .filter(|_| is_joinable)
+            .ok_or("an answer with several choices, or in the background, cannot be corrected")?;
+        faults.ask_again(request, self.dialect, turn, &default_feedback)?;
+        let (limit, format) = (self.limit(transcript), self.dialect.format());
+        request.rewrite(|body| Some(limit?.for_rest(body, format, 0)));
+        remove_cut_reasoning(request);
+        request.directives.purpose = Purpose::Correction;
+        let mut join = self.join(Method::Correct, cut.delivered, transcript);
+        join.requirements.call = true;
+        join.usage = Some(self.usage_correction(request, transcript));
+        Ok(join)
+    }
+
     fn write(
         &self,
         method: Method,
@@ -143,26 +249,13 @@ impl Planner {
     ) -> Option<Join> {
         let (settings, format) = (&self.layer.0, self.dialect.format());
         let (text, history) = (cut.delivered.text(), cut.delivered.history());
-        let expected = ReaderOptions::of(&self.request, self.dialect, usize::MAX);
-        let mut join = Join {
-            method,
-            proof: None,
-            requirements: Requirements::default(),
-            citations: None,
-            usage: None,
-            surrogates: Surrogates::default(),
-            splicer: format.splicer(transcript),
-            reader: StreamReader::after(transcript, self.dialect, expected),
-            format,
-            offset: text.len(),
-            joined: false,
-        };
+        let mut join = self.join(method, cut.delivered, transcript);
         if method == Method::Native {
             request.directives.affinity = Affinity::Call;
             join.splicer = format.resume(request, transcript)?;
             return Some(join);
         }
-        let limit = OutputLimit::of(self.request.json()?, format, text);
+        let limit = self.limit(transcript);
         let evidence = self.evidence(method, cut, transcript, limit);
         let only_text = [TurnPart::text(text)];
         let draft = Draft {
@@ -174,7 +267,9 @@ impl Planner {
             },
             wording: settings.wording.as_deref(),
             // The same words would leave the same doubt.
-            is_terse: self.tried.echo_was_cut || self.tried.left_doubt,
+            is_terse: self.tried.echo_was_cut
+                || self.tried.left_doubt
+                || limit.is_some_and(|limit| limit.is_tight()),
             limit,
             defers_call: evidence.call_deferred,
         };
@@ -223,7 +318,7 @@ impl Planner {
             more_is_due: self.dropped.reasoning
                 || transcript.ends_in_reasoning()
                 || format.awaits_answer(&history.turn),
-            limit_is_spent: limit.is_some_and(|limit| limit.is_spent()),
+            limit_is_spent: limit.is_some_and(|limit| limit.seems_spent()),
             has_second_opinion: self.tried.has_second_opinion(method, history.side_effects),
             trust: self.layer.0.trust,
         }
@@ -234,8 +329,12 @@ impl Planner {
         let events = transcript.entries().map(|entry| entry.data);
         let usages = events.chain([transcript.latest()]);
         let usages = usages.filter_map(|data| fields.find(&data).map(str::to_owned));
+        let faults = self.faults.as_deref();
+        let reviewed = faults.and_then(|faults| faults.usage.clone());
+        let counted_bytes = faults.map_or(0, |faults| faults.spent.counted.1);
         UsageCorrection {
-            first_usage: usages.last(),
+            first_is_final: counted_bytes > 0 && counted_bytes == delivered.text().len(),
+            first_usage: reviewed.or(usages.last()),
             added_input: sent.body().len().saturating_sub(self.request.body().len()),
             delivered: OutputBytes {
                 text: delivered.text().len(),

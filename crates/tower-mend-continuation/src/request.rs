@@ -59,16 +59,25 @@ impl Draft<'_> {
         };
         let anchor = || find(self.text).unwrap_or(whole);
         match method {
-            Method::Native | Method::Replay => Some(Terms {
-                seam: Seam::replay(self.text),
-                echo_tokens: None,
-            }),
+            Method::Native | Method::Token | Method::Correct => None,
+            Method::Replay => Some(self.replay(request)),
             Method::Prefill(style) => self.prefill(request, style),
             Method::Ask => self.ask(request, method, self.turn, anchor()),
             Method::AskRewound => {
                 self.ask(request, method, &rewound(self.turn, anchor())?, anchor())
             }
             Method::Rewrite => self.ask(request, method, &[], whole),
+        }
+    }
+
+    fn replay(&self, request: &mut Outgoing) -> Terms {
+        request.rewrite(|body| {
+            let limited = self.limit?.for_whole_answer(body, self.format);
+            (limited != body).then_some(limited)
+        });
+        Terms {
+            seam: Seam::replay(self.text),
+            echo_tokens: None,
         }
     }
 
@@ -83,8 +92,7 @@ impl Draft<'_> {
             Some(wording) => wording(anchor),
             None => default_wording(method, anchor),
         };
-        // A rewrite pays for the delivered text again, so the caller's limit fits it as it is.
-        let limit = self.limit.filter(|_| method != Method::Rewrite);
+        let is_rewrite = method == Method::Rewrite;
         let echo = echo_tokens(anchor);
         request.rewrite(|body| {
             let mut body = self
@@ -93,12 +101,18 @@ impl Draft<'_> {
             if self.defers_call {
                 body = self.format.forbid_calls(&body);
             }
-            Some(self.within(limit, body, echo))
+            Some(match self.limit {
+                Some(limit) if is_rewrite => limit.for_whole_answer(&body, self.format),
+                _ => self.within(body, echo),
+            })
         })?;
         remove_cut_reasoning(request);
         Some(Terms {
             seam: Seam::asked(self.text, &instruction, anchor),
-            echo_tokens: limit.map(|_| echo),
+            echo_tokens: self
+                .limit
+                .filter(|limit| !is_rewrite && !limit.extends)
+                .map(|_| echo),
         })
     }
 
@@ -108,7 +122,7 @@ impl Draft<'_> {
         let turn = [TurnPart::text(self.text.trim_end())];
         request.rewrite(|body| {
             let body = self.format.extend(body, &turn, FollowUp::Prefill(style))?;
-            Some(self.within(self.limit, body, 0))
+            Some(self.within(body, 0))
         })?;
         Some(Terms {
             seam: Seam::prefill(self.text),
@@ -116,9 +130,9 @@ impl Draft<'_> {
         })
     }
 
-    fn within(&self, limit: Option<OutputLimit>, body: String, echo: u64) -> String {
-        match limit {
-            Some(limit) => limit.lower(&body, self.format, echo),
+    fn within(&self, body: String, echo: u64) -> String {
+        match self.limit {
+            Some(limit) => limit.for_rest(&body, self.format, echo),
             None => body,
         }
     }

@@ -34,6 +34,10 @@ use crate::api::{Answer, Failure, FailureKind, ToolCall};
 pub struct Conversation {
     dialect: Dialect,
     body: String,
+    /// The calls that the last turn began and the output limit cut. Its history leaves them out.
+    unfinished: Vec<ToolCall>,
+    /// What to tell the model about them. It must come after the results of the other calls.
+    notes: Vec<String>,
 }
 
 impl Conversation {
@@ -52,7 +56,12 @@ impl Conversation {
                 format.name()
             )));
         }
-        Ok(Self { dialect, body })
+        Ok(Self {
+            dialect,
+            body,
+            unfinished: Vec::new(),
+            notes: Vec::new(),
+        })
     }
 
     /// Adds the assistant's [turn](Answer::turn), and names the container that its code ran in.
@@ -73,7 +82,11 @@ impl Conversation {
                 turn.dialect
             )));
         }
+        self.push_notes();
         self.push(Addition::Turn(turn));
+        answer
+            .unfinished_tool_calls()
+            .clone_into(&mut self.unfinished);
         Ok(())
     }
 
@@ -85,16 +98,33 @@ impl Conversation {
     }
 
     /// Tells the model that a tool failed, and why.
+    ///
+    /// An [unfinished call](Answer::unfinished_tool_calls) is not in the history, so it can have no
+    /// result. The model is told of it in a message from the user.
     pub fn push_error(&mut self, call: &ToolCall, error: &str) {
         self.push_tool_result(call, error, true);
     }
 
     /// Adds a message from the user.
     pub fn push_user(&mut self, text: &str) {
+        self.push_notes();
         self.push(Addition::User(text));
     }
 
+    fn push_notes(&mut self) {
+        if !self.notes.is_empty() {
+            let notes = std::mem::take(&mut self.notes).join("\n\n");
+            self.push(Addition::User(&notes));
+        }
+    }
+
     fn push_tool_result(&mut self, call: &ToolCall, output: &str, is_error: bool) {
+        if self.unfinished.contains(call) {
+            let name = &call.name;
+            return self.notes.push(format!(
+                "Your call to {name} was cut off, and was not run: {output}"
+            ));
+        }
         self.push(Addition::ToolResults(&[ToolResult {
             call,
             output,
@@ -116,7 +146,12 @@ fn invalid(summary: String) -> Failure {
 
 impl fmt::Display for Conversation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.body)
+        if self.notes.is_empty() {
+            return f.write_str(&self.body);
+        }
+        let mut whole = self.clone();
+        whole.push_notes();
+        f.write_str(&whole.body)
     }
 }
 

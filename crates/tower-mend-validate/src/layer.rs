@@ -1,13 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tower_mend_core::api::{Answer, Failure, FailureKind, Finish, Notice, Purpose};
+use tower_mend_core::api::{Answer, Failure, FailureKind, Finish, Purpose};
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
+use tower_mend_core::stream::Corrections;
 use tower_mend_core::stream::HeldResponse;
 use tower_mend_wire::Dialect;
 use tower_mend_wire::correction::{DEFAULT_CORRECTIONS, Faults, default_feedback};
+use tower_mend_wire::read::FollowsPauses;
 
 use crate::Check;
 
@@ -95,9 +97,11 @@ impl ValidateLayer {
             self.admit(&request, dialect)?;
         }
         request.directives.needs_dialect = !self.pass_unknown;
+        // A paused answer is only a part, and could pass a check that the whole would fail.
+        request.head_mut().extensions.remove::<FollowsPauses>();
         request.directives.hold_whole = true;
         request.directives.remembered_above = true;
-        let (call, mut corrections) = (request.call.clone(), self.corrections);
+        let (call, mut corrections) = (request.call.clone(), Corrections::new(self.corrections));
         loop {
             let response = next.send(request.clone()).await?;
             let Some(dialect) = request.dialect() else {
@@ -117,20 +121,17 @@ impl ValidateLayer {
                 (Some(Finish::Refused), _) => {
                     Failure::new(FailureKind::Refused, "the model declined to answer")
                 }
-                (_, None) => return held.release(corrections < self.corrections),
+                (_, None) => return held.release(corrections.were_asked()),
                 (_, Some(faults)) => {
-                    call.record(Notice::OutputRejected);
-                    let reason = if call.requests_left() == 0 {
-                        GaveUp::Requests
-                    } else if corrections == 0 {
-                        GaveUp::Tries
+                    let reason = if let Err(reason) = corrections.next(&call) {
+                        reason
                     } else if let Err(why) =
                         faults.ask_again(&mut request, dialect, &held.transcript, &*self.wording)
                     {
                         GaveUp::Unmendable(why.into())
                     } else {
                         request.directives.purpose = Purpose::Correction;
-                        corrections -= 1;
+
                         continue;
                     };
                     invalid("the answer failed validation", Some(faults.message())).given_up(reason)

@@ -2,10 +2,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::time::Instant;
-use tower_mend_core::api::EventBody;
+use tower_mend_core::api::{EventBody, Failure, FailureKind};
 use tower_mend_core::request::Liveness;
 use tower_mend_core::stream::{IdleTimer, Polled, Source};
 use tower_mend_wire::Transcript;
+use tower_mend_wire::answer::LoopDetector;
 use tower_mend_wire::event::Marks;
 
 use crate::WatchdogLayer;
@@ -18,6 +19,7 @@ pub(crate) struct WatchedBody {
     liveness: Arc<Liveness>,
     beats: u32,
     timer: IdleTimer,
+    loops: Option<Box<LoopDetector>>,
 }
 
 impl WatchedBody {
@@ -29,12 +31,27 @@ impl WatchedBody {
     ) -> Self {
         silence.handed_over(Marks::empty(), Instant::now);
         Self {
+            loops: limits.loop_detector(),
             body,
             limits,
             silence,
             liveness,
             beats: 0,
             timer: IdleTimer::default(),
+        }
+    }
+
+    /// Ends an attempt that loops. Classify does it, so that the failure is recorded like any
+    /// other; the events that it had already read are more of the loop.
+    #[cold]
+    fn break_off(&mut self, cx: &mut Context<'_>) -> Polled {
+        let failure = self.liveness.interrupt(looped());
+        loop {
+            match self.body.poll_event(cx) {
+                Poll::Ready(Some(Ok(_))) => {}
+                ended @ Poll::Ready(Some(Err(_))) => return ended,
+                _ => return Poll::Ready(Some(Err(failure.clone()))),
+            }
         }
     }
 
@@ -61,10 +78,24 @@ impl Source for WatchedBody {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         let polled = self.body.poll_event(cx);
         match &polled {
-            Poll::Ready(Some(Ok(event))) => self.silence.handed_over(event.marks(), Instant::now),
+            Poll::Ready(Some(Ok(event))) => {
+                if self.loops.as_mut().is_some_and(|loops| loops.push(event)) {
+                    return self.break_off(cx);
+                }
+                self.silence.handed_over(event.marks(), Instant::now);
+            }
             Poll::Ready(_) => {}
             Poll::Pending => return self.poll_stall(cx),
         }
         polled
     }
+}
+
+/// Another sample may well not loop, so the request is worth sending again.
+pub(crate) fn looped() -> Failure {
+    let summary = "the model repeated itself without end; if such output is meant, raise \
+                   `WatchdogLayer::loop_bytes`";
+    let mut failure = Failure::new(FailureKind::InvalidOutput, summary);
+    failure.details_mut().retryable = true;
+    failure
 }

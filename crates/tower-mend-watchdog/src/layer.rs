@@ -8,9 +8,10 @@ use tower_mend_core::api::{EventBody, Failure, FailureKind, StallLimit};
 use tower_mend_core::call::later;
 use tower_mend_core::request::{Liveness, Outgoing};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
+use tower_mend_wire::answer::LoopDetector;
 use tower_mend_wire::endpoint;
 
-use crate::body::WatchedBody;
+use crate::body::{WatchedBody, looped};
 use crate::silence::Silence;
 
 /// Fails an attempt that stays silent too long, with [`FailureKind::Stalled`].
@@ -33,6 +34,8 @@ pub struct WatchdogLayer {
     progress: Duration,
     tool_progress: Duration,
     non_streaming: Duration,
+    stops_loops: bool,
+    loop_bytes: u32,
 }
 
 impl WatchdogLayer {
@@ -44,6 +47,8 @@ impl WatchdogLayer {
             progress: Duration::from_secs(300),
             tool_progress: Duration::from_secs(900),
             non_streaming: Duration::from_secs(600),
+            stops_loops: false,
+            loop_bytes: 4096,
         }
     }
 
@@ -80,6 +85,29 @@ impl WatchdogLayer {
     pub fn non_streaming(mut self, limit: Duration) -> Self {
         self.non_streaming = limit;
         self
+    }
+
+    /// Whether an attempt whose text, reasoning or tool arguments repeat one span without end is
+    /// broken off, with [`FailureKind::InvalidOutput`]. It is off by default.
+    ///
+    /// If none of the loop had reached the caller, the layers above ask for another sample.
+    #[must_use]
+    pub fn stop_loops(mut self, stop: bool) -> Self {
+        self.stops_loops = stop;
+        self
+    }
+
+    /// How many bytes of nothing but copies of one span are a loop: 4,096 by default, and from 256
+    /// to 1 MiB. A span that is longer than a third of this is a loop once it has come three times.
+    #[must_use]
+    pub fn loop_bytes(mut self, bytes: u32) -> Self {
+        self.loop_bytes = bytes;
+        self
+    }
+
+    pub(crate) fn loop_detector(&self) -> Option<Box<LoopDetector>> {
+        let detector = || Box::new(LoopDetector::new(self.loop_bytes as usize));
+        self.stops_loops.then(detector)
     }
 
     pub(crate) fn time(&self, limit: StallLimit) -> Duration {
@@ -158,8 +186,17 @@ impl Handler for WatchdogLayer {
                     }
                 }
             };
+            let response = reply?;
+            if let Some(mut loops) = limits
+                .loop_detector()
+                .filter(|_| !response.body().has_source())
+            {
+                if response.body().unread().any(|event| loops.push(&event)) {
+                    return Err(liveness.interrupt(looped()).clone());
+                }
+            }
             let silence = Silence::since(sent, first);
-            Ok(reply?.map(|body| match body.has_source() {
+            Ok(response.map(|body| match body.has_source() {
                 true => EventBody::from_source(WatchedBody::new(body, limits, silence, liveness)),
                 false => body,
             }))

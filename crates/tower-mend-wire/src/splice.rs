@@ -27,6 +27,8 @@ pub struct Overlap {
     pub from_start: bool,
     /// The event's finish reason is left out, since the answer is known to go on.
     pub withholds_finish: bool,
+    /// The calls that share an event with text are left out.
+    pub withholds_calls: bool,
 }
 
 impl Overlap {

@@ -3,10 +3,11 @@
 use bytes::Bytes;
 use tower_mend_sse::Decoder;
 
-use crate::Dialect;
 use crate::answer::{Answer, AnswerBuilder};
 use crate::errors::{WireError, too_large};
 use crate::event::{Channel, Content, Event, EventQueue, Marks};
+use crate::read::{ReaderOptions, StreamReader};
+use crate::{Dialect, Overlap};
 
 /// A stream's answer so far, and the events that gave it its shape.
 ///
@@ -23,9 +24,11 @@ pub struct Transcript {
     latest: Vec<u8>,
     marks: Marks,
     kept_bytes: usize,
+    /// The text that the stream goes on from, if it answers a `Resume`.
+    earlier_text: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Kept {
     marks: Marks,
     text_start: usize,
@@ -149,7 +152,57 @@ impl Transcript {
 
     /// The answer of a stream that ended well.
     pub fn whole(&self) -> Answer {
-        self.answer.clone().whole()
+        let mut whole = self.answer.clone().whole();
+        whole
+            .history_mut()
+            .earlier_text
+            .clone_from(&self.earlier_text);
+        whole
+    }
+
+    /// Notes that the stream goes on from `text`, which the caller had from another call.
+    pub fn follow(&mut self, text: &str) {
+        text.clone_into(&mut self.earlier_text);
+    }
+
+    /// A copy that also has `events`.
+    #[must_use]
+    pub fn with(&self, events: impl Iterator<Item = Event>) -> Self {
+        let mut copy = Self {
+            answer: self.answer.clone(),
+            kept: self.kept.clone(),
+            wires: EventQueue::default(),
+            latest: self.latest.clone(),
+            earlier_text: String::new(),
+            ..*self
+        };
+        self.wires
+            .iter()
+            .for_each(|event| _ = copy.wires.push(event));
+        events.for_each(|event| copy.push(&event));
+        copy
+    }
+
+    /// What the stream's next `event` becomes under each of `overlaps` in turn. This takes an event
+    /// apart, such as one that has both text and a finish reason.
+    pub fn divide<const N: usize>(
+        &self,
+        dialect: Dialect,
+        event: &Event,
+        overlaps: [Overlap; N],
+    ) -> Result<[Vec<Event>; N], WireError> {
+        let (mut splicer, data) = (dialect.format().splicer(self), data_of(event));
+        let mut reader = StreamReader::after(self, dialect, ReaderOptions::default());
+        let mut parts = [const { Vec::new() }; N];
+        for (part, overlap) in parts.iter_mut().zip(overlaps) {
+            let mut wires = Vec::new();
+            splicer.splice(&data, overlap, &mut wires);
+            wires.into_iter().for_each(|wire| reader.push(wire));
+            while let Some(event) = reader.next_event()? {
+                part.push(event);
+            }
+        }
+        Ok(parts)
     }
 
     /// The answer of a stream that broke, with what is needed to continue it elsewhere.

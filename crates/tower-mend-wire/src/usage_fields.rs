@@ -23,6 +23,8 @@ pub struct UsageFields {
 pub struct UsageCorrection {
     /// The first response's own counts, as JSON, if it gave any before it broke.
     pub first_usage: Option<String>,
+    /// Whether those counts cover exactly the output that came before the seam.
+    pub first_is_final: bool,
     /// What the later request has that the caller's did not.
     pub added_input: usize,
     /// Text and reasoning that the caller had before the seam.
@@ -83,8 +85,13 @@ impl UsageFields {
         if self.separate_reasoning.is_none() {
             missing += delivered.reasoning.saturating_sub(skipped.reasoning);
         }
+        let counted = correction
+            .first_usage
+            .as_ref()
+            .filter(|_| correction.first_is_final);
+        let missing = counted.map_or(tokens(missing), |first| count(first, self.output));
         if let Some(output) = json::number(old, self.output) {
-            let output = output.saturating_add(tokens(missing));
+            let output = output.saturating_add(missing);
             let output = output.saturating_sub(tokens(skipped.text)).max(1);
             usage = json::set(&usage, self.output, &output.to_string());
         }
@@ -106,6 +113,13 @@ impl UsageFields {
                 .filter_map(|name| json::number(json::get(old, name)?, "cached_tokens"));
             let input = cached.fold(input.saturating_sub(added).max(1), u64::max);
             usage = json::set(&usage, self.input, &input.to_string());
+        }
+
+        if let Some((first, path)) = counted.zip(self.separate_reasoning) {
+            let both = count(first, path).saturating_add(count(old, path));
+            if both > 0 {
+                usage = json::set(&usage, path, &both.to_string());
+            }
         }
 
         let Some((path, total)) = self

@@ -191,3 +191,24 @@ async fn a_bad_address_is_explained_without_its_secrets() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_loop_is_stopped_and_the_output_limit_passed_only_if_asked() {
+    let looping = Answer::new()
+        .text("It is so. ".repeat(1000))
+        .delta_size(100);
+    for (flags, ends_well) in [("", true), ("--stop-loops", false)] {
+        let (caller, _server) = in_front_of(&Provider::new(looping.clone()), flags).await;
+        let response = caller.fetch(Api::Anthropic.streaming_request("Hi")).await;
+        let message = tests::strict::read(Api::Anthropic, response.body());
+        assert_eq!(message.is_ok(), ends_well, "{flags}");
+    }
+    let short = Answer::new()
+        .text(&TEXT[..30])
+        .finish(tower_mend_test::Finish::Length);
+    for (flags, text) in [("", &TEXT[..30]), ("--max-output 100000", TEXT)] {
+        let provider = Provider::new(TEXT).steps([Step::answer(short.clone())]);
+        let (caller, _server) = in_front_of(&provider, flags).await;
+        assert_eq!(caller.message(Api::Anthropic).await.text, text);
+    }
+}

@@ -1,11 +1,18 @@
 //! Cutting streams, and checking what the caller reads.
 
+#[cfg(feature = "json-schema")]
+mod bad_calls;
 mod blocks;
+mod loops;
 mod metadata;
 mod odd_replies;
+mod output_limit;
+mod pauses;
 mod prefill;
 mod pretence;
 mod reasoning;
+#[cfg(feature = "json-schema")]
+mod recorded_opt_ins;
 mod responses;
 mod restart;
 mod seam_properties;
@@ -33,6 +40,17 @@ async fn call_with(layer: MendLayer, api: Api, provider: &Provider) -> Seen {
     }
     assert_eq!(provider.open_responses(), 0);
     seen
+}
+
+/// A request that does not stream, with `fields` added to its body.
+fn unstreamed_with(api: Api, fields: serde_json::Value) -> http::Request<String> {
+    let mut request = api.request("Hi");
+    let mut body: serde_json::Value = request.body().parse().unwrap();
+    for (name, value) in fields.as_object().unwrap() {
+        body[name] = value.clone();
+    }
+    request.headers_mut().remove("content-length");
+    request.map(|_| body.to_string())
 }
 
 /// Makes the same request give another answer, as it does at a real model's usual temperature.

@@ -241,7 +241,7 @@ async fn a_non_streaming_answer_is_held_whole_and_retried() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn geminis_continuation_finish_is_a_cut() {
+async fn geminis_continuation_finish_with_no_token_is_a_cut() {
     let unfinished = healthy(Api::Gemini, &TEXT[..60])
         .await
         .replace("STOP", "CONTINUATION");

@@ -21,6 +21,8 @@ pub(super) struct NewTextCheck {
     ends_mid_line: bool,
     /// Whether that line is a sentence, where no paragraph can end.
     ends_mid_sentence: bool,
+    /// Whether that line is a row of a table, which a blank line would end.
+    ends_in_row: bool,
     /// Squeezed openings that would be the model talking to us, or saying something twice.
     suspects: Vec<String>,
 }
@@ -43,6 +45,7 @@ impl NewTextCheck {
             in_fence: false,
             ends_mid_line: false,
             ends_mid_sentence: false,
+            ends_in_row: false,
             suspects: Vec::new(),
         }
     }
@@ -54,6 +57,7 @@ impl NewTextCheck {
             in_fence: is_in_fence(delivered),
             ends_mid_line: completeness(delivered, false) < Completeness::LeadsIn,
             ends_mid_sentence: !is_in_fence(delivered) && ends_mid_sentence(delivered),
+            ends_in_row: delivered.trim_end().ends_with('|'),
             suspects: ELLIPSES.map(str::to_owned).into(),
             ..Self::trusting(delivered)
         };
@@ -127,7 +131,10 @@ impl NewTextCheck {
         // The model has set its echo apart, as our instruction does, and then gone on.
         let is_set_apart = written.matches('\n').count() > 1
             && words.starts_with(|c: char| c.is_lowercase() || c.is_ascii_digit());
-        if self.ends_mid_sentence && is_set_apart {
+        let splits_table = self.ends_in_row
+            && words.starts_with('|')
+            && written.matches('\n').count() > gap.matches('\n').count().max(1);
+        if (self.ends_mid_sentence && is_set_apart) || splits_table {
             return Err(Misfit::Ambiguous);
         }
         let is_suspect = self.could_be_repeat(words)?;

@@ -115,6 +115,12 @@ pub enum Notice {
     ReasoningCut,
     /// An answer failed validation, and was discarded unseen.
     OutputRejected,
+    /// A tool's schema cannot be compiled, so a call to it was passed on unchecked.
+    #[non_exhaustive]
+    ToolUnchecked {
+        /// The tool's name.
+        name: String,
+    },
     /// The call is over.
     #[non_exhaustive]
     Finished {
@@ -153,6 +159,8 @@ pub enum ResumeMethod {
     Native,
     /// The model was asked for its whole answer again, starting with the delivered text.
     Rewrite,
+    /// The model was told what was wrong with its tool calls, and made them again.
+    Correction,
 }
 
 impl fmt::Display for Notice {
@@ -201,6 +209,9 @@ impl fmt::Display for Notice {
             Self::ReasoningCut => f.write_str("the reasoning was cut"),
             Self::ToolCallDropped { name, .. } => {
                 write!(f, "dropped a cut call to {}", name.escape_debug())
+            }
+            Self::ToolUnchecked { name } => {
+                write!(f, "the schema of {} cannot be checked", name.escape_debug())
             }
             Self::OutputRejected => f.write_str("discarded an answer that failed validation"),
             Self::Finished { outcome } => write!(f, "finished: {outcome}"),

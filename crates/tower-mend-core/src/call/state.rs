@@ -238,6 +238,11 @@ impl CallState {
         self.tell(&Notice::Provisional { delta });
     }
 
+    /// Reports that a call to the tool `name` was not checked against its schema.
+    pub fn tool_unchecked(&self, name: String) {
+        self.record(Notice::ToolUnchecked { name });
+    }
+
     /// Records that a held tool call is gone.
     pub fn tool_call_dropped(&self, index: usize, name: String) {
         self.record(Notice::ToolCallDropped { index, name });

@@ -122,6 +122,11 @@ impl EventBody {
         self.source.is_some()
     }
 
+    /// The events that have arrived and have not been read.
+    pub fn unread(&self) -> impl Iterator<Item = Event> {
+        self.ahead.iter()
+    }
+
     /// Puts events back in front of those not yet read.
     pub fn put_back(&mut self, mut events: EventQueue) {
         events.append(std::mem::take(&mut self.ahead));

@@ -42,6 +42,9 @@ impl EventBody {
     }
 
     /// The next delta of the first choice. The last is always [`Delta::Finished`].
+    ///
+    /// A tool call comes in pieces, and the output limit can cut it. Run only the calls that
+    /// [`whole_answer`](Self::whole_answer) lists as complete.
     pub async fn next_delta(&mut self) -> Result<Option<Delta>, Failure> {
         poll_fn(|cx| self.poll_delta(cx)).await
     }

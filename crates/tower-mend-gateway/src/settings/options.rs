@@ -1,7 +1,7 @@
 //! The gateway's flags.
 
 use std::fmt;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -103,6 +103,18 @@ pub struct Options {
     #[arg(long, help_heading = "Mending")]
     mend_cut_reasoning: bool,
 
+    /// Have the model correct a tool call that does not fit the request's tools
+    #[arg(long, help_heading = "Mending")]
+    check_tools: bool,
+
+    /// Break off output that repeats itself without end
+    #[arg(long, help_heading = "Mending")]
+    stop_loops: bool,
+
+    /// Go on past a request's output limit, until the answer has this many tokens
+    #[arg(long, value_name = "TOKENS", help_heading = "Mending")]
+    max_output: Option<NonZeroU64>,
+
     /// Forward with no layers, as a baseline for measurements
     #[arg(long, help_heading = "Mending", conflicts_with = "key_env")]
     pub(super) no_layers: bool,
@@ -133,6 +145,11 @@ impl Options {
             timers.progress = Some(limit);
             timers.tool_progress = Some(limit.saturating_mul(3));
         }
+
+        let output = &mut config.output;
+        output.check_tools |= self.check_tools;
+        output.stop_loops |= self.stop_loops;
+        output.max_output = self.max_output.or(output.max_output);
 
         if self.hold_reasoning {
             config.continuation.hold_reasoning = Some(true);

@@ -2,6 +2,7 @@
 
 mod builder;
 mod delta;
+mod loops;
 mod turn;
 mod usage;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::builder::AnswerBuilder;
 pub use self::delta::{Delta, Finish, tool_arguments, tool_call, tool_id, tool_name};
+pub use self::loops::LoopDetector;
 use self::turn::KeptTurn;
 pub use self::turn::WholeTurn;
 pub use self::usage::Usage;
@@ -109,6 +111,9 @@ pub struct History {
     /// Whether a call to the caller's tools had begun after the text, and was dropped at the cut.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub call_dropped: bool,
+    /// The text before this answer's own, if it is the rest that a `Resume` asked for.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub earlier_text: String,
 }
 
 /// A piece of an assistant's turn, as it is sent back to the provider.

@@ -2,6 +2,7 @@ use super::{Anthropic, is_thinking};
 use crate::answer::TurnPart;
 use crate::event::Marks;
 use crate::format::ContinuationFormat;
+use crate::format::tools::{OfferedTools, objects};
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
 use crate::{RawRequest, Transcript, UsageFields, json};
@@ -44,6 +45,19 @@ impl ContinuationFormat for Anthropic {
 
     fn conversation_field(&self) -> &'static str {
         "messages"
+    }
+
+    fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
+        let mut offered = OfferedTools::default();
+        for tool in objects(request.field("tools")).filter(|tool| tool.kind() != "mcp_toolset") {
+            offered.add(&tool, "input_schema");
+        }
+        offered
+    }
+
+    fn is_resumption(&self, request: &RawRequest) -> bool {
+        let resumption = request.field("resumption");
+        resumption.is_some_and(|it| json::get(it, "token").is_some())
     }
 
     fn forces_call(&self, request: &RawRequest) -> bool {

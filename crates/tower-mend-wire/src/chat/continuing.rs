@@ -1,5 +1,6 @@
 use super::Chat;
 use crate::format::ContinuationFormat;
+use crate::format::tools::{OfferedTools, objects};
 use crate::json::{self, Object};
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
@@ -61,6 +62,18 @@ impl ContinuationFormat for Chat {
 
     fn conversation_field(&self) -> &'static str {
         "messages"
+    }
+
+    fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
+        let mut offered = OfferedTools::default();
+        for tool in objects(request.field("tools")) {
+            let kind = tool.get("custom").map_or("function", |_| "custom");
+            offered.add(&tool.object(kind), "parameters");
+        }
+        for function in objects(request.field("functions")) {
+            offered.add(&function, "parameters");
+        }
+        offered
     }
 
     fn forces_call(&self, request: &RawRequest) -> bool {

@@ -88,6 +88,10 @@ impl ChatSplicer {
             });
             delta = json::set(&delta, DETAILS, &json::array(details));
         }
+        if overlap.withholds_calls {
+            let fields = ["tool_calls", "function_call", DETAILS].into_iter();
+            delta = fields.fold(delta, |delta, field| json::remove(&delta, field));
+        }
         if self.annotations_sent {
             delta = json::remove(&delta, "annotations");
         }

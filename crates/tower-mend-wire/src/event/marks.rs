@@ -47,6 +47,8 @@ bitflags::bitflags! {
         const RESUMABLE = 1 << 18;
         /// The answer has stopped normally with nothing in it, and counts no output tokens.
         const EMPTY = 1 << 19;
+        /// The finish only pauses the answer, and comes with a token from which it goes on.
+        const PAUSED = 1 << 20;
         /// The answer has an image or a sound.
         const MEDIA = 1 << 24;
     }

@@ -3,6 +3,7 @@
 use http::HeaderMap;
 use http::header::SERVER;
 
+use super::tools::OfferedTools;
 use crate::answer::TurnPart;
 use crate::event::Marks;
 use crate::{Citations, Prefill, RawRequest, Transcript, UsageFields};
@@ -14,6 +15,16 @@ pub trait ContinuationFormat {
 
     /// Where its events keep their token counts.
     fn usage_fields(&self) -> &'static UsageFields;
+
+    /// How a generation that the provider has paused goes on, in a dialect that has such pauses.
+    fn pauses(&self) -> Option<&'static dyn Pauses> {
+        None
+    }
+
+    /// Whether the request resumes a generation by a token, which holds only for the same request.
+    fn is_resumption(&self, _request: &RawRequest) -> bool {
+        false
+    }
 
     /// Whether the request turns on a search whose citations come after all the text.
     fn cites_last(&self, _request: &RawRequest) -> bool {
@@ -39,6 +50,9 @@ pub trait ContinuationFormat {
     fn without_bound_reasoning(&self, _answer: &str) -> Option<String> {
         None
     }
+
+    /// The tools that the request lets the model call.
+    fn offered_tools(&self, request: &RawRequest) -> OfferedTools;
 
     /// Whether the request makes the model call a tool.
     fn forces_call(&self, request: &RawRequest) -> bool;
@@ -86,4 +100,16 @@ pub trait ContinuationFormat {
     fn prefill_by_events(&self, _delivered: &Transcript) -> Option<Prefill> {
         None
     }
+}
+
+/// A provider's own way to go on with a generation that it has stopped partway.
+pub trait Pauses: Sync {
+    /// The token, as JSON, in the event with this `data` that has [`Marks::PAUSED`].
+    fn token(&self, data: &str) -> Option<String>;
+
+    /// The JSON `request`, asking for what follows `token`.
+    fn with_token(&self, request: &str, token: &str) -> String;
+
+    /// One non-streaming answer, made of one that `paused` and the one with its `rest`.
+    fn join_answers(&self, paused: &str, rest: &str) -> String;
 }

@@ -1,4 +1,5 @@
 mod continuing;
+pub(crate) mod tools;
 
 use bytes::Bytes;
 use http::StatusCode;
@@ -14,7 +15,7 @@ use crate::turn::EndedStream;
 use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, RawRequest, Splicer, Transcript};
 
-pub(crate) use self::continuing::ContinuationFormat;
+pub(crate) use self::continuing::{ContinuationFormat, Pauses};
 
 /// Everything that differs between dialects.
 pub trait Format: ContinuationFormat + Sync {

@@ -1,5 +1,10 @@
+pub(super) mod pause;
+
 use super::Gemini;
-use crate::format::{ContinuationFormat, offers_tool};
+use crate::format::tools::{OfferedTool, OfferedTools, objects};
+use crate::format::{ContinuationFormat, Pauses, offers_tool};
+use crate::json::{Object, Tree};
+use crate::translate::request::schema::from_openapi;
 use crate::{Citations, RawRequest, UsageFields, json};
 
 /// Parts of the names of the tools that ground an answer, such as `googleSearch` and `url_context`.
@@ -18,6 +23,15 @@ impl ContinuationFormat for Gemini {
             separate_reasoning: Some("thoughtsTokenCount"),
             input_details: &["promptTokensDetails"],
         }
+    }
+
+    fn pauses(&self) -> Option<&'static dyn Pauses> {
+        Some(&Gemini)
+    }
+
+    fn is_resumption(&self, request: &RawRequest) -> bool {
+        let mut names = ["continuationToken", "continuation_token"].into_iter();
+        names.any(|name| request.field(name).is_some())
     }
 
     fn cites_last(&self, request: &RawRequest) -> bool {
@@ -39,6 +53,28 @@ impl ContinuationFormat for Gemini {
         "contents"
     }
 
+    fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
+        let mut offered = OfferedTools::default();
+        let mut stored = ["cachedContent", "cached_content"].into_iter();
+        offered.has_others = stored.any(|name| request.field(name).is_some());
+        for tool in objects(request.field("tools")) {
+            offered.has_others |= tool
+                .get("computerUse")
+                .or(tool.get("computer_use"))
+                .is_some();
+            let functions = tool
+                .get("functionDeclarations")
+                .or(tool.get("function_declarations"));
+            offered
+                .tools
+                .extend(objects(functions).map(|function| OfferedTool {
+                    name: function.string("name").unwrap_or_default(),
+                    schema: json_schema(&function),
+                }));
+        }
+        offered
+    }
+
     fn forces_call(&self, request: &RawRequest) -> bool {
         let config = TOOL_CONFIG.iter().find_map(|name| request.field(name));
         let calling = CALLING_CONFIG
@@ -57,4 +93,12 @@ impl ContinuationFormat for Gemini {
             None => request.to_owned(),
         }
     }
+}
+
+fn json_schema(function: &Object<'_>) -> Option<String> {
+    let own = function
+        .get("parametersJsonSchema")
+        .or(function.get("parameters_json_schema"));
+    let converted = || from_openapi(Tree::parse(function.get("parameters")?)?.root()).ok();
+    own.map(str::to_owned).or_else(converted)
 }

@@ -1,5 +1,6 @@
 use bytes::Bytes;
 
+use super::continuing::pause;
 use super::rewrite::text_part;
 use super::{PARTS, is_thought};
 use crate::json::{self, Object, quote};
@@ -56,7 +57,10 @@ impl GeminiSplicer {
         };
         let Some(text) = part.string("text").filter(|_| !is_thought(&part)) else {
             let is_new = !overlap.repeated
-                && (overlap.skip == 0 || part.get("functionCall").is_some())
+                && match part.get("functionCall") {
+                    Some(_) => !overlap.withholds_calls,
+                    None => overlap.skip == 0,
+                }
                 && (overlap.from_start || !is_thought(&part));
             return is_new.then(|| native.to_owned()).or_else(signature);
         };
@@ -75,7 +79,8 @@ impl Splicer for GeminiSplicer {
             .iter()
             .filter_map(|part| self.part(part, &mut overlap))
             .collect();
-        let finishes = json::get(data, FINISH).is_some() && !overlap.withholds_finish;
+        let finish = json::string(data, FINISH).filter(|reason| reason != pause::REASON);
+        let finishes = finish.is_some() && !overlap.withholds_finish;
         if parts.is_empty() && (overlap.repeated || (!old.is_empty() && !finishes)) {
             return;
         }
@@ -83,6 +88,8 @@ impl Splicer for GeminiSplicer {
             true => data.to_owned(),
             false => json::remove(data, FINISH),
         };
+        // A token goes with the request that this response answers, which is not the caller's.
+        chunk = json::remove(&chunk, pause::TOKEN);
         if !old.is_empty() {
             if parts.is_empty() {
                 // The SDK leaves a turn out of its history if any chunk has no parts.

@@ -5,6 +5,10 @@ use http::Method;
 use super::UnknownRule;
 use crate::{Dialect, RawRequest};
 
+/// In a request's extensions: its sender will resume a paused generation by its token.
+#[derive(Clone, Copy, Debug)]
+pub struct FollowsPauses;
+
 /// What a reader knows before its response starts.
 #[derive(Clone, Default)]
 pub struct ReaderOptions {
@@ -18,6 +22,8 @@ pub struct ReaderOptions {
     pub commentary_is_reasoning: bool,
     /// Whether usage leaves out the work that is billed beside the message, such as a compaction.
     pub counts_message_only: bool,
+    /// Whether a pause with a token ends the response well. Otherwise it is a cut.
+    pub follows_pauses: bool,
     /// The largest event, if there is a limit.
     pub event_bytes: Option<usize>,
     /// The user's rule for what the dialect is not known to have.
@@ -31,6 +37,7 @@ impl ReaderOptions {
             choices: dialect.format().choices(request),
             fetches: request.head().method == Method::GET,
             expects_usage: dialect.format().asks_for_usage(request),
+            follows_pauses: request.head().extensions.get::<FollowsPauses>().is_some(),
             event_bytes: Some(event_bytes),
             ..Self::default()
         }

@@ -2,6 +2,8 @@ use super::Responses;
 use crate::answer::TurnPart;
 use crate::chat::Chat;
 use crate::format::ContinuationFormat;
+use crate::format::tools::{OfferedTool, OfferedTools, objects};
+use crate::json::Object;
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
 use crate::{RawRequest, UsageFields, json};
@@ -24,6 +26,27 @@ impl ContinuationFormat for Responses {
 
     fn conversation_field(&self) -> &'static str {
         "input"
+    }
+
+    fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
+        let mut offered = OfferedTools::default();
+        // Items such as `additional_tools` and a tool search's result offer tools too.
+        let items = objects(request.field("input")).filter_map(|item| item.get("tools"));
+        for tool in items
+            .chain(request.field("tools"))
+            .flat_map(|list| objects(Some(list)))
+        {
+            add_tool(&mut offered, &tool);
+        }
+        let searches = offered
+            .tools
+            .iter()
+            .any(|tool| tool.name == "tool_search_call");
+        let is_stored = |name| request.field(name).is_some();
+        let has_stored_items = is_stored("previous_response_id") || is_stored("conversation");
+        offered.has_others |=
+            is_stored("prompt") || (has_stored_items && (searches || !is_stored("tools")));
+        offered
     }
 
     fn forces_call(&self, request: &RawRequest) -> bool {
@@ -50,4 +73,18 @@ impl ContinuationFormat for Responses {
     fn awaits_answer(&self, turn: &[TurnPart]) -> bool {
         matches!(turn.last(), Some(TurnPart::Text { label: Some(phase), .. }) if phase == COMMENTARY)
     }
+}
+
+/// A call to a built-in tool has no name, and goes by the type of its item.
+fn add_tool(offered: &mut OfferedTools, tool: &Object<'_>) {
+    let name = match tool.kind() {
+        "function" | "custom" => return offered.add(tool, "parameters"),
+        "namespace" => {
+            return { tool.objects("tools") }.for_each(|tool| offered.add(&tool, "parameters"));
+        }
+        "mcp" => "mcp_approval_request".to_owned(),
+        kind if kind.starts_with("computer") => "computer_call".to_owned(),
+        kind => format!("{kind}_call"),
+    };
+    offered.tools.push(OfferedTool { name, schema: None });
 }

@@ -20,6 +20,7 @@
 //! keys, only the names of the environment variables and files that do.
 
 mod keys;
+mod output;
 mod route;
 mod sections;
 // Not public: the gateway reads its own table in the same way.
@@ -33,6 +34,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+pub use self::output::OutputConfig;
 pub use self::route::RouteConfig;
 pub use self::sections::{
     BackoffConfig, ContinuationConfig, FallbackConfig, LimitsConfig, PriceConfig, TimersConfig,
@@ -62,6 +64,8 @@ pub struct Config {
     pub timers: TimersConfig,
     /// How cut streams are continued.
     pub continuation: ContinuationConfig,
+    /// Which of the model's own faults are mended.
+    pub output: OutputConfig,
     /// When calls change routes.
     pub fallback: FallbackConfig,
     /// What each model's tokens cost.
@@ -80,6 +84,7 @@ impl Config {
         let layer = self.backoff.apply(layer)?;
         let layer = layer.watchdog(|watchdog| self.timers.apply(watchdog));
         let layer = layer.continuation(|continuation| self.continuation.apply(continuation));
+        let layer = self.output.apply(layer)?;
         let keys = keys::keys(&self.key_env, self.key_file.as_deref())?;
         let routes = self.routes.iter().map(RouteConfig::route);
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
@@ -112,6 +117,7 @@ impl fmt::Debug for Config {
             .field("backoff", &self.backoff)
             .field("timers", &self.timers)
             .field("continuation", &self.continuation)
+            .field("output", &self.output)
             .field("fallback", &self.fallback)
             .field("prices", &self.prices)
             .finish_non_exhaustive()

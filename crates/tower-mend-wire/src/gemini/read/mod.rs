@@ -1,6 +1,7 @@
 mod partial_args;
 
 use self::partial_args::ArgumentWriter;
+use super::continuing::pause;
 use super::{is_thought, usage};
 use crate::answer::Finish;
 use crate::event::Marks;
@@ -10,6 +11,7 @@ use crate::read::{EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptio
 #[derive(Default)]
 pub(super) struct GeminiParser {
     candidates: FinishedChoices,
+    follows_pauses: bool,
     tool_calls: usize,
     /// Provider-run tools that have no result yet.
     awaited: usize,
@@ -52,7 +54,13 @@ impl Parser for GeminiParser {
             } else {
                 builder.other_choice(&content);
             }
-            let finish = self.finish(builder.finish_of(candidate.escaped("finishReason"))?);
+            let reason = candidate.escaped("finishReason");
+            let mut finish = self.finish(builder.finish_of(reason)?);
+            let has_token = || candidate.get("continuationToken").is_some();
+            if self.follows_pauses && reason == Some(pause::REASON) && has_token() {
+                finish = Some(Finish::Other);
+                builder.marks |= Marks::PAUSED;
+            }
             plain &= finish.is_none();
             finish
                 .filter(|_| index == 0)
@@ -101,6 +109,7 @@ impl GeminiParser {
     pub(super) fn new(options: &ReaderOptions) -> Self {
         Self {
             candidates: FinishedChoices::expecting(options.choices),
+            follows_pauses: options.follows_pauses && options.choices <= 1,
             ..Self::default()
         }
     }

@@ -1,5 +1,8 @@
 //! Asking a model to correct its answer, in a turn that the caller never sees.
 
+#[cfg(feature = "json-schema")]
+mod schema;
+
 use bytes::Bytes;
 
 use crate::answer::{Answer, Finish, ToolCall};
@@ -7,6 +10,10 @@ use crate::errors::WireError;
 use crate::event::{EventQueue, Marks};
 use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
 use crate::{Dialect, FollowUp, Overlap, RawRequest, Transcript, data_of};
+
+#[cfg(feature = "json-schema")]
+pub use self::schema::Schema;
+pub use crate::format::tools::{OfferedTool, OfferedTools};
 
 /// How often one route is asked to correct an answer, unless the user sets another number.
 pub const DEFAULT_CORRECTIONS: u32 = 2;
@@ -41,6 +48,14 @@ impl Faults {
         is_faulty.then_some(Self::Calls(calls))
     }
 
+    /// How many things are wrong.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Text(_) => 1,
+            Self::Calls(calls) => calls.iter().filter(|(_, error)| error.is_some()).count(),
+        }
+    }
+
     /// The errors, for the caller.
     pub fn message(&self) -> String {
         match self {
@@ -72,6 +87,8 @@ impl Faults {
             return Err("an answer with an unusual finish is not corrected");
         } else if features.kept_by_provider {
             return Err("feedback would stay in the provider's conversation");
+        } else if format.is_resumption(request) {
+            return Err("a request with a resumption token cannot be changed");
         } else if features.prefilled {
             return Err("a correction would not go on from the request's prefill");
         }

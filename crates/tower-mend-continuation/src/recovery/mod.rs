@@ -1,5 +1,7 @@
 //! One call's continuations: learning from how each went, and sending the next.
 
+mod model_faults;
+
 use std::error::Error;
 
 use tower_mend_core::api::{Answer, Failure, FailureKind, Notice};
@@ -11,8 +13,10 @@ use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, Transcript};
 
+use crate::delivery::Delivery;
 use crate::error::ReplyError;
 use crate::join::Join;
+use crate::pause::Pause;
 use crate::plan::Method;
 use crate::planner::{Planned, Planner};
 use crate::seam::Misfit;
@@ -29,6 +33,8 @@ pub(crate) struct Recovery {
     text_before: usize,
     /// How many of the call's requests retries must leave for later continuations.
     reserved: u32,
+    /// The latest pause, and whether the response in use has reached it.
+    pause: Option<Box<(Pause, bool)>>,
 }
 
 /// A request on its way.
@@ -45,6 +51,8 @@ pub(crate) struct BrokenReply {
     pub(crate) was_answered: bool,
     /// Whether it had been accepted, too.
     pub(crate) joined: bool,
+    /// Whether it ended at its output limit.
+    pub(crate) hit_limit: bool,
 }
 
 /// The wait before a request, which is charged as a continuation if it has one.
@@ -71,6 +79,7 @@ impl Recovery {
             method: None,
             cause: None,
             text_before: 0,
+            pause: None,
         }
     }
 
@@ -86,18 +95,35 @@ impl Recovery {
         &mut self,
         error: ReplyError,
         transcript: &Transcript,
-        broken: BrokenReply,
+        mut broken: BrokenReply,
     ) -> Result<Reconnection, Failure> {
+        self.pause.iter_mut().for_each(|pause| pause.1 = false);
+        let cuts_call = broken.dropped.contains(Marks::CLIENT_TOOL);
+        if broken.hit_limit && !cuts_call {
+            // The provider closed the text only because it had to stop.
+            broken.dropped -= Marks::TEXT_ENDED;
+        }
         let has_grown = transcript.so_far().text().len() > self.text_before;
         let progressed = broken.joined && (has_grown || self.method == Some(Method::Native));
         self.note_dropped(transcript, &broken, progressed);
-        let (planner, in_vain) = (&mut self.planner, self.method.filter(|_| !progressed));
+        let in_vain = self.method.filter(|_| !progressed);
+        let is_unproven = matches!(error, ReplyError::Misfit(_) | ReplyError::EarlyStop { .. });
+        if is_unproven && broken.hit_limit && self.raise_limit(transcript) {
+            // The reply had no room to get past its echo.
+            return self.reconnect(transcript, Wait::None);
+        }
+        let planner = &mut self.planner;
         let wait = match error {
+            ReplyError::Length => self.extend(transcript, cuts_call || !has_grown)?,
+            ReplyError::InvalidCalls => self.correct(transcript)?,
+            ReplyError::Unfinished { .. } if self.method == Some(Method::Correct) => {
+                self.correct(transcript)?
+            }
             ReplyError::Failed(failure) => {
                 planner.tried.was_cut_again |= broken.was_answered;
                 planner.tried.echo_was_cut |= broken.was_answered && !broken.joined;
 
-                match self.failed(failure, transcript, broken.joined) {
+                match self.failed(failure, transcript, &broken) {
                     Ok(Wait::Growing) if progressed => Wait::Shortest,
                     Ok(wait) => wait,
                     Err(failure) => return Err(failure.with_partial(self.partial(transcript))),
@@ -133,6 +159,26 @@ impl Recovery {
         self.reconnect(transcript, wait)
     }
 
+    /// Notes that the response in use ends at `pause`.
+    pub(crate) fn note_pause(&mut self, pause: Pause) {
+        // A token that has been used would give the same output again.
+        let is_new = self
+            .pause
+            .as_ref()
+            .is_none_or(|last| last.0.token != pause.token);
+        self.pause = Some(Box::new((pause, is_new)));
+    }
+
+    /// Sends the request for what follows the pause, if the response in use has ended at one.
+    pub(crate) fn after_pause(&mut self, delivery: &Delivery) -> Option<Reconnection> {
+        let (pause, is_due) = self.pause.as_deref_mut().filter(|pause| pause.1)?;
+        *is_due = false;
+        let planned = self.planner.plan_after(pause, &delivery.with_held())?;
+        let cause = Failure::new(FailureKind::Truncated, "the provider paused the answer");
+        self.cause = Some(cause.clone());
+        Some(self.start(planned, &delivery.transcript, Wait::None, cause))
+    }
+
     /// Plans what follows a probe that has shown whether the server `prefills`.
     pub(crate) fn probed(
         &mut self,
@@ -154,7 +200,7 @@ impl Recovery {
             // A replay is another whole answer, which need not call what the first one did.
             dropped.call &= self.method != Some(Method::Replay);
         }
-        if broken.joined || self.method.is_none() {
+        if broken.joined || matches!(self.method, None | Some(Method::Token)) {
             let has_text = !transcript.so_far().text().trim().is_empty() || self.method.is_some();
             dropped.text_ended |= marks.contains(Marks::TEXT_ENDED);
             dropped.call |= marks.contains(Marks::CLIENT_TOOL) && has_text;
@@ -178,9 +224,16 @@ impl Recovery {
         &mut self,
         failure: Failure,
         transcript: &Transcript,
-        joined: bool,
+        broken: &BrokenReply,
     ) -> Result<Wait, Failure> {
-        let continuing = self.method.filter(|_| !joined);
+        let continuing = self.method.filter(|_| !broken.joined);
+        let was_held = broken
+            .dropped
+            .intersects(Marks::CLIENT_TOOL | Marks::REASONING);
+        if failure.kind() == FailureKind::InvalidOutput && continuing.is_none() && !was_held {
+            // The caller has had part of a loop, which no continuation can take back.
+            return Err(failure);
+        }
         let (details, resumable) = (
             failure.details(),
             transcript.marks().contains(Marks::RESUMABLE),
@@ -204,7 +257,9 @@ impl Recovery {
         match continuing.zip(self.cause.clone()) {
             None => Err(failure),
             Some((method, cause)) if is_our_request => {
-                if self.has_other_form(method, &self.partial(transcript)) {
+                if self.lower_limit(&failure)
+                    || self.has_other_form(method, &self.partial(transcript))
+                {
                     return Ok(Wait::None);
                 }
                 let reason = format!("the continuation was turned down ({failure})");
@@ -222,7 +277,7 @@ impl Recovery {
             .iter()
             .any(|part| matches!(part, TurnPart::Native(_)));
         match method {
-            Method::Prefill(_) | Method::AskRewound | Method::Rewrite => {
+            Method::Token | Method::Prefill(_) | Method::AskRewound | Method::Rewrite => {
                 self.planner.tried.refused.push(method);
                 true
             }
@@ -240,26 +295,32 @@ impl Recovery {
         let planned = self
             .planner
             .plan(&delivered, transcript, cause.kind(), wait != Wait::None);
-        let Planned {
-            method,
-            request,
-            join,
-        } = match planned {
-            Ok(planned) => planned,
-            Err(reason) => {
-                return Err(cause
-                    .given_up(GaveUp::Unmendable(reason))
-                    .with_partial(delivered));
-            }
-        };
-        (self.method, self.text_before) = (Some(method), transcript.so_far().text().len());
+        match planned {
+            Ok(planned) => Ok(self.start(planned, transcript, wait, cause)),
+            Err(reason) => Err(cause
+                .given_up(GaveUp::Unmendable(reason))
+                .with_partial(delivered)),
+        }
+    }
+
+    fn start(
+        &mut self,
+        planned: Planned,
+        transcript: &Transcript,
+        wait: Wait,
+        cause: Failure,
+    ) -> Reconnection {
+        (self.method, self.text_before) = (Some(planned.method), transcript.so_far().text().len());
         self.reserved = self.reserved.saturating_sub(u32::from(wait != Wait::None));
-        request.call.reserve(self.reserved);
-        let reply = self.send(request, wait, cause);
-        Ok(match join {
+        planned.request.call.reserve(self.reserved);
+        if let Some(faults) = &mut self.planner.faults {
+            faults.sent = Some(planned.request.clone());
+        }
+        let reply = self.send(planned.request, wait, cause);
+        match planned.join {
             Some(join) => Reconnection::Continuation(Box::pin(reply), Box::new(join)),
             None => Reconnection::Probe(Box::pin(async { probe::read(reply.await).await })),
-        })
+        }
     }
 
     fn send(

@@ -1,0 +1,144 @@
+//! Gemini's `CONTINUATION` stop, from which the same generation goes on by a token.
+
+use serde_json::{Value, json};
+use tests::calls::{request_with, through};
+use tower_mend::{MendLayer, Outcome, ResumeMethod};
+use tower_mend_test::{Api, At, Provider, Step};
+
+use crate::{PROSE, call, call_with, methods};
+
+const API: Api = Api::Gemini;
+
+/// A response that costs 10 tokens of input and 100 of output, and pauses if it has a `token`.
+fn response(parts: Value, token: Option<&str>) -> Value {
+    let mut candidate =
+        json!({"content": {"role": "model", "parts": parts}, "finishReason": "STOP"});
+    if let Some(token) = token {
+        candidate["finishReason"] = json!("CONTINUATION");
+        candidate["continuationToken"] = json!(token);
+    }
+    let usage =
+        json!({"promptTokenCount": 10, "candidatesTokenCount": 100, "totalTokenCount": 110});
+    json!({"candidates": [candidate], "usageMetadata": usage, "responseId": token.unwrap_or("last")})
+}
+
+fn hop(parts: Value, token: Option<&str>) -> Step {
+    Step::raw_stream([format!("data: {}\n\n", response(parts, token))])
+}
+
+fn text(text: &str) -> Value {
+    json!([{"text": text}])
+}
+
+/// The token of each request, which must otherwise be the first one unchanged.
+fn tokens_sent(provider: &Provider) -> Value {
+    let requests = provider.received();
+    let tokens = requests.iter().map(|request| {
+        let mut body = request.json().clone();
+        let token = body.as_object_mut().unwrap().remove("continuationToken");
+        assert_eq!(body, *requests[0].json());
+        token.unwrap_or_default()
+    });
+    tokens.collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_stream_goes_on_by_its_token_with_no_failure_and_no_wait() {
+    for layer in [MendLayer::new(), MendLayer::batch()] {
+        let provider = Provider::new("").steps([
+            hop(text(""), Some("QQ==")),
+            hop(text(&PROSE[..50]), Some("Qg==")),
+            hop(text(&PROSE[50..]), None),
+        ]);
+        let seen = call_with(layer, API, &provider).await;
+        assert_eq!(seen.message(API).text, PROSE);
+        assert!(
+            !String::from_utf8_lossy(&seen.body)
+                .to_lowercase()
+                .contains("continuation")
+        );
+        assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "Qg=="]));
+        assert_eq!(tests::usage::last_in(API, &seen.body), Some([10, 300]));
+        assert_eq!(methods(&seen), [ResumeMethod::Native; 2]);
+        let mut attempts = seen.report.attempts.iter();
+        assert!(attempts.all(|attempt| attempt.outcome == Outcome::Completed));
+        assert!(provider.received()[2].time().is_zero());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_on_both_sides_of_a_pause_are_delivered() {
+    let calling = |name| json!([{"functionCall": {"name": name, "args": {}}}]);
+    let steps = [
+        hop(calling("look"), Some("QQ==")),
+        hop(calling("write"), None),
+    ];
+    let message = call(API, &Provider::new("").steps(steps))
+        .await
+        .message(API);
+    let names: Vec<_> = message.tool_calls.iter().map(|call| &call.name).collect();
+    assert_eq!(names, ["look", "write"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_with_the_token_is_retried_and_then_the_seam_takes_over() {
+    let paused = || hop(text(&PROSE[..50]), Some("QQ=="));
+    let steps = [paused(), Step::overloaded(), hop(text(&PROSE[50..]), None)];
+    let provider = Provider::new("").steps(steps);
+    assert_eq!(call(API, &provider).await.message(API).text, PROSE);
+    assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "QQ=="]));
+
+    for second in [
+        Step::error(400, "The token has expired."),
+        Step::answer(&PROSE[50..]).cut(At::Text(30)),
+        // A token that has been used would give the same text again.
+        hop(text(&PROSE[50..80]), Some("QQ==")),
+    ] {
+        let provider = Provider::new(PROSE).steps([paused(), second]);
+        assert_eq!(call(API, &provider).await.message(API).text, PROSE);
+        assert!(provider.received()[2].json()["continuationToken"].is_null());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_callers_own_request_with_a_token_is_never_rewritten() {
+    let provider = Provider::new(PROSE).steps([Step::ok().cut(At::Text(50))]);
+    let request = request_with(API, json!({"continuationToken": "QQ=="})).await;
+    let seen = through(MendLayer::new(), &provider, request).await;
+    assert_eq!(seen.message(API).text, PROSE);
+    let requests = provider.received();
+    assert_eq!(requests[1].body(), requests[0].body());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_does_not_stream_is_put_together_or_keeps_its_token() {
+    let whole = |part, token| Step::raw(200, response(text(part), token).to_string());
+    let last = [whole("three.", None), Step::error(400, "No.")];
+    for (last, said, token, output) in [
+        (&last[0], "One, two, three.", Value::Null, 300),
+        (&last[1], "One, two, ", json!("Qg=="), 200),
+    ] {
+        let steps = [
+            whole("One, ", Some("QQ==")),
+            whole("two, ", Some("Qg==")),
+            last.clone(),
+        ];
+        let provider = Provider::new("").steps(steps);
+        let seen = through(MendLayer::new(), &provider, API.request("Hi")).await;
+        let answer: Value = serde_json::from_slice(&seen.body).unwrap();
+        let (candidate, usage) = (&answer["candidates"][0], &answer["usageMetadata"]);
+        let parts = candidate["content"]["parts"].as_array().unwrap().iter();
+        assert_eq!(
+            parts
+                .map(|part| part["text"].as_str().unwrap())
+                .collect::<String>(),
+            said
+        );
+        assert_eq!(candidate["continuationToken"], token);
+        assert_eq!(
+            [&usage["candidatesTokenCount"], &usage["totalTokenCount"]],
+            [output, output + 10]
+        );
+        assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "Qg=="]));
+    }
+}
