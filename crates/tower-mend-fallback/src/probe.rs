@@ -110,7 +110,8 @@ fn resolved_routes(settings: &Settings, address: &Route) -> Vec<(String, Route)>
         for member in settings.members(route.clone(), 0, Some(&address), &Uri::default()) {
             let resolved = Route::clone(&member.route);
             all.push((name.clone(), resolved.clone()));
-            let replicas = settings.replicas.iter().filter(|_| !route.has_url());
+            let is_at_home = address.url().is_some_and(|home| !resolved.leaves(home));
+            let replicas = settings.replicas.iter().filter(|_| is_at_home);
             all.extend(replicas.map(|origin| (name.clone(), resolved.at_replica(origin))));
         }
     }

@@ -115,16 +115,23 @@ impl Settings {
             return None;
         }
         // Files, batches and stored responses may exist on one server only.
-        let has_replicas = is_post && is_known && address.is_none();
+        let has_replicas = is_post && is_known && !self.replicas.is_empty();
+        let home = address.and_then(Route::url).unwrap_or(&head.uri);
         let mut members = SmallVec::new();
         for (rank, route) in routes.into_iter().enumerate() {
             for member in self.members(route, rank, address, &head.uri) {
-                let is_at_home = has_replicas && !member.route.has_url();
+                let is_at_home = has_replicas && !member.route.leaves(home);
                 let replicas = self.replicas.iter().filter(|_| is_at_home);
                 let origins = [None].into_iter().chain(replicas.cloned().map(Some));
                 members.extend(origins.map(|replica| Member {
-                    replica,
-                    route: member.route.clone(),
+                    route: match &replica {
+                        Some(origin) if member.route.has_url() => {
+                            Arc::new(member.route.at_replica(origin))
+                        }
+                        _ => member.route.clone(),
+                    },
+                    // The request's own credentials go along only if they were meant for that origin.
+                    replica: replica.filter(|_| address.is_none()),
                     ..member
                 }));
             }

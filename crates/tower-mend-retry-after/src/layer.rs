@@ -130,7 +130,9 @@ impl Handler for RetryAfterLayer {
 
 impl fmt::Debug for RetryAfterLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RetryAfterLayer").finish_non_exhaustive()
+        f.debug_struct("RetryAfterLayer")
+            .field("stated", &self.0.stated)
+            .finish_non_exhaustive()
     }
 }
 

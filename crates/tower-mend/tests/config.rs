@@ -79,6 +79,22 @@ fn each_key_reaches_its_setting() {
     assert_same(layer(text), from_code);
 }
 
+#[test]
+fn the_keys_of_the_queue_reach_their_settings() {
+    let text = "
+        limits.low_priority_waiting = '5s'
+        queue = { tokens_per_minute = 1, requests_per_minute = 2, open_streams = 3 }
+    ";
+    let from_code = MendLayer::new()
+        .limits(|l| l.low_priority_waiting(Duration::from_secs(5)))
+        .retry_after(|q| {
+            q.tokens_per_minute(1)
+                .requests_per_minute(2)
+                .open_streams(3)
+        });
+    assert_same(layer(text), from_code);
+}
+
 #[tokio::test(start_paused = true)]
 async fn routes_keys_and_prices_take_effect() {
     // A test cannot set a variable, but cargo sets these.

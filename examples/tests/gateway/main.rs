@@ -14,6 +14,7 @@ mod log;
 mod manual;
 mod messages;
 mod operation;
+mod pools;
 mod process;
 mod recovery;
 mod reload;

@@ -179,6 +179,22 @@ async fn a_request_can_be_made_for_a_pool() {
     assert_eq!(models(&provider)[3], "backup");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_addressed_by_its_route_has_replicas_too() {
+    let route = Route::compatible("http://provider.test/api/v1", "primary").key("own");
+    let request = route.request(json!({"messages": [{"role": "user", "content": "Hi"}]}));
+    let provider = Provider::new(TEXT).steps([Step::server_error()]);
+    assert!(
+        through(replicated(), &provider, request)
+            .await
+            .failure
+            .is_none()
+    );
+    let second = &provider.received()[1];
+    assert_eq!(second.uri(), "http://b.test/api/v1/chat/completions");
+    assert_eq!(second.headers()["authorization"], "Bearer own");
+}
+
 #[test]
 fn a_check_finds_a_bad_pool_or_replica() {
     let with_path = origin("b.test/v1");

@@ -8,7 +8,7 @@ mod table;
 use std::time::Duration;
 
 use tower::BoxError;
-use tower_mend::config::RouteConfig;
+use tower_mend::config::{RouteConfig, replica_origin};
 use tower_mend::{Config, RelayLayer, ResumableLayer};
 use tower_mend_wire::endpoint;
 
@@ -189,6 +189,8 @@ fn upstreams(
         }
         let (own, mut config) = (table.own_route(), default.config.clone());
         table.override_timers(&mut config.timers);
+        config.queue.override_with(&table.queue);
+        config.replicas = table.replicas;
         config.key_env = table.key_env;
         config.key_file = table.key_file;
         config.routes = table.routes;
@@ -203,6 +205,7 @@ fn upstreams(
         });
     }
     let has_settings = default.http2
+        || !default.config.replicas.is_empty()
         || default.holds_keys()
         || default.rewrites_requests()
         || !default.own.headers.is_empty()
@@ -213,11 +216,17 @@ fn upstreams(
             return Err("there is no upstream; give --upstream, or `gateway.upstream`".into());
         }
         None if has_settings => {
-            let problem = "keys, routes, headers, `dialect`, `model` and `http2` outside \
+            let problem = "keys, routes, replicas, headers, `dialect`, `model` and `http2` outside \
                            `gateway.upstreams` are for `gateway.upstream`, which is not set";
             return Err(problem.into());
         }
         None => {}
+    }
+    for upstream in &mut upstreams {
+        for replica in &mut upstream.config.replicas {
+            let origin = replica_origin(replica, &upstream.url);
+            *replica = origin.map_err(|problem| format!("{}: {problem}", upstream.name))?;
+        }
     }
     Ok(upstreams)
 }

@@ -55,6 +55,10 @@ pub struct Options {
     #[arg(long, value_name = "VAR")]
     key_env: Vec<String>,
 
+    /// A peer of the upstream, which shares its calls and gets the same keys; repeatable
+    #[arg(long, value_name = "URL")]
+    replica: Vec<String>,
+
     /// More kinds of failure that move a call to any route
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     fallback_on: Vec<FailureKind>,
@@ -66,6 +70,18 @@ pub struct Options {
     /// How long a failing route or a long pause is left alone before one call probes it
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     cooldown: Option<Duration>,
+
+    /// The most tokens that each key and model is sent in any minute
+    #[arg(long, value_name = "N", help_heading = "Rate limits")]
+    tokens_per_minute: Option<NonZeroU32>,
+
+    /// The most requests that each key and model is sent in any minute
+    #[arg(long, value_name = "N", help_heading = "Rate limits")]
+    requests_per_minute: Option<NonZeroU32>,
+
+    /// The most calls that each key and model has open at once
+    #[arg(long, value_name = "N", help_heading = "Rate limits")]
+    open_streams: Option<NonZeroU32>,
 
     /// The defaults to start from: new, interactive or batch
     #[arg(long, value_name = "NAME", help_heading = "Mending")]
@@ -126,6 +142,12 @@ impl Options {
         config.preset = self.preset.or(config.preset);
         replace(&mut config.key_env, &self.key_env);
         replace(&mut config.routes, &self.routes.0);
+        replace(&mut config.replicas, &self.replica);
+
+        let queue = &mut config.queue;
+        queue.tokens_per_minute = self.tokens_per_minute.or(queue.tokens_per_minute);
+        queue.requests_per_minute = self.requests_per_minute.or(queue.requests_per_minute);
+        queue.open_streams = self.open_streams.or(queue.open_streams);
 
         let fallback = &mut config.fallback;
         replace(&mut fallback.on, &self.fallback_on);

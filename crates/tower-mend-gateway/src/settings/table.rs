@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use tower_mend::Dialect;
 use tower_mend::config::values::{name, one_or_more, time, time_limit};
-use tower_mend::config::{RouteConfig, TimersConfig};
+use tower_mend::config::{QueueConfig, RouteConfig, TimersConfig};
 
 use super::options::parse_limit;
 
@@ -153,6 +153,8 @@ fn pairs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D:
 #[serde(deny_unknown_fields)]
 pub(super) struct UpstreamTable {
     pub(super) url: String,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub(super) replicas: Vec<String>,
     pub(super) prefix: Option<String>,
     #[serde(default)]
     pub(super) models: Vec<String>,
@@ -163,6 +165,8 @@ pub(super) struct UpstreamTable {
     pub(super) key_file: Option<PathBuf>,
     #[serde(default)]
     pub(super) routes: Vec<RouteConfig>,
+    #[serde(default)]
+    pub(super) queue: QueueConfig,
     #[serde(default)]
     timers: TimersConfig,
     #[serde(default, deserialize_with = "name")]

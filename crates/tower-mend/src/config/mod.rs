@@ -21,6 +21,7 @@
 
 mod keys;
 mod output;
+mod replicas;
 mod route;
 mod sections;
 // Not public: the gateway reads its own table in the same way.
@@ -35,9 +36,11 @@ use std::str::FromStr;
 use serde::Deserialize;
 
 pub use self::output::OutputConfig;
+pub use self::replicas::replica_origin;
 pub use self::route::RouteConfig;
 pub use self::sections::{
-    BackoffConfig, ContinuationConfig, FallbackConfig, LimitsConfig, PriceConfig, TimersConfig,
+    BackoffConfig, ContinuationConfig, FallbackConfig, LimitsConfig, PriceConfig, QueueConfig,
+    TimersConfig,
 };
 use crate::{FallbackLayer, MendLayer, Prices};
 
@@ -54,10 +57,15 @@ pub struct Config {
     pub key_env: Vec<String>,
     /// A file of such keys, one a line. Blank lines and those that start with `#` are left out.
     pub key_file: Option<PathBuf>,
+    /// The origins of peers of the caller's server. See [`FallbackLayer::replica`].
+    #[serde(deserialize_with = "values::one_or_more")]
+    pub replicas: Vec<String>,
     /// Where a call goes when its own route fails, in order.
     pub routes: Vec<RouteConfig>,
     /// What one call may spend.
     pub limits: LimitsConfig,
+    /// The limits of each key and model.
+    pub queue: QueueConfig,
     /// How failures are retried.
     pub backoff: BackoffConfig,
     /// How long a response may be silent.
@@ -82,14 +90,18 @@ impl Config {
         let layer = self.preset.unwrap_or_default().layer();
         let layer = layer.limits(|limits| self.limits.apply(limits));
         let layer = self.backoff.apply(layer)?;
+        let layer = layer.retry_after(|queue| self.queue.apply(queue));
         let layer = layer.watchdog(|watchdog| self.timers.apply(watchdog));
         let layer = layer.continuation(|continuation| self.continuation.apply(continuation));
         let layer = self.output.apply(layer)?;
         let keys = keys::keys(&self.key_env, self.key_file.as_deref())?;
         let routes = self.routes.iter().map(RouteConfig::route);
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
+        let origins = self.replicas.iter().map(|it| replicas::url_at(it, "/"));
+        let origins = origins.collect::<Result<Vec<_>, _>>()?;
         let layer = self.fallback.apply(layer).fallback(|fallback| {
             let fallback = keys.into_iter().fold(fallback, FallbackLayer::key);
+            let fallback = origins.into_iter().fold(fallback, FallbackLayer::replica);
             routes.into_iter().fold(fallback, FallbackLayer::to)
         });
         layer
@@ -114,6 +126,7 @@ impl fmt::Debug for Config {
             .field("preset", &self.preset)
             .field("routes", &self.routes)
             .field("limits", &self.limits)
+            .field("queue", &self.queue)
             .field("backoff", &self.backoff)
             .field("timers", &self.timers)
             .field("continuation", &self.continuation)

@@ -6,7 +6,7 @@ use std::{env, fmt};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
-use super::{ConfigError, Set, keys, values};
+use super::{ConfigError, Set, keys, replicas, values};
 use crate::{Dialect, Prefill, Route};
 
 /// One of the `[[routes]]`: a [`Route`]. What it does not set stays as the request has it.
@@ -16,6 +16,9 @@ use crate::{Dialect, Prefill, Route};
 pub struct RouteConfig {
     /// See [`Route::base_url`].
     pub url: Option<String>,
+    /// The URLs of peers of that server, with which it makes a [`Route::pool`].
+    #[serde(deserialize_with = "values::one_or_more")]
+    pub replicas: Vec<String>,
     /// See [`Route::model`].
     pub model: Option<String>,
     /// `"anthropic"`, `"chat"`, `"responses"` or `"gemini"`.
@@ -35,6 +38,12 @@ pub struct RouteConfig {
     pub allow_dropping: Vec<String>,
     /// See [`Route::output_limit`].
     pub output_limit: Option<NonZeroU32>,
+    /// See [`Route::tokens_per_minute`].
+    pub tokens_per_minute: Option<NonZeroU32>,
+    /// See [`Route::requests_per_minute`].
+    pub requests_per_minute: Option<NonZeroU32>,
+    /// See [`Route::open_streams`].
+    pub open_streams: Option<NonZeroU32>,
     /// See [`Route::effort`].
     pub effort: Option<String>,
     /// See [`Route::patch`].
@@ -47,11 +56,20 @@ pub struct RouteConfig {
 impl RouteConfig {
     #[doc(hidden)]
     pub fn route(&self) -> Result<Route, ConfigError> {
-        let route = Route::new()
-            .set(self.url.as_ref(), Route::base_url)
+        let route = self
+            .servers()?
             .set(self.model.as_ref(), Route::model)
             .set(self.dialect, Route::dialect)
             .set(self.output_limit.map(u32::from), Route::output_limit)
+            .set(
+                self.tokens_per_minute.map(u32::from),
+                Route::tokens_per_minute,
+            )
+            .set(
+                self.requests_per_minute.map(u32::from),
+                Route::requests_per_minute,
+            )
+            .set(self.open_streams.map(u32::from), Route::open_streams)
             .set(self.effort.as_ref(), Route::effort)
             .set(self.patch.clone().map(Into::into), Route::patch)
             .set(self.prefill, Route::prefill);
@@ -62,6 +80,19 @@ impl RouteConfig {
         }
         let droppable = self.allow_dropping.iter();
         Ok(droppable.fold(route, Route::allow_dropping))
+    }
+
+    fn servers(&self) -> Result<Route, ConfigError> {
+        let first = Route::new().set(self.url.as_ref(), Route::base_url);
+        if self.replicas.is_empty() {
+            return Ok(first);
+        }
+        let needs_url = || ConfigError("a route with `replicas` needs a `url`".into());
+        let (url, mut members) = (self.url.as_ref().ok_or_else(needs_url)?, vec![first]);
+        for replica in &self.replicas {
+            members.push(Route::new().base_url(replicas::url_at(replica, url)?.to_string()));
+        }
+        Ok(Route::pool(members))
     }
 
     /// `headers` and `header_env` together, marked as secret.

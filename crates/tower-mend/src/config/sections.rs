@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::{ConfigError, Set, values};
 use crate::{
-    ContinuationLayer, FailureKind, FallbackLayer, Limits, MendLayer, Prefill, Price, WatchdogLayer,
+    ContinuationLayer, FailureKind, FallbackLayer, Limits, MendLayer, Prefill, Price,
+    RetryAfterLayer, WatchdogLayer,
 };
 
 /// The `[limits]` table.
@@ -20,6 +21,9 @@ pub struct LimitsConfig {
     /// See [`Limits::waiting`].
     #[serde(deserialize_with = "values::time")]
     pub waiting: Option<Duration>,
+    /// See [`Limits::low_priority_waiting`].
+    #[serde(deserialize_with = "values::time")]
+    pub low_priority_waiting: Option<Duration>,
     /// See [`Limits::longest_hint`].
     #[serde(deserialize_with = "values::time")]
     pub longest_hint: Option<Duration>,
@@ -41,12 +45,52 @@ impl LimitsConfig {
         limits
             .set(self.requests.map(u32::from), Limits::requests)
             .set(self.waiting, Limits::waiting)
+            .set(self.low_priority_waiting, Limits::low_priority_waiting)
             .set(self.longest_hint, Limits::longest_hint)
             .set(self.deadline, Limits::deadline)
             .set(self.request_bytes.map(usize::from), Limits::request_bytes)
             .set(self.event_bytes.map(usize::from), Limits::event_bytes)
             .set(self.output_bytes.map(usize::from), Limits::output_bytes)
             .set(self.error_bytes.map(usize::from), Limits::error_bytes)
+    }
+}
+
+/// The `[queue]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct QueueConfig {
+    /// See [`RetryAfterLayer::tokens_per_minute`].
+    pub tokens_per_minute: Option<NonZeroU32>,
+    /// See [`RetryAfterLayer::requests_per_minute`].
+    pub requests_per_minute: Option<NonZeroU32>,
+    /// See [`RetryAfterLayer::open_streams`].
+    pub open_streams: Option<NonZeroU32>,
+}
+
+impl QueueConfig {
+    /// Replaces those of these limits that `other` sets.
+    #[doc(hidden)]
+    pub fn override_with(&mut self, other: &Self) {
+        self.tokens_per_minute = other.tokens_per_minute.or(self.tokens_per_minute);
+        self.requests_per_minute = other.requests_per_minute.or(self.requests_per_minute);
+        self.open_streams = other.open_streams.or(self.open_streams);
+    }
+
+    pub(super) fn apply(&self, queue: RetryAfterLayer) -> RetryAfterLayer {
+        queue
+            .set(
+                self.tokens_per_minute.map(u32::from),
+                RetryAfterLayer::tokens_per_minute,
+            )
+            .set(
+                self.requests_per_minute.map(u32::from),
+                RetryAfterLayer::requests_per_minute,
+            )
+            .set(
+                self.open_streams.map(u32::from),
+                RetryAfterLayer::open_streams,
+            )
     }
 }
 
