@@ -65,7 +65,7 @@ impl Cell {
 /// Gives the comparisons of one line. The one with the highest ratio is printed.
 type Build = fn() -> Vec<Cell>;
 
-const CELLS: [(&str, Build); 13] = [
+const CELLS: [(&str, Build); 14] = [
     ("decode/anthropic-event", || decoding(Anthropic, None)),
     ("decode/chat-event", || decoding(Chat, None)),
     ("decode/anthropic-16k", || {
@@ -76,7 +76,8 @@ const CELLS: [(&str, Build); 13] = [
     ("decode-tiny/chat", || decoding(Chat, Some(7))),
     ("stack/anthropic", || vec![stack::anthropic()]),
     ("stack/chat", || vec![stack::chat()]),
-    ("call/chat", || vec![call::cell()]),
+    ("call/chat", || vec![call::unread()]),
+    ("call/read", || vec![call::read()]),
     ("request/200k", || request::cells(200_000)),
     ("request/1m", || request::cells(1 << 20)),
     ("translate/event", || translate::cells(translate::event)),

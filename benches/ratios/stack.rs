@@ -25,15 +25,15 @@ use crate::{Cell, EVENTS, peers};
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The least that a reader of a dialect must parse: the text, and whether the answer finished.
-trait Reader: 'static {
+pub(crate) trait Reader: 'static {
     const SHAPE: Shape;
 
     fn read(data: &str, seen: &mut Seen);
 }
 
 #[derive(Debug, Default, PartialEq)]
-struct Seen {
-    text_bytes: usize,
+pub(crate) struct Seen {
+    pub(crate) text_bytes: usize,
     finishes: usize,
 }
 
@@ -68,7 +68,7 @@ impl Reader for Anthropic {
     }
 }
 
-struct Chat;
+pub(crate) struct Chat;
 
 impl Reader for Chat {
     const SHAPE: Shape = Shape::Chat;
