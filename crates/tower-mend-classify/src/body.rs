@@ -72,12 +72,8 @@ impl<B> ParsedBody<B> {
         if marks.contains(Marks::LAST) {
             let checked = self.classifier.check_not_empty(marks);
             checked.map_err(|failure| self.fail(failure))?;
-            let has_reason = self.reader.has_finish_reason();
-            if self
-                .habit
-                .as_ref()
-                .is_some_and(|habit| !habit.fits(has_reason))
-            {
+            let finish = self.reader.stated_finish();
+            if self.habit.as_ref().is_some_and(|habit| !habit.fits(finish)) {
                 return Err(self.fail(no_finish_reason()));
             }
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tower_mend_core::api::Finish;
 use tower_mend_core::table::Table;
 use tower_mend_wire::RawRequest;
 
@@ -33,13 +34,16 @@ impl FinishHabit {
     }
 
     /// Notes how a stream reached its terminator. Says whether that is how this server ends one.
-    pub(crate) fn fits(&self, has_finish_reason: bool) -> bool {
-        if has_finish_reason {
+    pub(crate) fn fits(&self, finish: Option<Finish>) -> bool {
+        let Some(finish) = finish else {
+            let last = self.table.consult(|seen| seen.get(&self.server).copied());
+            return last.is_none_or(|last| last.elapsed() > MEMORY);
+        };
+        // A server may name a limit or a refusal, and still end a normal answer with no reason.
+        if matches!(finish, Finish::Stop | Finish::ToolUse) {
             self.table
                 .change(|seen| seen.insert(self.server, Instant::now()));
-            return true;
         }
-        let last = self.table.consult(|seen| seen.get(&self.server).copied());
-        last.is_none_or(|last| last.elapsed() > MEMORY)
+        true
     }
 }

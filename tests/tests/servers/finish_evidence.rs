@@ -57,7 +57,7 @@ async fn content_after_a_finish_reason_needs_the_terminator() {
         (Api::Anthropic, anthropic.clone()),
         (Api::Anthropic, anthropic + &stop),
         (Api::Chat, finishing.clone()),
-        (Api::Chat, finishing + &chat_text(" three") + DONE),
+        (Api::Chat, finishing + &chat_text("\n```\nthree") + DONE),
     ] {
         let failure = read(api, stream(&wire)).await.unwrap_err();
         assert_eq!(failure.kind(), FailureKind::Truncated, "{wire}");
@@ -154,4 +154,33 @@ async fn a_finish_reason_that_names_a_failure_is_one_however_it_is_spelled() {
         let answer = passes(api, &ending_with(api, TEXT, "unheard_of")).await;
         assert_eq!(answer.finish(), Some(Finish::Other));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_between_the_finish_reason_and_the_terminator_is_part_of_the_answer() {
+    let usage = event(json!({"choices": [], "usage": {"completion_tokens": 6}}));
+    let wire = stopped(Api::Chat, "One.") + &chat_text("\n\nSources: a") + &usage + DONE;
+    assert_eq!(passes(Api::Chat, &wire).await.text(), "One.\n\nSources: a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_names_only_its_limit_keeps_working() {
+    let steps = [
+        chat_text("Once") + &chat_end("length"),
+        chat_text("Hi.") + DONE,
+    ];
+    let client = once().layer(Provider::new("").steps(steps.map(|wire| stream(&wire))));
+    for finish in [Finish::Length, Finish::Stop] {
+        let response = client.send(without_usage(json!({})).await).await.unwrap();
+        let answer = response.into_body().whole_answer().await.unwrap();
+        assert_eq!(answer.finish(), Some(finish));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unstreamed_answer_with_no_reason_is_cut_if_its_text_is_left_open() {
+    let body = json!({"choices": [{"message": {"content": r#"{"keep": ["a""#}}]});
+    let provider = after(Step::raw(200, body.to_string()));
+    let seen = through(once(), &provider, Api::Chat.request("Hi")).await;
+    assert_eq!(seen.failed().kind(), FailureKind::Truncated);
 }

@@ -1,7 +1,7 @@
 //! Arguments that do not parse, under a finish that says that all is well.
 
 use serde_json::{Value, json};
-use tests::calls::through;
+use tests::calls::{request_with, through};
 use tower_mend::{FailureKind, Finish, MendLayer};
 use tower_mend_test::{Answer, Api, Provider, Step};
 
@@ -143,4 +143,38 @@ async fn deltas_replace_the_input_that_a_block_starts_with() {
         calls_of(&passes(Api::Anthropic, &wire).await),
         [r#"half write {"a":1}"#]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_limit_or_a_refusal_excuses_half_a_call() {
+    let anthropic =
+        calling(Api::Anthropic, BAD[0]).replace(r#"_reason":"tool_use""#, r#"_reason":"""#);
+    let mut streams = vec![(Api::Anthropic, anthropic)];
+    for reason in ["function_calls", "unknown", "other"] {
+        streams.push((
+            Api::Chat,
+            chat_call(chat_function(BAD[0])) + &chat_end(reason),
+        ));
+    }
+    for (api, wire) in streams {
+        let failure = read(api, stream(&wire)).await.unwrap_err();
+        assert!(failure.is_retryable(), "{wire}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_with_no_arguments_is_half_a_call_if_the_output_limit_was_reached() {
+    for (tokens, requests) in [(39, 1), (40, 2)] {
+        let usage = json!({"choices": [], "usage": {"completion_tokens": tokens}});
+        let finish = chat(json!({}), "tool_calls".into());
+        let wire = chat_call(chat_function("")) + &finish + &event(usage) + DONE;
+        let provider = then_calls_well(stream(&wire));
+        let request = request_with(Api::Chat, json!({"max_tokens": 40})).await;
+        let seen = through(MendLayer::new(), &provider, request).await;
+        let has_bare_call = String::from_utf8_lossy(&seen.body).contains("half");
+        assert_eq!(
+            (provider.request_count(), has_bare_call),
+            (requests, requests == 1)
+        );
+    }
 }

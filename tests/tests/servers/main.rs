@@ -9,6 +9,7 @@ mod false_successes;
 mod finish_evidence;
 mod half_calls;
 mod healthy;
+mod pieces;
 mod relay;
 mod sdk_values;
 mod side_effects;

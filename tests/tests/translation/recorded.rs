@@ -202,6 +202,10 @@ async fn each_stream_keeps_its_text_calls_finish_and_token_totals() {
     let mut count = 0;
     for recording in recordings::successes() {
         let (to, original) = (recording.api, recording.message.clone().unwrap());
+        // A request for several answers is never translated.
+        if recording.request_json["n"].as_u64() > Some(1) {
+            continue;
+        }
         let (direct, mut tokens) = read(to, recording.step()).await;
         if to == Api::Anthropic {
             tokens = message_totals(&recording.body);

@@ -9,6 +9,7 @@ use futures_core::Stream;
 use tower_mend_wire::Transcript;
 use tower_mend_wire::answer::{Answer, Delta, Finish};
 use tower_mend_wire::event::{Event, Marks};
+use tower_mend_wire::read::contradiction;
 
 use super::EventBody;
 use crate::failure::{Failure, FailureKind};
@@ -146,6 +147,9 @@ fn unreadable(marks: Marks) -> Option<Failure> {
         let summary =
             "the provider withdrew a block that had been read; only its own events can say which";
         return Some(Failure::new(FailureKind::Refused, summary));
+    }
+    if marks.contains(Marks::CONTRADICTS) {
+        return Some(contradiction().into());
     }
     marks.contains(Marks::OPAQUE).then(|| {
         Failure::new(

@@ -12,6 +12,8 @@ use crate::read::{
 
 pub(super) struct ChatParser {
     choices: FinishedChoices,
+    /// Some relays number the parts of the one answer that was asked for as if they were choices.
+    has_one_choice: bool,
     calls: Calls,
     /// The arguments of the other choices' calls, by choice and call. They are only checked.
     other_calls: BTreeMap<(u64, u64), Syntax>,
@@ -47,12 +49,17 @@ impl Parser for ChatParser {
         self.calls = Calls::each_whole();
         self.completion(answer, "message", builder)
     }
+
+    fn may_go_on(&self) -> bool {
+        self.choices.has_unfinished()
+    }
 }
 
 impl ChatParser {
     pub(super) fn new(options: &ReaderOptions) -> Self {
         Self {
             choices: FinishedChoices::expecting(options.choices),
+            has_one_choice: options.choices == 1,
             calls: Calls::default(),
             other_calls: BTreeMap::new(),
         }
@@ -80,10 +87,17 @@ impl ChatParser {
             // Moonshot counts tokens here.
             usage(&choice, builder);
             let finish = finish(chunk, &choice, builder)?;
-            let index = choice.number("index").unwrap_or(0);
+            let mut index = choice.number("index").unwrap_or(0);
             // Some servers stream one chunk, which is the whole completion.
             let is_whole = choice.get(body).is_none() && !builder.follows_content;
             let delta = choice.object(if is_whole { "message" } else { body });
+            if self.has_one_choice && std::mem::take(&mut index) > 0 {
+                // Text there could also be a second answer, asked for in some other way.
+                if delta.string("content").is_some() {
+                    builder.contradicts();
+                    plain = false;
+                }
+            }
             if index == 0 {
                 plain &= self.delta(&delta, builder) && finish.is_none() && !is_whole;
                 finish.inspect(|finish| {

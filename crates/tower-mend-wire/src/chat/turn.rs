@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::rewrite::ASSISTANT;
 use crate::Transcript;
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
+use crate::event::Marks;
 use crate::json::{self, Array, Encode, Object, Raw, object, quote};
 use crate::rewrite::push_text;
 use crate::turn::{EndedStream, is_cut};
@@ -39,14 +40,19 @@ struct Reasoning {
 impl Message {
     fn of(transcript: &Transcript) -> Self {
         let mut message = Self::default();
+        let has_others = transcript.marks().contains(Marks::UNSPLICEABLE);
         for entry in transcript.entries() {
             let chunk = Object::parse(&entry.data).unwrap_or_default();
-            let is_first = |choice: &Object<'_>| choice.number("index").unwrap_or(0) == 0;
-            let choice = chunk.objects("choices").find(is_first).unwrap_or_default();
-            let body = choice.get("delta").or(choice.get("message"));
-            let body = body.and_then(Object::parse).unwrap_or_default();
-            message.reasoning.add(&body, entry.reasoning);
-            message.add(&body);
+            let is_first = |choice: &Object<'_>| !has_others || choice.number("index") <= Some(0);
+            let mut reasoning = Some(entry.reasoning);
+            for choice in chunk.objects("choices").filter(is_first) {
+                let body = choice.get("delta").or(choice.get("message"));
+                let body = body.and_then(Object::parse).unwrap_or_default();
+                message
+                    .reasoning
+                    .add(&body, reasoning.take().unwrap_or_default());
+                message.add(&body);
+            }
         }
         message.reasoning.close_unsigned();
         message

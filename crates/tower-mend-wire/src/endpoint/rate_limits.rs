@@ -7,7 +7,7 @@ use http::HeaderMap;
 use http::header::DATE;
 
 use super::Platform;
-use crate::{Dialect, RawRequest, json};
+use crate::{Dialect, RawRequest};
 
 /// Something that a provider limits by the minute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,11 +157,7 @@ pub struct RequestSize {
 impl RequestSize {
     /// The size of `request`. One in no known dialect, such as for embeddings, has only input.
     pub fn of(request: &RawRequest, dialect: Option<Dialect>) -> Self {
-        let paths = dialect.map_or(&[][..], |dialect| dialect.format().output_limit_paths());
-        let max_output = paths.iter().find_map(|path| match path.split_once('.') {
-            Some((field, rest)) => json::number(request.field(field)?, rest),
-            None => request.field(path)?.parse().ok(),
-        });
+        let max_output = dialect.and_then(|dialect| dialect.format().output_limit(request));
         let is_bedrock = || Platform::at(&request.head().uri) == Platform::Bedrock;
         Self {
             input: guess_tokens(request),

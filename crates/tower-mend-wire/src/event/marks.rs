@@ -20,6 +20,8 @@ bitflags::bitflags! {
         const WITHDRAWS = 1 << 6;
         /// Its piece is added as it stands, escapes and all: it is inside a string of arguments.
         const VERBATIM = 1 << 7;
+        /// It shows that the stream's deltas may not add up to the answer that a client would read.
+        const CONTRADICTS = 1 << 31;
 
         // These describe the stream once the event has passed.
 
@@ -58,6 +60,6 @@ impl Marks {
     /// The marks that describe the stream and not the event.
     #[must_use]
     pub fn state(self) -> Self {
-        Self::from_bits_retain(self.bits() & !0xFF)
+        Self::from_bits_retain(self.bits() & !0xFF) - Self::CONTRADICTS
     }
 }

@@ -60,6 +60,11 @@ pub trait Format: ContinuationFormat + Sync {
         false
     }
 
+    /// Whether its streams repeat each text and each call whole, after the pieces.
+    fn restates(&self) -> bool {
+        false
+    }
+
     /// The event that follows the finish reason, in a dialect that has one.
     fn terminator(&self) -> Option<Terminator> {
         None
@@ -85,9 +90,13 @@ pub trait Format: ContinuationFormat + Sync {
     /// Where a request keeps its output limit.
     fn output_limit_paths(&self) -> &'static [&'static str];
 
-    /// The JSON `request` without the signed reasoning in its history, if it has any.
-    fn without_signatures(&self, _request: &str) -> Option<String> {
-        None
+    /// The output limit that `request` sets.
+    fn output_limit(&self, request: &RawRequest) -> Option<u64> {
+        let mut paths = self.output_limit_paths().iter();
+        paths.find_map(|path| match path.split_once('.') {
+            Some((field, rest)) => json::number(request.field(field)?, rest),
+            None => request.field(path)?.parse().ok(),
+        })
     }
 
     /// Joins a later response to the `delivered` stream.

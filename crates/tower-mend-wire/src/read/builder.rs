@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::progress::Progress;
-use super::{ParseError, Unknown, finish};
+use super::{ParseError, Unknown, claims_whole, finish};
 use crate::answer::{self, Delta, Finish, Usage};
 use crate::event::{Channel, Content, Marks};
 use crate::json::{self, Object};
@@ -19,7 +19,10 @@ pub struct EventBuilder<'a, 's> {
     pub(crate) follows_content: bool,
     /// What the event has that the dialect's parser does not know.
     pub(super) unknown: Option<Unknown<'a>>,
+    /// Whether the event says in so many words that the answer is not whole.
+    pub(crate) admits_cut: bool,
     pub(super) fragments: SmallVec<[Fragment<'a>; 2]>,
+    restated: Vec<(Channel, &'a str)>,
 }
 
 #[derive(Debug)]
@@ -44,6 +47,8 @@ impl<'a, 's> EventBuilder<'a, 's> {
             served,
             follows_content: false,
             unknown: None,
+            admits_cut: false,
+            restated: Vec::new(),
             fragments,
         }
     }
@@ -122,6 +127,16 @@ impl<'a, 's> EventBuilder<'a, 's> {
         let arguments = answer::tool_arguments(index, json.to_owned());
         self.fragments.push(Fragment::Delta(arguments));
         self.marks |= Marks::CONTENT;
+    }
+
+    /// The event repeats the whole of a text or of a call's arguments, which came in pieces.
+    pub(crate) fn restates(&mut self, channel: Channel, escaped: &'a str) {
+        self.restated.push((channel, escaped));
+    }
+
+    /// The deltas may not be the answer, so they cannot be read, translated or continued.
+    pub(crate) fn contradicts(&mut self) {
+        self.marks |= Marks::CONTRADICTS | Marks::UNSPLICEABLE;
     }
 
     /// An image or a sound, which no continuation can join and no other dialect can show.
@@ -218,6 +233,11 @@ impl<'a, 's> EventBuilder<'a, 's> {
             })
     }
 
+    /// Whether a client would take the event's finish for that of a whole answer, if it has one.
+    pub(super) fn claims_whole(&self) -> Option<bool> {
+        Some(claims_whole(self.finish_given()?) && !self.admits_cut)
+    }
+
     /// Takes back the mark of content from an event that only has idle whitespace.
     pub(super) fn measure(&mut self, progress: &mut Progress) {
         let is_verbatim = self.marks.contains(Marks::VERBATIM);
@@ -225,6 +245,11 @@ impl<'a, 's> EventBuilder<'a, 's> {
             (self.fragments.iter()).map(|fragment| is_verbatim || progress.fragment(fragment));
         if steps.reduce(|any, step| any | step) == Some(false) {
             self.marks -= Marks::CONTENT;
+        }
+        for (channel, escaped) in std::mem::take(&mut self.restated) {
+            if !progress.restate(channel, escaped) {
+                self.contradicts();
+            }
         }
     }
 

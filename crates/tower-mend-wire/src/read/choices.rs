@@ -5,6 +5,7 @@ use crate::event::Marks;
 #[derive(Debug, Default)]
 pub(crate) struct FinishedChoices {
     seen: u128,
+    begun: u128,
     finished: u128,
 }
 
@@ -12,7 +13,7 @@ impl FinishedChoices {
     pub(crate) fn expecting(count: u64) -> Self {
         Self {
             seen: u128::MAX >> (128 - count.clamp(1, 128)),
-            finished: 0,
+            ..Self::default()
         }
     }
 
@@ -23,9 +24,15 @@ impl FinishedChoices {
         if finishes {
             self.finished |= bit;
         } else if builder.marks.contains(Marks::CONTENT) {
+            self.begun |= bit;
             self.finished &= !bit;
         }
         builder.marks.set(Marks::FINISHED, self.all_finished());
+    }
+
+    /// Whether one of several answers has content and no finish.
+    pub(crate) fn has_unfinished(&self) -> bool {
+        self.seen > 1 && self.begun & !self.finished != 0
     }
 
     pub(crate) fn all_finished(&self) -> bool {

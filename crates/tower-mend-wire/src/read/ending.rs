@@ -55,6 +55,10 @@ impl StreamReader {
             }
         }
         let (format, was_cut) = (self.frames.format, torn || broke.is_some());
+        let lacks_only_count = self.frames.awaits_count && !was_cut;
+        if lacks_only_count {
+            self.frames.state = (self.state() - Marks::CLIENT_TOOL) | Marks::FINISHED;
+        }
         // Where nothing marks the end, half an event could have been more of the answer.
         let may_lack_content = torn && format.terminator().is_none();
         if !self.frames.terminated
@@ -68,7 +72,8 @@ impl StreamReader {
             return StreamEnd { events, failure };
         }
         let missing = format.terminator().filter(|_| !self.frames.terminated);
-        if let Some(terminator) = missing.filter(|terminator| was_cut || !terminator.optional) {
+        let is_needed = was_cut || lacks_only_count;
+        if let Some(terminator) = missing.filter(|terminator| is_needed || !terminator.optional) {
             if let Some(last) = events.last_mut() {
                 *last = with_blank_line(last);
             }

@@ -9,9 +9,13 @@ use crate::answer::Finish;
 pub(super) struct Evidence {
     /// The latest finish reason.
     pub(super) finish: Option<Finish>,
+    /// Whether that reason passes for the end of a whole answer.
+    pub(super) claims_whole: bool,
     pub(super) had_content: bool,
     had_content_without_finish: bool,
     content_followed_finish: bool,
+    /// Whether content has come since the latest finish reason.
+    pub(super) ends_unfinished: bool,
     /// Whether the stream's terminator stood in for a finish reason.
     finish_is_implied: bool,
     /// Whether an unknown event, which could be an error, has come since the last content.
@@ -23,6 +27,7 @@ impl Evidence {
     pub(super) fn note(&mut self, has_content: bool, finish: Option<Finish>, is_unknown: bool) {
         self.content_followed_finish |= has_content && self.finish.is_some();
         self.had_content_without_finish |= has_content && finish.is_none();
+        self.ends_unfinished = finish.is_none() && (self.ends_unfinished || has_content);
         self.had_content |= has_content;
         self.ends_with_unknown = is_unknown || (self.ends_with_unknown && !has_content);
         self.finish = finish.or(self.finish);
@@ -32,13 +37,9 @@ impl Evidence {
         self.finish_is_implied = true;
     }
 
-    pub(super) fn has_finish_reason(&self) -> bool {
-        self.finish.is_some() && !self.finish_is_implied
-    }
-
-    /// Whether the finish reason says that the model has said all that it meant to.
-    pub(super) fn finished_normally(&self) -> bool {
-        matches!(self.finish, Some(Finish::Stop | Finish::ToolUse))
+    /// The finish reason that the provider gave itself.
+    pub(super) fn stated_finish(&self) -> Option<Finish> {
+        self.finish.filter(|_| !self.finish_is_implied)
     }
 
     /// Whether the stream has shown that its finish reasons end nothing.
@@ -47,8 +48,8 @@ impl Evidence {
     }
 
     /// Whether the answer is whole even if the connection breaks now. A relay that finishes every
-    /// chunk does so with a normal stop, so any other reason is believed.
+    /// chunk does not do so with a limit or a refusal, so those are believed.
     pub(super) fn proves_the_end(&self) -> bool {
-        !self.finished_normally() || (self.had_content_without_finish && !self.finishes_early())
+        !self.claims_whole || (self.had_content_without_finish && !self.finishes_early())
     }
 }

@@ -43,7 +43,9 @@ const REASONS: &[(Meaning, &[&str])] = &[
         "model_length",
     ]),
     (Ends(Finish::ToolUse), &["function_call", "tool_call", "tool_calls", "tool_use"]),
-    (Ends(Finish::Stop), &["complete", "end_turn", "eos", "eos_token", "stop", "stop_sequence"]),
+    (Ends(Finish::Stop), &[
+        "complete", "end_turn", "eos", "eos_token", "normal", "stop", "stop_sequence",
+    ]),
     (Ends(Finish::Other), &["compaction", "interrupted", "other", "pause_turn", "server_timeout"]),
     (NotYet, &["", "continuation", "finish_reason_unspecified", "none", "null"]),
 ];
@@ -97,4 +99,10 @@ pub(crate) fn given_calls(finish: Finish, has_calls: bool) -> Finish {
         Finish::ToolUse => Finish::Stop,
         other => other,
     }
+}
+
+/// Whether a client would act on an answer that ends so. It does under any reason that it does not
+/// know to mean a limit or a refusal.
+pub(crate) fn claims_whole(finish: Finish) -> bool {
+    !matches!(finish, Finish::Length | Finish::Refused)
 }

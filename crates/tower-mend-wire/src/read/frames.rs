@@ -27,8 +27,10 @@ pub(super) struct FrameReader {
     pub(super) state: Marks,
     pub(super) terminated: bool,
     pub(super) evidence: Evidence,
-    progress: Progress,
+    pub(super) progress: Progress,
     expects_usage: bool,
+    /// Whether the answer would count as finished, but for a token count that may yet come.
+    pub(super) awaits_count: bool,
     unknown_rule: Option<UnknownRule>,
     /// The first half of a surrogate pair whose second has yet to come.
     half_pair: Option<Box<(Channel, String)>>,
@@ -51,8 +53,9 @@ impl FrameReader {
             state,
             terminated: false,
             evidence: Evidence::default(),
-            progress: Progress::new(format.ends_with_done()),
+            progress: Progress::new(format.ends_with_done(), &options).counting(format.restates()),
             expects_usage: options.expects_usage,
+            awaits_count: false,
             unknown_rule: options.unknown,
             half_pair: None,
             served: ResponseInfo::default(),
@@ -74,7 +77,7 @@ impl FrameReader {
 
     /// Whether the answer has finished with a call that no tool could take.
     pub(super) fn has_bad_call(&self) -> bool {
-        self.evidence.finished_normally() && self.progress.has_unparsed_call()
+        self.evidence.claims_whole && self.progress.has_half_call(&self.served.usage)
     }
 
     /// Clients stop reading at the last event, so nothing after it adds to the answer.
@@ -134,22 +137,19 @@ impl FrameReader {
                 }
             }
             None if data == DONE && self.format.ends_with_done() => {
+                let usage = &builder.served.usage;
+                let looks_cut = self.progress.looks_cut()
+                    || self.evidence.ends_with_unknown
+                    || self.state.contains(Marks::REASONING)
+                    || (self.expects_usage && usage.output_tokens.is_none());
                 if self.evidence.finish.is_none() {
-                    let usage = &builder.served.usage;
-                    let is_cut = self.progress.looks_cut()
-                        || self.evidence.ends_with_unknown
-                        || self
-                            .state
-                            .intersects(Marks::REASONING | Marks::UNSPLICEABLE)
-                        || (self.expects_usage && usage.output_tokens.is_none())
-                        || !(self.evidence.had_content || usage.output_tokens > Some(0));
-                    if is_cut {
+                    let is_empty = !(self.evidence.had_content || usage.output_tokens > Some(0));
+                    if looks_cut || is_empty || self.state.contains(Marks::UNSPLICEABLE) {
                         return Err(no_finish_reason());
                     }
                     self.evidence.note_implied_finish();
                     builder.finish_reason(given_calls(Finish::Stop, self.progress.has_calls()));
-                } else if !self.state.contains(Marks::FINISHED) && self.evidence.finishes_early() {
-                    // The last content had no finish reason, from a server that gives them.
+                } else if self.parser.may_go_on() || (looks_cut && self.evidence.ends_unfinished) {
                     return Err(no_finish_reason());
                 }
                 builder.finished();
@@ -177,13 +177,21 @@ impl FrameReader {
             builder.finish_given(),
         );
         self.evidence.note(has_content, finish, is_unknown);
-        let is_last = builder.marks.contains(Marks::LAST);
-        if self.evidence.finished_normally() && self.progress.has_unparsed_call() {
-            if is_last {
+        self.evidence.claims_whole = builder.claims_whole().unwrap_or(self.evidence.claims_whole);
+        let (is_last, usage) = (builder.marks.contains(Marks::LAST), &builder.served.usage);
+        if self.evidence.claims_whole {
+            let is_half = self.progress.has_half_call(usage);
+            if is_half && is_last {
                 return Err(ParseError::UNPARSED_CALL.into_error(data));
             }
-            // The rest of the arguments may follow, so the call stays open until the stream ends.
-            builder.marks = (builder.marks - Marks::FINISHED) | Marks::CLIENT_TOOL;
+            // The rest of the arguments may follow, or the count that shows them to be missing.
+            self.awaits_count = self.expects_usage
+                && usage.output_tokens.is_none()
+                && self.progress.ends_with_bare_call()
+                && !(is_half || is_last || self.evidence.ends_unfinished);
+            if is_half || self.awaits_count {
+                builder.marks = (builder.marks - Marks::FINISHED) | Marks::CLIENT_TOOL;
+            }
         }
         mark_if_empty(
             &mut builder,

@@ -29,7 +29,7 @@ use crate::json::{self, Object};
 pub use self::builder::EventBuilder;
 pub(crate) use self::choices::FinishedChoices;
 pub use self::ending::StreamEnd;
-pub(crate) use self::finish::given_calls;
+pub(crate) use self::finish::{claims_whole, given_calls};
 pub(crate) use self::info::InfoReader;
 pub use self::info::ResponseInfo;
 pub use self::options::{FollowsPauses, ReaderOptions};
@@ -63,15 +63,17 @@ pub fn read_whole(
     };
     let outcome = ask_rule(options.unknown.as_ref(), builder.unknown).and(outcome);
     outcome.map_err(|problem| problem.into_error(text))?;
-    let mut progress = Progress::default();
+    let has_reason = builder.finish_given().is_some();
+    let mut progress = Progress::new(!has_reason, options);
     builder.measure(&mut progress);
     // The body is whole, so with no reason given the model has stopped of its own accord.
-    if builder.finish_given().is_none() {
+    if !has_reason {
+        if progress.has_open_text() {
+            return Err(no_finish_reason());
+        }
         builder.finish_reason(given_calls(Finish::Stop, progress.has_calls()));
     }
-    if progress.has_unparsed_call()
-        && matches!(builder.finish_given(), Some(Finish::Stop | Finish::ToolUse))
-    {
+    if builder.claims_whole() == Some(true) && progress.has_half_call(&builder.served.usage) {
         return Err(ParseError::UNPARSED_CALL.into_error(text));
     }
     let has_content = builder.marks.contains(Marks::CONTENT);
@@ -127,8 +129,13 @@ fn truncated() -> WireError {
 
 /// The error of a stream whose terminator came with no finish reason, where one was due.
 pub fn no_finish_reason() -> WireError {
-    let summary = "the stream ended with no finish reason, and with signs that it was cut";
+    let summary = "the answer ended with no finish reason, and with signs that it was cut";
     WireError::new(FailureKind::Truncated, summary)
+}
+
+/// The error for whoever needs the deltas of an event that is marked [`Marks::CONTRADICTS`].
+pub fn contradiction() -> WireError {
+    malformed("the response's pieces do not add up to one answer").permanent()
 }
 
 fn not_text() -> WireError {

@@ -12,8 +12,10 @@ pub struct FollowsPauses;
 /// What a reader knows before its response starts.
 #[derive(Clone, Default)]
 pub struct ReaderOptions {
-    /// How many answers were asked for.
+    /// How many answers were asked for; 0 if that is not known.
     pub choices: u64,
+    /// The most output tokens that the request allows.
+    pub output_limit: Option<u64>,
     /// Whether the request fetches a generation that is already running.
     pub fetches: bool,
     /// Whether the request asks for token counts that would otherwise not be sent.
@@ -35,6 +37,7 @@ impl ReaderOptions {
     pub fn of(request: &RawRequest, dialect: Dialect, event_bytes: usize) -> Self {
         Self {
             choices: dialect.format().choices(request),
+            output_limit: dialect.format().output_limit(request),
             fetches: request.head().method == Method::GET,
             expects_usage: dialect.format().asks_for_usage(request),
             follows_pauses: request.head().extensions.get::<FollowsPauses>().is_some(),

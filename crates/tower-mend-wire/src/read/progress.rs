@@ -1,9 +1,10 @@
 //! Where a stream's pieces have got to: whether they get anywhere, since a model can fall into
 //! writing whitespace for ever, and whether they could end here.
 
+use super::ReaderOptions;
 use super::builder::Fragment;
 use super::openness::Openness;
-use crate::answer::Delta;
+use crate::answer::{Delta, Usage};
 use crate::event::Channel;
 use crate::json::{self, Syntax};
 
@@ -20,19 +21,62 @@ pub(super) struct Progress {
     blank_bytes: usize,
     /// Followed only in a dialect whose streams can end with no finish reason.
     text: Option<Openness>,
+    /// The most output tokens that the request allows.
+    output_limit: Option<u64>,
+    /// The characters of text and arguments that have come in pieces and have not been restated.
+    /// Counted only in a dialect that restates them. Servers differ in the whitespace.
+    unrestated: Option<usize>,
 }
 
 impl Progress {
-    pub(super) fn new(follows_text: bool) -> Self {
+    pub(super) fn new(follows_text: bool, options: &ReaderOptions) -> Self {
         Self {
+            output_limit: options.output_limit,
             text: follows_text.then(Openness::default),
             ..Self::default()
         }
     }
 
+    pub(super) fn counting(mut self, counts: bool) -> Self {
+        self.unrestated = counts.then_some(0);
+        self
+    }
+
+    pub(super) fn stop_counting(&mut self) {
+        self.unrestated = None;
+    }
+
+    /// Takes the whole of a text or of a call's arguments, and says whether its pieces have all come.
+    pub(super) fn restate(&mut self, channel: Channel, escaped: &str) -> bool {
+        let left = self
+            .unrestated
+            .map(|count| count.checked_sub(visible(escaped)));
+        self.unrestated = left.flatten();
+        let mut was_whole = left != Some(None);
+        // Most clients run the call as it is restated.
+        if let (Channel::Arguments(call), false) = (channel, is_blank(escaped.as_bytes())) {
+            if let Some(Some(syntax)) = self.calls.get_mut(call as usize) {
+                let was_unparsed = is_unparsed(&std::mem::take(syntax));
+                self.unparsed -= usize::from(was_unparsed);
+                let others = self.unparsed;
+                self.arguments(call as usize, &json::unescape(escaped));
+                let is_mended = was_unparsed && self.unparsed == others;
+                was_whole &= !is_mended || left.is_none();
+            }
+        }
+        was_whole
+    }
+
     /// Says whether the inside of a JSON string is progress.
     #[inline]
     pub(super) fn piece(&mut self, channel: Channel, escaped: &str) -> bool {
+        if let Some(count) = self
+            .unrestated
+            .as_mut()
+            .filter(|_| channel != Channel::Reasoning)
+        {
+            *count += visible(escaped);
+        }
         match (channel, &mut self.text) {
             (Channel::Arguments(call), _) if escaped.contains('\\') => {
                 return self.arguments(call as usize, &json::unescape(escaped));
@@ -67,18 +111,27 @@ impl Progress {
         !self.calls.is_empty()
     }
 
-    /// Whether some call has arguments that are not JSON. None at all stand for `{}`.
-    pub(super) fn has_unparsed_call(&self) -> bool {
-        self.unparsed > 0
+    /// Whether some call has arguments that are not JSON. None at all stand for `{}`, unless the
+    /// output limit fell just before them.
+    pub(super) fn has_half_call(&self, usage: &Usage) -> bool {
+        let is_at_limit = self.output_limit.is_some() && usage.output_tokens >= self.output_limit;
+        self.unparsed > 0 || (is_at_limit && self.ends_with_bare_call())
+    }
+
+    /// Whether the last call has no arguments yet.
+    pub(super) fn ends_with_bare_call(&self) -> bool {
+        matches!(self.calls.last(), Some(Some(arguments)) if arguments.is_blank())
+    }
+
+    pub(super) fn has_open_text(&self) -> bool {
+        self.text.as_ref().is_some_and(Openness::is_open)
     }
 
     /// Whether the answer's own look shows that it is not whole. It can never show the opposite.
     pub(super) fn looks_cut(&self) -> bool {
         // Nothing shows whether a freeform input is whole.
         let may_go_on = |last: &Option<Syntax>| last.as_ref().is_none_or(Syntax::is_blank);
-        self.has_unparsed_call()
-            || self.calls.last().is_some_and(may_go_on)
-            || self.text.as_ref().is_some_and(Openness::is_open)
+        self.unparsed > 0 || self.calls.last().is_some_and(may_go_on) || self.has_open_text()
     }
 
     fn arguments(&mut self, call: usize, json: &str) -> bool {
@@ -97,6 +150,12 @@ impl Progress {
 /// Whether these are arguments that no tool could take.
 pub(crate) fn is_unparsed(arguments: &Syntax) -> bool {
     !arguments.is_blank() && !arguments.is_whole()
+}
+
+/// How many characters the inside of a JSON string has, apart from whitespace.
+fn visible(escaped: &str) -> usize {
+    let characters = json::unescaped_chars(escaped);
+    characters.filter(|it| !it.is_whitespace()).count()
 }
 
 #[inline]

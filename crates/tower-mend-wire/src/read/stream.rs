@@ -8,6 +8,7 @@ use tower_mend_sse::Decoder;
 use super::ReaderOptions;
 use super::frames::FrameReader;
 use super::unstreamed::Unstreamed;
+use crate::answer::Finish;
 use crate::errors::{WireError, too_large};
 use crate::event::{Event, Marks};
 use crate::read::ResponseInfo;
@@ -53,6 +54,8 @@ impl StreamReader {
     /// A reader that has already read `transcript`.
     pub fn after(transcript: &Transcript, dialect: Dialect, expected: ReaderOptions) -> Self {
         let mut reader = Self::new(dialect, expected);
+        // A transcript keeps only the first of a run of pieces.
+        reader.frames.progress.stop_counting();
         for wire in transcript.wires() {
             reader.push(wire);
             while let Ok(Some(_)) = reader.next_event() {}
@@ -160,9 +163,9 @@ impl StreamReader {
         self.frames.terminated
     }
 
-    /// Whether the provider has given a finish reason. A few servers never do.
-    pub fn has_finish_reason(&self) -> bool {
-        self.frames.evidence.has_finish_reason()
+    /// The finish reason that the provider has given. A few servers never give one.
+    pub fn stated_finish(&self) -> Option<Finish> {
+        self.frames.evidence.stated_finish()
     }
 
     /// What the response has said of itself.

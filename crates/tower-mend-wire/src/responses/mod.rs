@@ -120,6 +120,10 @@ impl Format for Responses {
         &["max_output_tokens"]
     }
 
+    fn restates(&self) -> bool {
+        true
+    }
+
     fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
         Box::new(splice::ResponsesSplicer::after(delivered))
     }

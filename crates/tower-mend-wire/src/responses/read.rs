@@ -4,7 +4,7 @@ use super::cursor::Cursor;
 use super::{items, step};
 use crate::answer::Finish;
 use crate::errors::{FailureKind, reported_in};
-use crate::event::Marks;
+use crate::event::{Channel, Marks};
 use crate::json::Object;
 use crate::openai_usage;
 use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, given_calls, string_or_empty};
@@ -14,6 +14,9 @@ pub(super) struct ResponsesParser {
     open: BTreeMap<u64, Open>,
     cursor: Cursor,
     tool_calls: usize,
+    messages: usize,
+    /// The index after that of the last item that has come.
+    next_item: u64,
     /// Provider-run tools that are not done yet.
     awaited: usize,
     /// Those among them whose call is done, and whose result will be an item of its own.
@@ -80,6 +83,8 @@ impl Parser for ResponsesParser {
                 // Some servers say everything here, and nothing before.
                 if !builder.follows_content && !is_fetched {
                     self.output(&response, builder);
+                } else if !is_fetched && step(kind) != "failed" {
+                    self.catch_up(&response, builder);
                 }
                 let concluded = self.conclude(&response, step(kind), builder);
                 if step(kind) == "failed" || reported_in(&response) {
@@ -91,6 +96,7 @@ impl Parser for ResponsesParser {
             "output_item.added" => {
                 self.announces_items = true;
                 let index = self.cursor.add(event);
+                self.next_item = self.next_item.max(index.saturating_add(1));
                 if self.started_again && index == 0 {
                     return Err(ParseError::STARTED_OVER);
                 }
@@ -105,9 +111,11 @@ impl Parser for ResponsesParser {
             }
             "output_item.done" => {
                 let item = event.object("item");
-                if let Some(open) = self.open.remove(&self.cursor.follow(event)) {
+                let index = self.cursor.follow(event);
+                if let Some(open) = self.open.remove(&index) {
                     self.end(&open, &item, builder);
-                } else if !self.announces_items && !is_fetched {
+                } else if (!self.announces_items || index >= self.next_item) && !is_fetched {
+                    self.next_item = self.next_item.max(index.saturating_add(1));
                     let kind = self.begin(&item, builder);
                     let is_said = matches!(kind, Item::Message | Item::Reasoning { .. });
                     let streamed = std::mem::take(&mut self.has_loose_deltas) && is_said;
@@ -166,6 +174,7 @@ impl ResponsesParser {
         let after_shown_reasoning =
             builder.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
         builder.marks -= Marks::REASONING | Marks::UNSETTLED;
+        self.messages += usize::from(item.kind() == "message");
         match item.kind() {
             "message"
                 if self.commentary_is_reasoning && item.escaped("phase") == Some("commentary") =>
@@ -258,6 +267,7 @@ impl ResponsesParser {
         if !open.streamed {
             say(open.item, item, builder);
         }
+        restate(open.item, item, builder);
         // An empty message is nothing to show, and may yet be retried unseen.
         if open.streamed || !matches!(open.item, Item::Message) {
             builder.marks |= Marks::CONTENT;
@@ -291,6 +301,22 @@ impl ResponsesParser {
         }
     }
 
+    /// Reads what the finished `response` has that no event before it has said.
+    fn catch_up<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+        let (mut calls, mut messages) = (self.tool_calls, self.messages);
+        let is_new = |seen: &mut usize| seen.checked_sub(1).map(|left| *seen = left).is_none();
+        for (index, item) in (0..).zip(response.objects("output")) {
+            if items::is_run_by_caller(&item) && is_new(&mut calls) {
+                say(self.begin(&item, builder), &item, builder);
+            } else if item.kind() == "message" && is_new(&mut messages) {
+                // Its text may have come under another item, so it is only checked.
+                restate(Item::Message, &item, builder);
+            } else if let Some(open) = self.open.remove(&index) {
+                self.end(&open, &item, builder);
+            }
+        }
+    }
+
     fn conclude<'a>(
         &self,
         response: &Object<'a>,
@@ -302,6 +328,9 @@ impl ResponsesParser {
         builder.usage(openai_usage::read(&usage, openai_usage::RESPONSES));
         let reason = builder.finish_of(response.object("incomplete_details").escaped("reason"))?;
         let status = response.escaped("status");
+        let last = response.list("output").pop().and_then(Object::parse);
+        let has_cut_item = last.is_some_and(|item| item.escaped("status") == Some("incomplete"));
+        builder.admits_cut = matches!(status.unwrap_or(step), "cancelled" | "incomplete");
         let finish = match (status.unwrap_or(step), reason) {
             ("failed", _) => {
                 return Err(ParseError::Means(
@@ -310,6 +339,7 @@ impl ResponsesParser {
                 ));
             }
             (_, Some(finish)) => given_calls(finish, self.tool_calls > 0),
+            ("completed" | "done", None) if has_cut_item => Finish::Other,
             ("completed" | "done", None) => given_calls(Finish::Stop, self.tool_calls > 0),
             ("cancelled" | "in_progress" | "incomplete" | "queued", None) => Finish::Other,
             // A relay's own status may name a failure, but is no promise that the answer is whole.
@@ -332,6 +362,28 @@ fn is_known(step: &str) -> bool {
         "refusal",
     ];
     FAMILIES.iter().any(|family| step.contains(family))
+}
+
+/// Has what a finished item says checked against the pieces that came before it.
+fn restate<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    // The rest of a background response lacks the first pieces.
+    if builder.marks.contains(Marks::RESUMABLE) {
+        return;
+    }
+    match kind {
+        Item::Message => item.objects("content").for_each(|part| {
+            let text = part.escaped("text").or(part.escaped("refusal"));
+            builder.restates(Channel::Text, text.unwrap_or_default());
+        }),
+        Item::ToolCall(index) => {
+            let arguments = item.escaped("arguments").or(item.escaped("input"));
+            builder.restates(
+                Channel::Arguments(index as u32),
+                arguments.unwrap_or_default(),
+            );
+        }
+        _ => {}
+    }
 }
 
 /// Notes all that a finished item says.

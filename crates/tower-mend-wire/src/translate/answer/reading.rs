@@ -6,7 +6,7 @@ use crate::endpoint::Platform;
 use crate::errors::{FailureKind, WireError, too_large};
 use crate::event::{Channel, Content, Event, Marks};
 use crate::json::{Escaped, escape};
-use crate::read::InfoReader;
+use crate::read::{InfoReader, contradiction};
 use crate::translate::ids::{is_word, letters};
 use crate::write::{Ending, Identity, OutputCall, Writer};
 
@@ -44,6 +44,9 @@ impl Reading {
     pub(super) fn read_info(&mut self, event: &Event) -> Result<(), WireError> {
         for event in self.unread.take().iter().chain([event]) {
             self.info.read(&data_of(event), event.marks());
+        }
+        if event.marks().contains(Marks::CONTRADICTS) {
+            return Err(contradiction());
         }
         if event.marks().intersects(Marks::MEDIA | Marks::WITHDRAWS) {
             let summary = "the answer has media or withdrawn blocks, which cannot be translated";
