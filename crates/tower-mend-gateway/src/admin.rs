@@ -59,7 +59,7 @@ impl Admin {
             }
             "/status" => {
                 let media = [(CONTENT_TYPE, "application/json")];
-                (media, self.proxy.get().outages().to_string()).into_response()
+                (media, self.proxy.get().status().to_string()).into_response()
             }
             _ => (StatusCode::NOT_FOUND, "try /healthz, /metrics or /status\n").into_response(),
         }

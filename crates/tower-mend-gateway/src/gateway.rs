@@ -61,6 +61,10 @@ impl Unbound {
         })
     }
 
+    pub(crate) fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
     pub(crate) async fn bind(mut self) -> Result<Gateway, BoxError> {
         // So that even the first call heeds a pause that the other replicas know of.
         OptionFuture::from(self.redis.as_mut().map(Driver::catch_up)).await;

@@ -49,7 +49,10 @@ async fn status_lists_open_circuits_and_pauses() {
     let status = async || -> Value {
         serde_json::from_slice(admin.fetch(get("/status")).await.body()).unwrap()
     };
-    assert_eq!(status().await, json!({"circuits": [], "pauses": []}));
+    assert_eq!(
+        status().await,
+        json!({"circuits": [], "pauses": [], "backups": []})
+    );
 
     caller.open_circuit().await;
     caller.fetch(asking(Api::Chat, "limited")).await;

@@ -39,6 +39,12 @@ async fn run(options: &Options) -> Result<ExitCode, BoxError> {
         println!("the settings are valid");
         return Ok(ExitCode::SUCCESS);
     }
+    if options.probe {
+        return match unbound.proxy().probe().await {
+            true => Ok(ExitCode::SUCCESS),
+            false => Err("not every route can be relied on".into()),
+        };
+    }
     let log = Stderr::start(settings.process.log_format)?;
     // Before the address is printed, so that no signal can come unheard.
     let mut signals = Signals::new()?;

@@ -6,7 +6,7 @@ use http::header::{self, HeaderMap, HeaderName};
 use http::request::Parts;
 use http::uri::InvalidUri;
 use http::{Response, Uri, Version};
-use tower_mend::Dialect;
+use tower_mend::{Dialect, Route};
 use tower_mend_wire::endpoint;
 
 /// Headers about one connection, not about the message.
@@ -60,6 +60,15 @@ impl BaseUrl {
             has_version: dialect.is_some(),
             query: url.query().map(str::to_owned),
         })
+    }
+
+    /// The route by which a caller's request is addressed here.
+    pub(super) fn route(&self) -> Route {
+        let url: Uri = self.to_string().parse().unwrap_or_default();
+        match url.path().split('/').any(is_version) {
+            true => Route::new().base_url(self.to_string()),
+            false => Route::new().origin(url),
+        }
     }
 
     /// Makes `head` what the upstream should get, with `path` in place of its own.

@@ -228,15 +228,28 @@ impl Proxy {
         self.shared.ended.cancel();
     }
 
-    /// The open circuits and the pauses of all upstreams.
-    pub(crate) fn outages(&self) -> Value {
-        let (mut circuits, mut pauses) = (Vec::new(), Vec::new());
+    /// Prints how each route of each upstream takes a tiny request, and says whether none failed.
+    pub(crate) async fn probe(&self) -> bool {
+        let mut is_well = true;
+        for upstream in &self.upstreams {
+            for probe in upstream.probe().await {
+                println!("{}", wording::with_flags(&probe.to_string()));
+                is_well &= probe.failure().is_none();
+            }
+        }
+        is_well
+    }
+
+    /// The open circuits, the pauses and the readiness of the backups, of all upstreams.
+    pub(crate) fn status(&self) -> Value {
+        let (mut circuits, mut pauses, mut backups) = (Vec::new(), Vec::new(), Vec::new());
         for upstream in &self.upstreams {
             let outages = upstream.layer().outages();
             circuits.extend(outages.circuits);
             pauses.extend(outages.pauses);
+            backups.extend(upstream.layer().readiness());
         }
-        json!({"circuits": circuits, "pauses": pauses})
+        json!({"circuits": circuits, "pauses": pauses, "backups": backups})
     }
 }
 

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 use tower_mend::config::RouteConfig;
-use tower_mend::{HttpClient, MendLayer, Prices, Relay, RelayLayer, ResumableLayer};
+use tower_mend::{HttpClient, MendLayer, Prices, Probe, Relay, RelayLayer, ResumableLayer};
 use tower_mend_classify::SecretParameters;
 use tower_mend_core::call::LimitValues;
 use tower_mend_wire::endpoint;
@@ -150,6 +150,17 @@ impl Upstream {
 
     pub(super) fn layer(&self) -> &MendLayer {
         &self.layer
+    }
+
+    pub(super) async fn probe(&self) -> Vec<Probe> {
+        let mut address = self.url.route();
+        for (name, value) in &self.headers {
+            address = address.header(name.clone(), value.clone());
+        }
+        if let Some(model) = self.models.iter().find(|name| !name.ends_with('*')) {
+            address = address.model(model);
+        }
+        self.layer.probe(&address, self.client.clone()).await
     }
 
     pub(super) fn request_bytes(&self) -> usize {

@@ -45,6 +45,10 @@ pub struct Options {
     #[arg(long)]
     pub(crate) check: bool,
 
+    /// Send one tiny request to each route and key, and exit; with an error if any is dead or refused
+    #[arg(long, conflicts_with = "check")]
+    pub(crate) probe: bool,
+
     #[command(flatten)]
     pub(super) gateway: GatewayTable,
 
