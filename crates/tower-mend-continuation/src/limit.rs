@@ -35,7 +35,7 @@ impl TokensSpent {
         dialect: Dialect,
     ) -> bool {
         let remedies = remedies(refusal.details(), sent, dialect).into_iter();
-        let mut limits = remedies.filter_map(|remedy| match remedy {
+        let mut limits = remedies.filter_map(|remedy| match remedy.adjustment {
             Adjustment::OutputLimit(most) | Adjustment::RoomInWindow(most) => Some(most),
             _ => None,
         });

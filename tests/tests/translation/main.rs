@@ -7,6 +7,7 @@ mod failures;
 mod fidelity;
 mod handoff;
 mod history;
+mod next_turn;
 mod origins;
 mod outage;
 mod probe;

@@ -399,3 +399,45 @@ async fn what_the_route_itself_sets_is_never_mended_away() {
     outage.ask(Chat, &question(Chat, json!({}))).await.failed();
     assert_eq!(outage.backup.request_count(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_requests_own_mistake_costs_the_next_nothing() {
+    let thinking = json!({"type": "enabled", "budget_tokens": 2000});
+    let good = json!({"max_tokens": 32000, "thinking": thinking, "temperature": 1});
+    for message in [
+        "`max_tokens` must be greater than `thinking.budget_tokens`.",
+        "Thinking is not supported when tool_choice forces tool use.",
+        "temperature: range: 0..1",
+        "The prompt has 5000 tokens, and max_tokens of 32000 is too many beside it.",
+    ] {
+        let objection = move |got: &Received| (got.number() == 0).then(|| message.to_owned());
+        let (outage, body) = (
+            Outage::refusing(route(Anthropic), objection),
+            question(Anthropic, good.clone()),
+        );
+        assert_eq!(
+            dropped(&outage.ask(Anthropic, &body).await).len(),
+            1,
+            "{message}"
+        );
+        assert_eq!(
+            dropped(&outage.ask(Anthropic, &body).await),
+            [""; 0],
+            "{message}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn tenants_who_share_a_key_share_no_refusals() {
+    let outage = Outage::refusing(route(Chat), |got| {
+        (got.number() == 0).then(|| "max_tokens: 32000 > 8192".to_owned())
+    });
+    for (tenant, limit) in [("ann", 8192), ("bob", 32000), ("ann", 8192)] {
+        let mut asked = with_limit(Chat, 32000);
+        let tenant = HeaderValue::from_static(tenant);
+        asked.headers_mut().insert("tower-mend-tenant", tenant);
+        outage.send(asked).await.message(Chat);
+        assert_eq!(limit_of(&outage.arrived()), Some(limit));
+    }
+}

@@ -119,11 +119,11 @@ impl Route {
                 continue;
             }
             // Each adjustment is made at most once, and a set holds only so many, so this ends.
-            let Some((adjustment, mended)) = fitting.mend(&failure, &fitted, &adjustments) else {
+            let Some((remedy, mended)) = fitting.mend(&failure, &fitted, &adjustments) else {
                 return Ok(Err(failure));
             };
-            adjustments.add(adjustment.clone());
-            learnt.push(adjustment);
+            adjustments.add(remedy.adjustment.clone());
+            learnt.extend(remedy.is_lasting.then_some(remedy.adjustment));
             fitted = mended;
         }
     }

@@ -1,6 +1,7 @@
 //! Writes a completion, whole or as chunks.
 
 use crate::answer::{Finish, Usage};
+use crate::endpoint::Platform;
 use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
 use crate::openai_usage;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
@@ -45,6 +46,8 @@ pub(super) struct Stream {
     /// How many calls have ended.
     calls: u64,
     has_refused: bool,
+    /// Until the first call has gone out with it.
+    blank_reasoning: Option<&'static str>,
 }
 
 impl Stream {
@@ -54,6 +57,7 @@ impl Stream {
             wants_usage,
             calls: 0,
             has_refused: false,
+            blank_reasoning: blank_reasoning(&identity),
         }
     }
 
@@ -79,8 +83,12 @@ impl Writer for Stream {
     }
 
     fn begin_call(&mut self, call: &OutputCall, out: &mut String) {
-        let call = tool_call(call, Some(self.calls));
-        self.chunk(object! { "tool_calls": Array([&call]) }, None, out);
+        let (call, blank) = (
+            tool_call(call, Some(self.calls)),
+            self.blank_reasoning.take(),
+        );
+        let delta = object! { "reasoning_content"?: blank, "tool_calls": Array([&call]) };
+        self.chunk(delta, None, out);
     }
 
     fn arguments(&mut self, piece: Piece<'_>, out: &mut String) {
@@ -105,6 +113,11 @@ impl Writer for Stream {
     }
 }
 
+/// What stands for reasoning in a turn with calls, if the caller's provider wants some back.
+fn blank_reasoning(identity: &Identity) -> Option<&'static str> {
+    (identity.platform == Platform::DeepSeek).then_some(" ")
+}
+
 pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
     let (mut text, mut calls, refusal) = (Escaped(String::new()), Vec::new(), refusal_in(blocks));
     for block in blocks {
@@ -119,6 +132,7 @@ pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &m
         "role": "assistant",
         "content": has_content.then_some(&text),
         "refusal"?: refusal,
+        "reasoning_content"?: blank_reasoning(identity).filter(|_| !calls.is_empty()),
         "tool_calls"?: (!calls.is_empty()).then_some(Array(&calls)),
     };
     let reason = reason(end.finish, refusal.is_some());

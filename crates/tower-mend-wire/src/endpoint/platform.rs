@@ -20,6 +20,8 @@ const PROVIDER_HEADERS: [&str; 4] = ["anthropic-", "openai-", "x-goog-", "x-stai
 pub enum Platform {
     /// Anthropic.
     Anthropic,
+    /// DeepSeek or Kimi, which want reasoning with each call in their history.
+    DeepSeek,
     /// Mistral.
     Mistral,
     /// OpenAI.
@@ -49,6 +51,11 @@ impl Platform {
             Self::OpenAi
         } else if host.ends_with(".anthropic.com") {
             Self::Anthropic
+        } else if [".deepseek.com", ".moonshot.ai", ".moonshot.cn"]
+            .iter()
+            .any(|it| host.ends_with(it))
+        {
+            Self::DeepSeek
         } else if host.ends_with(".mistral.ai") {
             Self::Mistral
         } else {

@@ -34,7 +34,7 @@ pub enum Adjustment {
     WithoutEffort(u64),
     /// Leaves out Anthropic's `thinking`, if it is of the type with this digest.
     WithoutThinking(u64),
-    /// Leaves it out for what else one request has, such as a tool loop that began without.
+    /// Leaves it out of a tool loop that began without.
     WithoutThinkingOnce,
     /// Turns reasoning off in a Chat request that has tools.
     NoEffortWithTools,
@@ -63,15 +63,18 @@ pub enum Adjustment {
 }
 
 impl Adjustment {
-    /// Whether the route will need it for other requests too.
-    fn is_lasting(&self) -> bool {
-        !matches!(self, Self::RoomInWindow(_) | Self::WithoutThinkingOnce)
-    }
-
     /// Whether it mends what an earlier move to another route has left in the conversation. Only
     /// such edits are made on the route that the request was written for.
     pub fn follows_from_a_move(&self) -> bool {
-        matches!(self, Self::WithoutReasoningUpTo(_) | Self::SignedCalls)
+        matches!(
+            self,
+            Self::WithoutReasoningUpTo(_)
+                | Self::WithoutThinkingOnce
+                | Self::SignedCalls
+                | Self::BlankReasoning
+                | Self::ShortCallIds
+                | Self::WithoutCallIds
+        )
     }
 
     /// The name that reports it, unless nothing is lost by it.
@@ -164,12 +167,6 @@ impl Adjustments {
         }
         self.foreign_reasoning.push_back(last);
         true
-    }
-
-    /// Adds those of `learnt` that other requests will need too.
-    pub fn remember(&mut self, learnt: impl IntoIterator<Item = Adjustment>) {
-        let lasting = learnt.into_iter().filter(Adjustment::is_lasting);
-        lasting.for_each(|adjustment| _ = self.add(adjustment));
     }
 
     /// Adds what a platform needs of a request that was written for somewhere else, so that not

@@ -1,6 +1,6 @@
 //! Edits that make a conversation fit a server's rules or a model's chat template.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::Dialect;
 use crate::json::{Array, Encode, Escaped, FromFn, Patch, Raw, Value, object};
@@ -36,7 +36,11 @@ fn call_ids(body: Value<'_>, dialect: Dialect) -> [Vec<Value<'_>>; 2] {
 /// Gives every call an id of nine letters and digits, which all servers take, and which no other
 /// call has. The same conversation gets the same ids every time, which keeps its prompt cache.
 pub(super) fn shorten_ids<'a>(body: Value<'a>, dialect: Dialect, patch: &mut Patch<'a>) {
-    for ids in call_ids(body, dialect) {
+    let [calls, mut results] = call_ids(body, dialect);
+    // A result may answer a call that the provider holds, and knows by its own id.
+    let known: HashSet<_> = calls.iter().map(|id| id.json()).collect();
+    results.retain(|id| known.contains(id.json()));
+    for ids in [calls, results] {
         // Where an id is repeated, its nth result belongs to its nth call.
         let mut counts = HashMap::<_, u32>::new();
         for (id, text) in ids.into_iter().filter_map(|id| Some((id, id.text()?))) {

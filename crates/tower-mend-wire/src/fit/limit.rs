@@ -55,7 +55,9 @@ pub(super) fn allowed(message: &str, body: Value<'_>) -> Option<Adjustment> {
     let mut others: Vec<_> = all.iter().copied().filter(|it| !is_echo(*it)).collect();
     others.sort_unstable();
     others.dedup();
-    let is_about_window = message.contains("context") || message.contains("input");
+    let is_about_window = ["context", "input", "prompt"]
+        .iter()
+        .any(|it| message.contains(it));
     let (most, allowed): (_, fn(u64) -> Adjustment) = match others[..] {
         [.., prompt, window] if is_about_window => (window - prompt, RoomInWindow),
         [.., bound] if message.contains("exclusive") => (bound.saturating_sub(1), OutputLimit),

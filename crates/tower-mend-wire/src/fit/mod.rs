@@ -19,7 +19,7 @@ use std::fmt;
 pub use self::adjustment::{Adjustment, Adjustments};
 pub use self::drops::Drops;
 pub use self::probe::{likely_dialects, probe_body};
-pub use self::rules::{is_refusal, remedies};
+pub use self::rules::{Remedy, is_refusal, remedies};
 pub use self::ties::leave_origin;
 pub(crate) use self::union::{ROOT_UNION, is_union, without_root_union};
 use crate::json::Value;

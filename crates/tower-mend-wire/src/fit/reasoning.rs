@@ -2,7 +2,7 @@
 
 use crate::Dialect;
 use crate::endpoint::Platform;
-use crate::json::{Patch, Value};
+use crate::json::{Patch, Value, object};
 use crate::translate::ids::digest;
 
 /// The values that are or hold a signature, in the conversation's order.
@@ -76,6 +76,16 @@ pub(super) fn remove_foreign<'a>(
 /// Gives each turn's first call the placeholder that `platform` takes, unless it has a real
 /// signature. Gemini 3 wants one there, and earlier models give none.
 pub(super) fn sign_calls<'a>(body: Value<'a>, platform: Platform, patch: &mut Patch<'a>) {
+    // In Gemini's Chat dialect, a signature has a place of its own.
+    for call in body
+        .list("messages")
+        .filter_map(|it| it.list("tool_calls").next())
+    {
+        if call.get("extra_content").is_none() {
+            let google = object! { "thought_signature": platform.placeholder_signature() };
+            patch.set(call, "extra_content", object! { "google": google });
+        }
+    }
     for content in body.list("contents") {
         for (index, call) in content.list("parts").filter(|it| is_call(*it)).enumerate() {
             let is_due = match call.named("thoughtSignature").last().and_then(Value::text) {

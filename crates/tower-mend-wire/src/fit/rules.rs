@@ -47,22 +47,23 @@ const fn rule(
 const ANY: &[Dialect] = &[Anthropic, Chat, Responses, Gemini];
 const NOT_GEMINI: &[Dialect] = &[Anthropic, Chat, Responses];
 
-const UNWANTED: &str = "extra input|extra_forbidden|unknown|unrecognized|unexpected|unsupported|\
-    not support|not permitted|not allowed|deprecated|cannot both|only be set|is not enabled";
+/// How a server says that it does not take something at all.
+const UNSUPPORTED: &str = "extra input|extra_forbidden|unknown|unrecognized|unexpected|unsupported|\
+    not support|not permitted|not allowed|deprecated|is not enabled|does not match any";
 
 /// The particular come before the general.
 #[rustfmt::skip]
 const RULES: &[Rule] = &[
     rule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),
-    rule(&[Gemini], &["missing", "signature"], |_| Some(SignedCalls)),
+    rule(&[Gemini, Chat], &["missing", "signature"], |_| Some(SignedCalls)),
     rule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
     rule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
     rule(ANY, &[], |it| limit::allowed(it.message, it.body)),
-    rule(&[Chat], &["max_completion_tokens", UNWANTED], other_name_of_limit),
+    rule(&[Chat], &["max_completion_tokens", UNSUPPORTED], other_name_of_limit),
     rule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
     rule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
     rule(&[Gemini], &["unknown name \"id\"|unknown name \\\"id"], |_| Some(WithoutCallIds)),
-    rule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids must"], |_| Some(ShortCallIds)),
+    rule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids", "length|too long|pattern|unique|duplicate"], |_| Some(ShortCallIds)),
     rule(&[Chat], &["role 'user' after role 'tool'"], |_| Some(AssistantAfterTool)),
     rule(&[Chat], &["system role not supported|developer instruction is not"], |_| Some(NoSystemTurn)),
     rule(NOT_GEMINI, &["system|developer", "role|beginning|first|only one|leading"], |_| Some(OneSystemTurn)),
@@ -71,11 +72,12 @@ const RULES: &[Rule] = &[
     rule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
     rule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
     rule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
-    rule(ANY, &[UNWANTED], named_hint),
-    rule(&[Anthropic], &["thinking", "must start with|tool_choice"], |_| Some(WithoutThinkingOnce)),
+    rule(ANY, &[UNSUPPORTED], named_hint),
+    rule(ANY, &["cannot both|only be set"], named_hint),
+    rule(ANY, &["temperature"], |_| Some(Without("temperature"))),
+    rule(&[Anthropic], &["thinking", "must start with"], |_| Some(WithoutThinkingOnce)),
     rule(&[Anthropic], &["thinking"], |it| thinking(it.body).map(WithoutThinking)),
     rule(ANY, &["effort|reasoning|thinking|output_config"], |it| effort(it.body).map(WithoutEffort)),
-    rule(ANY, &["temperature"], |_| Some(Without("temperature"))),
 ];
 
 /// Whether the provider found fault with the request itself.
@@ -85,8 +87,17 @@ pub fn is_refusal(error: &WireError) -> bool {
     is_invalid || (!error.retryable && error.status.is_some_and(is_about_request))
 }
 
+/// An adjustment that a refusal asks for.
+#[derive(Debug)]
+pub struct Remedy {
+    /// The edit.
+    pub adjustment: Adjustment,
+    /// Whether the refusal shows that the route will need it for other requests too.
+    pub is_lasting: bool,
+}
+
 /// The adjustments that may mend `request`, which `error` refused, the likeliest first.
-pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Vec<Adjustment> {
+pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Vec<Remedy> {
     let tree = request.json().filter(|_| is_refusal(error));
     let Some(tree) = tree.and_then(Tree::parse) else {
         return Vec::new();
@@ -109,11 +120,24 @@ pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Ve
     let has_any = |phrases: &&str| phrases.split('|').any(|it| refused.message.contains(it));
     let applies =
         |rule: &&Rule| rule.dialects.contains(&dialect) && rule.phrases.iter().all(has_any);
-    RULES
-        .iter()
-        .filter(applies)
-        .filter_map(|rule| (rule.remedy)(&refused))
-        .collect()
+    let remedy = |rule: &Rule| {
+        let adjustment = (rule.remedy)(&refused)?;
+        let is_lasting = match adjustment {
+            RoomInWindow(_) | WithoutThinkingOnce => false,
+            // The number that was taken for the model's limit may be the prompt's length.
+            OutputLimit(_) => !has_any(&"prompt|input|messages"),
+            // One request's bad value or combination must not cost the next its reasoning.
+            Without(_) | WithoutEffort(_) | WithoutThinking(_) | WithoutImpliedStrict => {
+                has_any(&UNSUPPORTED) && !has_any(&"tool_choice| when ")
+            }
+            _ => true,
+        };
+        Some(Remedy {
+            adjustment,
+            is_lasting,
+        })
+    };
+    RULES.iter().filter(applies).filter_map(remedy).collect()
 }
 
 /// Vertex names those that it refuses. Bedrock does not, so all of them go.

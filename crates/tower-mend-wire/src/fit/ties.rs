@@ -6,7 +6,7 @@ use http::Method;
 
 use super::{Drops, Ineligible, Result};
 use crate::RawRequest;
-use crate::json::{Patch, Tree, Value};
+use crate::json::{Patch, Tree, Value, unescape};
 
 struct Tie {
     /// As [`Value::find`] takes it. Arguments and schemas may hold any key, so no path enters them.
@@ -33,6 +33,10 @@ const ESSENTIAL: &[Tie] = &[
     tie("container", "container"),
     tie("continuationToken", "continuationToken"),
     tie("conversation", "conversation"),
+    tie("extra_body.google.cachedContent", "cachedContent"),
+    tie("google.cachedContent", "cachedContent"),
+    tie("preset", "preset"),
+    tie("prompt_id", "prompt_id"),
     tie("previous_response_id", "previous_response_id"),
     tie_if("prompt", "prompt", |it| it.is_object()),
     tie("resumption.token", "resumption"),
@@ -63,7 +67,6 @@ const ESSENTIAL_IN_TOOL: &[Tie] = &[
 /// The user can allow these to be dropped.
 #[rustfmt::skip]
 const OPTIONAL: &[Tie] = &[
-    tie("api_key", "api_key"),
     tie("data_sources", "data_sources"),
     tie("extra_headers", "extra_headers"),
     tie("fallback_credit_token", "fallback_credit_token"),
@@ -93,6 +96,7 @@ const OPTIONAL_IN_TOOL: &[Tie] = &[
     tie("parallelAiSearch.apiKey", "apiKey"),
     tie("googleMaps.authConfig", "authConfig"),
     tie("mcpServers.streamableHttpTransport.headers", "headers"),
+    tie_if("mcpServers", "mcpServers", |it| it.find("streamableHttpTransport.url").into_iter().any(may_hold_key)),
     tie("retrieval.externalApi", "externalApi"),
 ];
 
@@ -107,16 +111,44 @@ fn is_upload(uri: Value<'_>) -> bool {
     uri.contains("generativelanguage.googleapis.com") || uri.starts_with("files")
 }
 
-/// Whether a URL has a query or a password.
+/// Whether an MCP server's URL has a query, a password, or anything in its path but the usual
+/// words. Some services give each user a secret path.
 fn may_hold_key(url: Value<'_>) -> bool {
-    url.json().contains(['?', '@'])
+    let url = unescape(url.text().unwrap_or_default());
+    let is_usual = |segment: &str| {
+        ["", "api", "http", "mcp", "messages", "sse", "stream"].contains(&segment)
+            || matches!(segment.as_bytes(), [b'v', b'0'..=b'9'])
+    };
+    url.contains(['?', '@']) || !url.split('/').skip(3).all(is_usual)
+}
+
+/// The fields that are for the model to read, where any name may stand, and those whose credentials
+/// have ties of their own.
+#[rustfmt::skip]
+const NO_KEYS: [&str; 12] = [
+    "contents", "functions", "generationConfig", "generation_config", "input", "mcp_servers",
+    "messages", "output_config", "providerOptions", "response_format", "text", "tools",
+];
+
+/// Whether a field is, or has inside it, a string with the name of a credential. Relays take the
+/// keys of many providers that way.
+fn holds_key(name: &str, value: Value<'_>, depth: usize) -> bool {
+    const ENDINGS: &str = "accesskey accesstoken adtoken apikey authorization authtoken \
+        credentials password privatekey secret secretkey sessiontoken";
+    if let Some(text) = value.text() {
+        let name = unescape(name).to_ascii_lowercase().replace(['_', '-'], "");
+        let mut endings = ENDINGS.split_whitespace();
+        return !text.is_empty() && endings.any(|ending| name.ends_with(ending));
+    }
+    let mut inside = value.elements().flat_map(Value::members);
+    depth < 8 && inside.any(|(name, inner)| holds_key(name, inner, depth + 1))
 }
 
 /// The fields that stand for a part of the conversation which the provider keeps.
 #[rustfmt::skip]
-pub(super) const STATE_FIELDS: [&str; 7] = [
-    "cachedContent", "continuationToken", "conversation", "file_id", "previous_response_id",
-    "prompt", "thread",
+pub(super) const STATE_FIELDS: [&str; 9] = [
+    "cachedContent", "continuationToken", "conversation", "file_id", "preset",
+    "previous_response_id", "prompt", "prompt_id", "thread",
 ];
 
 /// Whether the request resumes a generation by a token, which holds only for the same request.
@@ -145,7 +177,10 @@ pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
     if let Some((name, _)) = all(ESSENTIAL, ESSENTIAL_IN_TOOL).first() {
         return Err(tied(Ineligible::part(name)));
     }
-    for (name, value) in all(OPTIONAL, OPTIONAL_IN_TOOL) {
+    let with_keys = root
+        .members()
+        .filter(|(name, value)| !NO_KEYS.contains(name) && holds_key(name, *value, 0));
+    for (name, value) in with_keys.chain(all(OPTIONAL, OPTIONAL_IN_TOOL)) {
         drops.refuse(name).map_err(tied)?;
         patch.remove(value);
     }

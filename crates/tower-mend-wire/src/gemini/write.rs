@@ -2,6 +2,7 @@
 
 use super::{is_response, usage};
 use crate::answer::Finish;
+use crate::endpoint::Platform;
 use crate::json::{Array, Encode, Escaped, Object, Raw, object};
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, refusal_in};
 
@@ -100,6 +101,9 @@ fn response(
 }
 
 fn function_call(call: &OutputCall, identity: &Identity) -> impl Encode {
-    let call = object! { move "id": call.id, "name": Escaped(&call.tool.name), "args": Raw(call.object()) };
+    // Vertex refuses a call with an id in its history.
+    let id = (identity.platform != Platform::Vertex).then_some(&call.id);
+    let call =
+        object! { move "id"?: id, "name": Escaped(&call.tool.name), "args": Raw(call.object()) };
     object! { move "functionCall": call, "thoughtSignature": identity.platform.placeholder_signature() }
 }

@@ -8,7 +8,7 @@ use tower_mend_core::api::{EventBody, Failure};
 use tower_mend_core::request::{Affinity, Outgoing};
 use tower_mend_core::service::Reply;
 use tower_mend_wire::endpoint::{self, Platform, tuning};
-use tower_mend_wire::fit::{self, Adjustment, Adjustments, Drops, Ineligible};
+use tower_mend_wire::fit::{self, Adjustment, Adjustments, Drops, Ineligible, Remedy};
 use tower_mend_wire::translate::{ReturnPath, Target, translate};
 use tower_mend_wire::{Dialect, json};
 
@@ -217,14 +217,14 @@ impl<'a> Fitting<'a> {
         failure: &Failure,
         refused: &Fitted,
         adjustments: &Adjustments,
-    ) -> Option<(Adjustment, Fitted)> {
+    ) -> Option<(Remedy, Fitted)> {
         let sent = &refused.request;
         let mut remedies = fit::remedies(failure.details(), sent, self.dialect?);
-        remedies.retain(|it| !self.is_written_for_route || it.follows_from_a_move());
+        remedies.retain(|it| !self.is_written_for_route || it.adjustment.follows_from_a_move());
         failure.details().resendable.then_some(())?;
         remedies.into_iter().find_map(|remedy| {
             let mut adjustments = adjustments.clone();
-            adjustments.add(remedy.clone()).then_some(())?;
+            adjustments.add(remedy.adjustment.clone()).then_some(())?;
             let mended = self.fit(&adjustments).ok()?;
             let is_changed = mended.request.body() != sent.body()
                 || mended.request.head().headers != sent.head().headers;

@@ -15,7 +15,7 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 /// How many pairs of a route and a caller are remembered.
 const CAPACITY: usize = 2048;
 
-/// Each caller has its own entries. A refusal can quote the request, so one caller could otherwise
+/// Each caller and tenant has its own entries. A refusal can quote the request, so one caller could otherwise
 /// have the others' requests changed.
 #[derive(Debug)]
 pub(crate) struct Refusals(Table<u64, (Instant, Adjustments)>);
@@ -51,7 +51,7 @@ impl Refusals {
         let key = self.key(fitting);
         self.0.change(|entries| {
             let mut known = entries.remove(&key).map(|it| it.1).unwrap_or_default();
-            known.remember(learnt);
+            learnt.into_iter().for_each(|it| _ = known.add(it));
             entries.insert(key, (Instant::now() + LIFETIME, known));
         });
     }
@@ -59,7 +59,8 @@ impl Refusals {
     fn key(&self, fitting: &Fitting<'_>) -> u64 {
         let head = fitting.original.head();
         let route = (fitting.route.identity(), &fitting.model, fitting.dialect);
-        let caller = (endpoint::caller(head), head.uri.authority());
+        let tenant = fitting.original.call.tenant();
+        let caller = (endpoint::caller(head), tenant, head.uri.authority());
         self.0.digest((route, caller, fitting.is_written_for_route))
     }
 }

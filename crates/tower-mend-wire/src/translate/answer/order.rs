@@ -10,7 +10,7 @@ use crate::answer::Finish;
 use crate::errors::{FailureKind, WireError};
 use crate::json::{Escaped, Object, escape, unescape};
 use crate::read::given_calls;
-use crate::translate::ids::Ids;
+use crate::translate::ids::{Ids, is_minted_shape};
 use crate::translate::request::{CUSTOM_INPUT, Declared, Request, ToolKind, ToolNames};
 use crate::write::{OutputCall, Piece, Writer};
 
@@ -301,7 +301,8 @@ fn begin(
         ..Declared::default()
     };
     let call = OutputCall {
-        id: match ids.claim(&open.id) {
+        // The caller's own provider may take no other form back.
+        id: match is_minted_shape(&open.id) && ids.reserve(&open.id) {
             true => open.id.clone(),
             false => ids.mint(seed),
         },

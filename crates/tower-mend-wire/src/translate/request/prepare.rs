@@ -60,7 +60,12 @@ impl Request<'_> {
             drops.add(self.names.effort);
         }
         // The large providers' recent models refuse any temperature.
-        if self.is_greedy && !matches!(target.platform, Platform::Other | Platform::Mistral) {
+        if self.is_greedy
+            && !matches!(
+                target.platform,
+                Platform::Other | Platform::Mistral | Platform::DeepSeek
+            )
+        {
             self.is_greedy = false;
             drops.add("temperature");
         }
