@@ -1,7 +1,7 @@
 use serde_json::json;
 use tests::calls::see;
 use tower::Layer;
-use tower_mend::{FailureKind, MendLayer, Notice, Store};
+use tower_mend::{Check, FailureKind, MendLayer, Notice, Store};
 use tower_mend_test::{Answer, Api, At, Step};
 
 use crate::support::{TEXT, Trouble, World, after, post, status, user};
@@ -120,6 +120,20 @@ async fn a_tool_call_gets_its_result() {
             .await;
         let expected = ["One?", TEXT, "function_call", "function_call_output"];
         assert_eq!(world.last_read(), expected, "{trouble:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_corrected_answer_stands_for_a_conversation_without_the_feedback() {
+    let mut world = World::new(Trouble::Cut);
+    let check = Check::new(|text| if text == TEXT { Ok(()) } else { Err("no") });
+    world.restart(MendLayer::new().validate(|it| it.text(check)));
+    world.primary.push(Step::answer("A first try."));
+    let first = world.ask(json!({"input": "One?"})).await;
+    let input = [vec![user("One?")], first.references(), vec![user("Two?")]].concat();
+    for body in [after(first.id(), "Two?"), json!({"input": input})] {
+        world.ask(body).await;
+        assert_eq!(world.last_read(), CONVERSATION);
     }
 }
 

@@ -40,12 +40,12 @@ struct KeepingBody {
     /// Gives the closing event, once the answer has been kept.
     keeping: Option<BoxFuture<'static, Result<Event, Failure>>>,
     /// That of `body`, taken at the closing event, since a body lets go of it when it ends.
-    transcript: Option<Transcript>,
+    transcript: Option<Box<Transcript>>,
 }
 
 impl Source for KeepingBody {
     fn transcript(&mut self) -> Option<&mut Transcript> {
-        self.transcript.as_mut().or(self.body.transcript())
+        self.transcript.as_deref_mut().or(self.body.transcript())
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
@@ -62,7 +62,7 @@ impl Source for KeepingBody {
             let Some((request, stored)) = self.call.take() else {
                 return Poll::Ready(Some(Ok(event)));
             };
-            self.transcript = self.body.transcript().map(std::mem::take);
+            self.transcript = self.body.transcript().map(std::mem::take).map(Box::new);
             if provider_holds(&request.call.handle().report()) {
                 return Poll::Ready(Some(Ok(event)));
             }
@@ -72,10 +72,10 @@ impl Source for KeepingBody {
     }
 }
 
-/// Whether the answer is one response of the caller's own provider.
+/// Whether the answer is one response of the caller's own provider, to the caller's own request.
 fn provider_holds(report: &Report) -> bool {
-    let is_continued = |last: &Attempt| last.purpose == Purpose::Continuation;
-    ended_at_home(report) && !report.last_response().is_some_and(is_continued)
+    let is_plain = |last: &Attempt| last.purpose == Purpose::Answer;
+    ended_at_home(report) && report.last_response().is_none_or(is_plain)
 }
 
 /// Whether the last response came from the route that the caller's next request will take first.
