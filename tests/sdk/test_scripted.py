@@ -55,19 +55,12 @@ def test_a_cut_after_any_event_reads_as_the_unbroken_message_and_is_valid_histor
     assert unbroken.role == "assistant"
     assert len(unbroken.citations) == sum("cite" in block for block in blocks)
 
-    uncited = 0
     for events in range(MOST_EVENTS):
         before = len(provider.received())
         provider.queue({"cut_after_events": events})
         mended = client.stream()
         requests = len(provider.received()) - before
 
-        if sdk is Responses and mended.citations != unbroken.citations:
-            # The cut fell between a text and the very next event, which would have cited it.
-            assert len(mended.citations) == len(unbroken.citations) - 1
-            mended.citations = unbroken.citations
-            uncited += 1
-            assert uncited <= len(unbroken.citations)
         assert mended == unbroken, f"cut after {events} events"
         # The provider answers 400 to a history that a real one would refuse.
         client.stream(*mended.next_turns)

@@ -236,21 +236,20 @@ impl ContinuationLayer {
         self
     }
 
-    async fn mend(&self, mut request: Outgoing, next: &Next) -> Reply {
+    async fn mend_whole(&self, mut request: Outgoing, next: &Next) -> Reply {
         remove_cut_reasoning(&mut request);
-        let extensions = &request.head().extensions;
-        let resumes =
-            extensions.get::<Resume>().is_some() || extensions.get::<Delivered>().is_some();
-        if !endpoint::is_streaming(&request) && !resumes {
-            return match self.0.reviews_answers() {
-                true => Box::pin(unstreamed::answer(&self.0, request, next)).await,
-                false => pause::send_whole(request, next).await,
-            };
+        match self.0.reviews_answers() {
+            true => Box::pin(unstreamed::answer(&self.0, request, next)).await,
+            false => pause::send_whole(request, next).await,
         }
+    }
+
+    async fn mend_stream(&self, mut request: Outgoing, next: &Next) -> Reply {
+        remove_cut_reasoning(&mut request);
         pause::expect(&mut request);
         request.directives.remembered_above = true;
         request.call.reserve(self.0.reserved_requests());
-        if resumes {
+        if resumes(&request) {
             return Box::pin(self.resume(request, next)).await;
         }
         let response = next.send(request.clone()).await?;
@@ -304,9 +303,20 @@ impl Handler for ContinuationLayer {
     const ORDER: Option<LayerOrder> = Some(LayerOrder::Continuation);
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
-        let mend = |request| self.mend(request, next);
-        Box::pin(self.0.stored.serve(request, next, mend))
+        // Two futures, so that a stream which waits for its first token holds only its own.
+        let stored = &self.0.stored;
+        if endpoint::is_streaming(&request) || resumes(&request) {
+            Box::pin(stored.serve(request, next, |request| self.mend_stream(request, next)))
+        } else {
+            Box::pin(stored.serve(request, next, |request| self.mend_whole(request, next)))
+        }
     }
+}
+
+/// Whether the caller already has the start of the answer.
+fn resumes(request: &Outgoing) -> bool {
+    let extensions = &request.head().extensions;
+    extensions.get::<Resume>().is_some() || extensions.get::<Delivered>().is_some()
 }
 
 impl fmt::Debug for ContinuationLayer {
