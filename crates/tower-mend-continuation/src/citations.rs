@@ -35,7 +35,8 @@ impl CitationCheck {
         };
         Self {
             format,
-            is_pending: delivered.is_none() && format.cites_last(request),
+            is_pending: (delivered.is_none() && format.cites_last(request))
+                || format.awaits_citation(transcript),
             delivered,
             has_markers: text.split('[').skip(1).any(is_marker),
             reply_has_cited: false,

@@ -81,6 +81,8 @@ impl Proof {
             .intersects(Marks::TEXT_ENDED | Marks::FINISHED);
         self.held.push(event, limit)?;
         let verdict = match self.terms.seam.feed(&text, text_pauses) {
+            // What follows shows whether the remark leads up to something.
+            Ok(Some(fit)) if !calls && self.terms.seam.adds_only_a_remark(fit) => return Ok(None),
             Ok(Some(fit)) => self.check_new_tools(fit),
             Ok(None) => match calls.then(|| self.terms.seam.settle()) {
                 Some(Ok(fit)) => self.check_ending(fit, Ending::Call { echoed: true }),
@@ -95,6 +97,9 @@ impl Proof {
     /// The reply has broken. Accepts it if it was only being held for a look at more of its words.
     pub(crate) fn salvage(&mut self) -> Option<Accepted> {
         let (fit, certain) = self.terms.seam.salvage()?;
+        if self.finish.is_some() && self.terms.seam.adds_only_a_remark(fit) {
+            return None;
+        }
         let mut accepted = self.accept(self.check_new_tools(fit).ok()?, true).ok()?;
         let mut end = 0;
         accepted.events.retain(|(event, _)| {
@@ -112,6 +117,9 @@ impl Proof {
             && self.repeated_tools().is_empty();
         let verdict = match (self.terms.seam.settle(), self.finish) {
             (Ok(fit), Some(Finish::Length)) => self.check_ending(fit, Ending::Limit),
+            (Ok(fit), _) if self.terms.seam.adds_only_a_remark(fit) => {
+                Err(Misfit::Ambiguous.into())
+            }
             (Ok(fit), _) => self.check_ending(fit, Ending::Stop),
             (Err(_), _) if only_calls => {
                 self.check_ending(unanchored, Ending::Call { echoed: false })

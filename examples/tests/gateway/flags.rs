@@ -212,3 +212,13 @@ async fn a_loop_is_stopped_and_the_output_limit_passed_only_if_asked() {
         assert_eq!(caller.message(Api::Anthropic).await.text, text);
     }
 }
+
+#[tokio::test]
+async fn a_call_to_a_tool_that_was_not_offered_fails_only_if_tools_are_checked() {
+    let provider = Provider::new(Answer::new().tool_call("erase", "{}"));
+    for (flags, passes) in [("", true), ("--check-tools", false)] {
+        let (caller, _server) = in_front_of(&provider, flags).await;
+        let response = caller.fetch(Api::Chat.request("Hi")).await;
+        assert_eq!(response.status().is_success(), passes, "{flags}");
+    }
+}

@@ -203,3 +203,60 @@ async fn the_stream_names_the_model_that_finished_it() {
         assert!(body(&seen).contains("\"backup\""), "{api:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_link_that_has_gone_out_gets_its_annotation_or_the_call_fails() {
+    let link = format!("{PROSE} ([a.example](https://a.example))");
+    let answer = Answer::new()
+        .search("tides")
+        .text(&link)
+        .cite("https://a.example");
+    let (answer, api) = (answer.text(" The keeper sleeps."), Api::Responses);
+    for at in [PROSE.len() + 8, link.len()] {
+        let provider = Provider::new(answer.clone()).steps([Step::ok().cut(At::Text(at))]);
+        let seen = call(api, &provider).await;
+        assert_eq!(seen.message(api).citations.len(), 1, "{at}");
+        assert_eq!(crate::methods(&seen), [tower_mend::ResumeMethod::Replay]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_whose_reasoning_is_left_out_loses_the_id_that_ties_it_to_that() {
+    let answer = Answer::new().reasoning("Let me see.").text(PROSE);
+    let (answer, api) = (
+        answer.tool_call("look", r#"{"at":"the sea"}"#),
+        Api::Responses,
+    );
+    for at in [At::Text(50), At::EventsLeft(4)] {
+        let provider = Provider::new(answer.clone()).manner(tower_mend_test::Manner::Restarts);
+        let history = call(api, &provider.steps([Step::ok().cut(at)]))
+            .await
+            .message(api)
+            .history;
+        let kinds: Vec<_> = history.iter().map(|item| &item["type"]).collect();
+        assert_eq!(kinds, ["reasoning", "message", "function_call"]);
+        assert!(
+            history[2]["id"].as_str().unwrap().starts_with("fc_mended"),
+            "{history:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_cites_its_echo_again_doubles_no_citation() {
+    let (api, said) = (Api::Responses, log());
+    let cited = |text: &str| Answer::new().text(text).cite("https://a.example");
+    let first = cited(&said).text("So it ends.");
+    let reply = cited(&said[said.len() - 60..]).text("So it ends.");
+    let steps = [
+        Step::answer(first).cut(At::Text(said.len() + 3)),
+        Step::raw_stream([crate::pretence::stream_of(api, reply)]),
+    ];
+    let message = call(api, &Provider::new("").steps(steps))
+        .await
+        .message(api);
+    assert_eq!(
+        (message.text, message.citations.len()),
+        (said + "So it ends.", 1)
+    );
+}

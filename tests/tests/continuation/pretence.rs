@@ -19,7 +19,7 @@ fn replying(said: &str, reply: Answer) -> Provider {
 }
 
 /// The bytes of `answer`, from a provider that takes no request for a continuation.
-fn stream_of(api: Api, answer: Answer) -> Vec<u8> {
+pub(crate) fn stream_of(api: Api, answer: Answer) -> Vec<u8> {
     use futures_util::FutureExt;
     use http_body_util::BodyExt;
     use tower::ServiceExt;
@@ -83,6 +83,28 @@ async fn talk_or_a_restart_after_the_echo_is_a_misfit() {
         (SQL, "\n```\n\nHere’s the rest:\n\n```sql\nname;\n```"),
         (SQL, " name\n```sql\nORDER BY spent;\n```"),
         (ESSAY, "I'm sorry, but I can't continue with that."),
+        (ESSAY, "I can’t help with that request about a bicycle."),
+        (ESSAY, "Sure! Here is the remainder:\n\nBrakes wear."),
+        (ESSAY, "(The answer is already complete.)"),
+        (ESSAY, "Lo siento, no puedo continuar."),
+        (ESSAY, "[END]"),
+        (
+            "1. Apples\n2. Pears\n3. Quinces\n4. Plu",
+            "ms\n\n1. Apples\n2. Pears\n3. Quinces\n4. Plums\n5. Figs",
+        ),
+        (
+            "# Tides\n\n- High at six\n- Low at noon\n- High at se",
+            "ven\n\n# Tides\n\n- High at six\n- Low at noon\n- High",
+        ),
+        (
+            "| id | name |\n|---|---|\n| 1 | Ann |\n| 2 | Bo",
+            "b |\n\n| id | name |\n|---|---|\n| 1 | Ann |\n| 2 | Bob |",
+        ),
+        (
+            "```python\nimport os\n\ndef main():\n    print(os.get",
+            "cwd())\n```\n\n```python\nimport os\n\ndef main():\n    print(1)\n```",
+        ),
+        ("| id | name |\n|---|---|\n| 1 | Ann |\n", "\n| 2 | Bob |"),
         (ESSAY, "**Continued:** Discs are stronger."),
         (ESSAY, "Answer:\nBrakes work by friction, in every way."),
         (ESSAY, "So it is. BRAKES WORK BY FRICTION, IN EVERY KIND."),
@@ -130,4 +152,19 @@ async fn talk_that_is_itself_cut_is_not_delivered() {
     ];
     let seen = call(Api::Chat, &Provider::new(&*whole).steps(steps)).await;
     assert_eq!(seen.message(Api::Chat).text, whole);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_last_sentence_on_another_subject_needs_a_call_after_it_or_a_replay() {
+    let whole = format!("{ESSAY}Let me look.");
+    for &api in Api::ALL {
+        let leads_on = Answer::new().text(&whole).tool_call("look", "{}");
+        let seen = call(api, &replying(ESSAY, leads_on)).await;
+        assert_eq!(seen.message(api).text, whole);
+
+        let provider = Provider::new(&*whole).steps([Step::ok().cut(At::Text(ESSAY.len()))]);
+        let seen = call(api, &provider).await;
+        assert_eq!(seen.message(api).text, whole);
+        assert_eq!(methods(&seen), [ResumeMethod::Replay], "{api:?}");
+    }
 }

@@ -133,12 +133,12 @@ async fn delivered_whitespace_is_dropped_once() {
     ] {
         let rest = rest(
             &format!("{SAID}t.{delivered}"),
-            &format!("{ANCHOR}t.{replied}Wait."),
+            &format!("{ANCHOR}t.{replied}Add water."),
         )
         .await;
         assert_eq!(
             rest,
-            Some(format!("{new}Wait.")),
+            Some(format!("{new}Add water.")),
             "{delivered:?} {replied:?}"
         );
     }

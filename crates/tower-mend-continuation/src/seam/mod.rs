@@ -17,7 +17,7 @@ use self::echo::{Echo, EchoMatcher, Match};
 pub(crate) use self::ending::{Completeness, completeness};
 use self::new_text::NewTextCheck;
 use self::prefill::PrefillMatcher;
-use self::talk::{LOOKAHEAD, TalkCheck};
+use self::talk::{LOOKAHEAD, TalkCheck, is_stray_remark};
 use self::text::{SHORTEST_TAIL, THINK_START, opening, squeezed, without_thinking};
 pub(crate) use self::text::{THINK_END, is_thinking};
 use self::whitespace::{already_delivered, keeps_indentation, leading, trailing};
@@ -196,6 +196,11 @@ impl Seam {
         let fit = self.without_talk(fit).ok().filter(|_| !is_suspect)?;
         let has_words = certain.contains(char::is_alphanumeric);
         has_words.then_some((fit, fit.new_start + certain.len()))
+    }
+
+    /// Whether all that the reply has added so far could be the model declining to go on.
+    pub(crate) fn adds_only_a_remark(&self, fit: Fit) -> bool {
+        self.talk.is_some() && is_stray_remark(&self.delivered, self.new_text(fit))
     }
 
     fn without_talk(&self, fit: Fit) -> Result<Fit, Misfit> {

@@ -13,12 +13,28 @@ const TELLING_OPENING: usize = 24;
 /// In bytes. A shorter sentence may well come twice.
 const SHORTEST_REPEAT: usize = 24;
 
+/// In bytes. A model that declines to go on says so in less.
+const LONGEST_REMARK: usize = 120;
+/// In bytes. Any two texts share some shorter words.
+const SHORTEST_STEM: usize = 5;
+
 /// In lower case. These are about the cut wherever they stand.
-const PHRASES: [&str; 13] = [
+const PHRASES: &[&str] = &[
+    "answer is already",
+    "answer is complete",
+    "answer was already",
     "answer was cut off",
     "beginning of my answer",
     "beginning of the answer",
     "beginning of your answer",
+    "continue the response",
+    "continue this response",
+    "nothing else to add",
+    "nothing further to add",
+    "nothing more to add",
+    "response is already",
+    "response is complete",
+    "response was cut off",
     "rest of my answer",
     "rest of my response",
     "rest of the answer",
@@ -30,26 +46,38 @@ const PHRASES: [&str; 13] = [
     "word for word",
 ];
 /// In lower case. These are about the cut when a sentence begins with them.
-const OPENERS: [&str; 26] = [
+const OPENERS: &[&str] = &[
     "apologies",
+    "as an ai",
     "continuation:",
-    "continued:",
     "continued)",
-    "continuing:",
+    "continued:",
     "continuing from",
+    "continuing:",
     "here is the complete",
     "here is the continuation",
+    "here is the remain",
     "here is the rest",
     "here's the complete",
     "here's the continuation",
+    "here's the remain",
     "here's the rest",
+    "i am not able to",
     "i am sorry",
-    "i am unable to continue",
+    "i am unable to",
     "i apologi",
+    "i can't assist",
     "i can't continue",
+    "i can't help with",
+    "i can't provide",
+    "i cannot assist",
     "i cannot continue",
+    "i cannot help with",
+    "i cannot provide",
+    "i won't be able to",
+    "i'm not able to",
     "i'm sorry",
-    "i'm unable to continue",
+    "i'm unable to",
     "my apologies",
     "sorry,",
     "unfortunately, i can",
@@ -76,14 +104,14 @@ impl TalkCheck {
             let words = words.iter().map(|words| folded(words));
             words.filter(|words| !text.contains(words)).collect()
         };
-        let mut openers = unused(&OPENERS);
-        openers.extend(answer_opening(delivered));
+        let mut openers = unused(OPENERS);
+        openers.extend(answer_openings(delivered));
         let mut sentences = HashSet::new();
         if !prose(delivered, false).all(|sentence| sentences.insert(sentence)) {
             sentences.clear();
         }
         Self {
-            phrases: unused(&PHRASES),
+            phrases: unused(PHRASES),
             openers,
             sentences,
             in_fence: is_in_fence(delivered),
@@ -125,11 +153,20 @@ fn undecorated(text: &str) -> String {
     folded(text.trim_start_matches([' ', '\t', '*', '_', '(', '[', '#', '>']))
 }
 
-/// How the answer begins, with as much of its first line as tells that from its other sentences.
-fn answer_opening(delivered: &str) -> Option<String> {
-    let starts = sentence_starts(delivered).filter(|rest| !is_fence(rest));
-    let lines = starts.filter_map(|rest| opening(rest, LOOKAHEAD / 2).lines().next());
-    let mut starts = lines.map(undecorated);
+/// How the answer begins: with its first line of words, and with all its first few lines, since a
+/// heading, a list item or a fence is too short to tell by.
+fn answer_openings(delivered: &str) -> impl Iterator<Item = String> {
+    let starts = || sentence_starts(delivered).map(|rest| opening(rest, LOOKAHEAD / 2));
+    let lines = starts().filter(|rest| !is_fence(rest));
+    let lines = lines.filter_map(|rest| rest.lines().next());
+    [telling_opening(lines), telling_opening(starts())]
+        .into_iter()
+        .flatten()
+}
+
+/// As much of the first of `starts` as tells it from the others.
+fn telling_opening<'a>(starts: impl Iterator<Item = &'a str>) -> Option<String> {
+    let mut starts = starts.map(undecorated);
     let first = starts.find(|start| !start.is_empty())?;
     let shared = |other: String| {
         let pairs = first.chars().zip(other.chars());
@@ -138,6 +175,30 @@ fn answer_opening(delivered: &str) -> Option<String> {
     let telling = starts.map(shared).max().map_or(0, |shared| shared + 1);
     let words = opening(&first, telling.max(TELLING_OPENING));
     (words.len() >= SHORTEST_TAIL && words.chars().count() >= telling).then(|| words.to_owned())
+}
+
+/// Whether `new_text` is a short remark that follows a whole sentence and has no word in common
+/// with the `delivered` text. If a reply ends there, that is how a model declines to go on, in
+/// whatever words or language. It can also be the answer's true last sentence.
+pub(super) fn is_stray_remark(delivered: &str, new_text: &str) -> bool {
+    let (said, remark) = (delivered.trim_end(), new_text.trim());
+    let follows_sentence = said.ends_with(['.', '!', '?', '。', '！', '？']) && !is_in_fence(said);
+    let is_prose = remark.starts_with(|c: char| c.is_alphabetic() || "([（".contains(c));
+    let is_set_apart = said.len() < delivered.len()
+        || !said.is_ascii()
+        || new_text.starts_with(char::is_whitespace);
+    if !follows_sentence || !is_prose || !is_set_apart || remark.len() > LONGEST_REMARK {
+        return false;
+    }
+    let (said, remark) = (said.to_lowercase(), remark.to_lowercase());
+    // Stems and not whole words, for languages that inflect them or write no spaces.
+    let words = remark.split(|c: char| !c.is_alphanumeric());
+    let mut stems = words.flat_map(|word| {
+        word.char_indices().filter_map(move |(at, _)| {
+            (at + SHORTEST_STEM..=word.len()).find_map(|end| word.get(at..end))
+        })
+    });
+    !stems.any(|stem| said.contains(stem))
 }
 
 /// `text` from the start of each of its lines and sentences on.

@@ -25,7 +25,12 @@ impl ContinuationFormat for Chat {
         let model = request.string("model").unwrap_or_default();
         let plugins = json::elements(request.field("plugins").unwrap_or_default());
         let is_search = |plugin: &&str| json::get(plugin, "id") == Some("\"web\"");
+        let mode = request
+            .field("search_parameters")
+            .map(|it| json::get(it, "mode"));
         request.field("web_search_options").is_some()
+            || mode.is_some_and(|mode| mode != Some("\"off\""))
+            || request.field("enable_search") == Some("true")
             || model.contains("-search")
             || model.contains(":online")
             || plugins.iter().any(is_search)

@@ -31,6 +31,11 @@ pub trait ContinuationFormat {
         false
     }
 
+    /// Whether the `delivered` text has a link whose citation was still to come.
+    fn awaits_citation(&self, _delivered: &Transcript) -> bool {
+        false
+    }
+
     /// The citations in the event with this `data`.
     fn citations(&self, _data: &str) -> Option<Citations> {
         None

@@ -1,4 +1,5 @@
 use super::Responses;
+use super::output::Output;
 use crate::answer::TurnPart;
 use crate::chat::Chat;
 use crate::format::ContinuationFormat;
@@ -6,7 +7,7 @@ use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::json::Object;
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{RawRequest, UsageFields, json};
+use crate::{RawRequest, Transcript, UsageFields, json};
 
 /// The phase of a message that comes before the answer.
 pub(super) const COMMENTARY: &str = "commentary";
@@ -22,6 +23,25 @@ impl ContinuationFormat for Responses {
             separate_reasoning: None,
             input_details: &["input_tokens_details"],
         }
+    }
+
+    /// After a web search, each source is written as `([name](url))`, and then annotated.
+    fn awaits_citation(&self, delivered: &Transcript) -> bool {
+        let items = Output::of(delivered).items;
+        let has_searched = items.iter().any(|item| item.is("web_search_call"));
+        let part = items.last().and_then(|item| item.open_part.as_ref());
+        part.filter(|_| has_searched).is_some_and(|part| {
+            let ends = part
+                .annotations
+                .iter()
+                .filter_map(|note| json::number(note, "end_index"));
+            let rest: String = part
+                .text
+                .chars()
+                .skip(ends.max().unwrap_or(0) as usize)
+                .collect();
+            rest.contains("([") || rest.contains("](http")
+        })
     }
 
     fn conversation_field(&self) -> &'static str {

@@ -32,6 +32,8 @@ pub(super) struct ResponsesSplicer {
     /// Reasoning waits here, since it is only kept together with the item after it.
     reasoning: Vec<(u64, String)>,
     reasoning_bytes: usize,
+    /// Whether any of the later response's reasoning has been left out.
+    has_dropped_reasoning: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +73,7 @@ impl ResponsesSplicer {
             message: PendingMessage::default(),
             reasoning: Vec::new(),
             reasoning_bytes: 0,
+            has_dropped_reasoning: false,
         }
     }
 
@@ -92,6 +95,7 @@ impl ResponsesSplicer {
             }
             _ => ItemTarget::Kept(self.add_item(data)),
         };
+        self.has_dropped_reasoning |= kind == "reasoning" && matches!(place, ItemTarget::Dropped);
         if overlap.repeated {
             self.drop_reasoning();
         }
@@ -105,7 +109,10 @@ impl ResponsesSplicer {
         if !self.places.values().any(|place| self.is_open(*place)) {
             self.writer.close_streamed_items();
         }
-        self.writer.add_item(added)
+        match with_unknown_id(added).filter(|_| self.has_dropped_reasoning) {
+            Some(added) => self.writer.add_item(&added),
+            None => self.writer.add_item(added),
+        }
     }
 
     fn is_open(&self, place: ItemTarget) -> bool {
@@ -133,6 +140,7 @@ impl ResponsesSplicer {
 
     fn drop_reasoning(&mut self) {
         self.reasoning_bytes = 0;
+        self.has_dropped_reasoning |= !self.reasoning.is_empty();
         for (index, _) in self.reasoning.drain(..) {
             self.places.insert(index, ItemTarget::Dropped);
         }
@@ -201,7 +209,14 @@ impl ResponsesSplicer {
             Some(_) => shift.apply(annotation, "start_index", "end_index"),
             None => shift.apply(annotation, "index", "index"),
         };
-        let Some(moved) = moved.filter(|moved| !part.annotations.contains(moved)) else {
+        // A citation of the echo starts where the echo does, and not where the delivered one did.
+        let place = |note: &str| json::remove(note, "start_index");
+        let is_new = |moved: &String| {
+            part.annotations
+                .iter()
+                .all(|old| place(old) != place(moved))
+        };
+        let Some(moved) = moved.filter(is_new) else {
             return;
         };
         let added = event("output_text.annotation.added", "annotation", &moved);
@@ -282,6 +297,20 @@ impl ResponsesSplicer {
         }
         self.writer.write(&data);
     }
+}
+
+/// The event that has `added` a message or a call, with an id that the provider does not know. By
+/// its own id, the provider would refuse it as history without the reasoning that came before it.
+fn with_unknown_id(added: &str) -> Option<String> {
+    let item = Object::parse(json::get(added, "item")?)?;
+    let id = item
+        .string("id")
+        .filter(|_| item.kind() == "message" || is_run_by_caller(&item))?;
+    let (prefix, rest) = id.split_once('_')?;
+    // Ids take at most 64 bytes, and it is their ends that differ.
+    let end = rest.get(rest.len().saturating_sub(48)..)?;
+    let id = format!("{prefix}_mended{end}");
+    Some(json::set(added, "item.id", &quote(&id)))
 }
 
 impl Splicer for ResponsesSplicer {
