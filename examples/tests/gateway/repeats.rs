@@ -1,5 +1,7 @@
 //! A caller's own retries do not multiply the gateway's.
 
+use std::time::Duration;
+
 use http::Request;
 use serde_json::json;
 use tower_mend_test::{Api, Provider, Step};
@@ -58,6 +60,31 @@ async fn a_repeat_may_differ_in_its_metadata() {
 
         assert_eq!(caller.fetch(request.unwrap()).await.status(), 500);
         assert_eq!(provider.request_count(), total);
+    }
+}
+
+#[tokio::test]
+async fn a_caller_is_not_paused_by_the_limit_of_one_with_another_login() {
+    for place in ["cookie", "cf-access-jwt-assertion", "x-portkey-config"] {
+        let limited = Step::rate_limited().retry_after(Duration::from_secs(3000));
+        let provider =
+            Provider::new(TEXT).script(move |request| match request.headers()[place] == "ann" {
+                true => limited.clone(),
+                false => Step::ok(),
+            });
+        let (caller, _server) = in_front_of(&provider, "").await;
+        let status = async |user, prompt| {
+            let request = with_header(Api::Chat.request(prompt), "authorization", "Bearer none");
+            caller
+                .fetch(with_header(request, place, user))
+                .await
+                .status()
+        };
+        for prompt in ["One", "Two", "Three"] {
+            assert_eq!(status("ann", prompt).await, 429);
+        }
+        assert!(provider.request_count() < 3, "Ann is paused");
+        assert_eq!(status("bob", "Hi").await, 200, "{place}");
     }
 }
 

@@ -3,19 +3,43 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use http::header::COOKIE;
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::{CREDENTIAL_HEADERS, PORTABLE_PARAMETERS, name_of, parameters};
 
 /// Headers that choose one of the accounts which a key may use.
-const ACCOUNT_HEADERS: [&str; 4] = [
+const ACCOUNT_HEADERS: [&str; 5] = [
     "chatgpt-account-id",
     "openai-organization",
     "openai-project",
     "x-goog-user-project",
+    "x-portkey-config",
 ];
+
+/// A shorter key may be a placeholder, which an SDK demands though the server ignores it.
+const SHORTEST_REAL_KEY: usize = 20;
+
+/// The endings of the headers that prove a login.
+const LOGIN_PROOFS: [&str; 5] = ["assertion", "cookie", "credential", "credentials", "jwt"];
+
+/// The endings of the headers in which a proxy names whoever has logged in.
+const LOGIN_NAMES: [&str; 9] = [
+    "client-id",
+    "email",
+    "identity",
+    "login",
+    "principal",
+    "principal-id",
+    "user",
+    "user-id",
+    "username",
+];
+
+/// The starts of the cookies that balancers and analytics keep changing.
+const PASSING_COOKIES: [&str; 5] = ["AWSALB", "__cf", "_cfuvid", "_ga", "_gid"];
 
 /// The credentials and the account of a request. Two requests are from the same caller only if
 /// these are equal, and every table that is keyed by a caller uses them.
@@ -26,17 +50,24 @@ const ACCOUNT_HEADERS: [&str; 4] = [
 pub struct Caller(Vec<u8>);
 
 /// The caller of the request with this `head`. It makes no difference where a key is put.
+///
+/// A real key names its caller alone, since all who use it share its limits and what it has stored.
+/// Without one, a server can tell callers apart only by their logins, so those count too.
 pub fn caller(head: &Parts) -> Caller {
     let in_headers = head.headers.iter().filter_map(|(name, value)| {
         let role = match name.as_str() {
             name if ACCOUNT_HEADERS.contains(&name) => name,
-            name if is_credential_name(name) => "key",
+            name if is_key_name(name) => "key",
             _ => return None,
         };
         Some((role, Cow::from(without_scheme(value))))
     });
     let in_query = credentials_in_query(&head.uri).map(|key| ("key", key));
     let mut parts: Vec<_> = in_headers.chain(in_query).collect();
+    let is_real_key = |(role, value): &Part<'_>| *role == "key" && value.len() >= SHORTEST_REAL_KEY;
+    if !parts.iter().any(is_real_key) {
+        parts.extend(logins(&head.headers));
+    }
     parts.retain(|(_, value)| !value.is_empty());
     parts.sort_unstable();
     parts.dedup();
@@ -48,6 +79,27 @@ pub fn caller(head: &Parts) -> Caller {
         bytes.extend(&*value);
     }
     Caller(bytes)
+}
+
+/// What a value says of a caller, and the value.
+type Part<'a> = (&'a str, Cow<'a, [u8]>);
+
+fn logins(headers: &HeaderMap) -> impl Iterator<Item = Part<'_>> {
+    let is_login = |name| has_ending(name, &LOGIN_PROOFS) || has_ending(name, &LOGIN_NAMES);
+    let named = headers
+        .iter()
+        .filter(move |(name, _)| *name != COOKIE && is_login(name.as_str()));
+    let named = named.map(|(name, value)| (name.as_str(), value.as_bytes()));
+    let lists = headers.get_all(COOKIE).into_iter();
+    let cookies = lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b';'));
+    let lasts = |cookie: &&[u8]| {
+        !PASSING_COOKIES
+            .iter()
+            .any(|it| cookie.starts_with(it.as_bytes()))
+    };
+    let cookies = cookies.map(<[u8]>::trim_ascii).filter(lasts);
+    let all = named.chain(cookies.map(|cookie| ("cookie", cookie)));
+    all.map(|(role, value)| (role, value.into()))
 }
 
 impl Caller {
@@ -69,9 +121,14 @@ impl fmt::Debug for Caller {
     }
 }
 
-/// Whether a header or query parameter with this name holds a credential. Relays and API managers
-/// each have a name of their own, such as `ocp-apim-subscription-key`, so this goes by its ending.
+/// Whether a header or query parameter with this name holds a key, or the proof of a login.
 pub fn is_credential_name(name: &str) -> bool {
+    is_key_name(name) || has_ending(name, &LOGIN_PROOFS)
+}
+
+/// Relays and API managers each have a name of their own for a key, such as
+/// `ocp-apim-subscription-key`, so this goes by its ending. Azure has `code` and `sig` in a query.
+fn is_key_name(name: &str) -> bool {
     const ENDINGS: [&str; 6] = [
         "key",
         "token",
@@ -82,11 +139,14 @@ pub fn is_credential_name(name: &str) -> bool {
     ];
     /// These name one request or one page, and not who sent it.
     const EXCEPTIONS: [&str; 4] = ["idempotency-key", "cache-key", "pagetoken", "page_token"];
-    let ends_with = |ending: &&str| {
+    matches!(name, "code" | "sig") || has_ending(name, &ENDINGS) && !has_ending(name, &EXCEPTIONS)
+}
+
+fn has_ending(name: &str, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| {
         let start = name.len().checked_sub(ending.len());
         start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(ending.as_bytes()))
-    };
-    ENDINGS.iter().any(ends_with) && !EXCEPTIONS.iter().any(ends_with)
+    })
 }
 
 /// The key in a header's value, less any `Bearer` before it.
@@ -151,11 +211,31 @@ mod tests {
     }
 
     #[test]
+    fn a_login_names_a_caller_that_has_no_real_key() {
+        for login in ["cookie", "cf-access-jwt-assertion", "x-forwarded-user"] {
+            let with = |key, user| from("", &[("api-key", key), (login, user)]);
+            assert_ne!(with("", "a=ann"), with("", "a=bob"));
+            assert_ne!(with("unused", "a=ann"), with("unused", "a=bob"));
+            let real = "sk-0123456789abcdefghij";
+            assert_eq!(with(real, "a=ann"), with(real, "a=bob"));
+        }
+        assert_eq!(
+            from(
+                "",
+                &[("cookie", "a=ann; b=1; _ga_X=1"), ("user-agent", "a")]
+            ),
+            from("", &[("cookie", "__cf_bm=2;b=1"), ("cookie", "a=ann")]),
+        );
+    }
+
+    #[test]
     fn other_keys_and_accounts_are_other_callers() {
         let callers = [
             from("", &[]),
             from("", &[("api-key", "ab")]),
             from("", &[("api-key", "ba")]),
+            from("code=a", &[]),
+            from("sig=b", &[]),
             from("key=b", &[("api-key", "a")]),
             from("", &[("api-key", "ab"), ("openai-project", "p")]),
             from("", &[("api-key", "ab"), ("openai-organization", "p")]),
