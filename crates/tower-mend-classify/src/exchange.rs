@@ -70,7 +70,7 @@ where
         Ok(response) => response.into_parts(),
         Err(failure) => return Err(classifier.failed(failure)),
     };
-    let body = classifier.secrets.mask_response(&mut head.headers, body);
+    let body = classifier.secrets.mask_response(&mut head, body);
     classifier
         .attempt
         .answered(head.status, endpoint::request_id(&head.headers));

@@ -37,4 +37,4 @@ pub use tower_mend_core::api::*;
 pub use tower_mend_wire::{Dialect, read::Unknown};
 
 pub use self::layer::{Classify, ClassifyLayer};
-pub use self::secrets::SecretParameters;
+pub use self::secrets::HeldSecrets;

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, response};
 use http_body::{Body, Frame};
 use memchr::memmem::{self, Finder};
 use pin_project_lite::pin_project;
@@ -24,12 +24,12 @@ const SHORTEST_SECRET: usize = 6;
 /// A shorter key may be a placeholder for a local server, which an answer could hold by chance.
 const SHORTEST_REAL_KEY: usize = 20;
 
-/// A request extension with query parameters that are secret whatever their names, each as a
-/// decoded `name=value`. Azure Functions, for one, takes its key as `code`.
+/// A request extension with what is secret whatever its name: the values of headers, and query
+/// parameters as a decoded `name=value`.
 #[doc(hidden)]
 #[derive(Clone)]
 #[allow(missing_debug_implementations, reason = "it holds only secrets")]
-pub struct SecretParameters(pub Arc<[String]>);
+pub struct HeldSecrets(pub Arc<[String]>);
 
 /// The values of a request's sensitive headers, and the keys in its URL, if it has any.
 #[derive(Clone)]
@@ -47,10 +47,10 @@ struct Secret {
 /// What a text is part of.
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
-    /// Every secret is masked in an error.
+    /// Every secret is masked in an error or a redirect.
     Error,
     /// Only real keys are masked in what may be an answer.
-    AnyResponse,
+    Success,
 }
 
 impl Secrets {
@@ -65,13 +65,13 @@ impl Secrets {
             (endpoint::without_scheme(value).to_vec(), is_key)
         });
         let in_url = endpoint::credentials_in_query(&head.uri).map(|key| (key.into_owned(), true));
-        // Such a value may also be an ordinary word of an answer, but not with its name before it.
-        let named = head.extensions.get::<SecretParameters>();
-        let named = named.iter().flat_map(|named| &*named.0).flat_map(|pair| {
-            let value = pair.split_once('=').map_or("", |(_, value)| value);
-            [(pair.as_str().into(), true), (value.into(), false)]
+        // A parameter's value may be an ordinary word of an answer, but not with its name before it.
+        let held = head.extensions.get::<HeldSecrets>();
+        let held = held.iter().flat_map(|held| &*held.0).flat_map(|whole| {
+            let value = whole.split_once('=').map_or("", |(_, value)| value);
+            [(whole.as_str().into(), true), (value.into(), false)]
         });
-        let all = in_headers.chain(in_url).chain(named);
+        let all = in_headers.chain(in_url).chain(held);
         let long_enough = all.filter(|(bytes, _)| bytes.len() >= SHORTEST_SECRET);
         let secrets = long_enough.map(|(bytes, is_key)| Secret::new(bytes, is_key, request.body()));
         let secrets = Vec::from_iter(secrets);
@@ -91,12 +91,17 @@ impl Secrets {
         }
     }
 
-    /// Masks the real keys in a response's `headers`, and in its `body` as that is read.
-    pub(crate) fn mask_response<B>(&self, headers: &mut HeaderMap, body: B) -> Masked<B> {
-        self.mask_headers(headers, Source::AnyResponse);
+    /// Masks a response's headers, and its `body` as that is read.
+    pub(crate) fn mask_response<B>(&self, head: &mut response::Parts, body: B) -> Masked<B> {
+        let source = match head.status.is_success() {
+            true => Source::Success,
+            false => Source::Error,
+        };
+        self.mask_headers(&mut head.headers, source);
         Masked {
             body,
             secrets: self.clone(),
+            source,
             held: Bytes::new(),
             has_ended: false,
         }
@@ -185,7 +190,8 @@ fn spelled_at(text: &[u8], secret: &[u8]) -> Spelling {
     let mut place = 0;
     for &byte in secret {
         let rest = &text[place..];
-        let escapes = may_be_escaped(byte).then(|| {
+        let is_at_escape = matches!(rest.first(), Some(b'\\' | b'%'));
+        let escapes = (is_at_escape && may_be_escaped(byte)).then(|| {
             let escaped = char::from(byte);
             [
                 format!("\\u{byte:04x}"),
@@ -216,6 +222,7 @@ pin_project! {
         #[pin]
         body: B,
         secrets: Secrets,
+        source: Source,
         // The end of the last chunk, which could be the start of a key. No whole event ends so.
         held: Bytes,
         has_ended: bool,
@@ -248,7 +255,7 @@ impl<B: Body> Body for Masked<B> {
             if !this.held.is_empty() {
                 chunk = [&this.held[..], &chunk].concat().into();
             }
-            let (masked, undecided) = this.secrets.masked(&chunk, Source::AnyResponse);
+            let (masked, undecided) = this.secrets.masked(&chunk, *this.source);
             chunk = masked.map_or(chunk, Bytes::from);
             *this.held = Bytes::copy_from_slice(&chunk[undecided..]);
             chunk.truncate(undecided);

@@ -29,7 +29,7 @@ async fn a_key_that_an_error_quotes_is_masked() {
 
 #[tokio::test]
 async fn a_key_in_the_upstreams_url_is_masked_in_any_response() {
-    for pair in [format!("key={LONG_KEY}"), format!("code={LONG_KEY}%3D")] {
+    for pair in [format!("key={LONG_KEY}"), format!("pass={LONG_KEY}%3D")] {
         let link = format!("https://files.example/upload?{pair}&id=7");
         for status in [200, 307, 403] {
             let step = Step::raw(status, link.clone()).header("location", &link);
@@ -62,6 +62,23 @@ async fn a_parameter_with_any_name_is_masked_but_an_answer_may_have_the_same_wor
     backup.push(Step::error(401, format!("Bad: {name}")));
     let refused = direct.fetch(Api::Chat.request("Hi")).await;
     assert!(text_of(&refused).contains("Bad: ****"), "{refused:?}");
+}
+
+#[tokio::test]
+async fn a_secret_header_with_any_name_is_masked_in_any_response() {
+    // A test cannot set a variable, and this one of cargo's is as long as a key.
+    let secret = &*std::env::var("CARGO_MANIFEST_PATH").unwrap();
+    // The last is cut inside the secret, at the limit of an error's body.
+    for (status, padding) in [(200, 0), (302, 0), (403, 0), (403, (64 << 10) - 12)] {
+        let step = Step::raw(status, " ".repeat(padding) + secret).header("location", secret);
+        let provider = Provider::new(TEXT).steps([step]);
+        let (caller, _server) =
+            in_front_of(&provider, "--header-env x-s=CARGO_MANIFEST_PATH").await;
+
+        let response = caller.fetch(get("/v1/files")).await;
+        assert!(text_of(&response).contains("****"), "{status}");
+        assert!(!format!("{response:?}").contains(&secret[..12]), "{status}");
+    }
 }
 
 #[tokio::test]

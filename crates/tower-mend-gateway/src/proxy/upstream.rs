@@ -1,6 +1,7 @@
 //! A provider, the requests that are meant for it, and the stack that they go through.
 
 use std::cell::LazyCell;
+use std::env;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use tower::{BoxError, Layer, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 use tower_mend::config::RouteConfig;
 use tower_mend::{HttpClient, MendLayer, Prices, Probe, Relay, RelayLayer, ResumableLayer};
-use tower_mend_classify::SecretParameters;
+use tower_mend_classify::HeldSecrets;
 use tower_mend_core::call::LimitValues;
 use tower_mend_wire::endpoint;
 
@@ -34,7 +35,7 @@ pub(super) struct Upstream {
     models: Vec<String>,
     headers: HeaderMap,
     has_keys: bool,
-    secrets: Option<SecretParameters>,
+    secrets: Option<HeldSecrets>,
     layer: MendLayer,
     limits: LimitValues,
     prices: Option<Arc<Prices>>,
@@ -81,7 +82,7 @@ impl Upstream {
             }
         });
         Ok(Self {
-            secrets: secret_parameters([&url.to_string()]),
+            secrets: held_secrets(&url.to_string(), []),
             url,
             prefix: String::new(),
             models: Vec::new(),
@@ -132,8 +133,7 @@ impl Upstream {
             None => HttpClient::new().http2_only(settings.http2),
         };
         let config = &settings.config;
-        let route_urls = config.routes.iter().flat_map(|route| &route.url);
-        for url in route_urls.clone() {
+        for url in config.routes.iter().flat_map(|route| &route.url) {
             check_client(&client, url)?;
         }
         Ok(Self {
@@ -141,7 +141,7 @@ impl Upstream {
             models: settings.models.clone(),
             headers: settings.own.header_map()?,
             has_keys: settings.replaces_callers_key(),
-            secrets: secret_parameters(route_urls.chain([&settings.url])),
+            secrets: held_secrets(&settings.url, config.routes.iter().chain([&settings.own])),
             prices: (!config.prices.is_empty()).then(|| Arc::new(config.prices())),
             http2: settings.http2,
             ..Self::new(url, layer, relay, resumable, client)?
@@ -257,16 +257,22 @@ fn inherit(route: &mut RouteConfig, upstream: &RouteConfig) {
     }
 }
 
-/// The parameters of `urls` that could be keys, unless there are none.
-fn secret_parameters<'a>(urls: impl IntoIterator<Item = &'a String>) -> Option<SecretParameters> {
-    let queries = urls
-        .into_iter()
-        .filter_map(|url| url.trim().split_once('?'));
+/// What could be a key in the upstream's `url` and in `routes`, unless there is nothing.
+fn held_secrets<'a>(
+    url: &'a str,
+    routes: impl IntoIterator<Item = &'a RouteConfig>,
+) -> Option<HeldSecrets> {
+    let (mut urls, mut secrets) = (vec![url], Vec::new());
+    for route in routes {
+        urls.extend(route.url.as_deref());
+        let values = route.header_env.values().flat_map(env::var);
+        secrets.extend(values.map(|value| value.trim().to_owned()));
+    }
+    let queries = urls.iter().filter_map(|url| url.trim().split_once('?'));
     let pairs = queries.flat_map(|(_, query)| query.split('&'));
-    let secret = pairs.filter(|pair| endpoint::may_hold_credential(pair));
-    let decoded =
-        Vec::from_iter(secret.map(|it| percent_decode_str(it).decode_utf8_lossy().into()));
-    (!decoded.is_empty()).then(|| SecretParameters(decoded.into()))
+    let unknown = pairs.filter(|pair| endpoint::may_hold_credential(pair));
+    secrets.extend(unknown.map(|pair| percent_decode_str(pair).decode_utf8_lossy().into()));
+    (!secrets.is_empty()).then(|| HeldSecrets(secrets.into()))
 }
 
 /// A proxy or a file of certificates that cannot be used would otherwise fail every call.
