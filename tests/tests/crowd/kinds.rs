@@ -29,7 +29,7 @@ async fn errors_about_single_requests_neither_delay_nor_move_the_next_caller() {
         let provider =
             primary(
                 move |request| match request.json().to_string().contains("Question") {
-                    true => Step::raw(status, error),
+                    true => Step::raw(status, error).retry_after(secs(1)),
                     false => Step::ok(),
                 },
             );
