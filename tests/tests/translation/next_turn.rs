@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tests::calls::see;
 use tower::Layer;
-use tower_mend::MendLayer;
+use tower_mend::{MendLayer, Route};
 use tower_mend_test::Api::{self, Anthropic, Chat, Gemini, Responses};
-use tower_mend_test::{Answer, Provider, Step};
+use tower_mend_test::{Answer, At, Provider, Step};
 
 use crate::outage::Outage;
 use crate::support::*;
@@ -117,4 +117,90 @@ async fn the_id_of_a_call_that_the_provider_holds_is_never_changed() {
     let asked = request(Responses, true, &after_a_call(Responses));
     see(&stack, asked).await.failed();
     assert_eq!(provider.request_count(), 1);
+}
+
+fn thinking() -> Answer {
+    let answer = Answer::new()
+        .reasoning("Let me think.")
+        .text("I will look at the sky over the harbour first.");
+    answer.tool_call("weather", "{}")
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_origins_signatures_are_not_delivered_in_the_callers_own_dialect() {
+    for (api, signed) in [
+        (Anthropic, "signature"),
+        (Responses, "\"rs_"),
+        (Gemini, "thoughtSignature"),
+    ] {
+        for streaming in [true, false] {
+            let asked = || request(api, streaming, &with_tool(api));
+            let direct = see(&MendLayer::new().layer(strict(thinking())), asked()).await;
+            assert!(String::from_utf8_lossy(&direct.body).contains(signed));
+
+            let outage = Outage::with(route(api), strict(thinking()));
+            let seen = outage.send(asked()).await;
+            let placeholder =
+                r#""thoughtSignature":"c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=""#;
+            let body = String::from_utf8_lossy(&seen.body).replace(placeholder, "");
+            assert!(!body.contains(signed) && body.contains("weather"), "{body}");
+            if streaming {
+                let message = seen.message(api);
+                message.same_answer_as(&direct.message(api)).unwrap();
+                // The next turn is taken at once by either provider.
+                let next = message.follow_up(&with_tool(api));
+                outage.ask(api, &next).await.message(api);
+                assert_eq!(outage.backup.request_count(), 2);
+                let own = strict("Sunny.");
+                via(Route::new(), &own, request(api, true, &next))
+                    .await
+                    .message(api);
+                assert_eq!(own.request_count(), 1);
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn such_an_answer_is_continued_after_a_cut() {
+    for api in Api::ALL.iter().copied() {
+        let backup = strict(thinking()).steps([Step::ok().cut(At::Text(34))]);
+        let seen = Outage::with(route(api), backup)
+            .ask(api, &with_tool(api))
+            .await;
+        let message = seen.message(api);
+        assert_eq!(
+            message.text,
+            "I will look at the sky over the harbour first."
+        );
+        assert_eq!(message.tool_calls.len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn claude_keeps_its_thinking_from_cloud_to_cloud() {
+    let mut asked = request(Anthropic, true, &with_tool(Anthropic));
+    *asked.uri_mut() = "http://provider.test/v1/projects/p/locations/l/publishers/anthropic/models/m:streamRawPredict".parse().unwrap();
+    let bedrock = Route::bedrock("us-east-1", "m").key("k");
+    let seen = Outage::with(bedrock, Provider::new(thinking()))
+        .send(asked)
+        .await;
+    assert!(String::from_utf8_lossy(&seen.body).contains("signature_delta"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_compatible_backups_call_gets_an_id_that_the_first_provider_takes() {
+    let long = format!("chatcmpl-tool-{}", "a".repeat(32));
+    for id in [&*long, "functions.weather:0"] {
+        let function = json!({"name": "weather", "arguments": "{}"});
+        let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+        let choice = json!({"index": 0, "delta": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"});
+        let chunk = json!({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]});
+        let stream = Step::raw(200, format!("data: {chunk}\n\ndata: [DONE]\n\n"));
+        let backup = Provider::new("").steps([stream.header("content-type", "text/event-stream")]);
+        let seen = Outage::with(route(Chat), backup)
+            .ask(Chat, &with_tool(Chat))
+            .await;
+        assert_eq!(seen.message(Chat).tool_calls[0].id.len(), 9);
+    }
 }

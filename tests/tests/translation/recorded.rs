@@ -10,6 +10,7 @@ use tower::Layer;
 use tower_mend::{Answer, MendLayer};
 use tower_mend_test::{Api, Provider, Step};
 
+use crate::outage::Outage;
 use crate::support::*;
 
 /// Keys whose strings the model must see, wherever they are.
@@ -235,4 +236,35 @@ async fn each_stream_keeps_its_text_calls_finish_and_token_totals() {
         }
     }
     println!("{count} translated streams");
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs TOWER_MEND_RECORDINGS"]
+async fn each_stream_from_another_origin_loses_only_its_signed_reasoning() {
+    let mut edited = 0;
+    for recording in recordings::successes() {
+        let (api, name) = (recording.api, &recording.name);
+        let mut body = with_tool(api);
+        if let Some(count) = recording.request_json.get("n") {
+            body["n"] = count.clone();
+        }
+        let backup = Provider::new("").steps([recording.step()]);
+        let seen = Outage::with(route(api), backup).ask(api, &body).await;
+        let same = seen
+            .message(api)
+            .same_answer_as(recording.message.as_ref().unwrap());
+        assert_eq!(same, Ok(()), "{name}");
+        let text = String::from_utf8_lossy(&seen.body);
+        for signed in [
+            "signature_delta",
+            "redacted_thinking",
+            "\"rs_",
+            "reasoning_details\":[",
+        ] {
+            assert!(!text.contains(signed), "{name}: {signed}");
+        }
+        edited += usize::from(seen.body != recording.body);
+    }
+    println!("{edited} streams were edited");
+    assert!(edited >= 10);
 }

@@ -3,9 +3,8 @@
 use http::Uri;
 use serde_json::Value;
 use tower_mend_wire::endpoint;
-pub(crate) use tower_mend_wire::fit::Ineligible;
 
-use super::{ApiKey, Route};
+use super::{ApiKey, Ineligible, Route};
 
 impl Route {
     /// Finds what would keep any request from following the route.

@@ -15,9 +15,9 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde_json::Value;
 use tower_mend_core::request::{PrefillPolicy, StatedLimits};
+pub(crate) use tower_mend_wire::fit::Ineligible;
 use tower_mend_wire::{Dialect, Prefill, endpoint};
 
-pub(crate) use self::check::Ineligible;
 pub use self::key::ApiKey;
 pub(crate) use self::send::Refusals;
 
@@ -147,8 +147,8 @@ impl Route {
         self
     }
 
-    /// Lets a translation leave out a field or tool that it cannot carry, where it would otherwise
-    /// pass the route over. `name` is as that notice gives it, such as `web_search` or `stop`.
+    /// Lets the route leave out a field, tool or schema keyword that it cannot carry, where it would
+    /// otherwise be passed over. `name` is as that notice gives it, such as `web_search`.
     ///
     /// The conversation's own content is never dropped.
     #[must_use]
@@ -160,7 +160,7 @@ impl Route {
     /// The most output tokens that the route's model allows. A request for more is lowered to it.
     ///
     /// A request with no limit that is translated for Anthropic, which needs one, gets this, or
-    /// else 8,192.
+    /// else 64,000.
     #[must_use]
     pub fn output_limit(mut self, tokens: u32) -> Self {
         self.output_limit = Some(tokens);

@@ -2,6 +2,7 @@
 //! says what the route cannot take.
 
 mod fit;
+mod foreign;
 mod memory;
 
 use tower_mend_core::api::{Failure, FailureKind};

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use http::HeaderName;
 
 use super::union::{ROOT_UNION, flatten_tools};
-use super::{Drops, history, limit, reasoning, ties};
+use super::{Drops, history, limit, reasoning};
 use crate::endpoint::Platform;
 use crate::json::{Patch, Raw, Tree, Value};
 use crate::translate::ids::digest;
@@ -191,7 +191,7 @@ impl Adjustments {
 
     /// Makes all the edits that apply to `request`.
     pub fn apply(&self, request: &mut RawRequest, to: (Dialect, Platform), drops: &mut Drops<'_>) {
-        if *self == Self::default() || ties::is_resumption(request) {
+        if *self == Self::default() || to.0.format().is_resumption(request) {
             return;
         }
         let is_foreign = |it| self.foreign_reasoning.contains(&it);

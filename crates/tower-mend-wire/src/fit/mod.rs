@@ -5,6 +5,7 @@
 //! take is learnt from its refusals: [`remedies`] reads one, and [`Adjustments`] edit the request.
 
 mod adjustment;
+mod answer;
 mod drops;
 mod history;
 mod limit;
@@ -17,6 +18,7 @@ mod union;
 use std::fmt;
 
 pub use self::adjustment::{Adjustment, Adjustments};
+pub use self::answer::ForeignAnswer;
 pub use self::drops::Drops;
 pub use self::probe::{likely_dialects, probe_body};
 pub use self::rules::{Remedy, is_refusal, remedies};

@@ -151,15 +151,6 @@ pub(super) const STATE_FIELDS: [&str; 9] = [
     "previous_response_id", "prompt", "prompt_id", "thread",
 ];
 
-/// Whether the request resumes a generation by a token, which holds only for the same request.
-pub(super) fn is_resumption(request: &RawRequest) -> bool {
-    let has_token = |it| crate::json::get(it, "token").is_some();
-    let token = request
-        .field("continuationToken")
-        .or(request.field("continuation_token"));
-    token.is_some() || request.field("resumption").is_some_and(has_token)
-}
-
 /// Readies a request for another origin in its own dialect, or says what ties it to the first.
 pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
     let tied = |refusal: Ineligible| refusal.explained("to another origin");

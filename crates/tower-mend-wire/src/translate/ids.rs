@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 /// Chat's limit, which is the lowest.
-const LONGEST: usize = 40;
+pub(crate) const LONGEST: usize = 40;
 /// Mistral takes exactly this many letters and digits, and everyone else takes those too.
 const MINTED_LEN: usize = 9;
 

@@ -48,10 +48,10 @@ impl Case<'_> {
             .no_half_tool_call(message.as_ref())
             .map_err(of("no half tool call"))?;
         let outcome = answered
-            .whole_in_any_dialect(message)
+            .whole_in_any_dialect(message, self.had_foreign_reasoning())
             .await
             .map_err(of("whole, or a typed failure"))?;
-        if !self.was_hedged() && !self.was_translated() {
+        if !self.was_hedged() && !self.was_translated() && !self.had_foreign_reasoning() {
             self.transparent().map_err(of("transparent when healthy"))?;
         }
         self.hedged_only_when_slow()

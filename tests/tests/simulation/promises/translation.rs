@@ -15,16 +15,34 @@ impl Case<'_> {
         apis.any(|api| api != self.caller.api)
     }
 
+    /// Whether another origin gave reasoning in the caller's dialect, which is not delivered as it is.
+    pub(super) fn had_foreign_reasoning(&self) -> bool {
+        let mut both = self.requests.iter().zip(self.exchanges);
+        both.any(|(request, exchange)| {
+            let body = String::from_utf8_lossy(&exchange.body()).into_owned();
+            let signs = [
+                "\"thinking\"",
+                "\"rs_",
+                "reasoning_details",
+                "thoughtSignature",
+            ];
+            request.uri().host() == Some("elsewhere.test")
+                && signs.iter().any(|it| body.contains(it))
+        })
+    }
+
     pub(super) async fn whole_in_any_dialect(
         &self,
         message: Option<Message>,
+        has_foreign_reasoning: bool,
     ) -> Checked<&'static str> {
-        if !self.was_translated() {
-            return self.whole_or_failure(message);
-        }
-        if self.succeeded() && !self.caller.streams {
+        let is_rewritten = self.was_translated() || has_foreign_reasoning;
+        if is_rewritten && self.succeeded() && !self.caller.streams {
             self.whole_body().await?;
             return Ok("whole, translated");
+        }
+        if !self.was_translated() {
+            return self.whole_or_failure(message);
         }
         // What the other provider did with its own tools is not shown.
         let without_tools = |message: Message| Message {

@@ -8,10 +8,13 @@ use tower_mend_core::api::{EventBody, Failure};
 use tower_mend_core::request::{Affinity, Outgoing};
 use tower_mend_core::service::Reply;
 use tower_mend_wire::endpoint::{self, Platform, tuning};
-use tower_mend_wire::fit::{self, Adjustment, Adjustments, Drops, Ineligible, Remedy};
+use tower_mend_wire::fit::{
+    self, Adjustment, Adjustments, Drops, ForeignAnswer, Ineligible, Remedy,
+};
 use tower_mend_wire::translate::{ReturnPath, Target, translate};
 use tower_mend_wire::{Dialect, json};
 
+use super::foreign::foreign_response;
 use crate::route::{ApiKey, Route};
 
 /// A request, and a route that it is to take.
@@ -95,6 +98,8 @@ impl<'a> Fitting<'a> {
             back = Some(self.translate(&mut request, dialects, adjustments, &mut drops)?);
         } else if self.leaves_first_origin {
             fit::leave_origin(&mut request, &mut drops)?;
+            // What is delivered is edited, so that is what a failure should hold.
+            request.directives.remembered_above |= self.foreign_answer().is_some();
         }
         if route.has_address() {
             let no_path =
@@ -232,17 +237,28 @@ impl<'a> Fitting<'a> {
         })
     }
 
-    /// The route's `response` in the caller's dialect.
+    /// What edits the answer, if that is in the caller's dialect but not from its origin.
+    fn foreign_answer(&self) -> Option<ForeignAnswer> {
+        let dialect = self.dialect.filter(|_| self.leaves_first_origin)?;
+        ForeignAnswer::new(self.original, dialect, self.platform, self.callers_platform)
+    }
+
+    /// The route's `response` in the caller's dialect, and fit to go back to the caller's provider.
     pub(super) async fn answer(&self, fitted: Fitted, response: Response<EventBody>) -> Reply {
+        let remember = !self.original.directives.remembered_above;
         match fitted.back {
             #[cfg(feature = "translate")]
             Some(back) => {
                 let limit = self.original.call.limits().output_bytes;
-                let remember = !self.original.directives.remembered_above;
                 crate::route::translated_body::translated_response(back, response, limit, remember)
                     .await
             }
-            _ => Ok(response),
+            _ => match self.foreign_answer() {
+                Some(answer) => {
+                    foreign_response(answer, response, self.dialect.filter(|_| remember)).await
+                }
+                None => Ok(response),
+            },
         }
     }
 }

@@ -1,0 +1,244 @@
+//! An answer in the caller's own dialect, from another origin than the one that will get it back as
+//! history. That one would refuse the signatures in it, and perhaps its calls' ids.
+
+use std::hash::{BuildHasher, RandomState};
+
+use crate::endpoint::Platform;
+use crate::errors::WireError;
+use crate::event::{Event, Marks};
+use crate::json::{Patch, Raw, Tree, Value};
+use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use crate::translate::ids::{LONGEST, is_minted_shape, is_word, letters};
+use crate::write::frame;
+use crate::{Dialect, RawRequest, data_of};
+
+/// Takes out of one answer what only its own origin would take back. Other events keep their bytes.
+/// What comes out is read again, so that the layers above find the marks that they expect.
+#[derive(Debug)]
+pub struct ForeignAnswer {
+    edits: Edits,
+    options: ReaderOptions,
+    reader: StreamReader,
+    /// An answer that is not a stream.
+    whole: Option<Event>,
+}
+
+#[derive(Debug)]
+struct Edits {
+    dialect: Dialect,
+    /// Where the answer will be sent back.
+    home: Platform,
+    /// The indices of the blocks or items that were left out, in ascending order.
+    removed: Vec<i64>,
+    removed_events: i64,
+    /// Makes new ids differ from those of other answers.
+    seed: RandomState,
+}
+
+impl ForeignAnswer {
+    /// For the answer that the platform `from` gives to `request`, unless it must stay as it is.
+    pub fn new(
+        request: &RawRequest,
+        dialect: Dialect,
+        from: Platform,
+        home: Platform,
+    ) -> Option<Self> {
+        use Platform::{Anthropic, Bedrock, Vertex};
+        let is_claude = |platform| matches!(platform, Anthropic | Bedrock | Vertex);
+        // Claude's signatures hold in every cloud.
+        let is_trusted = dialect == Dialect::Anthropic && is_claude(from) && is_claude(home);
+        // A background generation is resumed by the numbers of its events.
+        if is_trusted || request.field("background") == Some("true") {
+            return None;
+        }
+        let options = ReaderOptions {
+            choices: dialect.format().choices(request),
+            ..ReaderOptions::default()
+        };
+        Some(Self {
+            edits: Edits {
+                dialect,
+                home,
+                removed: Vec::new(),
+                removed_events: 0,
+                seed: RandomState::new(),
+            },
+            reader: StreamReader::new(dialect, options.clone()),
+            options,
+            whole: None,
+        })
+    }
+
+    /// Takes the route's next event. All the events that are ready must have been read.
+    pub fn push(&mut self, event: Event) -> Result<(), WireError> {
+        let (data, dialect) = (data_of(&event), self.edits.dialect);
+        let (mut name, mut edited) = ("", None);
+        let tree = Tree::parse(&data);
+        if let Some(root) = tree.as_ref().map(Tree::root) {
+            if self.edits.removes(root) {
+                return Ok(());
+            }
+            name = root.kind();
+            edited = self.edits.edit(root);
+        }
+        match (
+            edited,
+            event.marks().intersects(Marks::WHOLE | Marks::OPAQUE),
+        ) {
+            (None, true) => self.whole = Some(event),
+            (None, false) => self.reader.push(event.into()),
+            (Some(json), true) => {
+                let info = &mut ResponseInfo::default();
+                self.whole = Some(read_whole(dialect, json.into(), &self.options, info)?);
+            }
+            (Some(json), false) => {
+                let mut wire = String::new();
+                frame(name, Raw(json.replace(['\r', '\n'], " ")), &mut wire);
+                self.reader.push(wire.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The caller's next event, or `None` if more of the route's are needed.
+    pub fn next_event(&mut self) -> Result<Option<Event>, WireError> {
+        match self.whole.take() {
+            None => self.reader.next_event(),
+            whole => Ok(whole),
+        }
+    }
+}
+
+fn is_signed(block: Value<'_>) -> bool {
+    matches!(block.kind(), "thinking" | "redacted_thinking" | "reasoning")
+}
+
+impl Edits {
+    /// The number of the block or item that an event is about.
+    fn index<'a>(&self, event: Value<'a>) -> Option<(Value<'a>, i64)> {
+        let index = match self.dialect {
+            Dialect::Anthropic => event.get("index")?,
+            Dialect::Responses => event.get("output_index")?,
+            Dialect::Chat | Dialect::Gemini => return None,
+        };
+        Some((index, index.number()?))
+    }
+
+    /// Whether the event is part of a block that has no valid form without its signature.
+    fn removes(&mut self, event: Value<'_>) -> bool {
+        let Some((_, index)) = self.index(event) else {
+            return false;
+        };
+        let opened = event.get("content_block").or(event.get("item"));
+        if opened.is_some_and(is_signed) && self.removed.last() < Some(&index) {
+            self.removed.push(index);
+        }
+        let removes = self.removed.binary_search(&index).is_ok();
+        self.removed_events += i64::from(removes);
+        removes
+    }
+
+    /// The JSON of an event or a whole answer, if it must change.
+    fn edit(&self, event: Value<'_>) -> Option<String> {
+        let mut patch = Patch::new(event);
+        let mut follows_removed = false;
+        if let Some((place, index)) = self.index(event) {
+            let before = self.removed.partition_point(|removed| *removed < index);
+            follows_removed = before > 0;
+            if follows_removed {
+                patch.replace(place, index.saturating_sub(before as i64));
+            }
+        }
+        match self.dialect {
+            Dialect::Anthropic => {
+                for block in event.list("content_block").chain(event.list("content")) {
+                    match block.kind() {
+                        "tool_use" => self.fit_call_id(block.get("id"), &mut patch),
+                        _ if is_signed(block) => patch.remove(block),
+                        _ => {}
+                    }
+                }
+            }
+            Dialect::Chat => {
+                let choices = event.list("choices");
+                for message in choices.filter_map(|it| it.get("delta").or(it.get("message"))) {
+                    message
+                        .get("reasoning_details")
+                        .into_iter()
+                        .for_each(|it| patch.remove(it));
+                    for call in message.list("tool_calls") {
+                        call.named("extra_content").for_each(|it| patch.remove(it));
+                        self.fit_call_id(call.get("id"), &mut patch);
+                    }
+                }
+            }
+            Dialect::Responses => self.edit_responses(event, follows_removed, &mut patch),
+            Dialect::Gemini => {
+                let parts = event.find("candidates.content.parts");
+                for part in parts.into_iter().flat_map(Value::elements) {
+                    let call = part.get("functionCall");
+                    match (part.get("thoughtSignature"), call) {
+                        (Some(it), Some(_)) => patch.replace(it, self.home.placeholder_signature()),
+                        (Some(it), None) => patch.remove(it),
+                        (None, _) => {}
+                    }
+                    if let (Some(id), Platform::Vertex) =
+                        (call.and_then(|it| it.get("id")), self.home)
+                    {
+                        patch.remove(id);
+                    }
+                }
+            }
+        }
+        patch.finish()
+    }
+
+    /// An item that follows reasoning gets a new id, since the route would demand that reasoning
+    /// along with an item that it knows.
+    fn edit_responses<'a>(&self, event: Value<'a>, follows_removed: bool, patch: &mut Patch<'a>) {
+        let rename = |id: Option<Value<'a>>, patch: &mut Patch<'a>| {
+            if let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) {
+                let prefix = id.split_once('_').map_or("", |(prefix, _)| prefix);
+                patch.replace(place, format!("{prefix}_{}", self.new_id(id)));
+            }
+        };
+        let number = event
+            .get("sequence_number")
+            .filter(|_| self.removed_events > 0);
+        if let Some((place, number)) = number.and_then(|it| Some((it, it.number()?))) {
+            patch.replace(place, number.saturating_sub(self.removed_events));
+        }
+        let item = event.get("item");
+        self.fit_call_id(item.and_then(|it| it.get("call_id")), patch);
+        if follows_removed {
+            rename(event.get("item_id"), patch);
+            rename(item.and_then(|it| it.get("id")), patch);
+        }
+        let mut follows_removed = false;
+        for item in event.get("response").unwrap_or(event).list("output") {
+            self.fit_call_id(item.get("call_id"), patch);
+            if is_signed(item) {
+                follows_removed = true;
+                patch.remove(item);
+            } else if follows_removed {
+                rename(item.get("id"), patch);
+            }
+        }
+    }
+
+    fn fit_call_id<'a>(&self, id: Option<Value<'a>>, patch: &mut Patch<'a>) {
+        let is_taken = |id: &str| match self.home {
+            Platform::Mistral => is_minted_shape(id),
+            _ => is_word(id, LONGEST),
+        };
+        if let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) {
+            if !id.is_empty() && !is_taken(id) {
+                patch.replace(place, self.new_id(id));
+            }
+        }
+    }
+
+    fn new_id(&self, old: &str) -> String {
+        letters(self.seed.hash_one(old))
+    }
+}
