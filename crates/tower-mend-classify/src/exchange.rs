@@ -135,6 +135,7 @@ fn reader_options(layer: &ClassifyLayer, request: &Outgoing, dialect: Dialect) -
     let is_translated = request.directives.translated_to.is_some();
     ReaderOptions {
         commentary_is_reasoning: is_translated && dialect.format().features(request).constrained,
+        follows_pauses: request.directives.follows_pauses,
         unknown: layer.unknown.clone(),
         ..ReaderOptions::of(request, dialect, request.call.limits().event_bytes)
     }

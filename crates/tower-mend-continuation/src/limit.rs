@@ -27,7 +27,7 @@ pub(crate) struct TokensSpent {
 }
 
 impl TokensSpent {
-    /// Learns the model's own limit from the `refusal` of a higher one. Says whether that is news.
+    /// Learns the model's own limit from the `refusal` of a higher one. Says whether it is lower than known.
     pub(crate) fn note_refusal(
         &mut self,
         refusal: &Failure,

@@ -5,7 +5,7 @@ use tower_mend_core::api::{Event, EventBody, Purpose, ResumeMethod};
 use tower_mend_core::request::{Affinity, Outgoing};
 use tower_mend_core::service::{Next, Reply};
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::read::{FollowsPauses, ReaderOptions, ResponseInfo, read_whole};
+use tower_mend_wire::read::{ReaderOptions, ResponseInfo, read_whole};
 use tower_mend_wire::{Dialect, Format, data_of};
 
 /// Where a stream paused.
@@ -37,13 +37,15 @@ impl Pause {
 pub(crate) fn expect(request: &mut Outgoing) -> Option<Dialect> {
     let dialect = request.dialect()?;
     dialect.format().pauses()?;
-    request.head_mut().extensions.insert(FollowsPauses);
+    request.directives.follows_pauses = true;
     Some(dialect)
 }
 
 /// The event at which the answer to `request` pauses, among those that have arrived.
 pub(crate) fn find(request: &Outgoing, body: &EventBody) -> Option<Event> {
-    request.head().extensions.get::<FollowsPauses>()?;
+    if !request.directives.follows_pauses {
+        return None;
+    }
     body.unread()
         .find(|event| event.marks().contains(Marks::PAUSED))
 }
@@ -73,7 +75,10 @@ pub(crate) async fn send_whole(mut request: Outgoing, next: &Next) -> Reply {
             return Ok(response);
         };
         let joined = pauses.join_answers(&data, &data_of(&rest));
-        let options = ReaderOptions::of(&request, dialect, usize::MAX);
+        let options = ReaderOptions {
+            follows_pauses: true,
+            ..ReaderOptions::of(&request, dialect, usize::MAX)
+        };
         let joined = read_whole(
             dialect,
             joined.into(),

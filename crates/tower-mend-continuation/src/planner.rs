@@ -8,7 +8,7 @@ use tower_mend_core::request::{Affinity, NextRoute, Outgoing, PrefillPolicy};
 use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::correction::default_feedback;
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::read::{FollowsPauses, ReaderOptions, StreamReader};
+use tower_mend_wire::read::{ReaderOptions, StreamReader};
 use tower_mend_wire::{Dialect, OutputBytes, Prefill, Transcript, UsageCorrection};
 
 use crate::citations::CitationCheck;
@@ -139,7 +139,7 @@ impl Planner {
         }
         let mut request = self.request.clone();
         // A token would hold only for this request, whose reply may not even fit.
-        request.head_mut().extensions.remove::<FollowsPauses>();
+        request.directives.follows_pauses = false;
         request.directives.purpose = Purpose::Continuation;
         request.directives.leave = leaves.then_some(FailureKind::InvalidOutput);
         let join = match (method, prefill) {

@@ -9,7 +9,6 @@ use tower_mend_core::stream::Corrections;
 use tower_mend_core::stream::HeldResponse;
 use tower_mend_wire::Dialect;
 use tower_mend_wire::correction::{DEFAULT_CORRECTIONS, Faults, default_feedback};
-use tower_mend_wire::read::FollowsPauses;
 
 use crate::Check;
 
@@ -98,7 +97,7 @@ impl ValidateLayer {
         }
         request.directives.needs_dialect = !self.pass_unknown;
         // A paused answer is only a part, and could pass a check that the whole would fail.
-        request.head_mut().extensions.remove::<FollowsPauses>();
+        request.directives.follows_pauses = false;
         request.directives.hold_whole = true;
         request.directives.remembered_above = true;
         let (call, mut corrections) = (request.call.clone(), Corrections::new(self.corrections));

@@ -142,3 +142,16 @@ async fn an_answer_that_does_not_stream_is_put_together_or_keeps_its_token() {
         assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "Qg=="]));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backups_pause_is_a_cut_for_a_caller_in_another_dialect() {
+    let steps = [
+        Step::error(402, "No credit."),
+        hop(text(&PROSE[..50]), Some("QQ==")),
+    ];
+    let provider = Provider::new(PROSE).steps(steps);
+    let backup = tower_mend::Route::gemini("backup").key("key-of-the-backup");
+    let seen = call_with(MendLayer::new().route(backup), Api::Chat, &provider).await;
+    assert_eq!(seen.message(Api::Chat).text, PROSE);
+    assert_eq!(provider.received()[2].api(), Some(API));
+}

@@ -23,6 +23,8 @@ pub struct Directives {
     pub remembered_above: bool,
     /// A layer above wants the whole answer, so a cut is best met with a fresh request.
     pub hold_whole: bool,
+    /// A layer above resumes a generation that the provider pauses, so a pause is no cut.
+    pub follows_pauses: bool,
     /// A layer above must read the answer, so a `POST` in no known dialect is not to be sent.
     pub needs_dialect: bool,
     /// The route that gave the last response counts as having failed in this way, for this call

@@ -32,7 +32,7 @@ pub use self::ending::StreamEnd;
 pub(crate) use self::finish::{claims_whole, given_calls};
 pub(crate) use self::info::InfoReader;
 pub use self::info::ResponseInfo;
-pub use self::options::{FollowsPauses, ReaderOptions};
+pub use self::options::ReaderOptions;
 pub use self::parser::{ParseError, Parser};
 use self::progress::Progress;
 pub(crate) use self::progress::is_unparsed;

@@ -5,10 +5,6 @@ use http::Method;
 use super::UnknownRule;
 use crate::{Dialect, RawRequest};
 
-/// In a request's extensions: its sender will resume a paused generation by its token.
-#[derive(Clone, Copy, Debug)]
-pub struct FollowsPauses;
-
 /// What a reader knows before its response starts.
 #[derive(Clone, Default)]
 pub struct ReaderOptions {
@@ -40,7 +36,6 @@ impl ReaderOptions {
             output_limit: dialect.format().output_limit(request),
             fetches: request.head().method == Method::GET,
             expects_usage: dialect.format().asks_for_usage(request),
-            follows_pauses: request.head().extensions.get::<FollowsPauses>().is_some(),
             event_bytes: Some(event_bytes),
             ..Self::default()
         }
