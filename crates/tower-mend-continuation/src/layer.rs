@@ -244,27 +244,31 @@ impl ContinuationLayer {
         }
     }
 
-    async fn mend_stream(&self, mut request: Outgoing, next: &Next) -> Reply {
+    /// Not an `async fn`, whose future would hold the request twice while the stream waits.
+    fn mend_stream(&self, mut request: Outgoing, next: &Next) -> impl Future<Output = Reply> {
         remove_cut_reasoning(&mut request);
         pause::expect(&mut request);
         request.directives.remembered_above = true;
         request.call.reserve(self.0.reserved_requests());
-        if resumes(&request) {
-            return Box::pin(self.resume(request, next)).await;
+        async move {
+            if resumes(&request) {
+                return Box::pin(self.resume(request, next)).await;
+            }
+            let response = next.send(request.clone()).await?;
+            // A response that has all arrived cannot be cut, but may yet be faulty or paused.
+            let body = response.body();
+            let is_open = body.has_source()
+                || self.0.reviews_answers()
+                || pause::find(&request, body).is_some();
+            let dialect = request.dialect().filter(|_| is_open);
+            let Some(dialect) = dialect else {
+                return Ok(response);
+            };
+            let delivery = Delivery::new(&self.0, &request, dialect);
+            let mut recovery = Recovery::new(self.clone(), next.clone(), request, dialect);
+            recovery.planner.answered(response.headers());
+            Ok(response.map(|body| ContinuedBody::first(body, delivery, recovery)))
         }
-        let response = next.send(request.clone()).await?;
-        // A response that has all arrived cannot be cut, but may yet be faulty or paused.
-        let body = response.body();
-        let is_open =
-            body.has_source() || self.0.reviews_answers() || pause::find(&request, body).is_some();
-        let dialect = request.dialect().filter(|_| is_open);
-        let Some(dialect) = dialect else {
-            return Ok(response);
-        };
-        let delivery = Delivery::new(&self.0, &request, dialect);
-        let mut recovery = Recovery::new(self.clone(), next.clone(), request, dialect);
-        recovery.planner.answered(response.headers());
-        Ok(response.map(|body| ContinuedBody::first(body, delivery, recovery)))
     }
 
     /// Answers with only the rest of an answer whose start the caller already has.

@@ -42,24 +42,28 @@ impl Default for StoredResponses {
 
 impl StoredResponses {
     /// Answers `request` by way of `send`, unless it is for a kept response.
-    pub(crate) async fn serve<F: Future<Output = Reply>>(
+    pub(crate) fn serve<F: Future<Output = Reply>>(
         &self,
         mut request: Outgoing,
         next: &Next,
         send: impl FnOnce(Outgoing) -> F,
-    ) -> Reply {
-        // Boxed, so that other calls hold none of this.
-        if let Some(id) = stored::addressed(request.head()) {
-            return Box::pin(self.of(&request).fetch_or_delete(id, &request, next)).await;
+    ) -> impl Future<Output = Reply> {
+        // This is no `async fn`, whose future would hold the request twice.
+        let addressed = stored::addressed(request.head()).map(str::to_owned);
+        async move {
+            // Boxed, so that other calls hold none of this.
+            if let Some(id) = addressed {
+                return Box::pin(self.of(&request).fetch_or_delete(&id, &request, next)).await;
+            }
+            if History::may_be_in(&request, request.dialect()) {
+                Box::pin(self.of(&request).write_out(&mut request)).await?;
+            }
+            let response = send(request.clone()).await?;
+            Ok(match stored::is_stored(&request, request.dialect()) {
+                true => body::keep_if_needed(response, request, self),
+                false => response,
+            })
         }
-        if History::may_be_in(&request, request.dialect()) {
-            Box::pin(self.of(&request).write_out(&mut request)).await?;
-        }
-        let response = send(request.clone()).await?;
-        Ok(match stored::is_stored(&request, request.dialect()) {
-            true => body::keep_if_needed(response, request, self),
-            false => response,
-        })
     }
 
     fn of(&self, request: &Outgoing) -> CallersResponses {
