@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use clap::{Command, CommandFactory};
+use tower_mend::Config;
 
 use crate::Options;
 
@@ -34,6 +35,9 @@ fn setting_for(item: &str) -> Option<String> {
         "WatchdogLayer" => "timers".to_owned(),
         layer => layer.strip_suffix("Layer")?.to_ascii_lowercase(),
     };
+    // These two tables have settings of several layers.
+    let tables = [&*table, "output", "queue"];
+    let table = tables.into_iter().find(|table| has_key(table, setter))?;
     let names = [format!("{table}-{setter}"), setter.to_owned()].map(|it| it.replace('_', "-"));
     let is_flag = |name: &String| {
         PROGRAM
@@ -44,6 +48,12 @@ fn setting_for(item: &str) -> Option<String> {
         Some(flag) => format!("`--{flag}`"),
         None => format!("`{table}.{setter}` in the `--config` file"),
     })
+}
+
+/// Whether the settings file takes this key. A value of the wrong type gives another error.
+fn has_key(table: &str, key: &str) -> bool {
+    let parsed = toml::from_str::<Config>(&format!("{table}.{key} = 1"));
+    !parsed.is_err_and(|error| error.message().starts_with("unknown field"))
 }
 
 #[cfg(test)]
@@ -62,6 +72,11 @@ mod tests {
                 "`Limits::waiting`",
                 "`limits.waiting` in the `--config` file",
             ),
+            (
+                "`WatchdogLayer::loop_bytes`",
+                "`output.loop_bytes` in the `--config` file",
+            ),
+            ("no; set `ClassifyLayer::dialect`", "no"),
             ("no; `Failure::message` has the details", "no"),
             (
                 "it is `gzip`; put it beneath `ClassifyLayer`",
