@@ -1,4 +1,5 @@
-//! What a named call costs: time for each event, memory, and tokens after a reader's drop.
+//! What a named call costs: time for each event, and requests after a reader's drop. Its memory
+//! takes a counting allocator, so that is in the `allocations` tests.
 //!
 //! The part with Redis starts `redis-server` on loopback. `STREAMS` and `RATE` (events a second in
 //! each) change its load.

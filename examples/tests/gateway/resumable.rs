@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use http::Request;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use serde_json::json;
 use tests::strict;
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
@@ -243,6 +244,21 @@ async fn move_after(signal: &str, api: Api) {
     let mut latecomer = Reader::default();
     latecomer.finish(&second.caller, api).await;
     assert_eq!(latecomer.events, reader.events);
+
+    // No provider holds this answer whole, and the next turn can still name it.
+    if api == Api::Responses {
+        let start = reader.events.find("\"resp_").unwrap() + 1;
+        let id = reader.events[start..].split('"').next().unwrap();
+        let body = json!({"model": "primary", "input": "More", "previous_response_id": id});
+        let next = Request::post("/v1/responses").header("x-api-key", KEY);
+        let response = second
+            .caller
+            .fetch(next.body(body.to_string()).unwrap())
+            .await;
+        assert_eq!(response.status(), 200, "{response:?}");
+        let sent = provider.received().pop().unwrap().json().to_string();
+        assert!(sent.contains(&text), "{sent}");
+    }
 }
 
 #[tokio::test]
