@@ -56,14 +56,15 @@ async fn a_full_store_forgets_the_least_recently_used() {
 
 #[tokio::test]
 async fn a_reservation_pushes_out_records_but_not_another_reservation() {
-    let store = Store::with_capacity(25_000);
-    put(&store, "a", 10_000).await;
-    let (mut first, mut second) = (store.reservation(), store.reservation());
-    assert!(first.grow_to(20_000));
+    let store = Store::with_capacity(24_000);
+    put(&store, "a", 15_000).await;
+    let [mut first, mut second] = ["ann", "bob"].map(|owner| store.reservation(key(owner)));
+    assert!(!first.grow_to(12_001));
+    assert!(first.grow_to(12_000));
     assert!(!has(&store, "a").await);
-    assert!(!second.grow_to(10_000));
+    assert!(!second.grow_to(6_001));
     drop(first);
-    assert!(second.grow_to(25_000));
+    assert!(second.grow_to(12_000));
 }
 
 #[test]

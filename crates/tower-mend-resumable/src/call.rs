@@ -31,7 +31,8 @@ pub(crate) struct State {
     pub(crate) log: Option<u64>,
     /// What the call holds, its request included.
     bytes: usize,
-    reservation: Option<Reservation>,
+    /// `None` once the call is a record in the store.
+    pub(crate) reservation: Option<Reservation>,
     readers: Slab<Option<Waker>>,
     /// Whether a reader, here or on another replica, has been seen since the task last looked.
     pub(crate) was_read: bool,
@@ -56,6 +57,12 @@ pub(crate) enum Interruption {
 }
 
 impl NamedCall {
+    pub(crate) fn new(reservation: Reservation) -> Self {
+        let call = Self::default();
+        call.lock().reservation = Some(reservation);
+        call
+    }
+
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
         lock(&self.0)
     }
@@ -88,19 +95,16 @@ impl State {
             return Err(failures::call_too_large(settings.call_bytes));
         }
         let held = total + self.segments.capacity() * size_of::<Bytes>();
-        let reservation = self
+        let needed = (held + 1).next_multiple_of(RESERVATION_STEP);
+        if !self
             .reservation
-            .get_or_insert_with(|| settings.store.reservation());
-        if !reservation.grow_to((held + 1).next_multiple_of(RESERVATION_STEP)) {
+            .as_mut()
+            .is_some_and(|it| it.grow_to(needed))
+        {
             return Err(failures::store_full());
         }
         self.bytes = total;
         Ok(())
-    }
-
-    /// Gives the call's memory back to the store, which is about to count it as a record.
-    pub(crate) fn release(&mut self) {
-        self.reservation = None;
     }
 
     #[inline]

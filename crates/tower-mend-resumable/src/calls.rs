@@ -19,7 +19,7 @@ use tower_mend_wire::Dialect;
 use crate::call::{Interruption, NamedCall, Subscription};
 use crate::journal::JournalWriter;
 use crate::log::{LEASE, Log};
-use crate::name::{Fingerprint, Position};
+use crate::name::{Fingerprint, Owner, Position};
 use crate::pump::Upstream;
 use crate::reader::{Attach, Reader};
 use crate::task::{Role, Task};
@@ -91,6 +91,7 @@ impl Calls {
     /// Answers a reader from the call under `key`. A `request` starts the call if need be.
     pub(crate) async fn attach(
         &self,
+        owner: Owner,
         key: StoreKey,
         request: Option<(Fingerprint, Upstream)>,
         position: Position,
@@ -104,15 +105,15 @@ impl Calls {
         // A reader who has had a part of one answer must never get the rest of another.
         let may_start = attach.position.after.is_none();
         for _ in 0..LOOKUPS {
-            let found = self.find(key).await;
+            let found = self.find(owner, key).await;
             let subscription = match (found, attach.request.as_ref().filter(|_| may_start)) {
                 (Ok(Some(failed)), Some(request)) if may_retry(&failed, request.0) => {
                     let log = failed.call.lock().log;
-                    self.start(key, request, log)?
+                    self.start(owner, key, request, log)?
                 }
                 (Ok(Some(subscription)), _) => subscription,
                 (Ok(None) | Err(Lookup::StoreDown), Some(request)) => {
-                    self.start(key, request, None)?
+                    self.start(owner, key, request, None)?
                 }
                 (Ok(None), None) => return Err(failures::no_such_call()),
                 (Err(Lookup::StoreDown), None) => return Err(failures::store_down()),
@@ -156,7 +157,7 @@ impl Calls {
         }
     }
 
-    async fn find(&self, key: StoreKey) -> Result<Option<Subscription>, Lookup> {
+    async fn find(&self, owner: Owner, key: StoreKey) -> Result<Option<Subscription>, Lookup> {
         let local = self.local(&lock(&self.table.running), key);
         // A call that may be tried again may have been, on another replica.
         let is_final = local.as_ref().is_some_and(|it| !it.call.lock().may_retry());
@@ -168,7 +169,7 @@ impl Calls {
             Err(_) if local.is_none() => return Err(Lookup::StoreDown),
             _ => return Ok(local),
         };
-        let (call, has_ended) = (NamedCall::default(), journal::ending(&segments).is_some());
+        let (call, has_ended) = (self.new_call(owner), journal::ending(&segments).is_some());
         {
             let mut state = call.lock();
             let bytes = segments.iter().map(|segment| segment.len()).sum();
@@ -182,6 +183,10 @@ impl Calls {
             true => call.subscribe(),
             false => self.spawn(key, call, Role::Follow(log)),
         }))
+    }
+
+    fn new_call(&self, owner: Owner) -> NamedCall {
+        NamedCall::new(self.settings.store.reservation(owner.0))
     }
 
     /// The call as this replica has it, running or finished.
@@ -198,11 +203,12 @@ impl Calls {
     /// Starts a call, in place of the shared log `replacing` if there is one.
     fn start(
         &self,
+        owner: Owner,
         key: StoreKey,
         (fingerprint, upstream): &(Fingerprint, Upstream),
         replacing: Option<u64>,
     ) -> Result<Subscription, Failure> {
-        let (call, mut log) = (NamedCall::default(), Log::new(key, &self.settings));
+        let (call, mut log) = (self.new_call(owner), Log::new(key, &self.settings));
         let mut journal = JournalWriter::new(0, 0);
         journal.start(fingerprint);
         {

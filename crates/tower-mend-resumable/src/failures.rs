@@ -66,7 +66,7 @@ pub(crate) fn call_too_large(limit: usize) -> Failure {
 }
 
 pub(crate) fn store_full() -> Failure {
-    let summary = "the running named calls fill the memory that is set aside for them";
+    let summary = "your running named calls fill your share of the memory for them";
     failure(StatusCode::SERVICE_UNAVAILABLE, "store_full", summary)
 }
 

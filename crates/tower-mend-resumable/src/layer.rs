@@ -49,7 +49,8 @@ impl ResumableLayer {
     }
 
     /// Where calls are kept. Its capacity is the limit on all calls together: finished ones are
-    /// forgotten early to make room, and when running ones fill it, calls fail with a 503.
+    /// forgotten early to make room. One owner may have half of what the others' running calls
+    /// leave, and past that its calls fail with a 503.
     #[must_use]
     pub fn store(self, store: Store) -> Self {
         self.with(|settings| settings.store = store)
@@ -103,7 +104,9 @@ impl ResumableLayer {
         last_event_id: Option<&str>,
     ) -> Result<Response<EventBody>, Failure> {
         let position = Position::after(last_event_id.unwrap_or_default().as_bytes());
-        let attached = self.0.attach(owner.key(name.as_bytes())?, None, position);
+        let attached = self
+            .0
+            .attach(*owner, owner.key(name.as_bytes())?, None, position);
         Ok(attached.await?.0)
     }
 
@@ -187,7 +190,8 @@ impl Resumable {
     }
 
     async fn send_named(self, mut head: Parts, body: InnerBody) -> Reply {
-        let key = name::take_key(&mut head)?;
+        let owner = Owner::of(&head);
+        let key = name::take_key(&mut head, owner)?;
         let position = Position::take_from(&mut head);
         let limit = self.calls.settings.call_bytes;
         let buffered = buffer(body, limit).await;
@@ -205,7 +209,7 @@ impl Resumable {
             inner: self.inner,
         };
         let named = Some((name::fingerprint(&request), upstream));
-        let (response, dialect) = self.calls.attach(key, named, position).await?;
+        let (response, dialect) = self.calls.attach(owner, key, named, position).await?;
         // A setting beneath may be all that gives the dialect, and Relay needs to know it.
         dialect.map(|dialect| request.call.set_dialect(dialect));
         Ok(response)

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use http::HeaderName;
+use http::header::CONTENT_TYPE;
 use http::request::Parts;
+use memchr::memmem;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tower_mend_core::api::{Failure, Tenant};
@@ -41,7 +43,7 @@ impl fmt::Debug for CallName {
 /// By default that is the request's credentials and its tenant. A backend that calls with one key
 /// for all its users puts the user in the request's extensions as an `Owner`, which replaces both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner(StoreKey);
+pub struct Owner(pub(crate) StoreKey);
 
 impl Owner {
     /// The user or session with this id. Take it from your own authentication.
@@ -74,7 +76,7 @@ pub(crate) fn is_named(head: &Parts) -> bool {
 
 /// Takes the name out of the request. Upstream, where callers may share a key, it could be taken
 /// for another caller's.
-pub(crate) fn take_key(head: &mut Parts) -> Result<StoreKey, Failure> {
+pub(crate) fn take_key(head: &mut Parts, owner: Owner) -> Result<StoreKey, Failure> {
     let header = head.headers.remove(IDEMPOTENCY_KEY);
     let extension = head.extensions.remove::<CallName>();
     let name = match (&extension, &header) {
@@ -85,7 +87,7 @@ pub(crate) fn take_key(head: &mut Parts) -> Result<StoreKey, Failure> {
         },
         (None, None) => &[],
     };
-    Owner::of(head).key(name)
+    owner.key(name)
 }
 
 /// Where a reader wants to start.
@@ -117,7 +119,7 @@ impl Position {
 pub(crate) type Fingerprint = [u8; 32];
 
 /// The spacing of the body and the order of its keys do not count, since another process may write
-/// the same request differently.
+/// the same request differently. Nor does a form's boundary, which SDKs draw anew for each try.
 pub(crate) fn fingerprint(request: &RawRequest) -> Fingerprint {
     let uri = &request.head().uri;
     let mut hash = Sha256::new();
@@ -133,7 +135,25 @@ pub(crate) fn fingerprint(request: &RawRequest) -> Fingerprint {
             json.sort_all_objects();
             hash.update(json.to_string());
         }
-        Err(_) => hash.update(request.body()),
+        Err(_) => {
+            let mut rest = &request.body()[..];
+            if let Some(boundary) = boundary(request) {
+                while let Some(length) = memmem::find(rest, boundary.as_bytes()) {
+                    hash.update((length as u64).to_le_bytes());
+                    hash.update(&rest[..length]);
+                    rest = &rest[length + boundary.len()..];
+                }
+            }
+            hash.update(rest);
+        }
     }
     hash.finalize().into()
+}
+
+/// What stands between the parts of a multipart body.
+fn boundary(request: &RawRequest) -> Option<String> {
+    let content_type = request.head().headers.get(CONTENT_TYPE)?.to_str().ok()?;
+    let mut parameters = content_type.split(';').filter_map(|it| it.split_once('='));
+    let (_, value) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("boundary"))?;
+    Some(format!("--{}", value.trim().trim_matches('"')))
 }

@@ -155,16 +155,15 @@ impl Task {
 
     /// Moves the journal into the store's memory, as one record with no room to spare.
     fn keep(&self) {
-        let segments = {
+        let (reservation, segments) = {
             let mut state = self.call.lock();
-            state.release();
-            state.segments.clone()
+            (state.reservation.take(), state.segments.clone())
         };
-        let (record, settings) = (segments.concat().into(), &self.settings);
+        let record = segments.concat().into();
         self.table.retire(&self.key, &self.call, || {
-            settings
-                .store
-                .put_local(&self.key, record, settings.keep_for);
+            if let Some(reservation) = reservation {
+                reservation.into_record(&self.key, record, self.settings.keep_for);
+            }
         });
     }
 

@@ -1,9 +1,9 @@
 //! The records that one replica holds. It spawns nothing, so each use drops those that expired.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
 use tokio::time::Instant;
 
 use super::StoreKey;
@@ -18,6 +18,17 @@ pub(super) struct Memory {
     capacity: usize,
     in_records: usize,
     reserved: usize,
+    /// Has an entry only for an owner that holds something.
+    holdings: HashMap<StoreKey, Holding>,
+}
+
+/// One owner's reservations, and the records that were made of earlier ones.
+#[derive(Default)]
+struct Holding {
+    reserved: usize,
+    in_records: usize,
+    /// The oldest comes first.
+    records: LinkedHashSet<StoreKey>,
 }
 
 #[derive(Clone)]
@@ -26,6 +37,7 @@ pub(super) struct Record {
     /// Whether the shared store took it too.
     pub(super) is_shared: bool,
     expires: Instant,
+    owner: Option<StoreKey>,
 }
 
 impl Memory {
@@ -36,6 +48,7 @@ impl Memory {
             capacity,
             in_records: 0,
             reserved: 0,
+            holdings: HashMap::new(),
         }
     }
 
@@ -49,7 +62,14 @@ impl Memory {
         self.records.to_back(key).cloned()
     }
 
-    pub(super) fn put(&mut self, key: StoreKey, value: Bytes, expires: Instant, now: Instant) {
+    pub(super) fn put(
+        &mut self,
+        key: StoreKey,
+        value: Bytes,
+        owner: Option<StoreKey>,
+        expires: Instant,
+        now: Instant,
+    ) {
         self.remove(&key);
         let cost = value.len() + OVERHEAD;
         if self.make_room(cost, now) {
@@ -59,8 +79,13 @@ impl Memory {
                 value,
                 is_shared: false,
                 expires,
+                owner,
             };
             self.records.insert(key, record);
+            self.change_holding(owner, |holding| {
+                holding.in_records += cost;
+                holding.records.insert(key);
+            });
         }
     }
 
@@ -73,20 +98,47 @@ impl Memory {
     pub(super) fn remove(&mut self, key: &StoreKey) {
         if let Some(record) = self.records.remove(key) {
             self.expiries.remove(&(record.expires, *key));
-            self.in_records -= record.value.len() + OVERHEAD;
+            let cost = record.value.len() + OVERHEAD;
+            self.in_records -= cost;
+            self.change_holding(record.owner, |holding| {
+                holding.in_records -= cost;
+                holding.records.remove(key);
+            });
         }
     }
 
-    pub(super) fn reserve(&mut self, bytes: usize, now: Instant) -> bool {
-        let has_room = self.make_room(bytes, now);
-        if has_room {
-            self.reserved += bytes;
+    /// An owner's share is half of what the others have not reserved, so it always leaves as much
+    /// as it takes. To stay within that, it gives up its own records before anyone else's.
+    pub(super) fn reserve(&mut self, owner: StoreKey, bytes: usize, now: Instant) -> bool {
+        let own = self.holdings.get(&owner).map_or(0, |it| it.reserved);
+        let share = self.capacity.saturating_sub(self.reserved - own) / 2;
+        let Some(for_records) = share.checked_sub(own.saturating_add(bytes)) else {
+            return false;
+        };
+        while let Some(&oldest) = (self.holdings.get(&owner))
+            .filter(|holding| holding.in_records > for_records)
+            .and_then(|holding| holding.records.front())
+        {
+            self.remove(&oldest);
         }
-        has_room
+        self.reserved += bytes;
+        self.change_holding(Some(owner), |holding| holding.reserved += bytes);
+        self.make_room(0, now);
+        true
     }
 
-    pub(super) fn release(&mut self, bytes: usize) {
+    pub(super) fn release(&mut self, owner: StoreKey, bytes: usize) {
         self.reserved -= bytes;
+        self.change_holding(Some(owner), |holding| holding.reserved -= bytes);
+    }
+
+    fn change_holding(&mut self, owner: Option<StoreKey>, change: impl FnOnce(&mut Holding)) {
+        let Some(owner) = owner else { return };
+        let holding = self.holdings.entry(owner).or_default();
+        change(holding);
+        if holding.reserved + holding.in_records == 0 {
+            self.holdings.remove(&owner);
+        }
     }
 
     /// Forgets records until `bytes` more fit. If they never could, it forgets none.

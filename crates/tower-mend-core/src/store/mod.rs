@@ -91,7 +91,8 @@ impl Store {
     /// Keeps `value` for `lifetime`. While the shared store is down, only this replica has it.
     pub async fn put(&self, key: &StoreKey, value: Bytes, lifetime: Duration) {
         // First, so that the record is here even if this future is dropped.
-        self.put_local(key, value.clone(), lifetime);
+        let now = Instant::now();
+        lock(&self.memory).put(*key, value.clone(), None, later(now, lifetime), now);
         if let Some(shared) = &self.shared {
             if shared.put(key, value, lifetime).await.is_ok() {
                 lock(&self.memory).mark_shared(key);
@@ -114,21 +115,16 @@ impl Store {
         record.map(|record| record.value)
     }
 
-    /// Like [`put`](Self::put), in this replica's memory alone.
-    pub fn put_local(&self, key: &StoreKey, value: Bytes, lifetime: Duration) {
-        let now = Instant::now();
-        lock(&self.memory).put(*key, value, later(now, lifetime), now);
-    }
-
     /// Like [`delete`](Self::delete), in this replica's memory alone.
     pub fn delete_local(&self, key: &StoreKey) {
         lock(&self.memory).remove(key);
     }
 
-    /// An empty reservation, for something that is still being written.
-    pub fn reservation(&self) -> Reservation {
+    /// An empty reservation, for something of `owner` that is still being written.
+    pub fn reservation(&self, owner: StoreKey) -> Reservation {
         Reservation {
             memory: self.memory.clone(),
+            owner,
             bytes: 0,
         }
     }
@@ -151,24 +147,32 @@ impl fmt::Debug for Store {
 /// A share of the store's capacity, which is given back when this is dropped.
 pub struct Reservation {
     memory: Arc<Mutex<Memory>>,
+    owner: StoreKey,
     bytes: usize,
 }
 
 impl Reservation {
-    /// Grows to at least `bytes`, at the cost of old records. Says whether there was room.
+    /// Grows to at least `bytes`, at the cost of old records. Says whether its owner's share had room.
     pub fn grow_to(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(self.bytes);
-        let has_room = more == 0 || lock(&self.memory).reserve(more, Instant::now());
+        let has_room = more == 0 || lock(&self.memory).reserve(self.owner, more, Instant::now());
         if has_room {
             self.bytes += more;
         }
         has_room
     }
+
+    /// Puts a record of the same owner in its place, in this replica's memory alone.
+    pub fn into_record(mut self, key: &StoreKey, value: Bytes, lifetime: Duration) {
+        let (mut memory, now) = (lock(&self.memory), Instant::now());
+        memory.release(self.owner, std::mem::take(&mut self.bytes));
+        memory.put(*key, value, Some(self.owner), later(now, lifetime), now);
+    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        lock(&self.memory).release(self.bytes);
+        lock(&self.memory).release(self.owner, self.bytes);
     }
 }
 

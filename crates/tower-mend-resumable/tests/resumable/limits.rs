@@ -123,7 +123,7 @@ async fn a_call_past_its_bytes_fails_and_is_closed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_store_forgets_finished_calls_and_then_refuses_new_ones() {
+async fn an_owner_past_its_share_loses_finished_calls_and_then_alone_is_refused() {
     let provider = provider();
     let layer = ResumableLayer::new().store(Store::with_capacity(1 << 20));
     let client = client(&layer, &provider);
@@ -139,11 +139,17 @@ async fn a_full_store_forgets_finished_calls_and_then_refuses_new_ones() {
         }
     };
     assert_refusal(&refused, 503, "store_full");
-    assert_eq!((running, provider.open_responses()), (64, 64));
+    assert_eq!((running, provider.open_responses()), (32, 32));
     assert_refusal(
         &layer.follow(&nobody(), NAME, None).await.unwrap_err(),
         404,
         "no_such_call",
+    );
+
+    let neighbour = with(named(Api::Chat), "x-api-key", "neighbour");
+    assert_eq!(
+        whole(&client, neighbour).await.message(Api::Chat).text,
+        TEXT
     );
 
     layer.stop(&nobody(), "0").await.unwrap();
@@ -164,4 +170,18 @@ async fn without_a_shared_store_a_stopping_process_lets_its_calls_finish() {
             .text,
         TEXT
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_owners_many_calls_push_out_nothing_of_anothers() {
+    let (provider, store) = (provider(), Store::with_capacity(128 << 10));
+    let client = client(&ResumableLayer::new().store(store), &provider);
+    let neighbour = || with(named(Api::Chat), "x-api-key", "neighbour");
+    whole(&client, neighbour()).await;
+    for name in 0..40 {
+        let request = with(named(Api::Chat), "idempotency-key", &name.to_string());
+        assert!(whole(&client, request).await.bytes.len() * 40 > 128 << 10);
+    }
+    whole(&client, neighbour()).await;
+    assert_eq!(provider.request_count(), 41);
 }

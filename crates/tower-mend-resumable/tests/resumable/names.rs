@@ -1,6 +1,7 @@
 //! A name belongs to its caller, and to one request.
 
 use tokio::time::sleep;
+use tower::Layer;
 use tower::ServiceBuilder;
 use tower_mend::{ClassifyLayer, ContinuationLayer, Tenant};
 use tower_mend_resumable::{CallName, Owner, ResumableLayer};
@@ -148,4 +149,24 @@ async fn beneath_another_layer_it_says_where_it_belongs() {
         .service(provider());
     let failure = misplaced.send(named(Api::Chat)).await.unwrap_err();
     assert!(failure.to_string().contains("move it above"), "{failure}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_form_is_the_same_request_with_any_boundary() {
+    let upload = |parameter: &str, boundary: &str, file: &str| {
+        let request = http::Request::post("http://provider.test/v1/files")
+            .header("content-type", format!("multipart/form-data; {parameter}"))
+            .header("idempotency-key", NAME);
+        let body = format!("--{boundary}\r\n\r\n{file}\r\n--{boundary}--\r\n");
+        request.body(body).unwrap()
+    };
+    let server = tower::service_fn(|_| async {
+        Ok::<_, std::convert::Infallible>(http::Response::new("stored".to_owned()))
+    });
+    let client = ResumableLayer::new().layer(tower_mend::MendLayer::new().layer(server));
+    whole(&client, upload("boundary=one", "one", "tides")).await;
+    let again = whole(&client, upload("Boundary=\"other\"", "other", "tides")).await;
+    assert_eq!(again.bytes, b"stored");
+    let other = failure(&client, upload("boundary=one", "one", "waves")).await;
+    assert_refusal(&other, 422, "call_name_reused");
 }
