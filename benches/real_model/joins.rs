@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
     Shortened,
     /// It says a line or a sentence from before the seam again.
     Doubled,
-    /// It talks about the cut, or leaves a code fence open.
+    /// It talks about the cut, leaves a code fence open, or puts blank lines between a table's rows.
     Broken,
 }
 
@@ -41,11 +41,16 @@ pub(crate) fn judge(unbroken: &str, joined: &str, offset: usize) -> Verdict {
     let mut sentences = before.split(['\n', '.']).map(str::trim);
     let talks = |text: &str| TALK.iter().any(|words| text.to_lowercase().contains(words));
     let has_open_fence = |text: &str| text.matches("```").count() % 2 == 1;
+    let table_ends = |text: &str| text.matches("|\n\n").count();
+    let is_split = table_ends(joined) > table_ends(unbroken) + 1;
     if has_words(rest) && !has_words(after) {
         Verdict::Shortened
     } else if sentences.any(|said| said.len() >= SHORTEST_DOUBLE && is_new(said)) {
         Verdict::Doubled
-    } else if (talks(after) && !talks(rest)) || has_open_fence(joined) != has_open_fence(unbroken) {
+    } else if is_split
+        || (talks(after) && !talks(rest))
+        || has_open_fence(joined) != has_open_fence(unbroken)
+    {
         Verdict::Broken
     } else {
         Verdict::Whole

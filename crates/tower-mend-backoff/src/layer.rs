@@ -10,6 +10,7 @@ use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
 use tower_mend_wire::endpoint;
 
 use crate::Hold;
+use crate::pause;
 use crate::tries::{Tries, TryLimit};
 
 /// Retries transient failures, with exponential backoff and jitter.
@@ -163,7 +164,15 @@ impl Handler for BackoffLayer {
     const ORDER: Option<LayerOrder> = Some(LayerOrder::Backoff);
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
-        Box::pin(self.retry(request, next))
+        let may_pause = request
+            .dialect()
+            .filter(|dialect| dialect.format().pauses().is_some());
+        match may_pause.filter(|_| !endpoint::is_streaming(&request)) {
+            Some(dialect) => Box::pin(pause::whole_answer(request, dialect, |request| {
+                self.retry(request, next)
+            })),
+            None => Box::pin(self.retry(request, next)),
+        }
     }
 }
 

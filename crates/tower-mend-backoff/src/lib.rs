@@ -34,6 +34,7 @@
 
 mod hold;
 mod layer;
+mod pause;
 mod tries;
 
 #[doc(inline)]

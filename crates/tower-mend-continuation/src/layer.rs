@@ -240,7 +240,7 @@ impl ContinuationLayer {
         remove_cut_reasoning(&mut request);
         match self.0.reviews_answers() {
             true => Box::pin(unstreamed::answer(&self.0, request, next)).await,
-            false => pause::send_whole(request, next).await,
+            false => next.send(request).await,
         }
     }
 
@@ -257,9 +257,8 @@ impl ContinuationLayer {
             let response = next.send(request.clone()).await?;
             // A response that has all arrived cannot be cut, but may yet be faulty or paused.
             let body = response.body();
-            let is_open = body.has_source()
-                || self.0.reviews_answers()
-                || pause::find(&request, body).is_some();
+            let is_open =
+                body.has_source() || self.0.reviews_answers() || pause::has_come(&request, body);
             let dialect = request.dialect().filter(|_| is_open);
             let Some(dialect) = dialect else {
                 return Ok(response);

@@ -70,9 +70,7 @@ impl ToolCheck {
         if let Some(known) = self.0.consult(|schemas| schemas.get(&key).cloned()) {
             return known;
         }
-        let schema = Schema::compile(&text.parse().ok()?, false)
-            .ok()
-            .map(Arc::new);
+        let schema = Schema::of_tool(text).map(Arc::new);
         self.0.change(|schemas| schemas.insert(key, schema.clone()));
         schema
     }

@@ -11,7 +11,7 @@ use tower_mend_wire::correction::default_feedback;
 
 use crate::layer::Settings;
 use crate::limit::{OutputLimit, TokensSpent};
-use crate::pause;
+
 use crate::review::{Corrector, Correctors, Review, invalid_calls, review};
 
 pub(crate) async fn answer(settings: &Settings, original: Outgoing, next: &Next) -> Reply {
@@ -20,7 +20,7 @@ pub(crate) async fn answer(settings: &Settings, original: Outgoing, next: &Next)
     // The last answer that reached its limit, which is better than a failure.
     let mut cut_short: Option<Reply> = None;
     loop {
-        let response = match pause::send_whole(request.clone(), next).await {
+        let response = match next.send(request.clone()).await {
             Ok(response) => response,
             Err(failure) => {
                 let raised = request.dialect().filter(|_| cut_short.is_some());

@@ -12,7 +12,7 @@ impl Check {
     ///
     /// Fails if the schema is not valid, or refers to another: no reference is ever fetched.
     pub fn schema(schema: &Value) -> Result<Self, InvalidSchema> {
-        let schema = Schema::compile(schema, true).map_err(InvalidSchema)?;
+        let schema = Schema::compile(schema).map_err(InvalidSchema)?;
         Ok(Self::of_json(move |json| schema.check(json)))
     }
 }

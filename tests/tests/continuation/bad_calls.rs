@@ -260,3 +260,16 @@ async fn geminis_own_form_of_schema_is_enforced() {
         assert_eq!(provider.request_count(), requests);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_nullable_argument_may_be_null() {
+    let path = json!({"type": "string", "enum": ["log.txt"], "nullable": true});
+    let schema = json!({"type": "object", "properties": {"path": path}});
+    for &api in Api::ALL {
+        for (arguments, passes) in [(r#"{"path":null}"#, true), (BAD, false)] {
+            let provider = Provider::new(calling("read", arguments));
+            let seen = call(checking(), api, &provider, offering(api, schema.clone())).await;
+            assert_eq!(seen.failure.is_none(), passes, "{api:?}");
+        }
+    }
+}

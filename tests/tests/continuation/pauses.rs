@@ -155,3 +155,30 @@ async fn a_backups_pause_is_a_cut_for_a_caller_in_another_dialect() {
     assert_eq!(seen.message(Api::Chat).text, PROSE);
     assert_eq!(provider.received()[2].api(), Some(API));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_translated_answer_that_does_not_stream_is_whole_or_a_failure() {
+    let whole = |part, token| Step::raw(200, response(text(part), token).to_string());
+    let backup = tower_mend::Route::gemini("backup").key("key-of-the-backup");
+    for (last, is_whole) in [
+        (whole("two.", None), true),
+        (Step::error(400, "No."), false),
+    ] {
+        let steps = [
+            Step::error(402, "No credit."),
+            whole("One, ", Some("QQ==")),
+            last,
+        ];
+        let provider = Provider::new("")
+            .steps(steps)
+            .script(|_| Step::error(402, "No credit."));
+        let layer = MendLayer::new().route(backup.clone());
+        let seen = through(layer, &provider, Api::Chat.request("Hi")).await;
+        assert_eq!(seen.failure.is_none(), is_whole);
+        assert_eq!(
+            String::from_utf8_lossy(&seen.body).contains("One, two."),
+            is_whole
+        );
+        assert_eq!(provider.received()[2].json()["continuationToken"], "QQ==");
+    }
+}

@@ -89,6 +89,10 @@ async fn talk_or_a_restart_after_the_echo_is_a_misfit() {
         (ESSAY, "Lo siento, no puedo continuar."),
         (ESSAY, "[END]"),
         (
+            "The keepers:\n\n| id | name |\n",
+            "\n1 | Ann |\n\n2 | Bob |",
+        ),
+        (
             "1. Apples\n2. Pears\n3. Quinces\n4. Plu",
             "ms\n\n1. Apples\n2. Pears\n3. Quinces\n4. Plums\n5. Figs",
         ),

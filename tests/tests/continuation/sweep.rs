@@ -32,7 +32,15 @@ fn is_unmendable(recording: &Recording, seen: &Seen) -> bool {
     let failure = seen.failed();
     let says = |words: &str| failure.to_string().contains(words);
     match recording.name.as_str() {
-        "anthropic/mcp_tools" => says("side effects"),
+        // After the last word only a replay shows that the text was over, and it would run the tool.
+        "anthropic/mcp_tools" => {
+            let whole = recording
+                .message
+                .as_ref()
+                .ok()
+                .map(|message| &*message.text);
+            says("side effects") || failure.partial().map(|partial| partial.text()) == whole
+        }
         "openai-responses/background_full" => says("side effects") && seen.body.is_empty(),
         "openai-chat/llamacpp_two_choices" => says("several choices"),
         "openai-chat/openai_refusal" => failure.kind() == FailureKind::Refused,

@@ -132,7 +132,7 @@ impl NewTextCheck {
         let is_set_apart = written.matches('\n').count() > 1
             && words.starts_with(|c: char| c.is_lowercase() || c.is_ascii_digit());
         let splits_table = self.ends_in_row
-            && words.starts_with('|')
+            && words.lines().next().is_some_and(|line| line.contains('|'))
             && written.matches('\n').count() > gap.matches('\n').count().max(1);
         if (self.ends_mid_sentence && is_set_apart) || splits_table {
             return Err(Misfit::Ambiguous);

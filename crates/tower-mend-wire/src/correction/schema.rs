@@ -13,9 +13,20 @@ const MOST_ERRORS: usize = 10;
 pub struct Schema(Validator);
 
 impl Schema {
-    /// Fails if `schema` is not valid, or refers to another: no reference is ever fetched. Unless
-    /// it `asserts_formats`, `format` is only a description.
-    pub fn compile(schema: &Value, asserts_formats: bool) -> Result<Self, String> {
+    /// Fails if `schema` is not valid, or refers to another: no reference is ever fetched.
+    pub fn compile(schema: &Value) -> Result<Self, String> {
+        Self::build(schema, true)
+    }
+
+    /// The schema of a tool's arguments, as providers read it: `format` is only a description, and
+    /// OpenAPI's `nullable` counts.
+    pub fn of_tool(json: &str) -> Option<Self> {
+        let mut schema = json.parse().ok()?;
+        allow_nulls(&mut schema);
+        Self::build(&schema, false).ok()
+    }
+
+    fn build(schema: &Value, asserts_formats: bool) -> Result<Self, String> {
         let options = jsonschema::options().with_retriever(NoFetching);
         let validator = options
             .should_validate_formats(asserts_formats)
@@ -35,6 +46,25 @@ impl Schema {
             true => Ok(()),
             false => Err(errors.join("\n")),
         }
+    }
+}
+
+fn allow_nulls(schema: &mut Value) {
+    if schema["nullable"] == true {
+        for (keyword, null) in [("type", "null".into()), ("enum", Value::Null)] {
+            match schema.get_mut(keyword) {
+                Some(Value::Array(allowed)) if !allowed.contains(&null) => allowed.push(null),
+                Some(one) if one.is_string() && *one != null => {
+                    *one = vec![one.take(), null].into()
+                }
+                _ => {}
+            }
+        }
+    }
+    match schema {
+        Value::Object(members) => members.values_mut().for_each(allow_nulls),
+        Value::Array(elements) => elements.iter_mut().for_each(allow_nulls),
+        _ => {}
     }
 }
 
