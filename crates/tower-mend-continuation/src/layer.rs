@@ -203,7 +203,10 @@ impl ContinuationLayer {
     #[doc(hidden)]
     #[must_use]
     pub fn sharing_state_with(self, other: &Self) -> Self {
-        self.with(|settings| settings.stored.memory = other.0.stored.memory.clone())
+        self.with(|settings| {
+            settings.stored.memory = other.0.stored.memory.clone();
+            settings.stored.marks = other.0.stored.marks.clone();
+        })
     }
 
     /// Whether each tool call must name one of the request's tools and fit its schema. It is off by

@@ -47,6 +47,9 @@ pub enum Topic {
     Pause,
     /// The routes' circuits.
     Circuit,
+    /// The ids of the responses that a replica keeps in its provider's place, which are
+    /// unavailable at that provider.
+    KeptId,
 }
 
 /// What a replica has found out.

@@ -100,7 +100,12 @@ impl Chain {
         (self.host(member), self.model(member), changes)
     }
 
-    /// The same for one endpoint of that server, which may be down while the others work.
+    /// The same whatever model is asked for, as a request for a stored response asks for none.
+    pub(crate) fn server_identity(&self, member: usize) -> impl Hash {
+        (self.host(member), self.route(member).identity())
+    }
+
+    /// The [`identity`](Self::identity) of one endpoint, which may be down while the others work.
     pub(crate) fn circuit_identity(&self, member: usize) -> impl Hash {
         (self.identity(member), self.head.uri.path())
     }

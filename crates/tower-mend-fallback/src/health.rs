@@ -152,6 +152,13 @@ impl Health<'_> {
         self.tables.circuits.digest(self.chain.identity(member))
     }
 
+    /// The name by which [`Pools`] knows where a conversation is.
+    pub(crate) fn server_key(&self, member: usize) -> u64 {
+        self.tables
+            .circuits
+            .digest(self.chain.server_identity(member))
+    }
+
     fn take_news(&self, member: usize, now: Instant) {
         let subject = self.chain.circuit_identity(member);
         let (circuits, key) = (&self.tables.circuits, self.circuit_key(member));

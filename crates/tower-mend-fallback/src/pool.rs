@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tower_mend_core::call::lock;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::table::Table;
-use tower_mend_wire::{endpoint, json};
+use tower_mend_wire::{endpoint, json, stored};
 
 /// How busy a member is, as one call sees it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +23,7 @@ pub(crate) struct Load {
 pub(crate) enum Holds {
     /// The prompt, in its cache.
     Prompt,
-    /// The stored response that the request goes on from.
+    /// The stored response that the request names, or whose items it does.
     Response,
 }
 
@@ -47,7 +47,7 @@ type Meter = Arc<Mutex<Duration>>;
 #[derive(Default)]
 pub(crate) struct Pools {
     meters: Table<u64, Meter>,
-    /// The member that answered each conversation last.
+    /// The server that answered each conversation last.
     conversations: Table<u64, u64>,
 }
 
@@ -76,6 +76,9 @@ impl Pools {
     /// A conversation is known by the response that it goes on from, or else by its opening: the
     /// turns before the model's first.
     pub(crate) fn conversation(&self, request: &Outgoing) -> Option<Conversation> {
+        if let Some(id) = stored::addressed(request.head()) {
+            return Some(self.stored_response(id));
+        }
         let format = request.dialect()?.format();
         let previous = format.previous_response_field();
         if let Some(id) = previous.and_then(|field| request.string(field)) {
@@ -89,7 +92,12 @@ impl Pools {
         let caller = endpoint::caller(request.head());
         Some(Conversation {
             digest: self.conversations.digest((caller, opening)),
-            needs: turns.peek().map(|_| Holds::Prompt),
+            needs: turns.peek().map(|_| {
+                match previous.is_some() && request.mentions("item_reference") {
+                    true => Holds::Response,
+                    false => Holds::Prompt,
+                }
+            }),
         })
     }
 
@@ -100,10 +108,23 @@ impl Pools {
         }
     }
 
-    pub(crate) fn load(&self, member: u64, conversation: Option<Conversation>) -> Load {
+    /// Whether it is known which member gave the response with this `id`.
+    pub(crate) fn knows(&self, id: &str) -> bool {
+        let digest = self.stored_response(id).digest;
+        self.conversations
+            .consult(|all| all.get(&digest).copied())
+            .is_some()
+    }
+
+    pub(crate) fn load(
+        &self,
+        member: u64,
+        server: u64,
+        conversation: Option<Conversation>,
+    ) -> Load {
         let holds = conversation.and_then(|Conversation { digest, needs }| {
             let last = self.conversations.consult(|all| all.get(&digest).copied());
-            needs.filter(|_| last == Some(member))
+            needs.filter(|_| last == Some(server))
         });
         let measured = self.meters.consult(|meters| {
             let meter = meters.get(&member)?;
@@ -127,8 +148,8 @@ impl Pools {
         OpenCall { meter, since }
     }
 
-    pub(crate) fn answered(&self, member: u64, conversation: Conversation) {
-        (self.conversations).change(|all| all.insert(conversation.digest, member));
+    pub(crate) fn answered(&self, server: u64, conversation: Conversation) {
+        (self.conversations).change(|all| all.insert(conversation.digest, server));
     }
 }
 

@@ -79,7 +79,8 @@ impl CallRoutes {
             health.refresh(candidate, now);
             if self.chain.is_in_pool(candidate.member) {
                 let member = health.pool_key(candidate.member);
-                candidate.load = health.tables.pools.load(member, self.conversation);
+                let server = health.server_key(candidate.member);
+                candidate.load = health.tables.pools.load(member, server, self.conversation);
             }
         }
         question(&Situation {

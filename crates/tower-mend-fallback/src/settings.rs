@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use tower_mend_core::api::Policy;
 use tower_mend_core::call::Schedule;
 use tower_mend_core::request::{KindSet, Outgoing};
-use tower_mend_wire::{RequestInfo, endpoint, info};
+use tower_mend_wire::{RequestInfo, endpoint, info, stored};
 
 use crate::chain::{Chain, Member};
 use crate::circuit::CircuitSettings;
@@ -115,7 +115,8 @@ impl Settings {
             return None;
         }
         // Files, batches and stored responses may exist on one server only.
-        let has_replicas = is_post && is_known && !self.replicas.is_empty();
+        let is_located = || stored::addressed(head).is_some_and(|id| self.tables.pools.knows(id));
+        let has_replicas = !self.replicas.is_empty() && ((is_post && is_known) || is_located());
         let home = address.and_then(Route::url).unwrap_or(&head.uri);
         let mut members = SmallVec::new();
         for (rank, route) in routes.into_iter().enumerate() {

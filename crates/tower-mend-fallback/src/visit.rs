@@ -144,13 +144,13 @@ impl Visit {
             return;
         };
         open_call.completed();
-        let (pools, member) = (&health.tables.pools, health.pool_key(self.member));
+        let (pools, server) = (&health.tables.pools, health.server_key(self.member));
         let format = self.call.dialect().map(|dialect| dialect.format());
         let is_stored = format.is_some_and(|format| format.previous_response_field().is_some());
         let report = is_stored.then(|| self.call.handle().report());
         let stored = report.and_then(|report| Some(pools.stored_response(report.response_id()?)));
         for conversation in self.routes.conversation.into_iter().chain(stored) {
-            pools.answered(member, conversation);
+            pools.answered(server, conversation);
         }
     }
 

@@ -17,7 +17,11 @@ use crate::spending::HEARTBEAT;
 /// The braces put all the keys in one slot of a cluster, so that one command can read them all.
 const SECRET: &str = "{tower-mend}:secret";
 /// In the order of [`Stream`].
-const STREAMS: [&str; 2] = ["{tower-mend}:health", "{tower-mend}:spending"];
+const STREAMS: [&str; 3] = [
+    "{tower-mend}:health",
+    "{tower-mend}:ids",
+    "{tower-mend}:spending",
+];
 const FIELD: &str = "json";
 
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
@@ -35,7 +39,7 @@ pub struct Driver {
 }
 
 /// The last entry read from each stream.
-type Cursors = [EntryId; 2];
+type Cursors = [EntryId; 3];
 
 /// The millisecond in which an entry was written, and its place among the entries of that one.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,14 +119,14 @@ async fn synchronize(
     for stream in STREAMS {
         commands.xrevrange_count(stream, "+", "-", 1);
     }
-    let (agreed, health, spending): (String, StreamRangeReply, _) =
+    let (agreed, health, ids, spending): (String, StreamRangeReply, _, _) =
         commands.query_async(connection).await?;
     if agreed != own {
         *cursors = Cursors::default();
         mailbox.set_secret(agreed);
         mailbox.resend();
     }
-    for (cursor, newest) in cursors.iter_mut().zip([health, spending]) {
+    for (cursor, newest) in cursors.iter_mut().zip([health, ids, spending]) {
         // A stream that was deleted and made again can have lower ids, which a read would pass over.
         let newest = newest.ids.first().and_then(|entry| EntryId::of(&entry.id));
         if newest.unwrap_or_default() < *cursor {

@@ -20,7 +20,7 @@
 //! # What is in Redis
 //!
 //! It takes Redis 5.0 or later, alone or as a cluster; the URL of any one node will do. There are
-//! two streams of about 10,000 entries at most: `{tower-mend}:health` and
+//! three streams of about 10,000 entries at most: `{tower-mend}:health`, `{tower-mend}:ids` and
 //! `{tower-mend}:spending`. Hosts, models and API keys appear in them only as HMAC-SHA-256 hashes,
 //! under the random key that the first replica leaves in `{tower-mend}:secret`.
 //! Replicas agree on those hashes if they run the same build. Times come from the server's clock.

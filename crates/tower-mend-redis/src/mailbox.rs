@@ -20,7 +20,7 @@ use crate::spending::Spending;
 pub(crate) const CAPACITY: usize = 10_000;
 /// A replica that has made no call to a route for this long will find it well by its own probe.
 const RECOVERY_IS_NEWS_FOR: Duration = Duration::from_secs(300);
-const TOPICS: [Topic; 2] = [Topic::Pause, Topic::Circuit];
+const TOPICS: [Topic; 3] = [Topic::Pause, Topic::Circuit, Topic::KeptId];
 
 /// A plain hash of a subject. It stays in this process, and outlives a change of secret.
 pub(crate) type Subject = [u8; 32];

@@ -19,6 +19,7 @@ pub(crate) struct Message {
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
     Health,
+    Ids,
     Spending,
 }
 
@@ -29,6 +30,7 @@ pub(crate) enum Says {
     Resumed,
     Opened { cause: String, ms: u64 },
     Closed,
+    Kept { cause: String, ms: u64 },
     Spent { amounts: Spend },
     Running,
 }
@@ -42,7 +44,8 @@ impl Message {
                 let cause = cause.to_string();
                 match topic {
                     Topic::Pause => Says::Paused { cause, ms },
-                    _ => Says::Opened { cause, ms },
+                    Topic::Circuit => Says::Opened { cause, ms },
+                    Topic::KeptId => Says::Kept { cause, ms },
                 }
             }
             Fact::Available if topic == Topic::Pause => Says::Resumed,
@@ -54,6 +57,7 @@ impl Message {
     pub(crate) fn stream(&self) -> Stream {
         match self.says {
             Says::Spent { .. } | Says::Running => Stream::Spending,
+            Says::Kept { .. } => Stream::Ids,
             _ => Stream::Health,
         }
     }
@@ -70,6 +74,7 @@ impl Message {
             Says::Resumed => (Topic::Pause, Fact::Available),
             Says::Opened { cause, ms } => (Topic::Circuit, unavailable(cause, ms)?),
             Says::Closed => (Topic::Circuit, Fact::Available),
+            Says::Kept { cause, ms } => (Topic::KeptId, unavailable(cause, ms)?),
             Says::Spent { .. } | Says::Running => return None,
         })
     }

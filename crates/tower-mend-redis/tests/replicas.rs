@@ -193,7 +193,7 @@ async fn a_circuit_opens_and_closes_for_all() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_mended_response_can_be_followed_up_at_another_replica() {
-    let redis = Redis::started().await;
+    let mut redis = Redis::started().await;
     let provider = Provider::new(TEXT).steps([Step::ok().reset(At::Text(40))]);
     let quick = MendLayer::new().delays(Duration::ZERO, Duration::ZERO);
     let mender = redis.replica(quick, &provider).await;
@@ -210,6 +210,7 @@ async fn a_mended_response_can_be_followed_up_at_another_replica() {
     );
     assert_ne!(first, last);
 
+    eventually("the id is told", async || !redis.messages("ids").is_empty()).await;
     let other = redis.replica(MendLayer::new(), &provider).await;
     let mut request = Api::Responses.request("And then?").map(|body| {
         let mut body: Value = serde_json::from_str(&body).unwrap();
@@ -217,11 +218,16 @@ async fn a_mended_response_can_be_followed_up_at_another_replica() {
         body.to_string()
     });
     request.headers_mut().remove("content-length");
-    other.send(request).await.unwrap();
+    other.send(request.clone()).await.unwrap();
     let sent = provider.received().pop().unwrap();
     let texts = sent.input().iter().map(|item| &item["content"]);
     let texts = texts.map(|content| content.as_str().or(content[0]["text"].as_str()));
     assert_eq!(Vec::from_iter(texts.flatten()), ["Hi", TEXT, "And then?"]);
+
+    redis.kill();
+    let failure = other.send(request).await.unwrap_err();
+    assert!(failure.to_string().contains("out of reach"), "{failure}");
+    assert_eq!(provider.request_count(), 3);
 }
 
 #[tokio::test]

@@ -94,3 +94,11 @@ async fn a_delete_that_fails_at_the_provider_can_be_sent_again() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn delete_tells_the_provider_of_no_backups_id() {
+    let world = World::new(Trouble::MovedTo(Api::Responses));
+    let first = world.troubled(json!({"input": "One?"})).await;
+    let seen = world.send(about(Method::DELETE, first.id())).await;
+    assert_eq!((status(&seen), seen.report.attempts.len()), (200, 0));
+}

@@ -93,13 +93,13 @@ async fn keep(
     // Nothing follows a closing event, but the report has an attempt's id only once its body ends.
     while rest.next_event().await.transpose()?.is_some() {}
     let report = request.call.handle().report();
-    let own_dialect = report
-        .attempts
-        .iter()
-        .filter(|it| it.dialect == report.dialect);
-    let mut attempts: Vec<_> = own_dialect
-        .filter_map(|it| it.response_id.clone())
-        .collect();
+    // Only these can be deleted at the caller's provider, which is to learn no other's ids.
+    let is_at_home = |attempt: &&Attempt| {
+        let has_same_host = attempt.host.as_deref() == request.head().uri.host();
+        attempt.dialect == report.dialect && (attempt.route != RouteRole::Fallback || has_same_host)
+    };
+    let at_home = report.attempts.iter().filter(is_at_home);
+    let mut attempts: Vec<_> = at_home.filter_map(|it| it.response_id.clone()).collect();
     attempts.dedup();
     // A provider that resumes its own response holds all of it.
     let is_resumed = |kept: &KeptResponse| kept.attempts == [&*kept.id] && ended_at_home(&report);

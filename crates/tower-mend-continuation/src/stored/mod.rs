@@ -3,30 +3,37 @@
 //! and written out in the requests that name it.
 
 mod body;
+mod lookup;
 
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Method, Response, StatusCode};
-use tower_mend_core::api::{EventBody, Failure, FailureKind};
+use tower_mend_core::api::{EventBody, Failure};
+use tower_mend_core::call::CallState;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{Next, Reply};
-use tower_mend_core::store::{Store, StoreError, StoreKey};
+use tower_mend_core::store::{Store, StoreKey};
 use tower_mend_wire::endpoint::{self, Caller};
 use tower_mend_wire::event::{Content, Event, EventQueue, Marks};
 use tower_mend_wire::stored::{self, History, KeptItem, KeptResponse};
+
+use self::lookup::{Found, unreachable_store};
 
 /// As long as the providers store a response.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// How many items are asked of the store at a time.
 const LOOKUPS: usize = 64;
+/// The memory for the marks of kept ids.
+const MARK_BYTES: usize = 32 << 20;
 
 #[derive(Clone)]
 pub(crate) struct StoredResponses {
     /// The store that the user has set, if any.
     pub(crate) chosen: Option<Store>,
     pub(crate) memory: Store,
+    pub(crate) marks: Store,
     pub(crate) lifetime: Duration,
 }
 
@@ -35,6 +42,7 @@ impl Default for StoredResponses {
         Self {
             chosen: None,
             memory: Store::new(),
+            marks: Store::with_capacity(MARK_BYTES),
             lifetime: LIFETIME,
         }
     }
@@ -71,6 +79,8 @@ impl StoredResponses {
         let store = self.chosen.as_ref().or(request.call.shared_store());
         CallersResponses {
             store: store.unwrap_or(&self.memory).clone(),
+            marks: self.marks.clone(),
+            call: request.call.clone(),
             lifetime: self.lifetime,
             caller: endpoint::caller(request.head()),
             origin: authority
@@ -83,6 +93,8 @@ impl StoredResponses {
 /// The responses that are kept for one credential at one provider.
 struct CallersResponses {
     store: Store,
+    marks: Store,
+    call: CallState,
     lifetime: Duration,
     caller: Caller,
     origin: String,
@@ -105,6 +117,8 @@ impl CallersResponses {
     }
 
     async fn keep(&self, kept: &KeptResponse) {
+        self.mark(&kept.id);
+        kept.items().for_each(|(id, _)| self.mark(&id));
         let response = (self.response_key(&kept.id), kept.encode());
         let items = kept
             .items()
@@ -113,16 +127,13 @@ impl CallersResponses {
         join_all(items.chain([response]).map(put)).await;
     }
 
-    /// A store that is out of reach fails no request, since most ids are the provider's own, and
-    /// the provider refuses the others.
-    async fn response(&self, id: &str) -> Result<Option<KeptResponse>, Failure> {
-        let record = self.store.get(&self.response_key(id)).await.unwrap_or(None);
-        Ok(record.as_deref().map(KeptResponse::decode).transpose()?)
+    async fn response(&self, id: &str) -> Result<Found<KeptResponse>, Failure> {
+        self.find(id, self.response_key(id), KeptResponse::decode)
+            .await
     }
 
-    async fn item(&self, id: &str) -> Result<Option<KeptItem>, Failure> {
-        let record = self.store.get(&self.item_key(id)).await.unwrap_or(None);
-        Ok(record.as_deref().map(KeptItem::decode).transpose()?)
+    async fn item(&self, id: &str) -> Result<Found<KeptItem>, Failure> {
+        self.find(id, self.item_key(id), KeptItem::decode).await
     }
 
     async fn write_out(self, request: &mut Outgoing) -> Result<(), Failure> {
@@ -130,14 +141,26 @@ impl CallersResponses {
             return Ok(());
         };
         if let Some(id) = history.previous() {
-            if let Some(kept) = self.response(id).await? {
+            if let Some(kept) = self
+                .response(id)
+                .await?
+                .required(stored::previous_is_gone())?
+            {
                 history.write_previous(kept)?;
             }
         }
         for ids in history.item_ids().chunks(LOOKUPS) {
             let items = try_join_all(ids.iter().map(|(_, id)| self.item(id))).await?;
             for ((place, _), item) in ids.iter().zip(items) {
-                item.map_or(Ok(()), |item| history.write_item(*place, &item))?;
+                if matches!(item, Found::NotOurs) {
+                    continue;
+                }
+                // An item that the caller has sent whole needs no record.
+                let kept = match history.is_reference(*place) {
+                    true => item.required(stored::is_gone())?,
+                    false => None,
+                };
+                history.write_item(*place, kept.as_ref())?;
             }
         }
         if history.has_dropped_reasoning() {
@@ -150,21 +173,20 @@ impl CallersResponses {
     }
 
     async fn fetch_or_delete(self, id: &str, request: &Outgoing, next: &Next) -> Reply {
-        if request.head().method == Method::GET {
-            if let Some(kept) = self.response(id).await? {
-                return Ok(json_response(kept.into_json()));
+        let is_fetch = request.head().method == Method::GET;
+        let kept = match self.response(id).await? {
+            // The provider may still have the cut response to delete.
+            Found::Gone if !is_fetch => None,
+            found => found.required(stored::is_gone())?,
+        };
+        match kept {
+            Some(kept) if is_fetch => Ok(json_response(kept.into_json())),
+            Some(kept) => {
+                self.delete(&kept, request, next).await?;
+                Ok(json_response(stored::deleted(id)))
             }
-        } else if let Some(record) = self
-            .store
-            .get(&self.response_key(id))
-            .await
-            .map_err(unreachable_store)?
-        {
-            self.delete(&KeptResponse::decode(&record)?, request, next)
-                .await?;
-            return Ok(json_response(stored::deleted(id)));
+            None => next.send(request.clone()).await,
         }
-        next.send(request.clone()).await
     }
 
     /// Our records go last, so that a deletion which fails can be asked for again.
@@ -209,9 +231,4 @@ fn json_response(json: String) -> Response<EventBody> {
     events.push_as_it_is(Event::from_parts(json.into(), Content::None, marks));
     response.body_mut().put_back(events);
     response
-}
-
-fn unreachable_store(error: StoreError) -> Failure {
-    let summary = "tower-mend may keep a copy of the response, and its store is out of reach";
-    Failure::new(FailureKind::Overloaded, summary).with_source(error)
 }

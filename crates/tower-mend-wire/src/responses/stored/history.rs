@@ -81,13 +81,19 @@ impl<'a> History<'a> {
         ids.collect()
     }
 
-    /// Writes out the item at `place`, whose id is that of `kept`. If the caller has sent the item
-    /// whole, its own copy counts.
-    pub fn write_item(&mut self, place: usize, kept: &KeptItem) -> Result<(), WireError> {
+    /// Whether the item at `place` is only an id.
+    pub fn is_reference(&self, place: usize) -> bool {
+        let item = self.input.get(place).and_then(Option::as_deref);
+        item.is_some_and(is_reference)
+    }
+
+    /// Writes out the item at `place`, which is of a kept answer: from `kept` if it is a reference,
+    /// and else from the caller's own copy.
+    pub fn write_item(&mut self, place: usize, kept: Option<&KeptItem>) -> Result<(), WireError> {
         let Some(sent) = self.input.get_mut(place).and_then(Option::take) else {
             return Ok(());
         };
-        let item = self.standalone(if is_reference(&sent) { &kept.0 } else { &sent });
+        let item = self.standalone(kept.map_or(&*sent, |kept| &kept.0));
         let length = item.as_ref().map_or(0, String::len);
         (self.input[place], self.is_changed) = (item.map(Cow::from), true);
         self.grow(length.saturating_sub(sent.len()))

@@ -5,11 +5,12 @@ mod history;
 mod record;
 
 use http::request::Parts;
-use http::{Method, Uri};
+use http::{Method, StatusCode, Uri};
 
 pub use self::history::History;
 pub use self::record::{KeptItem, KeptResponse};
 use crate::endpoint::has_parameter;
+use crate::errors::{FailureKind, WireError};
 use crate::event::{Event, Marks};
 use crate::json::{Encode, object};
 use crate::{Dialect, RawRequest};
@@ -58,4 +59,26 @@ pub fn readdress(request: &mut RawRequest, id: &str) -> Option<()> {
 /// The body that confirms a deletion.
 pub fn deleted(id: &str) -> String {
     object! { "id": id, "object": "response.deleted", "deleted": true }.to_json()
+}
+
+/// The error for a `previous_response_id` that only we held, and no longer do.
+pub fn previous_is_gone() -> WireError {
+    gone(StatusCode::BAD_REQUEST, "previous_response_not_found")
+}
+
+/// The same for a response that is fetched, or one of its items.
+pub fn is_gone() -> WireError {
+    gone(StatusCode::NOT_FOUND, "not_found")
+}
+
+fn gone(status: StatusCode, code: &str) -> WireError {
+    const SUMMARY: &str = "the response was mended or moved, and tower-mend no longer keeps it \
+        for this credential; send the conversation in full";
+    let fields = object! { "message": SUMMARY, "type": "invalid_request_error", "code": code };
+    let mut error = WireError::new(FailureKind::InvalidRequest, SUMMARY);
+    error.body = object! { "error": fields }.to_json().into();
+    let json = http::HeaderValue::from_static("application/json");
+    error.headers.insert(http::header::CONTENT_TYPE, json);
+    (error.status, error.code) = (Some(status), Some(code.to_owned()));
+    error
 }

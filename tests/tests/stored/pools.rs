@@ -1,0 +1,58 @@
+//! Only one member of a pool holds a stored response.
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use http::{Method, Request, Uri};
+use http_body_util::Full;
+use serde_json::json;
+use tower::{Layer, ServiceExt, service_fn};
+use tower_mend::MendLayer;
+use tower_mend_test::{Api, Provider, Step};
+
+use crate::support::{TEXT, Trouble, World, about, post, status, user};
+
+#[tokio::test(start_paused = true)]
+async fn whatever_names_a_response_goes_to_the_member_that_gave_it() {
+    let slow = |_: &_| Step::ok().latency(std::time::Duration::from_secs(1));
+    let members = [(); 2].map(|()| Provider::new(TEXT).strict(true).script(slow));
+    // Ids come from a request's number, and must differ between the two.
+    for _ in 0..100 {
+        members[1]
+            .clone()
+            .oneshot(post(json!({"input": "Hi"})))
+            .await
+            .unwrap();
+    }
+    let servers = members.clone();
+    let replica = Uri::from_static("http://b.test");
+    let mut world = World::new(Trouble::Cut);
+    world.client = MendLayer::new()
+        .fallback(|it| it.replica(replica))
+        .layer(service_fn(move |request: Request<Full<Bytes>>| {
+            servers[usize::from(request.uri().host() == Some("b.test"))]
+                .clone()
+                .oneshot(request)
+        }));
+    let question = |number| user(&format!("Question {number}"));
+    let firsts = join_all((0..12).map(|it| world.ask(json!({"input": [question(it)]})))).await;
+    assert_eq!(members.map(|member| member.request_count()), [6, 106]);
+
+    // Every other conversation goes on, which makes one member much the busier.
+    let seconds = (0..12).zip(&firsts).step_by(2).map(|(number, first)| {
+        let input = [
+            vec![question(number)],
+            first.references(),
+            vec![user("And?")],
+        ]
+        .concat();
+        world.send(post(json!({"input": input})))
+    });
+    for seen in join_all(seconds).await {
+        assert_eq!(seen.message(Api::Responses).text, TEXT);
+    }
+    for first in &firsts {
+        for method in [Method::GET, Method::DELETE] {
+            assert_eq!(status(&world.send(about(method, first.id())).await), 200);
+        }
+    }
+}
