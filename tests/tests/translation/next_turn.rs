@@ -204,3 +204,22 @@ async fn a_compatible_backups_call_gets_an_id_that_the_first_provider_takes() {
         assert_eq!(seen.message(Chat).tool_calls[0].id.len(), 9);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_compatible_backups_call_has_what_the_callers_platform_wants_back() {
+    for (host, wants_reasoning, id_length) in
+        [("api.deepseek.com", true, 29), ("api.mistral.ai", false, 9)]
+    {
+        let down = Provider::new("").script(|_| Step::overloaded());
+        let client = client(MendLayer::new().route(route(Chat)), &down, &calling());
+        let mut asked = request(Chat, true, &with_tool(Chat));
+        *asked.uri_mut() = format!("http://{host}/v1/chat/completions")
+            .parse()
+            .unwrap();
+        let seen = see(&client, asked).await;
+        let body = String::from_utf8_lossy(&seen.body);
+        let has_reasoning = body.contains(r#""reasoning_content":" ""#);
+        assert_eq!(has_reasoning, wants_reasoning, "{body}");
+        assert_eq!(seen.message(Chat).tool_calls[0].id.len(), id_length);
+    }
+}

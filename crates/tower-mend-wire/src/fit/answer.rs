@@ -31,6 +31,8 @@ struct Edits {
     /// The indices of the blocks or items that were left out, in ascending order.
     removed: Vec<i64>,
     removed_events: i64,
+    /// Whether the home provider wants reasoning with a call, and the answer has had none so far.
+    owes_reasoning: bool,
     /// Makes new ids differ from those of other answers.
     seed: RandomState,
 }
@@ -61,6 +63,7 @@ impl ForeignAnswer {
                 home,
                 removed: Vec::new(),
                 removed_events: 0,
+                owes_reasoning: home == Platform::DeepSeek,
                 seed: RandomState::new(),
             },
             reader: StreamReader::new(dialect, options.clone()),
@@ -139,7 +142,7 @@ impl Edits {
     }
 
     /// The JSON of an event or a whole answer, if it must change.
-    fn edit(&self, event: Value<'_>) -> Option<String> {
+    fn edit(&mut self, event: Value<'_>) -> Option<String> {
         let mut patch = Patch::new(event);
         let mut follows_removed = false;
         if let Some((place, index)) = self.index(event) {
@@ -166,7 +169,11 @@ impl Edits {
                         .get("reasoning_details")
                         .into_iter()
                         .for_each(|it| patch.remove(it));
+                    self.owes_reasoning &= message.word("reasoning_content").is_empty();
                     for call in message.list("tool_calls") {
+                        if std::mem::take(&mut self.owes_reasoning) {
+                            patch.set(message, "reasoning_content", " ");
+                        }
                         call.named("extra_content").for_each(|it| patch.remove(it));
                         self.fit_call_id(call.get("id"), &mut patch);
                     }

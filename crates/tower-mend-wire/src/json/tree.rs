@@ -26,7 +26,7 @@ impl<'a> Tree<'a> {
     /// Gives `None` unless `json` is an object or an array.
     pub(crate) fn parse(json: &'a str) -> Option<Self> {
         u32::try_from(json.len()).ok()?;
-        let mut nodes = Vec::<Node>::with_capacity((json.len() / 12).min(4096));
+        let mut nodes = Vec::<Node>::with_capacity((json.len() / 12).min(2048));
         let mut open = Vec::new();
         walk(json.as_bytes(), |found| {
             let count = nodes.len() as u32;

@@ -230,6 +230,9 @@ impl<'a> Conversation<'a> {
 
     /// Has the user give the results' media, in a turn that follows them.
     pub(super) fn move_media_out_of_results(&mut self) {
+        if self.media().next().is_none() {
+            return;
+        }
         let turns = Vec::with_capacity(self.turns.len());
         for mut turn in std::mem::replace(&mut self.turns, turns) {
             let calls = turn
