@@ -24,6 +24,8 @@ pub use self::object::Object;
 pub(crate) use self::patch::Patch;
 pub(crate) use self::scan::{closing_quote, member_places};
 pub(crate) use self::syntax::Syntax;
+#[cfg(test)]
+pub(crate) use self::tree::STEPS;
 pub(crate) use self::tree::{Tree, Value, each, is_snake_case_of};
 #[doc(inline)]
 pub use crate::{json_members as members, json_object as object};

@@ -8,6 +8,12 @@ use std::ops::Range;
 use super::scan::{Found, walk};
 use super::{unescape, unquote};
 
+#[cfg(test)]
+thread_local! {
+    /// How often a node has been looked at, which stands for time in tests.
+    pub(crate) static STEPS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
 pub(crate) struct Tree<'a> {
     json: &'a str,
     /// Every key and value, in the order in which they begin.
@@ -182,6 +188,8 @@ impl<'a> Value<'a> {
 
     #[inline]
     fn node(self) -> Node {
+        #[cfg(test)]
+        STEPS.set(STEPS.get() + 1);
         self.tree.nodes[self.at as usize]
     }
 

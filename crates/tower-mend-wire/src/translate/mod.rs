@@ -23,6 +23,8 @@ pub(crate) mod ids;
 pub(crate) mod openai;
 pub(crate) mod request;
 mod target;
+#[cfg(test)]
+mod tests;
 
 use crate::Dialect;
 
