@@ -46,22 +46,23 @@ impl CallersResponses {
         StoreKey::new("kept id", [self.origin.as_bytes(), id.as_bytes()])
     }
 
-    pub(super) fn mark(&self, id: &str) {
+    pub(super) async fn mark(&self, id: &str) {
         let key = self.mark_key(id);
-        self.remember(&key);
+        self.remember(&key).await;
         let fact = Fact::Unavailable(FailureKind::InvalidRequest, LIFETIME);
         self.call.publish(Topic::KeptId, key, fact);
     }
 
-    fn remember(&self, mark: &StoreKey) {
+    async fn remember(&self, mark: &StoreKey) {
         self.marks
-            .put_local(mark, Default::default(), self.lifetime.max(LIFETIME));
+            .put(mark, Default::default(), self.lifetime.max(LIFETIME))
+            .await;
     }
 
-    fn is_marked(&self, id: &str) -> bool {
+    async fn is_marked(&self, id: &str) -> bool {
         let key = self.mark_key(id);
         if self.call.take_news(Topic::KeptId, key).is_some() {
-            self.remember(&key);
+            self.remember(&key).await;
         }
         self.marks.get_local(&key).is_some()
     }
@@ -74,7 +75,7 @@ impl CallersResponses {
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Result<Found<T>, Failure> {
         let outage = StoreKey::new("outage", []);
-        let record = if self.is_marked(id) {
+        let record = if self.is_marked(id).await {
             self.store
                 .get(&key)
                 .await
@@ -86,7 +87,7 @@ impl CallersResponses {
             // The mark may still be on its way from another replica.
             let answer = timeout(PATIENCE, self.store.get(&key)).await;
             if answer.is_err() {
-                self.marks.put_local(&outage, Default::default(), RESPITE);
+                self.marks.put(&outage, Default::default(), RESPITE).await;
             }
             answer
                 .ok()

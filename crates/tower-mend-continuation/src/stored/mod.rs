@@ -117,8 +117,10 @@ impl CallersResponses {
     }
 
     async fn keep(&self, kept: &KeptResponse) {
-        self.mark(&kept.id);
-        kept.items().for_each(|(id, _)| self.mark(&id));
+        let ids: Vec<_> = kept.items().map(|(id, _)| id).collect();
+        for id in ids.iter().chain([&kept.id]) {
+            self.mark(id).await;
+        }
         let response = (self.response_key(&kept.id), kept.encode());
         let items = kept
             .items()
