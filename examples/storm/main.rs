@@ -149,7 +149,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn backoff_alone_does_neither() {
-        let batch = Storm::parse_from(["storm", "--calls", "300"]).batch;
+        let batch = Storm::parse_from(["storm", "--calls", "600"]).batch;
         for run in batch.compare(&[Strategy::Jitter], 1).await.unwrap() {
             assert!(run.refusals_a_call > 0.1 && run.waits[1].as_secs() >= 1);
         }

@@ -128,6 +128,11 @@ impl Meter {
         self.refill == Refill::Window
     }
 
+    /// Whether the provider has lately refused a call for lack of room.
+    pub(crate) fn is_confirmed(&self, now: f64) -> bool {
+        now <= self.believed_until
+    }
+
     /// Whether the provider has said that a request of about `cost` does not fit yet.
     pub(crate) fn has_refused(&self, now: f64, cost: f64) -> bool {
         let refusal = self.refusal.filter(|refusal| now < refusal.retry_at);
@@ -276,7 +281,7 @@ impl Meter {
             return;
         };
         self.limit = Some(reading.limit);
-        if now > self.believed_until {
+        if !self.is_confirmed(now) {
             used = used.min(PLAUSIBLE_USE * self.recent.value(now));
         }
         if sent > self.peak.0 + REORDERING {

@@ -23,7 +23,7 @@ pub(crate) struct History(Vec<(Flow, [Decaying; 4])>);
 pub(crate) struct Claims {
     by_flow: Amounts,
     /// By the flows that are more urgent or much lighter.
-    by_others: Amounts,
+    pub(crate) by_others: Amounts,
 }
 
 impl History {

@@ -104,6 +104,19 @@ impl Room {
             && !self.learnt.iter().zip(cost).any(was_refused)
     }
 
+    /// Whether a request fits the stated limits, and no recent 429 vouches for the provider's.
+    pub(crate) fn is_lack_unproven(&self, now: f64, size: &RequestSize) -> bool {
+        let mut stated = self.stated.iter().zip(self.cost(size));
+        stated.all(|(meter, cost)| meter.wait(now, cost, 0.0).for_room == 0.0)
+            && !self.learnt.iter().any(|meter| meter.is_confirmed(now))
+    }
+
+    /// Whether any flow that `flow` leaves room for has lately made a call.
+    pub(crate) fn has_other_claims(&self, now: f64, flow: Flow) -> bool {
+        // This is what is left of one request after about a minute.
+        self.history.claims(now, flow).by_others[REQUESTS] > 1.0 / 3.0
+    }
+
     /// Charges a call of this replica.
     pub(crate) fn spend(&mut self, now: f64, flow: Flow, cost: &Amounts) {
         // Output is charged as it is made, so for now it is only promised.
@@ -170,7 +183,7 @@ impl Room {
         is_explained && self.learnt.iter().zip(readings).all(is_metered)
     }
 
-    /// Takes back the charge for a request that was refused or never sent.
+    /// Takes back the charge for a request that was never answered.
     pub(crate) fn refund(&mut self, sent: &Sent<'_>) {
         let learnt = self.learnt[..OUTPUT].iter_mut().zip(sent.cost);
         for (meter, cost) in learnt.chain(self.stated.iter_mut().zip(sent.cost)) {

@@ -151,7 +151,17 @@ impl Scheduler {
     /// Grants `demand` at once if nothing holds it and no call is waiting.
     pub(crate) fn try_grant(&mut self, now: Instant, demand: &Demand) -> Option<Grant> {
         self.pause.take_if(|pause| pause.pacer.is_over(now));
-        let is_free = self.waiting.is_empty() && self.hold(now, demand) == Hold::Turn;
+        if !self.waiting.is_empty() {
+            return None;
+        }
+        // A lone call risks one 429 at most, which is better than a wait that it does not need.
+        let (is_alone, time) = (self.open_streams == 0, self.seconds(now));
+        let is_free = match self.hold(now, demand) {
+            Hold::Turn => true,
+            Hold::Reserve(_) => is_alone && !self.room.has_other_claims(time, demand.flow()),
+            Hold::Room(_) => is_alone && self.room.is_lack_unproven(time, &demand.size),
+            Hold::Streams | Hold::Pause(_) => false,
+        };
         is_free.then(|| self.grant(now, demand, false))
     }
 
@@ -307,7 +317,12 @@ impl Scheduler {
                     return None;
                 }
             }
-            Some(readings) => self.room.read(time, &sent, readings),
+            // Otherwise an outage's retries would use up the limit. If the provider has charged
+            // for this one after all, its next reading shows that.
+            Some(readings) => {
+                self.room.refund(&sent);
+                self.room.read(time, &sent, readings);
+            }
             None => {}
         }
         // A guess does not overturn what the server has said.

@@ -96,6 +96,8 @@ async fn low_priority_goes_last_but_is_not_shut_out() {
     assert!(low.await.unwrap() > later.await.unwrap());
     normal.await.unwrap();
 
+    // With a call open, the next one is not alone, and queues on the headers' word.
+    let _open = start(&client, sized(Api::Chat, 100));
     let first = start(&client, with(sized(Api::Chat, 30_000), Priority::Low));
     let urgent = batch(&client, 600, with(sized(Api::Chat, SIZE), Priority::High));
     let waited = first.await.unwrap().report.waited;

@@ -3,6 +3,7 @@
 mod batches;
 mod bystanders;
 mod headers;
+mod lone;
 mod manual;
 mod refusals;
 mod replicas;
