@@ -172,3 +172,14 @@ async fn a_short_last_sentence_on_another_subject_needs_a_call_after_it_or_a_rep
         assert_eq!(methods(&seen), [ResumeMethod::Replay], "{api:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_sentence_is_a_misfit_even_if_its_end_has_not_been_read() {
+    let repeated = "This variation in sunlight leads to changes in weather patterns, resulting in \
+                    the four distinct seasons: spring, summer, autumn, and winter.";
+    let said = format!("The Earth is tilted on its axis. {repeated} So the year goes round.");
+    let reworded = "As the planet orbits the Sun, different parts of the Earth receive varying \
+                    amounts of sunlight, causing the temperature to fluctuate.";
+    let reply = format!("{said} {reworded} {repeated}");
+    assert_never_passes(MendLayer::new, &said, (*reply).into()).await;
+}

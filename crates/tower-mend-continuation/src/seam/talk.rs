@@ -13,6 +13,8 @@ const TELLING_OPENING: usize = 24;
 /// In bytes. A shorter sentence may well come twice.
 const SHORTEST_REPEAT: usize = 24;
 
+/// In bytes. Two different sentences may well share a shorter start.
+const SHORTEST_REPEATED_START: usize = 40;
 /// In bytes. A model that declines to go on says so in less.
 const LONGEST_REMARK: usize = 120;
 /// In bytes. Any two texts share some shorter words.
@@ -131,7 +133,17 @@ impl TalkCheck {
         self.phrases.iter().any(|words| text.contains(words))
             || sentence_starts(window).map(undecorated).any(opens)
             || prose(window, self.in_fence).any(|sentence| self.sentences.contains(&sentence))
+            || prose(window, self.in_fence)
+                .last()
+                .is_some_and(|start| self.begins_again(&start))
             || (self.in_fence && reopens)
+    }
+
+    /// Whether a sentence of which only the `start` has been read is a delivered one. If several begin
+    /// so, the text follows a pattern, and this is the next in it.
+    fn begins_again(&self, start: &str) -> bool {
+        let same = self.sentences.iter().filter(|said| said.starts_with(start));
+        start.len() >= SHORTEST_REPEATED_START && same.count() == 1
     }
 
     /// `new_text` without a last few words that more could show to be talk or a restart.
