@@ -81,8 +81,9 @@ impl Transcript {
         self.latest.clear();
         if run.is_some() && run == self.run {
             // Events differ by a few bytes, which must not double what each open stream holds.
-            self.latest
-                .reserve_exact(event.wire().len().next_multiple_of(64));
+            if self.latest.capacity() < event.wire().len() {
+                self.latest.reserve_exact(event.wire().len() + 16);
+            }
             self.latest.extend_from_slice(event.wire());
         } else if !marks.contains(Marks::LAST) {
             self.keep(event);
