@@ -1,5 +1,7 @@
 //! Answers, as the pieces in which a model sends them.
 
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use std::iter;
 
 /// One in eight needs a JSON escape or is not ASCII.
@@ -40,8 +42,8 @@ const WORDS: [&str; 32] = [
 
 /// Endless prose, the same on every run.
 pub fn prose() -> impl Iterator<Item = &'static str> {
-    let mut random = fastrand::Rng::with_seed(1);
-    iter::repeat_with(move || WORDS[random.usize(..WORDS.len())])
+    let mut random = SmallRng::seed_from_u64(1);
+    iter::repeat_with(move || WORDS[random.random_range(0..WORDS.len())])
 }
 
 /// One table row for ever. No tail of it is unique, which is the worst case for a seam.

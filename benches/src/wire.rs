@@ -3,6 +3,9 @@
 use bytes::Bytes;
 use http::{HeaderValue, Request};
 use http_body_util::Full;
+use rand::distr::Alphanumeric;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use crate::text;
@@ -135,16 +138,16 @@ pub fn one_chat_event(text: &str) -> String {
     )
 }
 
-fn noise(random: &mut fastrand::Rng) -> String {
-    (0..random.usize(..16))
-        .map(|_| random.alphanumeric())
+fn noise(random: &mut SmallRng) -> String {
+    (0..random.random_range(0..16))
+        .map(|_| char::from(random.sample(Alphanumeric)))
         .collect()
 }
 
 fn anthropic(pieces: &[&str]) -> Vec<String> {
-    let mut random = fastrand::Rng::with_seed(2);
+    let mut random = SmallRng::seed_from_u64(2);
     let mut event = |name: &str, fields: &str| {
-        let padding = " ".repeat(random.usize(..16));
+        let padding = " ".repeat(random.random_range(0..16));
         format!("event: {name}\ndata: {{\"type\":\"{name}\"{fields}{padding}}}\n\n")
     };
     let mut events = vec![
@@ -183,7 +186,7 @@ fn chat_chunk(delta: &serde_json::Value, finish: &str, noise: &str) -> String {
 }
 
 fn chat(pieces: &[&str]) -> Vec<String> {
-    let mut random = fastrand::Rng::with_seed(2);
+    let mut random = SmallRng::seed_from_u64(2);
     let mut event = |delta, finish| chat_chunk(&delta, finish, &noise(&mut random));
     let mut events = vec![event(
         json!({"role": "assistant", "content": "", "refusal": null}),
@@ -201,7 +204,7 @@ fn chat(pieces: &[&str]) -> Vec<String> {
 
 fn responses(pieces: &[&str]) -> Vec<String> {
     const ITEM: &str = "msg_68c42d26866c819da8d5c606621c911608fbf9b1584184ff";
-    let mut random = fastrand::Rng::with_seed(2);
+    let mut random = SmallRng::seed_from_u64(2);
     let mut events = Vec::new();
     let mut event = |name: &str, fields: String| {
         let (name, number) = (format!("response.{name}"), events.len());

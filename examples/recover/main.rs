@@ -1,7 +1,7 @@
 //! One call meets a 429, a 529, a stall and a cut, and its answer still comes out whole.
 //!
 //! ```text
-//! cargo run --example recover
+//! cargo run -p example-recover --example recover
 //! ANTHROPIC_API_KEY=... cargo run --example recover -- \
 //!     --url https://api.anthropic.com/v1/messages --model claude-sonnet-5
 //! ```

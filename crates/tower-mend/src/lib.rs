@@ -45,7 +45,8 @@
 //! event-stream decoder that stands alone, `metrics` records counters and histograms, `client` adds
 //! `HttpClient`, and `config` reads settings from a file. `reqwest`, `reqwest-middleware` and `rig`
 //! add adapters for those crates. `translate` lets a route speak another dialect. The default
-//! features are `presets`, `relay`, `sse` and `translate`.
+//! features are `decompress` (for compressed requests), `presets`,
+//! `relay`, `sse` and `translate`.
 
 mod adapter;
 #[cfg(any(feature = "client", feature = "client-light"))]

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use tower::ServiceExt;
 use tower_mend_test::{Answer, Api, Provider, Step};
 use tower_mend_wire::Dialect;
@@ -41,11 +43,11 @@ pub fn dialect(choices: u8) -> (Api, Dialect) {
 
 /// `bytes` in pieces, from single bytes to several events.
 pub fn chunks(bytes: &[u8], seed: u8) -> Vec<Bytes> {
-    let mut rng = fastrand::Rng::with_seed(seed.into());
+    let mut rng = SmallRng::seed_from_u64(seed.into());
     let (mut rest, mut chunks) = (Bytes::copy_from_slice(bytes), Vec::new());
     while !rest.is_empty() {
-        let largest = 1 << rng.u32(..8);
-        chunks.push(rest.split_to(rng.usize(..=largest).min(rest.len())));
+        let largest = 1 << rng.random_range(0u32..8);
+        chunks.push(rest.split_to(rng.random_range(0..=largest).min(rest.len())));
     }
     chunks
 }

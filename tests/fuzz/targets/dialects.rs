@@ -4,6 +4,8 @@
 
 use bytes::Bytes;
 use fuzz::{DIALECTS, answers, chunks, dialect, fields, input, served, sow};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use serde_json::value::RawValue;
 use tower_mend_core::api::{Delta, Event, FailureKind};
 use tower_mend_test::{At, Step};
@@ -64,13 +66,13 @@ fn remember(dialect: Dialect, events: &[Event]) -> Transcript {
 }
 
 fn splice(dialect: Dialect, delivered: &Transcript, later: &[Event], seed: u8) {
-    let mut rng = fastrand::Rng::with_seed(seed.into());
-    let (seam, from_start) = (rng.usize(..=later.len()), rng.bool());
+    let mut rng = SmallRng::seed_from_u64(seed.into());
+    let (seam, from_start) = (rng.random_range(0..=later.len()), rng.random::<bool>());
     let (mut splicer, mut wires) = (dialect.format().splicer(delivered), Vec::new());
     for (index, event) in later.iter().enumerate() {
         if !event.marks().contains(Marks::KEEP_ALIVE) {
             let skip = if index == seam {
-                rng.usize(..=event.text().len())
+                rng.random_range(0..=event.text().len())
             } else {
                 0
             };
@@ -78,7 +80,8 @@ fn splice(dialect: Dialect, delivered: &Transcript, later: &[Event], seed: u8) {
                 repeated: index < seam,
                 skip,
                 from_start,
-                withholds_finish: rng.bool(),
+                withholds_finish: rng.random::<bool>(),
+                withholds_calls: rng.random::<bool>(),
             };
             splicer.splice(&data_of(event), overlap, &mut wires);
         }

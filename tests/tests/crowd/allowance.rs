@@ -3,6 +3,9 @@
 use std::error::Error;
 use std::time::Duration;
 
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use tests::calls::{Seen, see, through};
 use tokio::time::{Instant, sleep};
 use tower_mend::{Call, Failure, FailureKind, MendLayer, RetryBudget};
@@ -28,9 +31,9 @@ async fn no_mix_of_troubles_passes_the_limits() {
     ];
     let mut outcomes = [0, 0];
     for seed in 0..300 {
-        let mut chance = fastrand::Rng::with_seed(seed);
-        let (requests, waiting) = (chance.u32(1..12), secs(chance.u64(0..40)));
-        let steps = (0..40).map(|_| chance.choice(&troubles).unwrap().clone());
+        let mut chance = SmallRng::seed_from_u64(seed);
+        let (requests, waiting) = (chance.random_range(1..12), secs(chance.random_range(0..40)));
+        let steps = (0..40).map(|_| troubles.choose(&mut chance).unwrap().clone());
         let provider = Provider::new(TEXT).steps(steps);
         let layer = with_backup()
             .fallback(|fallback| fallback.to(elsewhere()))

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 use tower::Layer;
 use tower_mend::MendLayer;
@@ -79,10 +81,10 @@ impl Storm {
 
     /// Every call must succeed, and none be sent early, within these requests a call and seconds.
     async fn passes(self, layer: MendLayer, most_requests: f64, most_seconds: f64) {
-        let mut chance = fastrand::Rng::with_seed(self.seed);
+        let mut chance = SmallRng::seed_from_u64(self.seed);
         let mut limiter = Limiter {
             shape: self.shape,
-            phase: chance.f64(),
+            phase: chance.random::<f64>(),
             drawn: (0.0, 0.0),
             accepted: VecDeque::new(),
         };
@@ -96,7 +98,7 @@ impl Storm {
                 let share = if self.seed % 2 == 1 {
                     100
                 } else {
-                    chance.u64(20..=100)
+                    chance.random_range(20..=100)
                 };
                 let latency = millis(self.latency.as_millis() as u64 * share / 100);
                 log.0.push(now);

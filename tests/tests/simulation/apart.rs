@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use http::Request;
+use rand::SeedableRng;
 use tests::calls::see;
 use tokio::time::{Instant, sleep};
 use tower::Layer;
@@ -184,7 +185,7 @@ async fn one_tenant_never_delays_reroutes_or_reveals_another() {
     let first = crate::setting("TOWER_MEND_SIMULATION_SEED", 0);
     let mut breaches = Vec::new();
     for seed in first..first + crate::setting("TOWER_MEND_SIMULATION_TENANT_SEEDS", 48) {
-        let mut rng = Rng::with_seed(seed);
+        let mut rng = Rng::seed_from_u64(seed);
         let world = World::draw(&mut rng);
         let breach = run(world, seed, &mut rng).await.err();
         breaches.extend(breach.map(|breach| format!("seed {seed}, {world:?}: {breach}")));

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
+use rand::{RngExt, SeedableRng};
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 use tower::{BoxError, ServiceExt};
@@ -103,8 +104,8 @@ impl Caller {
     pub(crate) fn draw(rng: &mut Rng, api: Api) -> Self {
         let mut caller = Self::patient(api, !rng.one_in(5));
         caller.background = api == Api::Responses && caller.streams && rng.one_in(6);
-        caller.seed = rng.u64(..);
-        let mut own = Rng::with_seed(caller.seed);
+        caller.seed = rng.random::<u64>();
+        let mut own = Rng::seed_from_u64(caller.seed);
         caller.routed_in = own
             .one_in(4)
             .then(|| own.pick(Api::ALL))
@@ -114,8 +115,8 @@ impl Caller {
         if rng.one_in(6) {
             caller.dawdle = rng.time(40);
         }
-        match rng.u32(..12) {
-            0 => caller.polls = rng.usize(1..24),
+        match rng.random_range(0u32..12) {
+            0 => caller.polls = rng.random_range(1..24),
             1 => caller.patience = rng.time(30),
             _ => {}
         }

@@ -1,8 +1,9 @@
 //! The one source of chance.
 
+use rand::RngExt;
 use std::time::Duration;
 
-pub(crate) use fastrand::Rng;
+pub(crate) use rand::rngs::SmallRng as Rng;
 
 pub(crate) trait Dice {
     fn one_in(&mut self, times: u32) -> bool;
@@ -13,14 +14,17 @@ pub(crate) trait Dice {
 
 impl Dice for Rng {
     fn one_in(&mut self, times: u32) -> bool {
-        self.u32(..times) == 0
+        self.random_range(0u32..times) == 0
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.usize(..choices.len())].clone()
+        choices[self.random_range(0..choices.len())].clone()
     }
 
     fn time(&mut self, most: u64) -> Duration {
-        Duration::from_millis(self.u64(1..=most * 1000).div_ceil(1 << self.u32(..6)))
+        Duration::from_millis(
+            self.random_range(1..=most * 1000)
+                .div_ceil(1 << self.random_range(0u32..6)),
+        )
     }
 }

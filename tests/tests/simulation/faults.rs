@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rand::RngExt;
 use tower_mend_test::{At, Manner, Step};
 
 use crate::dice::{Dice, Rng};
@@ -45,7 +46,7 @@ impl Plan {
             true => MANNERS_WITH_PREFILL,
             false => tests::ODD_MANNERS,
         };
-        let manner = match rng.u32(..20) {
+        let manner = match rng.random_range(0u32..20) {
             0 => Manner::Refuses,
             1..10 => rng.pick(manners),
             _ if !settings.prefills => health.habit.unwrap_or_default(),
@@ -64,7 +65,7 @@ impl Plan {
         };
         // A healthy first request ends the call, so it is made rarer than a healthy later one.
         let fault_rate = if attempt == 0 { 0.8 } else { health.fault_rate };
-        if rng.f32() < fault_rate {
+        if rng.random::<f32>() < fault_rate {
             match rng.one_in(4) {
                 true => plan.turn_away(rng, settings),
                 false => plan.break_body(rng, health, settings),
@@ -74,23 +75,23 @@ impl Plan {
             plan.step = Step::answer(OTHER_ANSWER);
         }
         if health.streams && rng.one_in(8) {
-            let at = At::Events(rng.usize(1..12));
-            plan.step = match rng.bool() || plan.fault.is_some() {
+            let at = At::Events(rng.random_range(1..12));
+            plan.step = match rng.random::<bool>() || plan.fault.is_some() {
                 true => plan.step.pause(anywhere(rng), rng.time(3)),
                 false => plan.step.ping_for(at, Duration::from_secs(1), rng.time(3)),
             };
         }
         if rng.one_in(3) {
-            plan.step = plan.step.chunk_seed(rng.u64(..));
+            plan.step = plan.step.chunk_seed(rng.random::<u64>());
         }
-        if rng.bool() {
+        if rng.random::<bool>() {
             plan.step = plan.step.latency(rng.time(2));
         }
         plan
     }
 
     fn turn_away(&mut self, rng: &mut Rng, settings: &Settings) {
-        let (name, step) = match rng.u32(..12) {
+        let (name, step) = match rng.random_range(0u32..12) {
             0..3 => ("429", Step::rate_limited()),
             3..7 => ("overload", Step::overloaded()),
             7 => ("500", Step::server_error()),
@@ -120,12 +121,12 @@ impl Plan {
         let at = if health.streams {
             anywhere(rng)
         } else {
-            At::Bytes(rng.usize(..800))
+            At::Bytes(rng.random_range(0..800))
         };
         let between = between_events(rng);
         let has_end = settings.watches || settings.deadline.is_some();
         let step = self.step.clone();
-        let (name, at, step) = match rng.u32(..10) {
+        let (name, at, step) = match rng.random_range(0u32..10) {
             0..3 => ("reset", at, step.reset(at)),
             3 if has_end => ("stall", at, step.stall(at)),
             3 => ("pause", at, step.pause(at, rng.time(100))),
@@ -146,17 +147,17 @@ impl Plan {
 
 fn anywhere(rng: &mut Rng) -> At {
     let bytes = rng.pick(&[1000, 3000, 6000]);
-    if rng.bool() {
-        At::Bytes(rng.usize(..bytes))
+    if rng.random::<bool>() {
+        At::Bytes(rng.random_range(0..bytes))
     } else {
         between_events(rng)
     }
 }
 
 fn between_events(rng: &mut Rng) -> At {
-    match rng.u32(..3) {
-        0 => At::Events(rng.usize(..12)),
-        1 => At::EventsLeft(rng.usize(..8)),
-        _ => At::Text(rng.usize(..120)),
+    match rng.random_range(0u32..3) {
+        0 => At::Events(rng.random_range(0..12)),
+        1 => At::EventsLeft(rng.random_range(0..8)),
+        _ => At::Text(rng.random_range(0..120)),
     }
 }

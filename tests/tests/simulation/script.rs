@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use rand::RngExt;
 use tests::strict::{self, Message};
 use tower::ServiceExt;
 use tower_mend_test::{Answer, Api, Finish, Provider};
@@ -90,10 +91,14 @@ impl Script {
         let (api, mut parts) = (rng.pick(Api::ALL), Vec::new());
         if rng.one_in(3) {
             parts.push(Part::Reasoning {
-                signed: rng.bool() || api == Api::Anthropic,
+                signed: rng.random::<bool>() || api == Api::Anthropic,
             });
         }
-        let calls = if rng.one_in(3) { rng.usize(1..=2) } else { 0 };
+        let calls = if rng.one_in(3) {
+            rng.random_range(1..=2)
+        } else {
+            0
+        };
         for _ in 0..rng.pick(&[usize::from(calls == 0), 1, 1, 2]) {
             if rng.one_in(6) {
                 parts.push(rng.pick(&[Part::Search, Part::Search, Part::Mcp]));
@@ -109,9 +114,9 @@ impl Script {
             runs_out: calls == 0 && rng.one_in(16),
             parts,
             delta_size: if rng.one_in(16) {
-                rng.usize(1..8)
+                rng.random_range(1..8)
             } else {
-                rng.usize(8..64)
+                rng.random_range(8..64)
             },
             pace: if rng.one_in(3) {
                 rng.time(1)
@@ -184,13 +189,15 @@ fn source(part: usize) -> String {
 }
 
 fn text(rng: &mut Rng) -> String {
-    let (pieces, most, between, around) = match rng.u32(..7) {
+    let (pieces, most, between, around) = match rng.random_range(0u32..7) {
         0 => (CHINESE, 30, "", ["", "。"]),
         1 => (CODE, 10, "", ["```rust\n", "```\n"]),
         2 => (ROWS, 12, "", ["", ""]),
         3 => (&ROWS[..1], 12, "", ["", "That is all."]),
         _ => (WORDS, 30, " ", ["", rng.pick(&[".", ". ", ""])]),
     };
-    let pieces: Vec<_> = (0..rng.usize(1..=most)).map(|_| rng.pick(pieces)).collect();
+    let pieces: Vec<_> = (0..rng.random_range(1..=most))
+        .map(|_| rng.pick(pieces))
+        .collect();
     [around[0], &pieces.join(between), around[1]].concat()
 }

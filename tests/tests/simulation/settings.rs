@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Uri;
+use rand::RngExt;
 use tower_mend::{
     BackoffLayer, Check, ContinuationLayer, FailureKind, FallbackLayer, Hold, Jitter, Limits,
     Prefill, RelayLayer, RetryAfterLayer, Route, ValidateLayer, WatchdogLayer,
@@ -54,9 +55,9 @@ pub(crate) fn limits(rng: &mut Rng) -> Settings {
     let has_small_buffers = rng.one_in(16);
     if has_small_buffers {
         limits = limits
-            .output_bytes(rng.usize(..12_000))
-            .event_bytes(rng.usize(200..4000));
-        limits = limits.error_bytes(rng.usize(..400));
+            .output_bytes(rng.random_range(0..12_000))
+            .event_bytes(rng.random_range(200..4000));
+        limits = limits.error_bytes(rng.random_range(0..400));
     }
     Settings {
         requests,
@@ -83,7 +84,7 @@ fn jitter(rng: &mut Rng) -> Jitter {
 }
 
 pub(crate) fn backoff(rng: &mut Rng, settings: &mut Settings) -> BackoffLayer {
-    let bytes = Hold::Bytes(rng.usize(..100));
+    let bytes = Hold::Bytes(rng.random_range(0..100));
     let hold = rng.pick(&[
         Hold::Opening,
         Hold::Opening,
@@ -92,7 +93,7 @@ pub(crate) fn backoff(rng: &mut Rng, settings: &mut Settings) -> BackoffLayer {
         Hold::Whole,
     ]);
     settings.delays_text |= hold != Hold::Opening;
-    let tries = rng.bool().then(|| rng.u32(1..=6));
+    let tries = rng.random::<bool>().then(|| rng.random_range(1..=6));
     let layer = tries
         .into_iter()
         .fold(BackoffLayer::new(), BackoffLayer::tries)
@@ -127,17 +128,19 @@ pub(crate) fn validate(rng: &mut Rng) -> ValidateLayer {
             Ok(())
         }
     });
-    ValidateLayer::new().text(check).corrections(rng.u32(..3))
+    ValidateLayer::new()
+        .text(check)
+        .corrections(rng.random_range(0u32..3))
 }
 
 pub(crate) fn fallback(rng: &mut Rng, settings: &mut Settings) -> FallbackLayer {
     let mut layer = FallbackLayer::new()
-        .open_after(rng.u32(1..=4))
+        .open_after(rng.random_range(1..=4))
         .cooldown(rng.time(30));
     if !rng.one_in(4) {
         layer = layer.to("backup");
     }
-    if rng.bool() {
+    if rng.random::<bool>() {
         layer = layer.to(Route::new().origin(Uri::from_static("http://elsewhere.test")));
     }
     if rng.one_in(4) {
@@ -162,7 +165,7 @@ pub(crate) fn continuation(rng: &mut Rng, settings: &mut Settings) -> Continuati
         .jitter(jitter(rng))
         .prefill(settings.prefills.then_some(prefill))
         .hold_tool_calls(settings.holds_tool_calls)
-        .hold_reasoning(rng.bool())
+        .hold_reasoning(rng.random::<bool>())
         .mend_cut_reasoning(settings.marks_cut_reasoning)
         .accept_unproven(rng.one_in(16))
 }

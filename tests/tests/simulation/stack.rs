@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
+use rand::{RngExt, SeedableRng};
 use tokio::sync::Semaphore;
 use tower::limit::GlobalConcurrencyLimitLayer;
 use tower::util::BoxCloneSyncService;
@@ -49,7 +50,7 @@ struct Parts {
 
 impl Stack {
     pub(crate) fn draw(rng: &mut Rng) -> Self {
-        let (mut settings, is_preset) = (limits(rng), rng.bool());
+        let (mut settings, is_preset) = (limits(rng), rng.random::<bool>());
         let [watches, pauses, retries, falls_back, continues] =
             [(); 5].map(|()| is_preset || !rng.one_in(4));
         (settings.watches, settings.validates) = (watches, rng.one_in(8));
@@ -65,7 +66,7 @@ impl Stack {
             budget: rng.one_in(10).then(|| RetryBudget::new(0.2, 1)),
             relay: rng.one_in(3).then(|| relay(rng)),
         };
-        settings.limits_by_call = !is_preset && parts.relay.is_none() && rng.bool();
+        settings.limits_by_call = !is_preset && parts.relay.is_none() && rng.random::<bool>();
         settings.layers = vec![
             format!("{:?}", parts.watchdog),
             format!("{:?}", parts.retry_after),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rand::SeedableRng;
 use tests::strict::Message;
 use tokio::time::sleep;
 use tower_mend_test::{Manner, Provider, Step};
@@ -19,7 +20,7 @@ pub(crate) const CALLS: u64 = 25;
 
 /// The outcome of each call, or the promise that it broke.
 pub(crate) async fn run(seed: u64) -> Vec<Result<&'static str, Breach>> {
-    let mut rng = Rng::with_seed(seed);
+    let mut rng = Rng::seed_from_u64(seed);
     let stack = Arc::new(Stack::draw(&mut rng));
     let mut scripts = Vec::new();
     for _ in 0..3 {

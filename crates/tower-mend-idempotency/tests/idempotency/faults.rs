@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
 use tower_mend_idempotency::{Entry, ErrorKind, Ledger, MemoryStore, Store};
@@ -17,7 +19,7 @@ enum Health {
     Slow(Duration),
     Down,
     LosesOneWriteReply,
-    Erratic(fastrand::Rng),
+    Erratic(SmallRng),
 }
 
 #[derive(Clone)]
@@ -49,7 +51,10 @@ impl Unreliable {
                 (MS, true)
             }
             Health::LosesOneWriteReply => (MS, false),
-            Health::Erratic(rng) => (MS * rng.u32(..300), rng.u8(..10) == 0),
+            Health::Erratic(rng) => (
+                MS * rng.random_range(0u32..300),
+                rng.random_range(0u8..10) == 0,
+            ),
         };
         sleep(delay).await;
         if lost {
@@ -155,11 +160,11 @@ async fn a_call_cancelled_at_any_moment_is_unknown_only_if_its_tool_was_running(
 async fn nothing_runs_twice_under_random_faults_and_cancellations() {
     let mut answers = 0;
     for seed in 0..300 {
-        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut rng = SmallRng::seed_from_u64(seed);
         let (store, _) = Unreliable::shop(Health::Erratic(rng.fork()));
-        let shop = Shop::new(Ledger::new(store).lease(MS * rng.u32(100..5000)));
+        let shop = Shop::new(Ledger::new(store).lease(MS * rng.random_range(100..5000)));
         let calls = (0..12).map(|_| {
-            let [start, patience, work] = [(); 3].map(|()| MS * rng.u32(..5000));
+            let [start, patience, work] = [(); 3].map(|()| MS * rng.random_range(0u32..5000));
             let order = shop.order(Then::Take(work));
             async move {
                 sleep(start).await;

@@ -132,7 +132,7 @@ pub(crate) mod redis {
     }
 
     pub(crate) fn fresh_prefix() -> String {
-        format!("tower-mend-test:{:x}:", fastrand::u128(..))
+        format!("tower-mend-test:{:x}:", rand::random::<u128>())
     }
 
     pub(crate) async fn store(prefix: &str) -> RedisStore {

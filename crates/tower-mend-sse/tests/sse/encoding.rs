@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use fastrand::Rng;
+use rand::rngs::SmallRng as Rng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use tower_mend_sse::{Event, InvalidField, encode, encode_comment};
 
 use crate::support::{decode, events};
@@ -14,8 +16,8 @@ const PIECES: &[&str] = &[
 ];
 
 fn text(rng: &mut Rng) -> String {
-    (0..rng.usize(..5))
-        .map(|_| *rng.choice(PIECES).unwrap())
+    (0..rng.random_range(0..5))
+        .map(|_| *PIECES.choose(rng).unwrap())
         .collect()
 }
 
@@ -40,9 +42,9 @@ fn fields_are_written_one_to_a_line() {
 fn an_event_is_read_back_or_refused() {
     let mut read_back = 0;
     for seed in 0..5000 {
-        let mut rng = Rng::with_seed(seed);
+        let mut rng = Rng::seed_from_u64(seed);
         let (name, id, data) = (text(&mut rng), text(&mut rng), text(&mut rng));
-        let retry = Duration::from_millis(rng.u64(..));
+        let retry = Duration::from_millis(rng.random::<u64>());
         let event = |data: &str| Event::new(data).name(&name).id(&id).retry(retry);
         let expected = if name.contains(['\r', '\n']) {
             Err(InvalidField::Name)
@@ -60,7 +62,7 @@ fn an_event_is_read_back_or_refused() {
 #[test]
 fn the_shortcut_turns_line_breaks_in_a_name_into_spaces() {
     for seed in 0..5000 {
-        let mut rng = Rng::with_seed(seed);
+        let mut rng = Rng::seed_from_u64(seed);
         let (name, data) = (text(&mut rng), text(&mut rng));
         let expected = Event::new(with_lf(&data)).name(name.replace(['\r', '\n'], " "));
         assert_eq!(
@@ -74,7 +76,7 @@ fn the_shortcut_turns_line_breaks_in_a_name_into_spaces() {
 #[test]
 fn a_comment_sets_no_field() {
     for seed in 0..300 {
-        let decoded = decode(encode_comment(&text(&mut Rng::with_seed(seed))));
+        let decoded = decode(encode_comment(&text(&mut Rng::seed_from_u64(seed))));
         let [frame] = &decoded.frames[..] else {
             panic!("seed {seed}: {decoded:?}")
         };

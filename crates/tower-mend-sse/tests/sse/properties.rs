@@ -1,7 +1,9 @@
 //! Random streams under random chunkings, against the reference decoder.
 
 use bytes::Bytes;
-use fastrand::Rng;
+use rand::rngs::SmallRng as Rng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use tower_mend_sse::Decoder;
 
 use crate::reference;
@@ -22,27 +24,31 @@ const PIECES: &[&[u8]] = &[
 ];
 
 fn stream(rng: &mut Rng) -> Bytes {
-    let mut wire = BOM.repeat(usize::from(rng.u8(..4) == 0));
-    for _ in 0..rng.usize(..16) {
-        let start = *rng.choice(STARTS).unwrap();
+    let mut wire = BOM.repeat(usize::from(rng.random_range(0u8..4) == 0));
+    for _ in 0..rng.random_range(0..16) {
+        let start = *STARTS.choose(rng).unwrap();
         wire.extend(start);
-        for _ in 0..if start.is_empty() { 0 } else { rng.usize(..4) } {
-            let times = if rng.u8(..100) == 0 {
-                rng.usize(..200)
+        for _ in 0..if start.is_empty() {
+            0
+        } else {
+            rng.random_range(0..4)
+        } {
+            let times = if rng.random_range(0u8..100) == 0 {
+                rng.random_range(0..200)
             } else {
                 1
             };
-            wire.extend(rng.choice(PIECES).unwrap().repeat(times));
+            wire.extend(PIECES.choose(rng).unwrap().repeat(times));
         }
-        wire.extend(*rng.choice(BREAKS).unwrap());
+        wire.extend(*BREAKS.choose(rng).unwrap());
     }
-    wire.truncate(wire.len().saturating_sub(rng.usize(..4)));
+    wire.truncate(wire.len().saturating_sub(rng.random_range(0..4)));
     wire.into()
 }
 
 fn for_each_stream(mut check: impl FnMut(u64, Bytes, Vec<Bytes>, &mut Rng)) {
     for seed in 0..SEEDS {
-        let mut rng = Rng::with_seed(seed);
+        let mut rng = Rng::seed_from_u64(seed);
         let wire = stream(&mut rng);
         let chunks = cut_randomly(wire.clone(), &mut rng);
         check(seed, wire, chunks, &mut rng);
@@ -78,7 +84,7 @@ fn frames_add_up_to_the_input() {
 #[test]
 fn pushing_before_draining_changes_nothing() {
     for_each_stream(|seed, wire, chunks, rng| {
-        let decoded = run(Decoder::new(), chunks, || rng.usize(..5) / 3);
+        let decoded = run(Decoder::new(), chunks, || rng.random_range(0..5) / 3);
         assert_eq!(
             decoded.rejoin_crlf(),
             reference::decode(&wire, usize::MAX),
@@ -91,9 +97,9 @@ fn pushing_before_draining_changes_nothing() {
 fn the_limit_gives_one_verdict_under_any_chunking() {
     let mut refused = 0;
     for_each_stream(|seed, wire, chunks, rng| {
-        let limit = rng.usize(..100);
+        let limit = rng.random_range(0..100);
         let decoded = run(Decoder::new().max_event_bytes(limit), chunks, || {
-            rng.usize(..3)
+            rng.random_range(0..3)
         });
         refused += u64::from(decoded.too_large);
         assert_eq!(

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use fastrand::Rng;
+use rand::RngExt;
+use rand::rngs::SmallRng as Rng;
+use rand::seq::IndexedRandom;
 use tower_mend_sse::{Decoder, Event, Frame, TooLarge};
 
 /// Everything that a frame says.
@@ -149,10 +151,10 @@ pub(crate) fn cut_every(wire: &Bytes, size: usize) -> impl Iterator<Item = Bytes
 
 /// Cuts at random, with empty chunks too.
 pub(crate) fn cut_randomly(mut wire: Bytes, rng: &mut Rng) -> Vec<Bytes> {
-    let longest = rng.choice([1, 3, 9, 40, 3000]).unwrap();
+    let longest = *[1, 3, 9, 40, 3000].choose(rng).unwrap();
     let mut chunks = Vec::new();
     while !wire.is_empty() {
-        chunks.push(wire.split_to(rng.usize(..=longest).min(wire.len())));
+        chunks.push(wire.split_to(rng.random_range(0..=longest).min(wire.len())));
     }
     chunks
 }

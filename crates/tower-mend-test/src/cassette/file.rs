@@ -82,7 +82,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     fs::create_dir_all(directory)?;
-    let temporary = directory.join(format!(".cassette-{:016x}", fastrand::u64(..)));
+    let temporary = directory.join(format!(".cassette-{:016x}", rand::random::<u64>()));
     let mut file = File::create_new(&temporary)?;
     file.write_all(bytes)
         .and_then(|()| file.sync_all())

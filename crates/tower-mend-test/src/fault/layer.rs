@@ -5,6 +5,9 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use http_body_util::Full;
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -85,9 +88,9 @@ impl FaultLayer {
 impl RandomFaults {
     fn draw(&self, request: usize) -> Option<&Injection> {
         // The seed is mixed first, or neighbouring seeds would give one sequence, shifted.
-        let base = fastrand::Rng::with_seed(self.seed).u64(..);
-        let mut rng = fastrand::Rng::with_seed(base.wrapping_add(request as u64)).fork();
-        (rng.f64() < self.rate).then(|| rng.choice(&self.choices))?
+        let base = SmallRng::seed_from_u64(self.seed).random::<u64>();
+        let mut rng = SmallRng::seed_from_u64(base.wrapping_add(request as u64)).fork();
+        (rng.random::<f64>() < self.rate).then(|| self.choices.choose(&mut rng))?
     }
 }
 

@@ -3,30 +3,33 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use rand::distr::Alphanumeric;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 
-pub(super) struct Ids(fastrand::Rng);
+pub(super) struct Ids(SmallRng);
 
 impl Ids {
     pub(super) fn new(seed: impl Hash) -> Self {
-        Self(fastrand::Rng::with_seed(digest(seed)))
+        Self(SmallRng::seed_from_u64(digest(seed)))
     }
 
     pub(super) fn id(&mut self, prefix: &str) -> String {
         prefix
             .chars()
-            .chain((0..24).map(|_| self.0.alphanumeric()))
+            .chain((0..24).map(|_| char::from(self.0.sample(Alphanumeric))))
             .collect()
     }
 
     /// Up to 15 spaces, which Anthropic adds to hide the length of a delta.
     pub(super) fn padding(&mut self) -> String {
-        " ".repeat(self.0.usize(..16))
+        " ".repeat(self.0.random_range(0..16))
     }
 
     /// Up to 15 characters, which OpenAI adds for the same reason.
     pub(super) fn obfuscation(&mut self) -> String {
-        (0..self.0.usize(..16))
-            .map(|_| self.0.alphanumeric())
+        (0..self.0.random_range(0..16))
+            .map(|_| char::from(self.0.sample(Alphanumeric)))
             .collect()
     }
 }

@@ -3,6 +3,8 @@
 use std::{collections::VecDeque, time::Duration};
 
 use bytes::{Bytes, BytesMut};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 
 use super::{
     At, Step,
@@ -163,11 +165,11 @@ fn rechunk(actions: Vec<Action>, chunking: Chunking) -> VecDeque<Action> {
     let mut next_size: Box<dyn FnMut() -> usize> = match chunking {
         Chunking::Size(size) => Box::new(move || size),
         Chunking::Seed(seed) => {
-            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut rng = SmallRng::seed_from_u64(seed);
             // Evenly over the scales, so that single bytes and several events are both common.
             Box::new(move || {
-                let largest = 1 << rng.u32(..=10);
-                rng.usize(1..=largest)
+                let largest = 1 << rng.random_range(0u32..=10);
+                rng.random_range(1..=largest)
             })
         }
     };

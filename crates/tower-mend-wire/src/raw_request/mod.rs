@@ -1,5 +1,6 @@
 //! A buffered request, and the one place where it is rewritten.
 
+#[cfg(feature = "decompress")]
 mod encoding;
 
 use std::borrow::Cow;
@@ -13,7 +14,6 @@ use http::request::Parts;
 use http::{HeaderValue, Method};
 use smallvec::SmallVec;
 
-use crate::errors::WireError;
 use crate::json;
 
 /// Headers that vouch for one exact body.
@@ -46,22 +46,9 @@ impl RawRequest {
         (Arc::unwrap_or_clone(self.head), self.body)
     }
 
-    /// Makes a compressed body readable, if it holds at most `limit` bytes. It is still sent as it
-    /// came, unless it is rewritten.
-    #[inline]
-    pub fn decompress(&mut self, limit: usize) -> Result<(), WireError> {
-        let coding = self.head.headers.get(CONTENT_ENCODING);
-        let Some(coding) = coding.filter(|_| self.body.compressed.is_none()) else {
-            return Ok(());
-        };
-        let coding = coding.to_str().unwrap_or_default();
-        if let Some(plain) = encoding::decode(coding, &self.body.bytes, limit)? {
-            self.body = Arc::new(ScannedBody {
-                compressed: Some(Box::new(self.body.bytes.clone())),
-                bytes: plain.into(),
-                fields: OnceLock::new(),
-            });
-        }
+    /// Without the feature, a compressed body passes unread.
+    #[cfg(not(feature = "decompress"))]
+    pub fn decompress(&mut self, _limit: usize) -> Result<(), crate::errors::WireError> {
         Ok(())
     }
 

@@ -62,7 +62,7 @@ impl Reading {
         // Stored responses go by this id, and a short one, such as Ollama's, soon comes again.
         self.order.seed = match is_word(own, 48) && own.len() >= 16 {
             true => own.to_owned(),
-            false => letters(fastrand::u64(..)) + &letters(fastrand::u64(..)),
+            false => letters(rand::random::<u64>()) + &letters(rand::random::<u64>()),
         };
         Identity {
             id: self.order.seed.clone(),
