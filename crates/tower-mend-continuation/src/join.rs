@@ -148,10 +148,6 @@ impl Join {
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
-        // Real keep-alives never come here. This one's marks tell of a call that translation lost.
-        if event.wire() == self.format.keep_alive().as_bytes() {
-            return Ok(to.push(event.clone(), call)?);
-        }
         let (data, mut wires) = (self.surrogates.rejoin(data_of(event)), Vec::new());
         if self.requirements.no_sandbox && !overlap.repeated && self.format.uses_sandbox(&data) {
             return Err(Misfit::Ambiguous.into());
