@@ -55,10 +55,26 @@ async fn a_full_store_forgets_the_least_recently_used() {
 }
 
 #[tokio::test]
+async fn an_owner_that_fills_the_store_loses_only_its_own_records() {
+    let store = Store::with_capacity(50_000);
+    let [ann, bob, eve] = ["ann", "bob", "eve"].map(|owner| store.owned_by(key(owner)));
+    put(&ann, "ann's", 10_000).await;
+    for number in 0..100 {
+        put(&bob, &format!("bob's {number}"), 5_000).await;
+        put(&eve, &format!("eve's {number}"), 5_000).await;
+    }
+    for name in ["ann's", "bob's 99", "eve's 99"] {
+        assert!(has(&store, name).await, "{name}");
+    }
+    assert!(!has(&store, "bob's 0").await);
+}
+
+#[tokio::test]
 async fn a_reservation_pushes_out_records_but_not_another_reservation() {
     let store = Store::with_capacity(24_000);
     put(&store, "a", 15_000).await;
-    let [mut first, mut second] = ["ann", "bob"].map(|owner| store.reservation(key(owner)));
+    let [mut first, mut second] =
+        ["ann", "bob"].map(|owner| store.owned_by(key(owner)).reservation());
     assert!(!first.grow_to(12_001));
     assert!(first.grow_to(12_000));
     assert!(!has(&store, "a").await);

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tower_mend_core::call::lock;
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, Sender};
 use tower_mend_core::table::Table;
-use tower_mend_wire::{endpoint, json, stored};
+use tower_mend_wire::{json, stored};
 
 /// How busy a member is, as one call sees it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -89,7 +89,7 @@ impl Pools {
         let mut turns = turns.into_iter().peekable();
         let mut opening = Vec::from_iter(std::iter::from_fn(|| turns.next_if(|t| !is_users(t))));
         opening.extend(std::iter::from_fn(|| turns.next_if(is_users)));
-        let caller = endpoint::caller(request.head());
+        let caller = Sender::of(request.head()).caller;
         Some(Conversation {
             digest: self.conversations.digest((caller, opening)),
             needs: turns.peek().map(|_| {

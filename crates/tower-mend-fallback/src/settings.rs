@@ -8,7 +8,7 @@ use http::{Method, Uri};
 use smallvec::SmallVec;
 use tower_mend_core::api::Policy;
 use tower_mend_core::call::Schedule;
-use tower_mend_core::request::{KindSet, Outgoing};
+use tower_mend_core::request::{KindSet, Outgoing, Sender};
 use tower_mend_wire::{RequestInfo, endpoint, info, stored};
 
 use crate::chain::{Chain, Member};
@@ -46,6 +46,7 @@ pub(crate) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
+        Sender::read_routes_with(Route::sender_of);
         Self {
             own: Arc::default(),
             replicas: Vec::new(),

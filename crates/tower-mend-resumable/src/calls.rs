@@ -186,7 +186,7 @@ impl Calls {
     }
 
     fn new_call(&self, owner: Owner) -> NamedCall {
-        NamedCall::new(self.settings.store.reservation(owner.0))
+        NamedCall::new(self.settings.store.owned_by(owner.0).reservation())
     }
 
     /// The call as this replica has it, running or finished.

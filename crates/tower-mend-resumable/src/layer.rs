@@ -48,9 +48,9 @@ impl ResumableLayer {
         })
     }
 
-    /// Where calls are kept. Its capacity is the limit on all calls together: finished ones are
-    /// forgotten early to make room. One owner may have half of what the others' running calls
-    /// leave, and past that its calls fail with a 503.
+    /// Where calls are kept. Its capacity is the limit on all calls together: the owner that
+    /// holds most loses its finished ones early to make room. One owner's running calls may have
+    /// half of what the others' leave, and past that they fail with a 503.
     #[must_use]
     pub fn store(self, store: Store) -> Self {
         self.with(|settings| settings.store = store)

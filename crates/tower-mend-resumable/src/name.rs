@@ -9,6 +9,7 @@ use memchr::memmem;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tower_mend_core::api::{Failure, Tenant};
+use tower_mend_core::request::Sender;
 use tower_mend_core::store::StoreKey;
 use tower_mend_wire::{RawRequest, endpoint};
 
@@ -40,8 +41,9 @@ impl fmt::Debug for CallName {
 
 /// Whom a call's name belongs to. The same name of another owner is another call.
 ///
-/// By default that is the request's credentials and its tenant. A backend that calls with one key
-/// for all its users puts the user in the request's extensions as an `Owner`, which replaces both.
+/// By default that is the request's tenant and its credentials, which may be those of its `Route`. A
+/// backend that calls with one key for all its users puts the user in the request's extensions as an
+/// `Owner`, which replaces both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner(pub(crate) StoreKey);
 
@@ -54,7 +56,7 @@ impl Owner {
     /// The owner of the calls that a request with this head names.
     pub fn of(head: &Parts) -> Self {
         head.extensions.get().copied().unwrap_or_else(|| {
-            let caller = endpoint::caller(head);
+            let caller = Sender::of(head).caller;
             let tenant = Tenant::of(&head.headers, &head.extensions);
             let tenant = tenant.as_ref().map_or(&[][..], Tenant::as_bytes);
             Self(StoreKey::new("caller", [caller.as_ref(), tenant]))

@@ -1,5 +1,6 @@
 use http::Method;
 use serde_json::{Value, json};
+use tower::ServiceExt;
 use tower_mend::MendLayer;
 use tower_mend_test::Api;
 
@@ -101,4 +102,15 @@ async fn delete_tells_the_provider_of_no_backups_id() {
     let first = world.troubled(json!({"input": "One?"})).await;
     let seen = world.send(about(Method::DELETE, first.id())).await;
     assert_eq!((status(&seen), seen.report.attempts.len()), (200, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_at_another_origin_holds_no_copy() {
+    for trouble in [Trouble::MovedTo, Trouble::CutAndMovedTo] {
+        let world = World::new(trouble(Api::Responses));
+        let first = world.troubled(json!({"input": "One?"})).await;
+        let fetch = about(Method::GET, first.attempts.last().unwrap());
+        let fetched = world.backup.clone().oneshot(fetch).await.unwrap();
+        assert_eq!(fetched.status(), 404);
+    }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use http::{Method, Request};
 use serde_json::json;
-use tower_mend::{MendLayer, Store};
+use tower_mend::{MendLayer, Route, Store};
+use tower_mend_test::{At, Step};
 
 use crate::support::{Named, TEXT, Trouble, World, about, after, post, user};
 
@@ -51,5 +52,28 @@ async fn a_caller_with_a_new_key_is_refused_here() {
             .headers_mut()
             .insert("authorization", "Bearer rotated-key".parse().unwrap());
         assert_refused_unsent(&world, request).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_in_a_route_names_the_caller_as_one_in_a_header_does() {
+    let world = World::new(Trouble::Cut);
+    let with_route = |key: &str, mut request: Request<String>| {
+        *request.uri_mut() = request.uri().path().parse().unwrap();
+        request.headers_mut().remove("authorization");
+        let route = Route::openai("primary").base_url("http://provider.test/v1");
+        request.extensions_mut().insert(route.key(key));
+        request
+    };
+    world.primary.push(Step::ok().reset(At::Text(60)));
+    let question = with_route("callers-key", post(json!({"input": "One?"})));
+    let first = Named::of(&world.send(question).await);
+    for request in naming(&first) {
+        assert_refused_unsent(&world, with_route("another-key", request)).await;
+    }
+    let next = || post(after(first.id(), "Two?"));
+    for request in [with_route("callers-key", next()), next()] {
+        Named::of(&world.send(request).await);
+        assert_eq!(world.last_read(), ["One?", TEXT, "Two?"]);
     }
 }

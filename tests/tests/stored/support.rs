@@ -140,7 +140,7 @@ pub(crate) struct Named {
 }
 
 impl Named {
-    fn of(seen: &Seen) -> Self {
+    pub(crate) fn of(seen: &Seen) -> Self {
         let attempts = seen.report.attempts.iter();
         let attempts = attempts.filter_map(|it| it.response_id.clone()).collect();
         if let Ok(response) = serde_json::from_slice::<Value>(&seen.body) {

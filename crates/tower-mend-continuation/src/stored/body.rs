@@ -5,8 +5,9 @@
 use std::task::{Context, Poll, ready};
 
 use http::Response;
+use http::uri::Authority;
 use tower_mend_core::api::{Attempt, Event, EventBody, Failure, Purpose, Report, RouteRole};
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, Sender};
 use tower_mend_core::service::BoxFuture;
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::Transcript;
@@ -94,8 +95,9 @@ async fn keep(
     while rest.next_event().await.transpose()?.is_some() {}
     let report = request.call.handle().report();
     // Only these can be deleted at the caller's provider, which is to learn no other's ids.
+    let home = Sender::of(request.head()).server;
     let is_at_home = |attempt: &&Attempt| {
-        let has_same_host = attempt.host.as_deref() == request.head().uri.host();
+        let has_same_host = attempt.host.as_deref() == home.as_ref().map(Authority::host);
         attempt.dialect == report.dialect && (attempt.route != RouteRole::Fallback || has_same_host)
     };
     let at_home = report.attempts.iter().filter(is_at_home);

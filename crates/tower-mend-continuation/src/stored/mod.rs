@@ -12,10 +12,10 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Method, Response, StatusCode};
 use tower_mend_core::api::{EventBody, Failure};
 use tower_mend_core::call::CallState;
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, Sender};
 use tower_mend_core::service::{Next, Reply};
 use tower_mend_core::store::{Store, StoreKey};
-use tower_mend_wire::endpoint::{self, Caller};
+use tower_mend_wire::endpoint::Caller;
 use tower_mend_wire::event::{Content, Event, EventQueue, Marks};
 use tower_mend_wire::stored::{self, History, KeptItem, KeptResponse};
 
@@ -75,17 +75,16 @@ impl StoredResponses {
     }
 
     fn of(&self, request: &Outgoing) -> CallersResponses {
-        let authority = request.head().uri.authority();
+        let Sender { caller, server } = Sender::of(request.head());
         let store = self.chosen.as_ref().or(request.call.shared_store());
+        let owner = StoreKey::new("stored responses", [caller.as_ref()]);
         CallersResponses {
-            store: store.unwrap_or(&self.memory).clone(),
-            marks: self.marks.clone(),
+            store: store.unwrap_or(&self.memory).owned_by(owner),
+            marks: self.marks.owned_by(owner),
             call: request.call.clone(),
             lifetime: self.lifetime,
-            caller: endpoint::caller(request.head()),
-            origin: authority
-                .map(|it| it.as_str().to_ascii_lowercase())
-                .unwrap_or_default(),
+            caller,
+            origin: server.map_or_else(String::new, |it| it.as_str().to_ascii_lowercase()),
         }
     }
 }

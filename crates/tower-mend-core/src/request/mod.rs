@@ -3,6 +3,7 @@
 mod buffer;
 mod directives;
 mod next_route;
+mod sender;
 mod stated;
 mod terms;
 
@@ -20,6 +21,7 @@ use tower_mend_wire::{Dialect, RawRequest, ScannedBody};
 pub use self::buffer::{BufferError, Buffered, buffer};
 pub use self::directives::{Affinity, Directives, LayerOrder, Liveness};
 pub use self::next_route::{NextRoute, PrefillPolicy};
+pub use self::sender::Sender;
 pub use self::stated::StatedLimits;
 pub use self::terms::{FAILOVER_TIME, KindSet, Patience, Progress, RouteTerms};
 use crate::call::{CallState, remove_own_headers};

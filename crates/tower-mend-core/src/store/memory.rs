@@ -3,32 +3,39 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
-use hashlink::{LinkedHashMap, LinkedHashSet};
+use hashlink::LinkedHashSet;
 use tokio::time::Instant;
 
 use super::StoreKey;
 
-/// What a record costs beyond its value, in the two indexes.
+/// What a record costs beyond its value, in the indexes.
 const OVERHEAD: usize = 256;
 
 pub(super) struct Memory {
-    /// The least recently used comes first.
-    records: LinkedHashMap<StoreKey, Record>,
+    records: HashMap<StoreKey, Record>,
     expiries: BTreeSet<(Instant, StoreKey)>,
     capacity: usize,
     in_records: usize,
     reserved: usize,
     /// Has an entry only for an owner that holds something.
     holdings: HashMap<StoreKey, Holding>,
+    /// The owners that have records, by the bytes that they hold.
+    by_size: BTreeSet<(usize, StoreKey)>,
 }
 
-/// One owner's reservations, and the records that were made of earlier ones.
+/// One owner's reservations and records.
 #[derive(Default)]
 struct Holding {
     reserved: usize,
     in_records: usize,
-    /// The oldest comes first.
+    /// The least recently used comes first.
     records: LinkedHashSet<StoreKey>,
+}
+
+impl Holding {
+    fn size(&self) -> usize {
+        self.reserved + self.in_records
+    }
 }
 
 #[derive(Clone)]
@@ -37,18 +44,19 @@ pub(super) struct Record {
     /// Whether the shared store took it too.
     pub(super) is_shared: bool,
     expires: Instant,
-    owner: Option<StoreKey>,
+    owner: StoreKey,
 }
 
 impl Memory {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
-            records: LinkedHashMap::new(),
+            records: HashMap::new(),
             expiries: BTreeSet::new(),
             capacity,
             in_records: 0,
             reserved: 0,
             holdings: HashMap::new(),
+            by_size: BTreeSet::new(),
         }
     }
 
@@ -59,14 +67,16 @@ impl Memory {
 
     pub(super) fn get(&mut self, key: &StoreKey, now: Instant) -> Option<Record> {
         self.expire(now);
-        self.records.to_back(key).cloned()
+        let record = self.records.get(key)?;
+        self.holdings.get_mut(&record.owner)?.records.to_back(key);
+        Some(record.clone())
     }
 
     pub(super) fn put(
         &mut self,
         key: StoreKey,
         value: Bytes,
-        owner: Option<StoreKey>,
+        owner: StoreKey,
         expires: Instant,
         now: Instant,
     ) {
@@ -107,36 +117,30 @@ impl Memory {
         }
     }
 
-    /// An owner's share is half of what the others have not reserved, so it always leaves as much
-    /// as it takes. To stay within that, it gives up its own records before anyone else's.
+    /// An owner may reserve half of what the others have not, so it always leaves as much as it takes.
     pub(super) fn reserve(&mut self, owner: StoreKey, bytes: usize, now: Instant) -> bool {
         let own = self.holdings.get(&owner).map_or(0, |it| it.reserved);
-        let share = self.capacity.saturating_sub(self.reserved - own) / 2;
-        let Some(for_records) = share.checked_sub(own.saturating_add(bytes)) else {
+        if own.saturating_add(bytes) > self.capacity.saturating_sub(self.reserved - own) / 2 {
             return false;
-        };
-        while let Some(&oldest) = (self.holdings.get(&owner))
-            .filter(|holding| holding.in_records > for_records)
-            .and_then(|holding| holding.records.front())
-        {
-            self.remove(&oldest);
         }
         self.reserved += bytes;
-        self.change_holding(Some(owner), |holding| holding.reserved += bytes);
+        self.change_holding(owner, |holding| holding.reserved += bytes);
         self.make_room(0, now);
         true
     }
 
     pub(super) fn release(&mut self, owner: StoreKey, bytes: usize) {
         self.reserved -= bytes;
-        self.change_holding(Some(owner), |holding| holding.reserved -= bytes);
+        self.change_holding(owner, |holding| holding.reserved -= bytes);
     }
 
-    fn change_holding(&mut self, owner: Option<StoreKey>, change: impl FnOnce(&mut Holding)) {
-        let Some(owner) = owner else { return };
+    fn change_holding(&mut self, owner: StoreKey, change: impl FnOnce(&mut Holding)) {
         let holding = self.holdings.entry(owner).or_default();
+        self.by_size.remove(&(holding.size(), owner));
         change(holding);
-        if holding.reserved + holding.in_records == 0 {
+        if !holding.records.is_empty() {
+            self.by_size.insert((holding.size(), owner));
+        } else if holding.reserved == 0 {
             self.holdings.remove(&owner);
         }
     }
@@ -148,13 +152,19 @@ impl Memory {
         let Some(for_records) = unreserved.checked_sub(bytes) else {
             return false;
         };
-        while let Some((&oldest, _)) = self.records.front() {
-            if self.in_records <= for_records {
-                break;
-            }
-            self.remove(&oldest);
+        while let Some(key) = self
+            .next_to_forget()
+            .filter(|_| self.in_records > for_records)
+        {
+            self.remove(&key);
         }
         true
+    }
+
+    /// The owner that holds most gives way, so that no caller crowds out one that holds less.
+    fn next_to_forget(&self) -> Option<StoreKey> {
+        let (_, owner) = self.by_size.last()?;
+        self.holdings.get(owner)?.records.front().copied()
     }
 
     fn expire(&mut self, now: Instant) {

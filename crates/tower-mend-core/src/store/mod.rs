@@ -25,6 +25,8 @@ const DEFAULT_CAPACITY: usize = 256 << 20;
 pub struct Store {
     memory: Arc<Mutex<Memory>>,
     shared: Option<Arc<dyn SharedStore>>,
+    /// Whose memory this handle's records and reservations count as.
+    owner: StoreKey,
 }
 
 impl Store {
@@ -33,12 +35,13 @@ impl Store {
         Self::with_capacity(DEFAULT_CAPACITY)
     }
 
-    /// A store in this many bytes of memory. When it is full, it forgets the record that was used
-    /// least recently.
+    /// A store in this many bytes of memory. When it is full, the caller that holds most loses the
+    /// record that it has used least recently.
     pub fn with_capacity(bytes: usize) -> Self {
         Self {
             memory: Arc::new(Mutex::new(Memory::new(bytes))),
             shared: None,
+            owner: StoreKey([0; 32]),
         }
     }
 
@@ -56,6 +59,15 @@ impl Store {
     pub fn backed_by(mut self, shared: Arc<dyn SharedStore>) -> Self {
         self.shared = Some(shared);
         self
+    }
+
+    /// The same store, for what belongs to `owner`.
+    #[must_use]
+    pub fn owned_by(&self, owner: StoreKey) -> Self {
+        Self {
+            owner,
+            ..self.clone()
+        }
     }
 
     /// Whether other replicas see the same records.
@@ -92,7 +104,7 @@ impl Store {
     pub async fn put(&self, key: &StoreKey, value: Bytes, lifetime: Duration) {
         // First, so that the record is here even if this future is dropped.
         let now = Instant::now();
-        lock(&self.memory).put(*key, value.clone(), None, later(now, lifetime), now);
+        lock(&self.memory).put(*key, value.clone(), self.owner, later(now, lifetime), now);
         if let Some(shared) = &self.shared {
             if shared.put(key, value, lifetime).await.is_ok() {
                 lock(&self.memory).mark_shared(key);
@@ -120,11 +132,11 @@ impl Store {
         lock(&self.memory).remove(key);
     }
 
-    /// An empty reservation, for something of `owner` that is still being written.
-    pub fn reservation(&self, owner: StoreKey) -> Reservation {
+    /// An empty reservation, for something that is still being written.
+    pub fn reservation(&self) -> Reservation {
         Reservation {
             memory: self.memory.clone(),
-            owner,
+            owner: self.owner,
             bytes: 0,
         }
     }
@@ -166,7 +178,7 @@ impl Reservation {
     pub fn into_record(mut self, key: &StoreKey, value: Bytes, lifetime: Duration) {
         let (mut memory, now) = (lock(&self.memory), Instant::now());
         memory.release(self.owner, std::mem::take(&mut self.bytes));
-        memory.put(*key, value, Some(self.owner), later(now, lifetime), now);
+        memory.put(*key, value, self.owner, later(now, lifetime), now);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Pointing a request at a route: its URL, and what may go along.
 
-use http::header::HOST;
+use http::header::{AUTHORIZATION, HOST};
 use http::request::Parts;
 use http::{Method, Uri};
 use tower_mend_wire::endpoint::{self, Platform};
@@ -18,6 +18,28 @@ impl Route {
             }
             platform => platform,
         }
+    }
+
+    /// `head` with the URL and every credential of the route in its extensions. It tells one caller
+    /// from another, and is never sent.
+    pub(crate) fn sender_of(head: &Parts) -> Option<Parts> {
+        let members = head.extensions.get::<Self>()?.members();
+        let mut sender = head.clone();
+        if let Some(url) = members.iter().find_map(Self::url) {
+            sender.uri = url.clone();
+        }
+        // A token that is fetched keeps changing, so the URL that it is for stands in for it.
+        let url = sender.uri.to_string();
+        for member in &members {
+            let keys = member.keys().iter().map(|key| key.fixed().unwrap_or(&url));
+            for key in keys.filter_map(|key| key.parse().ok()) {
+                sender.headers.append(AUTHORIZATION, key);
+            }
+            for (name, value) in &member.headers {
+                sender.headers.append(name, value.clone());
+            }
+        }
+        Some(sender)
     }
 
     /// The same route at a peer of its server.

@@ -84,6 +84,13 @@ impl ApiKey {
         matches!(self.0, Source::Fetched(_))
     }
 
+    pub(super) fn fixed(&self) -> Option<&str> {
+        match &self.0 {
+            Source::Fixed(key) => Some(key),
+            _ => None,
+        }
+    }
+
     pub(super) fn identity(&self) -> impl Hash {
         match &self.0 {
             Source::Fixed(key) => (&**key, 0),

@@ -3,7 +3,7 @@
 use tokio::time::sleep;
 use tower::Layer;
 use tower::ServiceBuilder;
-use tower_mend::{ClassifyLayer, ContinuationLayer, Tenant};
+use tower_mend::{ClassifyLayer, ContinuationLayer, Route, Tenant};
 use tower_mend_resumable::{CallName, Owner, ResumableLayer};
 use tower_mend_test::Api;
 
@@ -18,7 +18,7 @@ async fn another_key_tenant_or_owner_neither_reaches_a_call_nor_learns_of_it() {
             "acme",
         )
     };
-    let others: [fn(&mut http::Request<String>); 5] = [
+    let others: [fn(&mut http::Request<String>); 6] = [
         |request| {
             _ = request
                 .headers_mut()
@@ -28,6 +28,7 @@ async fn another_key_tenant_or_owner_neither_reaches_a_call_nor_learns_of_it() {
         |request| _ = request.headers_mut().remove("tower-mend-tenant"),
         |request| _ = request.extensions_mut().insert(Tenant::new("umbrella")),
         |request| _ = request.extensions_mut().insert(Owner::new("user-2")),
+        |request| _ = request.extensions_mut().insert(Route::new().key("theirs")),
     ];
     for change in others {
         let theirs = || {

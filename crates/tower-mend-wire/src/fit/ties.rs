@@ -5,8 +5,8 @@
 use http::Method;
 
 use super::{Drops, Ineligible, Result};
-use crate::RawRequest;
-use crate::json::{Patch, Tree, Value, unescape};
+use crate::json::{self, Patch, Tree, Value, unescape};
+use crate::{Dialect, RawRequest, stored};
 
 struct Tie {
     /// As [`Value::find`] takes it. Arguments and schemas may hold any key, so no path enters them.
@@ -152,7 +152,11 @@ pub(super) const STATE_FIELDS: [&str; 9] = [
 ];
 
 /// Readies a request for another origin in its own dialect, or says what ties it to the first.
-pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
+pub fn leave_origin(
+    request: &mut RawRequest,
+    dialect: Option<Dialect>,
+    drops: &mut Drops<'_>,
+) -> Result {
     let tied = |refusal: Ineligible| refusal.explained("to another origin");
     if request.head().method != Method::POST && request.head().uri.path().contains("/responses/") {
         let reason = "a stored response cannot be carried";
@@ -180,8 +184,13 @@ pub fn leave_origin(request: &mut RawRequest, drops: &mut Drops<'_>) -> Result {
     if is_set("background") && !is_set("stream") {
         return Err(tied(Ineligible::part("background")));
     }
+    let is_background = is_set("background");
     if let Some(body) = patch.finish() {
         request.replace_body(body.into());
+    }
+    // The caller could never fetch or delete a copy there. A background response needs one.
+    if stored::is_stored(request, dialect) && !is_background {
+        request.rewrite(|body| Some(json::set(body, "store", "false")));
     }
     Ok(())
 }

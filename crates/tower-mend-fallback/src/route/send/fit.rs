@@ -97,7 +97,7 @@ impl<'a> Fitting<'a> {
         if let Some(dialects) = self.translated_from.zip(self.dialect) {
             back = Some(self.translate(&mut request, dialects, adjustments, &mut drops)?);
         } else if self.leaves_first_origin {
-            fit::leave_origin(&mut request, &mut drops)?;
+            fit::leave_origin(&mut request, self.dialect, &mut drops)?;
             // What is delivered is edited, so that is what a failure should hold.
             request.directives.remembered_above |= self.foreign_answer().is_some();
         }
