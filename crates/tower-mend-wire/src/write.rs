@@ -9,7 +9,7 @@ use crate::translate::request::Declared;
 pub(crate) type Piece<'a> = Escaped<&'a str>;
 
 /// Writes one stream. It is told of one thing at a time, so nothing interrupts a call.
-pub trait Writer: Send {
+pub(crate) trait Writer: Send {
     /// Writes what comes before any content.
     fn open(&mut self, _out: &mut String) {}
     /// Writes more text.
@@ -28,7 +28,7 @@ pub trait Writer: Send {
 
 /// What an answer calls itself.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub(crate) struct Identity {
     /// Letters and digits, to which each dialect adds its prefix.
     pub(crate) id: String,
     pub(crate) model: String,
@@ -40,14 +40,14 @@ pub struct Identity {
 
 /// How an answer ends.
 #[derive(Debug)]
-pub struct Ending {
+pub(crate) struct Ending {
     pub(crate) finish: Finish,
     pub(crate) usage: Option<Usage>,
 }
 
 /// A call to one of the caller's tools.
 #[derive(Clone, Debug, Default)]
-pub struct OutputCall {
+pub(crate) struct OutputCall {
     pub(crate) id: String,
     pub(crate) tool: Declared,
     /// Once it has ended: JSON text, or the text for a custom tool.
@@ -69,7 +69,7 @@ impl OutputCall {
 
 /// A stretch of an answer.
 #[derive(Debug)]
-pub enum Block {
+pub(crate) enum Block {
     /// Visible text.
     Text(Escaped<String>),
     /// A refusal.

@@ -1,8 +1,10 @@
 //! Finds output that repeats one span without end.
 
+use memchr::memmem;
+
 use crate::answer::Delta;
 use crate::event::{Content, Event};
-use memchr::memmem;
+use crate::json;
 
 /// A loop says its span at least this often.
 const LEAST_REPEATS: usize = 3;
@@ -57,9 +59,7 @@ impl LoopDetector {
                 | Delta::Reasoning(text)
                 | Delta::Refusal(text)
                 | Delta::ToolArguments { json: text, .. } => {
-                    let mut escaped = String::new();
-                    crate::json::escape_into(text, &mut escaped);
-                    self.push_bytes(escaped.as_bytes())
+                    self.push_bytes(json::escape(text).as_bytes())
                 }
                 _ => false,
             }),

@@ -213,12 +213,7 @@ fn block_as_events(block: &str, blocks: &mut Blocks, out: &mut String) -> Option
     for (name, kind) in strings {
         if let Some(value) = fields.get(name) {
             empty = json::set(&empty, name, "\"\"");
-            let delta = FromFn(|out: &mut String| {
-                _ = ObjectWriter::new(out)
-                    .member("type", kind)
-                    .member(name, Raw(value))
-            });
-            blocks.delta(delta, &mut deltas);
+            blocks.delta(object! { "type": kind, name: Raw(value) }, &mut deltas);
         }
     }
     let citations = fields.list("citations");

@@ -18,7 +18,6 @@ use crate::format::uses_mcp;
 use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::turn::EndedStream;
-use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Terminator, Transcript, json};
 
 /// How self-hosted servers are asked for constrained output.
@@ -70,14 +69,6 @@ impl Format for Chat {
 
     fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
         Box::new(read::ChatParser::new(options))
-    }
-
-    fn stream_writer(&self, identity: Identity, wants_usage: bool) -> Box<dyn Writer> {
-        Box::new(write::Stream::new(identity, wants_usage))
-    }
-
-    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
-        write::whole(identity, blocks, end, out);
     }
 
     fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {

@@ -12,7 +12,6 @@ use crate::json::{self, Object};
 use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::Addition;
 use crate::turn::EndedStream;
-use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, RawRequest, Splicer, Transcript};
 
 pub(crate) use self::continuing::{ContinuationFormat, Pauses};
@@ -40,12 +39,6 @@ pub trait Format: ContinuationFormat + Sync {
 
     /// A parser for one response.
     fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser>;
-
-    /// A writer of one stream. `wants_usage` if the caller asked for token counts.
-    fn stream_writer(&self, identity: Identity, wants_usage: bool) -> Box<dyn Writer>;
-
-    /// Writes a non-streaming answer.
-    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String);
 
     /// Writes the stream that says all that the non-streaming `answer` does, if it is one.
     fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()>;

@@ -20,7 +20,6 @@ use crate::json::{Encode, object};
 use crate::read::{Parser, ReaderOptions};
 use crate::rewrite::{Addition, ends_with_text_by};
 use crate::turn::EndedStream;
-use crate::write::{Block, Ending, Identity, Writer};
 use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
 
 const PARTS: &str = "candidates.0.content.parts";
@@ -97,14 +96,6 @@ impl Format for Gemini {
 
     fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
         Box::new(read::GeminiParser::new(options))
-    }
-
-    fn stream_writer(&self, identity: Identity, _: bool) -> Box<dyn Writer> {
-        Box::new(write::Stream::new(identity))
-    }
-
-    fn write_whole(&self, identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
-        write::whole(identity, blocks, end, out);
     }
 
     fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {

@@ -1,19 +1,11 @@
 //! The one way to write JSON. A `str` is always text, and is escaped; what is already JSON must say
 //! so with [`Raw`] or [`Escaped`].
-//!
-//! ```
-//! use tower_mend_wire::json::{Array, Encode, Raw, object};
-//!
-//! let (text, limit) = ("say \"hi\"", None::<u64>);
-//! let json = object! { "text": text, "limit"?: limit, "parts": Array([Raw("{}")]) };
-//! assert_eq!(json.to_json(), r#"{"text":"say \"hi\"","parts":[{}]}"#);
-//! ```
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
 
 /// A value that can be written as JSON.
-pub trait Encode {
+pub(crate) trait Encode {
     /// Appends the value's JSON.
     fn encode(&self, out: &mut String);
 
@@ -27,32 +19,32 @@ pub trait Encode {
 
 /// JSON text, which is copied as it stands.
 #[derive(Clone, Copy, Debug)]
-pub struct Raw<T>(pub T);
+pub(crate) struct Raw<T>(pub(crate) T);
 
 /// The inside of a JSON string, which is put between quotes as it stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Escaped<T>(pub T);
+pub(crate) struct Escaped<T>(pub(crate) T);
 
 /// An array of what the iterator gives.
 #[derive(Clone, Copy, Debug)]
-pub struct Array<I>(pub I);
+pub(crate) struct Array<I>(pub(crate) I);
 
-/// A value that the closure writes. [`object!`](crate::json::object) makes one.
+/// A value that the closure writes. [`object!`] makes one.
 #[derive(Clone, Copy, Debug)]
-pub struct FromFn<F>(pub F);
+pub(crate) struct FromFn<F>(pub(crate) F);
 
 /// `null`.
-pub const NULL: Raw<&str> = Raw("null");
+pub(crate) const NULL: Raw<&str> = Raw("null");
 /// `[]`.
-pub const EMPTY_ARRAY: Raw<&str> = Raw("[]");
+pub(crate) const EMPTY_ARRAY: Raw<&str> = Raw("[]");
 /// `{}`.
-pub const EMPTY_OBJECT: Raw<&str> = Raw("{}");
+pub(crate) const EMPTY_OBJECT: Raw<&str> = Raw("{}");
 
-/// An object that borrows its values, and is written when it is encoded. A member with `"key"?:`
-/// takes an `Option`, and is left out if that is `None`. After `move`, it owns its values.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! json_object {
+/// An object that borrows its values, and is written when it is encoded. After `move`, it owns them.
+///
+/// A key is a literal, or the name of a constant or a variable. A member with `"key"?:` takes an
+/// `Option`, and is left out if that is `None`.
+macro_rules! object {
     (move $($members:tt)*) => {
         $crate::json::FromFn(move |out: &mut String| {
             $crate::json::members!($crate::json::ObjectWriter::new(out), $($members)*);
@@ -65,41 +57,41 @@ macro_rules! json_object {
     };
 }
 
-/// Adds members, given as for [`object!`](crate::json::object), to an [`ObjectWriter`].
-#[doc(hidden)]
-#[macro_export]
-macro_rules! json_members {
+/// Adds members, given as for [`object!`], to an [`ObjectWriter`].
+macro_rules! members {
     ($writer:expr $(,)?) => { $writer };
-    ($writer:expr, $key:literal ?: $value:expr $(, $($rest:tt)*)?) => {
+    ($writer:expr, $key:tt ?: $value:expr $(, $($rest:tt)*)?) => {
         $crate::json::members!($writer.optional($key, &$value) $(, $($rest)*)?)
     };
-    ($writer:expr, $key:literal : $value:expr $(, $($rest:tt)*)?) => {
+    ($writer:expr, $key:tt : $value:expr $(, $($rest:tt)*)?) => {
         $crate::json::members!($writer.member($key, &$value) $(, $($rest)*)?)
     };
 }
 
+pub(crate) use {members, object};
+
 /// Writes an object member by member, and closes it when dropped.
 #[derive(Debug)]
-pub struct ObjectWriter<'a>(&'a mut String);
+pub(crate) struct ObjectWriter<'a>(&'a mut String);
 
 impl<'a> ObjectWriter<'a> {
     /// Opens an object at the end of `out`.
     #[inline]
-    pub fn new(out: &'a mut String) -> Self {
+    pub(crate) fn new(out: &'a mut String) -> Self {
         out.push('{');
         Self(out)
     }
 
     /// Adds a member. Its key is text, or [`Escaped`].
     #[inline]
-    pub fn member(&mut self, key: impl Encode, value: impl Encode) -> &mut Self {
+    pub(crate) fn member(&mut self, key: impl Encode, value: impl Encode) -> &mut Self {
         value.encode(self.key(key));
         self
     }
 
     /// Adds a member if it has a value.
     #[inline]
-    pub fn optional(&mut self, key: &str, value: &Option<impl Encode>) -> &mut Self {
+    pub(crate) fn optional(&mut self, key: &str, value: &Option<impl Encode>) -> &mut Self {
         match value {
             Some(value) => self.member(key, value),
             None => self,
@@ -107,12 +99,12 @@ impl<'a> ObjectWriter<'a> {
     }
 
     /// Opens a member that is an object.
-    pub fn object(&mut self, key: impl Encode) -> ObjectWriter<'_> {
+    pub(crate) fn object(&mut self, key: impl Encode) -> ObjectWriter<'_> {
         ObjectWriter::new(self.key(key))
     }
 
     /// Opens a member that is an array.
-    pub fn array(&mut self, key: impl Encode) -> ArrayWriter<'_> {
+    pub(crate) fn array(&mut self, key: impl Encode) -> ArrayWriter<'_> {
         ArrayWriter::new(self.key(key))
     }
 
@@ -134,24 +126,24 @@ impl Drop for ObjectWriter<'_> {
 
 /// Writes an array element by element, and closes it when dropped.
 #[derive(Debug)]
-pub struct ArrayWriter<'a>(&'a mut String);
+pub(crate) struct ArrayWriter<'a>(&'a mut String);
 
 impl<'a> ArrayWriter<'a> {
     /// Opens an array at the end of `out`.
-    pub fn new(out: &'a mut String) -> Self {
+    pub(crate) fn new(out: &'a mut String) -> Self {
         out.push('[');
         Self(out)
     }
 
     /// Adds an element.
-    pub fn push(&mut self, value: impl Encode) -> &mut Self {
+    pub(crate) fn push(&mut self, value: impl Encode) -> &mut Self {
         separate(self.0);
         value.encode(self.0);
         self
     }
 
     /// Opens an element that is an object.
-    pub fn object(&mut self) -> ObjectWriter<'_> {
+    pub(crate) fn object(&mut self) -> ObjectWriter<'_> {
         separate(self.0);
         ObjectWriter::new(self.0)
     }
@@ -173,7 +165,7 @@ fn separate(out: &mut String) {
 
 /// Appends `text` as it stands between the quotes of a JSON string.
 #[inline]
-pub fn escape_into(mut text: &str, out: &mut String) {
+pub(crate) fn escape_into(mut text: &str, out: &mut String) {
     let is_special = |byte| matches!(byte, b'"' | b'\\' | 0..0x20);
     while let Some(at) = text.bytes().position(is_special) {
         out.push_str(&text[..at]);
@@ -277,3 +269,15 @@ macro_rules! encode_integers {
 }
 
 encode_integers!(i32, i64, u16, u32, u64, usize);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_escaped_and_raw_json_is_not() {
+        let (text, limit) = ("say \"hi\"", None::<u64>);
+        let json = object! { "text": text, "limit"?: limit, "parts": Array([Raw("{}")]) };
+        assert_eq!(json.to_json(), r#"{"text":"say \"hi\"","parts":[{}]}"#);
+    }
+}

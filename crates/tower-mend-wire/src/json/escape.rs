@@ -7,7 +7,7 @@ pub fn quote(text: &str) -> String {
 }
 
 /// `text` as it stands between the quotes of a JSON string.
-pub fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len() + text.len() / 4);
     super::escape_into(text, &mut escaped);
     escaped

@@ -1,34 +1,35 @@
 //! Reads and edits JSON text in place, so that whatever is not edited keeps its bytes and order.
 //!
 //! A path is keys and array indices joined by dots. `null` reads as absent.
+//!
+//! `scan` checks a whole text and finds its values, for an [`Object`] (one level of an event) or a
+//! `Tree` (every level of a request). `syntax` checks a text that comes in pieces. `encode` writes
+//! new JSON, and `edit` changes what is there.
 
 mod edit;
 mod encode;
 mod escape;
 mod object;
-mod patch;
 mod scan;
 mod syntax;
 mod tree;
 
 use std::ops::Range;
 
+pub(crate) use self::edit::Patch;
 pub use self::edit::{merge, remove, set};
-pub use self::encode::{
+pub(crate) use self::encode::{
     Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
-    Raw, escape_into,
+    Raw, escape_into, members, object,
 };
-pub use self::escape::{escape, quote, unescape};
-pub(crate) use self::escape::{unescape_into, unescaped_chars};
+pub(crate) use self::escape::{escape, unescape_into, unescaped_chars};
+pub use self::escape::{quote, unescape};
 pub use self::object::Object;
-pub(crate) use self::patch::Patch;
 pub(crate) use self::scan::{closing_quote, member_places};
 pub(crate) use self::syntax::Syntax;
 #[cfg(test)]
 pub(crate) use self::tree::STEPS;
 pub(crate) use self::tree::{Tree, Value, each, is_snake_case_of};
-#[doc(inline)]
-pub use crate::{json_members as members, json_object as object};
 
 /// An array's values, as JSON text. In events, most arrays have one.
 pub type Elements<'a> = smallvec::SmallVec<[&'a str; 2]>;
@@ -62,12 +63,12 @@ pub fn elements(array: &str) -> Elements<'_> {
 }
 
 /// An array of values that are already JSON text.
-pub fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
     let mut json = String::new();
     let mut array = ArrayWriter::new(&mut json);
-    values
-        .into_iter()
-        .for_each(|value| _ = array.push(Raw(value)));
+    for value in values {
+        array.push(Raw(value));
+    }
     drop(array);
     json
 }

@@ -166,11 +166,6 @@ impl<'a> Value<'a> {
         self.at <= other.at
     }
 
-    /// The numbers of its node and of all those inside it.
-    pub(super) fn nodes(self) -> Range<u32> {
-        self.at..self.node().after
-    }
-
     /// The object's `type`; empty if it has none.
     pub(crate) fn kind(self) -> &'a str {
         self.word("type")
@@ -196,6 +191,12 @@ impl<'a> Value<'a> {
     #[inline]
     fn first_byte(self) -> u8 {
         self.tree.json.as_bytes()[self.node().start as usize]
+    }
+}
+
+impl<'a> From<Value<'a>> for &'a str {
+    fn from(value: Value<'a>) -> Self {
+        value.json()
     }
 }
 

@@ -53,16 +53,16 @@ pub fn translate(
     target: &Target<'_>,
     drops: &mut Drops<'_>,
 ) -> Result<Translated, Ineligible> {
+    let (callers, targets) = (codec(from)?, codec(target.dialect)?);
     let tree = Tree::parse(body).ok_or_else(|| Ineligible::because("the body is not JSON"))?;
     drops.either_case = from == Dialect::Gemini;
-    let mut request = (codec(from).read)(tree.root(), drops)?;
-    let to = codec(target.dialect);
-    request.prepare(&to.capabilities, target, drops)?;
+    let mut request = (callers.read_request)(tree.root(), drops)?;
+    request.prepare(&targets.capabilities, target, drops)?;
     let mut out = String::with_capacity(body.len() + body.len() / 8 + 256);
-    (to.write)(&request, target, drops, ObjectWriter::new(&mut out));
+    (targets.write_request)(&request, target, drops, ObjectWriter::new(&mut out));
     if out.len() > body.len().saturating_mul(4).saturating_add(1 << 20) {
         return Err(Ineligible::because("it would grow more than fourfold"));
     }
-    let back = ReturnPath::new(from, target, request);
+    let back = ReturnPath::new(from, callers, target, request);
     Ok(Translated { body: out, back })
 }

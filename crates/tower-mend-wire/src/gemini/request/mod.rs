@@ -3,12 +3,15 @@
 mod read;
 mod write;
 
+use super::write::{Stream, whole};
 use crate::translate::codec::Codec;
 
 impl super::Gemini {
     pub(crate) const CODEC: Codec = Codec {
-        read: read::request,
+        read_request: read::request,
         capabilities: write::CAPABILITIES,
-        write: write::request,
+        write_request: write::request,
+        stream_writer: |identity, _| Box::new(Stream::new(identity)),
+        write_whole: whole,
     };
 }

@@ -1,6 +1,6 @@
 use super::tools::{SEARCH, chosen, declare, is_run_by_caller};
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Escaped, ObjectWriter, Value, each};
+use crate::json::{Encode, Escaped, Value, each, object};
 use crate::translate::openai;
 use crate::translate::request::{
     Arguments, CUSTOM_INPUT, FieldNames, Media, MediaKind, Name, Part, Request, Role, ToolResult,
@@ -98,9 +98,8 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
                 "function_call" => Arguments::of(arguments),
                 _ => {
                     let input = required(input, "input")?;
-                    let mut json = String::new();
-                    ObjectWriter::new(&mut json).member(CUSTOM_INPUT, Escaped(input));
-                    Arguments::Json(json.into())
+                    let json = object! { CUSTOM_INPUT: Escaped(input) };
+                    Arguments::Json(json.to_json().into())
                 }
             };
             let name = Name::within(namespace.and_then(Value::text), required(name, "name")?);

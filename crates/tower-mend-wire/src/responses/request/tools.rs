@@ -1,7 +1,7 @@
 //! Reads the caller's tools. Those that only this dialect has become functions.
 
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Value, each, object};
+use crate::json::{Array, Encode, Escaped, Value, each, object};
 use crate::translate::openai;
 use crate::translate::request::{CUSTOM_INPUT, Name, Strict, Tool, ToolKind, Tools};
 
@@ -95,8 +95,7 @@ fn custom<'a>(
         about += &format!(" It must match this {syntax} grammar:\\n{definition}");
     }
     let input = object! { "type": "string", "description": Escaped(&about) };
-    let properties =
-        FromFn(|out: &mut String| _ = ObjectWriter::new(out).member(CUSTOM_INPUT, input));
+    let properties = object! { CUSTOM_INPUT: input };
     let schema =
         object! { "type": "object", "required": Array([CUSTOM_INPUT]), "properties": properties };
     let name = Name::within(namespace, required(name, "name")?);

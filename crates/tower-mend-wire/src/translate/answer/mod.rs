@@ -15,6 +15,7 @@ use crate::errors::WireError;
 use crate::event::Event;
 use crate::read::{ReaderOptions, ResponseInfo, read_whole};
 use crate::translate::Target;
+use crate::translate::codec::Codec;
 use crate::translate::request::Request;
 use crate::write::Block;
 
@@ -22,6 +23,7 @@ use crate::write::Block;
 #[expect(missing_debug_implementations, reason = "holds parts of the prompt")]
 pub struct ReturnPath {
     caller: Dialect,
+    callers_codec: &'static Codec,
     callers_platform: Platform,
     target: Dialect,
     model: String,
@@ -31,9 +33,15 @@ pub struct ReturnPath {
 }
 
 impl ReturnPath {
-    pub(crate) fn new(caller: Dialect, target: &Target<'_>, request: Request<'_>) -> Self {
+    pub(crate) fn new(
+        caller: Dialect,
+        callers_codec: &'static Codec,
+        target: &Target<'_>,
+        request: Request<'_>,
+    ) -> Self {
         Self {
             caller,
+            callers_codec,
             callers_platform: target.callers_platform,
             target: target.dialect,
             model: target.model.to_owned(),
@@ -60,7 +68,8 @@ impl ReturnPath {
         limit: usize,
         now: u64,
     ) -> Result<Event, WireError> {
-        let (caller, mut reading) = (self.caller, Reading::new(self, limit, now));
+        let (caller, codec) = (self.caller, self.callers_codec);
+        let mut reading = Reading::new(self, limit, now);
         let (mut blocks, mut json, mut identity) = (Vec::<Block>::new(), String::new(), None);
         for event in events {
             reading.read_info(&event)?;
@@ -69,9 +78,7 @@ impl ReturnPath {
         }
         let identity = identity.unwrap_or_else(|| reading.identity());
         let ending = reading.end(&mut blocks, &mut json)?;
-        caller
-            .format()
-            .write_whole(&identity, &blocks, &ending, &mut json);
+        (codec.write_whole)(&identity, &blocks, &ending, &mut json);
         read_whole(
             caller,
             json.into(),

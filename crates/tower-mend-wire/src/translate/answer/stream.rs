@@ -10,6 +10,7 @@ use crate::Format;
 use crate::errors::WireError;
 use crate::event::{Content, Event, Marks};
 use crate::read::{ReaderOptions, StreamReader};
+use crate::translate::codec::Codec;
 use crate::write::Writer;
 
 /// Events are cut from blocks of this size, so that few of them allocate.
@@ -20,6 +21,7 @@ const BLOCK: usize = 4096;
 pub struct StreamTranslator {
     reading: Reading,
     caller: &'static dyn Format,
+    callers_codec: &'static Codec,
     wants_usage: bool,
     /// There is none before the first content, nor after the end.
     writer: Option<Box<dyn Writer>>,
@@ -34,6 +36,7 @@ impl StreamTranslator {
     pub fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
         Self {
             caller: back.caller.format(),
+            callers_codec: back.callers_codec,
             wants_usage: back.wants_usage,
             writer: None,
             has_ended: false,
@@ -119,7 +122,7 @@ impl StreamTranslator {
     fn open(&mut self) {
         if self.writer.is_none() {
             let identity = self.reading.identity();
-            let writer = self.caller.stream_writer(identity, self.wants_usage);
+            let writer = (self.callers_codec.stream_writer)(identity, self.wants_usage);
             self.writer.insert(writer).open(&mut self.written);
         }
     }
