@@ -9,19 +9,7 @@ use crate::{RawRequest, Transcript, UsageFields, json};
 
 impl ContinuationFormat for Anthropic {
     fn usage_fields(&self) -> &'static UsageFields {
-        &UsageFields {
-            objects: &["usage", "message.usage"],
-            input: "input_tokens",
-            output: "output_tokens",
-            total: None,
-            reasoning: Some("output_tokens_details.thinking_tokens"),
-            separate_reasoning: None,
-            input_details: &[
-                "cache_read_input_tokens",
-                "cache_creation_input_tokens",
-                "cache_creation",
-            ],
-        }
+        &super::usage::FIELDS
     }
 
     /// A block's signature comes just before the event that closes it.

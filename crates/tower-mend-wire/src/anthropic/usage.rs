@@ -2,8 +2,29 @@
 
 use crate::answer::Usage;
 use crate::json::{Encode, Object, object};
+use crate::usage::{Reasoning, UsageFields};
 
-/// The counts after `usage`. A later event may leave out any that came `before`.
+const INPUT: &str = "input_tokens";
+const CACHE_READ: &str = "cache_read_input_tokens";
+const CACHE_WRITE: &str = "cache_creation_input_tokens";
+const OUTPUT: &str = "output_tokens";
+const OUTPUT_DETAILS: &str = "output_tokens_details";
+const THINKING: &str = "thinking_tokens";
+
+pub(super) const FIELDS: UsageFields = UsageFields {
+    objects: &["usage", "message.usage"],
+    input: INPUT,
+    input_details: &[CACHE_READ, CACHE_WRITE, "cache_creation"],
+    output: OUTPUT,
+    reasoning: Reasoning::InOutput {
+        details: OUTPUT_DETAILS,
+        name: THINKING,
+    },
+    total: None,
+};
+
+/// Reads one event's `usage`. An input count that it leaves out is taken from the counts `before`.
+/// With `message_only`, the tokens of compactions and advisors are not counted.
 pub(super) fn read(usage: &Object<'_>, before: Usage, message_only: bool) -> Usage {
     let tokens = |name| {
         let iterations = usage
@@ -14,12 +35,7 @@ pub(super) fn read(usage: &Object<'_>, before: Usage, message_only: bool) -> Usa
             .number(name)
             .max(iterations.reduce(u64::saturating_add))
     };
-    let given = [
-        "input_tokens",
-        "cache_read_input_tokens",
-        "cache_creation_input_tokens",
-    ]
-    .map(tokens);
+    let given = [INPUT, CACHE_READ, CACHE_WRITE].map(tokens);
     let known = [
         uncached(before),
         before.cache_read_tokens,
@@ -34,23 +50,21 @@ pub(super) fn read(usage: &Object<'_>, before: Usage, message_only: bool) -> Usa
     let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
     Usage {
         input_tokens: fresh.map(|fresh| fresh.saturating_add(cached)),
-        output_tokens: tokens("output_tokens"),
+        output_tokens: tokens(OUTPUT),
         cache_read_tokens: read,
         cache_write_tokens: written,
-        reasoning_tokens: usage
-            .object("output_tokens_details")
-            .number("thinking_tokens"),
+        reasoning_tokens: usage.object(OUTPUT_DETAILS).number(THINKING),
     }
 }
 
 /// Every count is written, since clients keep an earlier event's for any that is left out.
 pub(super) fn write(usage: Usage) -> impl Encode {
     object! { move
-        "input_tokens": uncached(usage).unwrap_or(0),
-        "cache_creation_input_tokens": usage.cache_write_tokens.unwrap_or(0),
-        "cache_read_input_tokens": usage.cache_read_tokens.unwrap_or(0),
-        "output_tokens": usage.output_tokens.unwrap_or(0),
-        "output_tokens_details": object! { "thinking_tokens": usage.reasoning_tokens.unwrap_or(0) },
+        INPUT: uncached(usage).unwrap_or(0),
+        CACHE_WRITE: usage.cache_write_tokens.unwrap_or(0),
+        CACHE_READ: usage.cache_read_tokens.unwrap_or(0),
+        OUTPUT: usage.output_tokens.unwrap_or(0),
+        OUTPUT_DETAILS: object! { THINKING: usage.reasoning_tokens.unwrap_or(0) },
     }
 }
 

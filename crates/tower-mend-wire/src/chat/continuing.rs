@@ -10,15 +10,7 @@ pub(super) const DETAILS: &str = "reasoning_details";
 
 impl ContinuationFormat for Chat {
     fn usage_fields(&self) -> &'static UsageFields {
-        &UsageFields {
-            objects: &["usage", "x_groq.usage", "choices.0.usage"],
-            input: "prompt_tokens",
-            output: "completion_tokens",
-            total: Some("total_tokens"),
-            reasoning: Some("completion_tokens_details.reasoning_tokens"),
-            separate_reasoning: None,
-            input_details: &["prompt_tokens_details"],
-        }
+        &super::usage::FIELDS
     }
 
     fn cites_last(&self, request: &RawRequest) -> bool {

@@ -7,6 +7,7 @@ mod request;
 mod rewrite;
 mod splice;
 mod turn;
+mod usage;
 mod write;
 
 use http::request::Parts;

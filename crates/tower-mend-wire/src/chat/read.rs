@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
 use super::calls::Calls;
+use super::usage;
 use crate::answer::Finish;
 use crate::errors::reported_in;
 use crate::event::Marks;
 use crate::json::{self, Object, Syntax};
-use crate::openai_usage;
 use crate::read::{
     EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptions, given_calls, is_unparsed,
 };
@@ -72,10 +72,10 @@ impl ChatParser {
         builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'a>> {
         builder.identity(chunk, "id", "model");
-        usage(chunk, builder);
+        read_usage(chunk, builder);
         if let Some(groq) = chunk.get("x_groq") {
             json::get(groq, "error").map_or(Ok(()), |_| Err(ParseError::Reported(groq)))?;
-            usage(&chunk.object("x_groq"), builder);
+            read_usage(&chunk.object("x_groq"), builder);
         }
         let choices = chunk.list("choices");
         let mut plain = choices.len() == 1;
@@ -85,7 +85,7 @@ impl ChatParser {
                 return Err(ParseError::Reported(text));
             }
             // Moonshot counts tokens here.
-            usage(&choice, builder);
+            read_usage(&choice, builder);
             let finish = finish(chunk, &choice, builder)?;
             let mut index = choice.number("index").unwrap_or(0);
             // Some servers stream one chunk, which is the whole completion.
@@ -231,8 +231,8 @@ fn finish<'a>(
     }))
 }
 
-fn usage(holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+fn read_usage(holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
     if let Some(usage) = holder.get("usage").and_then(Object::parse) {
-        builder.usage(openai_usage::read(&usage, openai_usage::CHAT));
+        builder.usage(usage::NAMES.read(&usage));
     }
 }

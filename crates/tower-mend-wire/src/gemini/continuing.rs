@@ -14,15 +14,7 @@ const CALLING_CONFIG: [&str; 2] = ["functionCallingConfig", "function_calling_co
 
 impl ContinuationFormat for Gemini {
     fn usage_fields(&self) -> &'static UsageFields {
-        &UsageFields {
-            objects: &["usageMetadata"],
-            input: "promptTokenCount",
-            output: "candidatesTokenCount",
-            total: Some("totalTokenCount"),
-            reasoning: None,
-            separate_reasoning: Some("thoughtsTokenCount"),
-            input_details: &["promptTokensDetails"],
-        }
+        &super::usage::FIELDS
     }
 
     fn pauses(&self) -> Option<&'static dyn Pauses> {

@@ -2,6 +2,22 @@
 
 use crate::answer::Usage;
 use crate::json::{Encode, Object, object};
+use crate::usage::{Reasoning, UsageFields};
+
+const INPUT: &str = "promptTokenCount";
+const CACHE_READ: &str = "cachedContentTokenCount";
+const OUTPUT: &str = "candidatesTokenCount";
+const THOUGHTS: &str = "thoughtsTokenCount";
+const TOTAL: &str = "totalTokenCount";
+
+pub(super) const FIELDS: UsageFields = UsageFields {
+    objects: &["usageMetadata"],
+    input: INPUT,
+    input_details: &["promptTokensDetails"],
+    output: OUTPUT,
+    reasoning: Reasoning::Separate(THOUGHTS),
+    total: Some(TOTAL),
+};
 
 pub(super) fn read(usage: &Object<'_>) -> Usage {
     let sum = |names: [&str; 2]| {
@@ -9,11 +25,11 @@ pub(super) fn read(usage: &Object<'_>) -> Usage {
         counts.reduce(u64::saturating_add)
     };
     Usage {
-        input_tokens: sum(["promptTokenCount", "toolUsePromptTokenCount"]),
-        output_tokens: sum(["candidatesTokenCount", "thoughtsTokenCount"]),
-        cache_read_tokens: usage.number("cachedContentTokenCount"),
+        input_tokens: sum([INPUT, "toolUsePromptTokenCount"]),
+        output_tokens: sum([OUTPUT, THOUGHTS]),
+        cache_read_tokens: usage.number(CACHE_READ),
         cache_write_tokens: None,
-        reasoning_tokens: usage.number("thoughtsTokenCount"),
+        reasoning_tokens: usage.number(THOUGHTS),
     }
 }
 
@@ -21,10 +37,10 @@ pub(super) fn write(usage: Usage) -> impl Encode {
     let output = usage.output_tokens.unwrap_or(0);
     let thoughts = usage.reasoning_tokens.unwrap_or(0).min(output);
     object! { move
-        "promptTokenCount": usage.input_tokens.unwrap_or(0),
-        "cachedContentTokenCount": usage.cache_read_tokens.unwrap_or(0),
-        "candidatesTokenCount": output - thoughts,
-        "thoughtsTokenCount": thoughts,
-        "totalTokenCount": usage.total(),
+        INPUT: usage.input_tokens.unwrap_or(0),
+        CACHE_READ: usage.cache_read_tokens.unwrap_or(0),
+        OUTPUT: output - thoughts,
+        THOUGHTS: thoughts,
+        TOTAL: usage.total(),
     }
 }

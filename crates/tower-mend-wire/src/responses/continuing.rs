@@ -14,15 +14,7 @@ pub(super) const COMMENTARY: &str = "commentary";
 
 impl ContinuationFormat for Responses {
     fn usage_fields(&self) -> &'static UsageFields {
-        &UsageFields {
-            objects: &["response.usage"],
-            input: "input_tokens",
-            output: "output_tokens",
-            total: Some("total_tokens"),
-            reasoning: Some("output_tokens_details.reasoning_tokens"),
-            separate_reasoning: None,
-            input_details: &["input_tokens_details"],
-        }
+        &super::usage::FIELDS
     }
 
     /// After a web search, each source is written as `([name](url))`, and then annotated.

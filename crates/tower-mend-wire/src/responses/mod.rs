@@ -12,6 +12,7 @@ mod rewrite;
 mod splice;
 pub mod stored;
 mod turn;
+mod usage;
 mod write;
 mod writer;
 

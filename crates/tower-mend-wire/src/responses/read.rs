@@ -1,12 +1,11 @@
 use std::collections::BTreeMap;
 
 use super::cursor::Cursor;
-use super::{items, step};
+use super::{items, step, usage};
 use crate::answer::Finish;
 use crate::errors::{FailureKind, reported_in};
 use crate::event::{Channel, Marks};
 use crate::json::Object;
-use crate::openai_usage;
 use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, given_calls, string_or_empty};
 
 #[derive(Default)]
@@ -325,7 +324,7 @@ impl ResponsesParser {
     ) -> Result<(), ParseError<'static>> {
         builder.identity(response, "id", "model");
         let usage = response.object("usage");
-        builder.usage(openai_usage::read(&usage, openai_usage::RESPONSES));
+        builder.usage(usage::NAMES.read(&usage));
         let reason = builder.finish_of(response.object("incomplete_details").escaped("reason"))?;
         let status = response.escaped("status");
         let last = response.list("output").pop().and_then(Object::parse);

@@ -1,7 +1,8 @@
 //! A long generation stops with `CONTINUATION` and a token. The same request with that token added
 //! gets exactly what follows.
 
-use crate::format::{ContinuationFormat, Pauses};
+use crate::format::Pauses;
+use crate::gemini::usage::FIELDS;
 use crate::gemini::{Gemini, PARTS};
 use crate::{UsageCorrection, json};
 
@@ -22,13 +23,12 @@ impl Pauses for Gemini {
         let parts = [paused, rest].into_iter();
         let parts = json::array(parts.flat_map(|answer| json::list(answer, PARTS)));
         let content = json::set(r#"{"role":"model"}"#, "parts", &parts);
-        let fields = self.usage_fields();
         let correction = UsageCorrection {
-            first_usage: fields.find(paused).map(str::to_owned),
+            first_usage: FIELDS.find(paused).map(str::to_owned),
             first_is_final: true,
             ..UsageCorrection::default()
         };
-        fields.correct(
+        FIELDS.correct(
             json::set(rest, "candidates.0.content", &content),
             &correction,
         )

@@ -29,7 +29,8 @@ impl Parser for GeminiParser {
         builder: &mut EventBuilder<'a, '_>,
     ) -> Result<(), ParseError<'a>> {
         builder.identity(chunk, "responseId", "modelVersion");
-        builder.usage(usage::read(&chunk.object("usageMetadata")));
+        let counts = chunk.object("usageMetadata");
+        builder.usage(usage::read(&counts));
         if !super::is_response(chunk) {
             builder.unknown_event();
         }
@@ -69,14 +70,9 @@ impl Parser for GeminiParser {
             self.candidates.note(index, finish.is_some(), builder);
             if finish.is_some() {
                 builder.marks -= Marks::REASONING;
-                // A count of zero is left out.
-                let usage = &mut builder.served.usage;
-                if chunk
-                    .object("usageMetadata")
-                    .get("promptTokenCount")
-                    .is_some()
-                {
-                    usage.output_tokens.get_or_insert(0);
+                // Gemini leaves out a count of zero, so a finish with only the input's has no output.
+                if counts.get(usage::FIELDS.input).is_some() {
+                    builder.served.usage.output_tokens.get_or_insert(0);
                 }
             }
         }

@@ -9,7 +9,7 @@ use crate::answer::{Finish, Usage};
 use crate::json::{
     Array, EMPTY_ARRAY, Encode, Escaped, FromFn, NULL, ObjectWriter, Raw, members, object,
 };
-use crate::openai_usage;
+use crate::responses::usage;
 use crate::translate::request::ToolKind;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer};
 
@@ -173,7 +173,7 @@ fn response(
         "status": status,
         "incomplete_details"?: reason.map(|reason| object! { move "reason": reason }),
         "output": output,
-        "usage"?: usage.map(|usage| openai_usage::write(usage, openai_usage::RESPONSES)),
+        "usage"?: usage.map(|usage| usage::NAMES.write(usage)),
     }
 }
 
