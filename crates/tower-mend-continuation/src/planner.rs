@@ -162,7 +162,7 @@ impl Planner {
     pub(crate) fn plan_after(&self, pause: &Pause, transcript: &Transcript) -> Option<Planned> {
         let mut request = self.request.clone();
         pause.write(&mut request, self.dialect.format())?;
-        let mut join = self.join(Method::Token, transcript.so_far(), transcript);
+        let mut join = self.join(Method::Token, transcript.so_far(), transcript)?;
         join.usage = Some(UsageCorrection {
             first_usage: pause.usage.clone(),
             first_is_final: true,
@@ -194,23 +194,23 @@ impl Planner {
     }
 
     /// The join for a reply to `method` that has nothing to prove.
-    fn join(&self, method: Method, delivered: &Answer, transcript: &Transcript) -> Join {
+    fn join(&self, method: Method, delivered: &Answer, transcript: &Transcript) -> Option<Join> {
         let format = self.dialect.format();
         let expected = ReaderOptions::of(&self.request, self.dialect, usize::MAX);
-        Join {
+        Some(Join {
             method,
             proof: None,
             requirements: Requirements::default(),
             citations: None,
             usage: None,
             surrogates: Surrogates::default(),
-            splicer: format.splicer(transcript),
+            splicer: format.splicer(transcript)?,
             reader: StreamReader::after(transcript, self.dialect, expected),
             format,
             offset: delivered.text().len(),
             joined: false,
             hit_limit: false,
-        }
+        })
     }
 
     /// Turns `request` into one that tells the model what was wrong with its tool calls.
@@ -233,7 +233,9 @@ impl Planner {
         request.rewrite(|body| Some(limit?.for_rest(body, format, 0)));
         remove_cut_reasoning(request);
         request.directives.purpose = Purpose::Correction;
-        let mut join = self.join(Method::Correct, cut.delivered, transcript);
+        let mut join = self
+            .join(Method::Correct, cut.delivered, transcript)
+            .ok_or(UNWRITABLE)?;
         join.requirements.call = true;
         join.usage = Some(self.usage_correction(request, transcript));
         Ok(join)
@@ -249,7 +251,7 @@ impl Planner {
     ) -> Option<Join> {
         let (settings, format) = (&self.layer.0, self.dialect.format());
         let (text, history) = (cut.delivered.text(), cut.delivered.history());
-        let mut join = self.join(method, cut.delivered, transcript);
+        let mut join = self.join(method, cut.delivered, transcript)?;
         if method == Method::Native {
             request.directives.affinity = Affinity::Call;
             join.splicer = format.resume(request, transcript)?;

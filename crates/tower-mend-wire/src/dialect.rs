@@ -26,7 +26,8 @@ pub enum Dialect {
     Gemini,
 }
 
-const ALL: [Dialect; 4] = [
+/// Only these are told from a path or a name.
+pub(crate) const ALL: [Dialect; 4] = [
     Dialect::Anthropic,
     Dialect::Chat,
     Dialect::Responses,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tower_mend_sse::Decoder;
 
 use crate::answer::{Answer, AnswerBuilder};
-use crate::errors::{WireError, too_large};
+use crate::errors::{FailureKind, WireError, too_large};
 use crate::event::{Channel, Content, Event, EventQueue, Marks};
 use crate::read::{ReaderOptions, StreamReader};
 use crate::{Dialect, Overlap};
@@ -195,7 +195,11 @@ impl Transcript {
         event: &Event,
         overlaps: [Overlap; N],
     ) -> Result<[Vec<Event>; N], WireError> {
-        let (mut splicer, data) = (dialect.format().splicer(self), data_of(event));
+        let Some(mut splicer) = dialect.format().splicer(self) else {
+            let summary = format!("an event of `{dialect}` cannot be taken apart");
+            return Err(WireError::new(FailureKind::Malformed, summary).permanent());
+        };
+        let data = data_of(event);
         let mut reader = StreamReader::after(self, dialect, ReaderOptions::default());
         let mut parts = [const { Vec::new() }; N];
         for (part, overlap) in parts.iter_mut().zip(overlaps) {

@@ -33,13 +33,15 @@ impl Transcript {
             Some(_) => None,
             None => finished.next(),
         });
-        let mut turn = dialect.format().whole_turn(&EndedStream {
+        let turn = dialect.format().whole_turn(&EndedStream {
             transcript: self,
             calls: calls.collect(),
             last: last.map(data_of).unwrap_or_default(),
         });
-        turn.dialect = dialect.format().name().to_owned();
-        answer.set_whole_turn(turn);
+        if let Some(mut turn) = turn {
+            turn.dialect = dialect.name().to_owned();
+            answer.set_whole_turn(turn);
+        }
         answer
     }
 }

@@ -68,7 +68,8 @@ fn remember(dialect: Dialect, events: &[Event]) -> Transcript {
 fn splice(dialect: Dialect, delivered: &Transcript, later: &[Event], seed: u8) {
     let mut rng = SmallRng::seed_from_u64(seed.into());
     let (seam, from_start) = (rng.random_range(0..=later.len()), rng.random::<bool>());
-    let (mut splicer, mut wires) = (dialect.format().splicer(delivered), Vec::new());
+    let mut splicer = dialect.format().splicer(delivered).expect("a splicer");
+    let mut wires = Vec::new();
     for (index, event) in later.iter().enumerate() {
         if !event.marks().contains(Marks::KEEP_ALIVE) {
             let skip = if index == seam {

@@ -83,8 +83,8 @@ impl Format for Anthropic {
         rewrite::extend(request, turn, follow_up)
     }
 
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn {
-        turn::whole(stream)
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
+        Some(turn::whole(stream))
     }
 
     fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
@@ -95,8 +95,8 @@ impl Format for Anthropic {
         &["max_tokens"]
     }
 
-    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
-        Box::new(splice::AnthropicSplicer::after(delivered))
+    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        Some(Box::new(splice::AnthropicSplicer::after(delivered)))
     }
 
     fn fingerprint(&self, events: &[String]) -> String {

@@ -99,8 +99,8 @@ impl Format for Chat {
         rewrite::extend(request, turn, follow_up)
     }
 
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn {
-        turn::whole(stream)
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
+        Some(turn::whole(stream))
     }
 
     fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
@@ -111,8 +111,8 @@ impl Format for Chat {
         &["max_tokens", "max_completion_tokens"]
     }
 
-    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
-        Box::new(splice::ChatSplicer::after(delivered))
+    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        Some(Box::new(splice::ChatSplicer::after(delivered)))
     }
 
     /// With a blank line after it, the Python SDK would parse an empty event once it has seen an id.

@@ -135,11 +135,11 @@ pub fn without_bound_reasoning(
         return Ok(edited.map(read).transpose()?.map(|event| [event].into()));
     }
     let is_signed = { events.iter() }.any(|event| event.marks().contains(Marks::AWAITS_SIGNATURE));
-    if !is_signed || !format.binds_reasoning() {
-        return Ok(None);
-    }
     // A splicer drops the reasoning of any response that does not answer the caller's own request.
-    let mut splicer = format.splicer(&Transcript::default());
+    let splicer = format.splicer(&Transcript::default());
+    let Some(mut splicer) = splicer.filter(|_| is_signed && format.binds_reasoning()) else {
+        return Ok(None);
+    };
     let mut reader = StreamReader::new(dialect, ReaderOptions::default());
     let (mut kept, mut wires) = (EventQueue::default(), Vec::new());
     for event in events

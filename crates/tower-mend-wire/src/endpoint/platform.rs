@@ -103,7 +103,7 @@ impl Platform {
             (_, Some(Dialect::Anthropic)) => ANTHROPIC_KEY,
             (Self::Azure, _) => AZURE_KEY,
             (_, Some(Dialect::Gemini)) => GOOGLE_KEY,
-            (_, Some(_)) => AUTHORIZATION,
+            (_, Some(Dialect::Chat | Dialect::Responses)) => AUTHORIZATION,
             (_, None) => match key_place(head) {
                 None if head.headers.contains_key(ANTHROPIC_VERSION) => ANTHROPIC_KEY,
                 place => place.unwrap_or(AUTHORIZATION),
@@ -130,7 +130,7 @@ fn vertex_verb(streaming: bool) -> &'static str {
 pub fn usual_base(dialect: Dialect) -> &'static str {
     match dialect {
         Dialect::Gemini => "/v1beta",
-        _ => "/v1",
+        Dialect::Anthropic | Dialect::Chat | Dialect::Responses => "/v1",
     }
 }
 

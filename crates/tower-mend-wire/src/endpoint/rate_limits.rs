@@ -165,7 +165,7 @@ impl RequestSize {
             charging: match dialect {
                 Some(Dialect::Anthropic) if !is_bedrock() => Charging::AsMade,
                 Some(Dialect::Gemini) | None => Charging::InputOnly,
-                Some(_) => Charging::UpFront,
+                Some(Dialect::Anthropic | Dialect::Chat | Dialect::Responses) => Charging::UpFront,
             },
         }
     }

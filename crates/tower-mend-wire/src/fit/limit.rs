@@ -1,14 +1,8 @@
 //! Output limits: the one that a request has, and the one that a refusal allows.
 
 use super::Adjustment::{self, OutputLimit, RoomInWindow};
+use crate::Dialect;
 use crate::json::{Patch, Value};
-
-const PATHS: [&str; 4] = [
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "generationConfig.maxOutputTokens",
-];
 
 /// A lower number in a refusal is a status, a lower bound or the like. It is also the least
 /// reasoning budget that Anthropic accepts.
@@ -18,8 +12,10 @@ fn tokens(limit: Value<'_>) -> Option<u64> {
     u64::try_from(limit.number()?).ok()
 }
 
+/// Compatible servers take one another's names for the limit, so every dialect's are looked for.
 fn limits(body: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    PATHS.into_iter().flat_map(move |path| body.find(path))
+    let paths = Dialect::all().flat_map(|dialect| dialect.format().output_limit_paths());
+    paths.flat_map(move |path| body.find(path))
 }
 
 /// Lowers the limit to `most`, if it is higher.

@@ -44,7 +44,7 @@ const fn rule(
     }
 }
 
-const ANY: &[Dialect] = &[Anthropic, Chat, Responses, Gemini];
+const ANY: &[Dialect] = &crate::dialect::ALL;
 const NOT_GEMINI: &[Dialect] = &[Anthropic, Chat, Responses];
 
 /// How a server says that it does not take something at all.

@@ -51,19 +51,28 @@ pub trait ContinuationFormat {
         false
     }
 
-    /// The non-streaming `answer` without such reasoning, if it has any.
+    /// The non-streaming `answer` without the reasoning that is tied to earlier turns, if it has any.
     fn without_bound_reasoning(&self, _answer: &str) -> Option<String> {
         None
     }
 
-    /// The tools that the request lets the model call.
-    fn offered_tools(&self, request: &RawRequest) -> OfferedTools;
+    /// The tools that the request lets the model call. By default any call is allowed.
+    fn offered_tools(&self, _request: &RawRequest) -> OfferedTools {
+        OfferedTools {
+            tools: Vec::new(),
+            has_others: true,
+        }
+    }
 
     /// Whether the request makes the model call a tool.
-    fn forces_call(&self, request: &RawRequest) -> bool;
+    fn forces_call(&self, _request: &RawRequest) -> bool {
+        false
+    }
 
-    /// The JSON `request` with calls to tools forbidden.
-    fn forbid_calls(&self, request: &str) -> String;
+    /// The JSON `request` with calls to tools forbidden, if the dialect has a way to say so.
+    fn forbid_calls(&self, request: &str) -> String {
+        request.to_owned()
+    }
 
     /// The least output limit that the provider accepts for the JSON `request`.
     fn least_output_limit(&self, _request: &str) -> u64 {
@@ -101,7 +110,7 @@ pub trait ContinuationFormat {
             .or_else(|| is(b"vllm").then_some(Prefill::Vllm))
     }
 
-    /// The same, going by the server's events.
+    /// How the server takes a prefill, if the events that it has sent show who it is.
     fn prefill_by_events(&self, _delivered: &Transcript) -> Option<Prefill> {
         None
     }

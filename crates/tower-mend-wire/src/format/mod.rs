@@ -16,7 +16,10 @@ use crate::{FollowUp, RawRequest, Splicer, Transcript};
 
 pub(crate) use self::continuing::{ContinuationFormat, Pauses};
 
-/// Everything that differs between dialects.
+/// How one dialect's answers are read, and its requests added to.
+///
+/// The methods without a default are enough to read answers, retry them and relay their failures.
+/// A default of `None` turns off what needs that method, such as continuations.
 pub trait Format: ContinuationFormat + Sync {
     /// The dialect's name in reports and stored answers.
     fn name(&self) -> &'static str;
@@ -40,15 +43,19 @@ pub trait Format: ContinuationFormat + Sync {
     /// A parser for one response.
     fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser>;
 
-    /// Writes the stream that says all that the non-streaming `answer` does, if it is one.
-    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()>;
+    /// Writes a non-streaming answer as the stream that says the same, for a server that ignores
+    /// `stream: true`. Gives `None` if the JSON is no answer.
+    fn write_as_stream(&self, _answer: &str, _out: &mut String) -> Option<()> {
+        None
+    }
 
-    /// Keys whose values change from one text event to the next without changing what it says.
+    /// Keys, such as a timestamp's, whose values change from one text event to the next. An event
+    /// that differs from the last only in these and its text is read without being parsed.
     fn volatile_keys(&self) -> &'static [&'static str] {
         &[]
     }
 
-    /// Whether some of those keys are running token counts.
+    /// Whether some of the [`volatile_keys`](Self::volatile_keys) are running token counts.
     fn counts_as_it_goes(&self) -> bool {
         false
     }
@@ -58,7 +65,8 @@ pub trait Format: ContinuationFormat + Sync {
         false
     }
 
-    /// The event that follows the finish reason, in a dialect that has one.
+    /// The event that follows the finish reason and says nothing else, so that we can supply it if
+    /// it is lost. A last event that carries the finish reason is none: its parser marks it `LAST`.
     fn terminator(&self) -> Option<Terminator> {
         None
     }
@@ -68,17 +76,31 @@ pub trait Format: ContinuationFormat + Sync {
         false
     }
 
-    /// The assistant's turn that `transcript` holds: its text and its complete blocks.
-    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart>;
+    /// The assistant's turn in a stream that may have been cut: its text and its complete blocks.
+    /// An empty one stands for the text alone.
+    fn turn(&self, _transcript: &Transcript) -> Vec<TurnPart> {
+        Vec::new()
+    }
 
-    /// The JSON `request` with the assistant's `turn` and `ending` added to its conversation.
-    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String>;
+    /// The JSON request with such a turn, and what follows it, added to its conversation.
+    fn extend(
+        &self,
+        _request: &str,
+        _turn: &[TurnPart],
+        _follow_up: FollowUp<'_>,
+    ) -> Option<String> {
+        None
+    }
 
     /// The assistant's turn in a stream that ended well, with all that a client would send back.
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn;
+    fn whole_turn(&self, _stream: &EndedStream<'_>) -> Option<WholeTurn> {
+        None
+    }
 
     /// The JSON `request` with `addition` at the end of its conversation.
-    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String>;
+    fn append(&self, _request: &str, _addition: Addition<'_>) -> Option<String> {
+        None
+    }
 
     /// Where a request keeps its output limit.
     fn output_limit_paths(&self) -> &'static [&'static str];
@@ -93,7 +115,9 @@ pub trait Format: ContinuationFormat + Sync {
     }
 
     /// Joins a later response to the `delivered` stream.
-    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer>;
+    fn splicer(&self, _delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        None
+    }
 
     /// What a provider-run tool was asked to do, without ids, given the data of its events.
     fn fingerprint(&self, _events: &[String]) -> String {

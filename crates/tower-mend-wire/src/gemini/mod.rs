@@ -125,8 +125,8 @@ impl Format for Gemini {
         rewrite::extend(request, turn, follow_up)
     }
 
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn {
-        turn::whole(stream)
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
+        Some(turn::whole(stream))
     }
 
     fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
@@ -140,8 +140,8 @@ impl Format for Gemini {
         ]
     }
 
-    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
-        Box::new(splice::GeminiSplicer::after(delivered))
+    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        Some(Box::new(splice::GeminiSplicer::after(delivered)))
     }
 
     fn fingerprint(&self, events: &[String]) -> String {

@@ -100,8 +100,8 @@ impl Format for Responses {
         rewrite::extend(request, turn, follow_up)
     }
 
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> WholeTurn {
-        turn::whole(stream)
+    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
+        Some(turn::whole(stream))
     }
 
     fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
@@ -116,8 +116,8 @@ impl Format for Responses {
         true
     }
 
-    fn splicer(&self, delivered: &Transcript) -> Box<dyn Splicer> {
-        Box::new(splice::ResponsesSplicer::after(delivered))
+    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
+        Some(Box::new(splice::ResponsesSplicer::after(delivered)))
     }
 
     fn fingerprint(&self, events: &[String]) -> String {
