@@ -37,7 +37,7 @@ pub(crate) const ALL: [Dialect; 4] = [
 /// Its name in reports: `anthropic`, `chat`, `responses` or `gemini`.
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.format().name())
+        f.pad(self.name())
     }
 }
 
@@ -56,7 +56,7 @@ pub struct ParseDialectError(());
 
 impl fmt::Display for ParseDialectError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = ALL.map(|dialect| dialect.format().name()).join(", ");
+        let names = ALL.map(Dialect::name).join(", ");
         write!(f, "unknown dialect; expected one of {names}")
     }
 }
@@ -78,8 +78,7 @@ impl Dialect {
 
     /// The dialect with this name in reports.
     pub fn named(name: &str) -> Option<Self> {
-        ALL.into_iter()
-            .find(|dialect| dialect.format().name() == name)
+        ALL.into_iter().find(|dialect| dialect.name() == name)
     }
 
     /// Its name in reports and stored answers.

@@ -111,15 +111,11 @@ pub(crate) fn blocks(
     blocks
 }
 
-/// The messages of the array `field`.
-pub(crate) fn conversation(request: &str, field: &str) -> Option<Vec<String>> {
-    let messages = json::get(request, field).filter(|value| value.starts_with('['))?;
-    Some(
-        json::elements(messages)
-            .into_iter()
-            .map(str::to_owned)
-            .collect(),
-    )
+/// Copies of the elements at `path`, or `None` if there is no array there.
+pub(crate) fn owned_list(json: &str, path: &str) -> Option<Vec<String>> {
+    let list = json::get(json, path).filter(|value| value.starts_with('['))?;
+    let elements = json::elements(list).into_iter();
+    Some(elements.map(str::to_owned).collect())
 }
 
 /// Takes off a last message of the assistant's: the caller's own prefill, which the answer extends.
@@ -141,7 +137,7 @@ pub(crate) fn pop_results(
     field: &str,
     is_result: impl Fn(&str) -> bool,
 ) -> Vec<String> {
-    let list = messages.last().and_then(|last| conversation(last, field));
+    let list = messages.last().and_then(|last| owned_list(last, field));
     let results = list.filter(|list| list.last().is_some_and(|last| is_result(last)));
     results.inspect(|_| _ = messages.pop()).unwrap_or_default()
 }
@@ -164,7 +160,7 @@ pub(crate) fn edit_each(
     field: &str,
     edit: impl Fn(&str) -> Option<String>,
 ) -> Option<String> {
-    let old = conversation(request, field)?;
+    let old = owned_list(request, field)?;
     let new: Vec<_> = old.iter().filter_map(|element| edit(element)).collect();
     (new != old).then(|| json::set(request, field, &json::array(new)))
 }

@@ -217,7 +217,7 @@ impl Transcript {
     pub fn partial(&self, dialect: Dialect) -> Answer {
         let mut partial = self.answer.clone().partial();
         let history = partial.history_mut();
-        history.dialect = dialect.format().name().to_owned();
+        history.dialect = dialect.name().to_owned();
         history.turn = dialect.format().turn(self);
         history.text_ended = self.marks.contains(Marks::TEXT_ENDED);
         history.tool_in_doubt = self.marks.contains(Marks::SIDE_EFFECTS);

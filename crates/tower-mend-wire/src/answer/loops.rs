@@ -28,7 +28,7 @@ pub struct LoopDetector {
 }
 
 impl LoopDetector {
-    /// A lower threshold would take a ruler for a loop.
+    /// With a lower threshold, a line of dashes would count as a loop.
     const LEAST_THRESHOLD: usize = 256;
     const MOST_THRESHOLD: usize = 1024 * 1024;
 

@@ -9,7 +9,8 @@ mod usage;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::builder::AnswerBuilder;
-pub use self::delta::{Delta, Finish, tool_arguments, tool_call, tool_id, tool_name};
+pub use self::delta::{Delta, Finish};
+pub(crate) use self::delta::{tool_arguments, tool_call, tool_id, tool_name};
 pub use self::loops::LoopDetector;
 use self::turn::KeptTurn;
 pub use self::turn::WholeTurn;
@@ -158,7 +159,7 @@ impl Answer {
     }
 
     /// Gives the answer its turn.
-    pub fn set_whole_turn(&mut self, turn: WholeTurn) {
+    pub(crate) fn set_whole_turn(&mut self, turn: WholeTurn) {
         self.turn = KeptTurn(Some(Box::new(turn)));
     }
 

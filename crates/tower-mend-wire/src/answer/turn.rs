@@ -16,7 +16,7 @@ pub struct WholeTurn {
 
 impl WholeTurn {
     /// A turn of these elements, which are JSON text.
-    pub fn of<T: AsRef<str>>(messages: impl IntoIterator<Item = T>) -> Self {
+    pub(crate) fn of<T: AsRef<str>>(messages: impl IntoIterator<Item = T>) -> Self {
         Self {
             messages: json::array(messages),
             ..Self::default()

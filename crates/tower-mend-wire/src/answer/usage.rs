@@ -37,7 +37,7 @@ impl Usage {
     }
 
     /// The input and the output together. An unknown count adds nothing.
-    pub fn total(self) -> u64 {
+    pub(crate) fn total(self) -> u64 {
         let [input, output] = [self.input_tokens, self.output_tokens].map(|n| n.unwrap_or(0));
         input.saturating_add(output)
     }

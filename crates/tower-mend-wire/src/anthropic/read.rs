@@ -19,14 +19,14 @@ pub(super) struct AnthropicParser {
     latest: Option<u64>,
     /// A call's input as its start gave it, which counts unless deltas replace it.
     opening_input: Option<(usize, String)>,
-    open: BTreeMap<u64, Block>,
+    open: BTreeMap<u64, BlockKind>,
     tool_calls: usize,
     /// Provider-run tools that have no result yet.
     awaited: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Block {
+enum BlockKind {
     Text,
     Thinking,
     ToolCall(usize),
@@ -105,7 +105,7 @@ impl Parser for AnthropicParser {
         builder.identity(message, "id", "model");
         self.count(message, builder);
         for block in message.objects("content") {
-            if self.start(&block, builder) != Block::Text {
+            if self.start(&block, builder) != BlockKind::Text {
                 builder.marks |= Marks::CONTENT;
             }
         }
@@ -174,19 +174,19 @@ impl AnthropicParser {
         }
     }
 
-    fn start<'a>(&mut self, block: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> Block {
+    fn start<'a>(&mut self, block: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> BlockKind {
         self.end_input(builder);
         // Until a block has something to show, a cut would leave it empty, which history may not be.
         builder.marks |= Marks::UNSETTLED;
         match block.kind() {
             "text" => {
                 builder.text(block.escaped("text").unwrap_or_default());
-                Block::Text
+                BlockKind::Text
             }
             kind if is_thinking(kind) => {
                 builder.marks |= Marks::REASONING | Marks::AWAITS_SIGNATURE;
                 builder.reasoning(block.escaped("thinking").unwrap_or_default());
-                Block::Thinking
+                BlockKind::Thinking
             }
             "tool_use" => {
                 let index = self.tool_calls;
@@ -195,21 +195,21 @@ impl AnthropicParser {
                 if !block.object("input").members().is_empty() {
                     self.opening_input = block.get("input").map(|input| (index, input.to_owned()));
                 }
-                Block::ToolCall(index)
+                BlockKind::ToolCall(index)
             }
             kind if kind.ends_with("_tool_use") => {
                 self.awaited += 1;
                 builder.provider_tool(kind == "mcp_tool_use");
-                Block::ProviderCall
+                BlockKind::ProviderCall
             }
             kind if kind.ends_with("_tool_result") || kind == "compaction" => {
                 self.awaited = self
                     .awaited
                     .saturating_sub(usize::from(kind != "compaction"));
                 builder.provider_tool(kind == "mcp_tool_result");
-                Block::ProviderResult
+                BlockKind::ProviderResult
             }
-            _ => Block::Unknown,
+            _ => BlockKind::Unknown,
         }
     }
 
@@ -223,7 +223,7 @@ impl AnthropicParser {
         match (delta.kind(), self.open.get(&index)) {
             ("text_delta", _) => builder.text(string("text")?),
             ("thinking_delta", _) => builder.reasoning(string("thinking")?),
-            ("input_json_delta", Some(Block::ToolCall(call))) => {
+            ("input_json_delta", Some(BlockKind::ToolCall(call))) => {
                 let more = string("partial_json")?;
                 self.opening_input
                     .take_if(|(own, _)| own == call && !more.is_empty());
@@ -232,7 +232,8 @@ impl AnthropicParser {
             ("", _) if delta.members().is_empty() => {}
             ("", _) => return Err(ParseError::SHAPE),
             (kind, block) => {
-                let shows_nothing = kind == "citations_delta" || block == Some(&Block::Thinking);
+                let shows_nothing =
+                    kind == "citations_delta" || block == Some(&BlockKind::Thinking);
                 builder.marks.set(Marks::CONTENT, !shows_nothing);
                 return Ok(());
             }
@@ -241,17 +242,17 @@ impl AnthropicParser {
         Ok(())
     }
 
-    fn stop(&mut self, block: Option<Block>, builder: &mut EventBuilder<'_, '_>) {
+    fn stop(&mut self, block: Option<BlockKind>, builder: &mut EventBuilder<'_, '_>) {
         self.end_input(builder);
         builder.marks -= Marks::UNSETTLED;
         match block {
-            Some(Block::Text) => builder.marks |= Marks::TEXT_ENDED,
-            Some(Block::Thinking) => {
+            Some(BlockKind::Text) => builder.marks |= Marks::TEXT_ENDED,
+            Some(BlockKind::Thinking) => {
                 builder.marks -= Marks::REASONING | Marks::AWAITS_SIGNATURE;
                 builder.marks |= Marks::CONTENT;
             }
-            Some(Block::ProviderResult) if self.awaited == 0 => builder.provider_tools_done(),
-            Some(Block::Unknown) => builder.marks |= Marks::CONTENT,
+            Some(BlockKind::ProviderResult) if self.awaited == 0 => builder.provider_tools_done(),
+            Some(BlockKind::Unknown) => builder.marks |= Marks::CONTENT,
             _ => {}
         }
     }

@@ -5,9 +5,7 @@ use super::turn::CONTAINER;
 use crate::FollowUp;
 use crate::answer::TurnPart;
 use crate::json::{self, Encode, Object, Raw, object, quote};
-use crate::rewrite::{
-    Addition, ToolResult, blocks, conversation, message, pop_prefill, pop_results,
-};
+use crate::rewrite::{Addition, ToolResult, blocks, message, owned_list, pop_prefill, pop_results};
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
     let blocks = blocks(turn, |text, _| text_block(text)).into_iter();
@@ -17,10 +15,10 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
 }
 
 pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
-    let mut messages = conversation(request, "messages")?;
+    let mut messages = owned_list(request, "messages")?;
     let content = match addition {
         Addition::Turn(turn) => {
-            let blocks = conversation(&turn.messages, "0.content").unwrap_or_default();
+            let blocks = owned_list(&turn.messages, "0.content").unwrap_or_default();
             return with_turn(request, blocks, turn.container.as_deref());
         }
         Addition::User(text) => quote(text),
@@ -37,7 +35,7 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
 }
 
 fn with_turn(request: &str, blocks: Vec<String>, container: Option<&str>) -> Option<String> {
-    let mut messages = conversation(request, "messages")?;
+    let mut messages = owned_list(request, "messages")?;
     let mut content = pop_prefill(&mut messages)
         .map(|own| content_blocks(&own))
         .unwrap_or_default();
@@ -80,7 +78,7 @@ fn content_blocks(message: &str) -> Vec<String> {
     match json::get(message, "content") {
         Some("\"\"") => Vec::new(),
         Some(text) if text.starts_with('"') => vec![text_block(Raw(text))],
-        _ => conversation(message, "content").unwrap_or_default(),
+        _ => owned_list(message, "content").unwrap_or_default(),
     }
 }
 

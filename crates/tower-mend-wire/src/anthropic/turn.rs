@@ -14,14 +14,14 @@ pub(super) const CONTAINER: &str = "container";
 
 #[derive(Default)]
 struct Message {
-    blocks: Vec<Block>,
+    blocks: Vec<ContentBlock>,
     /// The place in `blocks` of each open index.
     open: BTreeMap<u64, usize>,
     container: Option<String>,
 }
 
 #[derive(Default)]
-struct Block {
+struct ContentBlock {
     json: String,
     kind: String,
     closed: bool,
@@ -48,7 +48,7 @@ impl Message {
             self.start_with(&event.object("message"));
         } else if let Some(block) = event.get("content_block") {
             self.open.insert(index, self.blocks.len());
-            self.blocks.push(Block::new(block, false));
+            self.blocks.push(ContentBlock::new(block, false));
         } else if event.kind() == "content_block_stop" {
             if let Some(place) = self.open.remove(&index) {
                 self.blocks[place].closed = true;
@@ -58,7 +58,8 @@ impl Message {
             self.note_container(&delta);
             if !entry.text.is_empty() && !self.open.contains_key(&index) {
                 self.open.insert(index, self.blocks.len());
-                self.blocks.push(Block::new(r#"{"type":"text"}"#, false));
+                self.blocks
+                    .push(ContentBlock::new(r#"{"type":"text"}"#, false));
             }
             if let Some(&place) = self.open.get(&index).filter(|_| !delta.kind().is_empty()) {
                 self.blocks[place].add(&delta, entry);
@@ -69,7 +70,7 @@ impl Message {
     fn start_with(&mut self, message: &Object<'_>) {
         let content = message.list("content").into_iter();
         self.blocks
-            .extend(content.map(|block| Block::new(block, true)));
+            .extend(content.map(|block| ContentBlock::new(block, true)));
         self.note_container(message);
     }
 
@@ -82,7 +83,7 @@ impl Message {
     fn into_blocks<'a>(
         self,
         calls: impl IntoIterator<Item = Option<&'a ToolCall>>,
-    ) -> impl Iterator<Item = Block> {
+    ) -> impl Iterator<Item = ContentBlock> {
         let mut calls = calls.into_iter();
         self.blocks.into_iter().filter_map(move |mut block| {
             if block.kind == "tool_use" {
@@ -95,7 +96,7 @@ impl Message {
     }
 }
 
-impl Block {
+impl ContentBlock {
     fn new(json: &str, closed: bool) -> Self {
         let block = Object::parse(json).unwrap_or_default();
         let citations = block.list("citations").into_iter();

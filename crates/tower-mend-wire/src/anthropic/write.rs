@@ -16,11 +16,12 @@ macro_rules! event {
     };
 }
 
-/// The index of the open block, or else of the next.
+/// Writes the events of one content block after another. It holds the index of the open block, or
+/// else of the next.
 #[derive(Default)]
-struct Blocks(u64);
+struct BlockEvents(u64);
 
-impl Blocks {
+impl BlockEvents {
     fn start(&self, block: impl Encode, out: &mut String) {
         event!(out, "content_block_start", "index": self.0, "content_block": block);
     }
@@ -43,7 +44,7 @@ fn end_message(delta: impl Encode, usage: impl Encode, out: &mut String) {
 
 pub(super) struct Stream {
     identity: Identity,
-    blocks: Blocks,
+    blocks: BlockEvents,
     in_text: bool,
     /// Whitespace that waits for more text, since the API takes no blank block back.
     blank: Escaped<String>,
@@ -54,7 +55,7 @@ impl Stream {
     pub(super) fn new(identity: Identity) -> Self {
         Self {
             identity,
-            blocks: Blocks::default(),
+            blocks: BlockEvents::default(),
             in_text: false,
             blank: Escaped::default(),
             refusal: Vec::new(),
@@ -185,7 +186,7 @@ pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
         }
     }
     event!(out, "message_start", "message": Raw(&opening));
-    let mut blocks = Blocks::default();
+    let mut blocks = BlockEvents::default();
     for block in fields.list("content") {
         block_as_events(block, &mut blocks, out)?;
     }
@@ -200,7 +201,7 @@ pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
 }
 
 /// Writes the block as it starts, and then the deltas that fill it.
-fn block_as_events(block: &str, blocks: &mut Blocks, out: &mut String) -> Option<()> {
+fn block_as_events(block: &str, blocks: &mut BlockEvents, out: &mut String) -> Option<()> {
     let (fields, mut empty, mut deltas) = (Object::parse(block)?, block.to_owned(), String::new());
     let strings: &[(&str, &str)] = match fields.kind() {
         "text" => &[("text", "text_delta")],

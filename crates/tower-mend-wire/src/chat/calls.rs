@@ -32,7 +32,7 @@ impl Calls {
         self.count
     }
 
-    /// Says whether this only adds arguments to a call that had begun.
+    /// Reads one entry of `tool_calls`. Says whether it only adds arguments to a call that had begun.
     pub(super) fn read<'a>(
         &mut self,
         piece: &Object<'a>,

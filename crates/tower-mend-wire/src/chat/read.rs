@@ -144,7 +144,7 @@ impl ChatParser {
         }
     }
 
-    /// Says whether the delta is plain.
+    /// Reads a delta, and says whether its event can be marked [`Marks::PLAIN`].
     fn delta<'a>(&mut self, delta: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> bool {
         let reasoning = delta
             .escaped("reasoning_content")
@@ -195,7 +195,7 @@ impl ChatParser {
     }
 }
 
-/// Follows the signatures that OpenRouter passes on. Says whether the detail is plain.
+/// Follows the signatures that OpenRouter passes on. Says whether the event can still be plain.
 fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> bool {
     let signature = detail.escaped("signature");
     if signature

@@ -2,7 +2,7 @@
 
 use crate::answer::TurnPart;
 use crate::json::{self, Object, quote};
-use crate::rewrite::{Addition, conversation, message, pop_prefill, text_of};
+use crate::rewrite::{Addition, message, owned_list, pop_prefill, text_of};
 use crate::{FollowUp, Prefill};
 
 pub(super) const ASSISTANT: &str = r#"{"role":"assistant"}"#;
@@ -12,7 +12,7 @@ const VLLM_FLAGS: [(&str, &str); 2] = [
 ];
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
-    let mut messages = conversation(request, "messages")?;
+    let mut messages = owned_list(request, "messages")?;
     let own = pop_prefill(&mut messages);
     let text = own.as_deref().map(content_text).unwrap_or_default() + &text_of(turn);
     let base = match turn.last() {
@@ -38,7 +38,7 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
 }
 
 pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
-    let mut messages = conversation(request, "messages")?;
+    let mut messages = owned_list(request, "messages")?;
     match addition {
         Addition::Turn(turn) => {
             let turn = json::get(&turn.messages, "0");

@@ -174,7 +174,7 @@ fn whole_call(call: &ToolCall, opening: Option<&String>) -> String {
     })
 }
 
-/// A native part here is the assistant's message without its content.
+/// The turn so far: its text and, if it has calls, the rest of its message as one native part.
 pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
     let answer = transcript.so_far();
     let mut turn = Vec::new();

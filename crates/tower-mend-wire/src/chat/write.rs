@@ -46,7 +46,7 @@ pub(super) struct Stream {
     /// How many calls have ended.
     calls: u64,
     has_refused: bool,
-    /// Until the first call has gone out with it.
+    /// The `reasoning_content` that the first call is written with, if it needs any.
     blank_reasoning: Option<&'static str>,
 }
 

@@ -22,7 +22,7 @@ pub struct StreamPosition {
 }
 
 impl ErrorReply {
-    /// The reply for the caller that `error` happened to, who may see the provider's words.
+    /// The reply that tells a caller of its own `error`, so it may quote the provider.
     /// `status` and `ours` stand in for the provider's status and words where it gave none.
     pub fn new(error: &WireError, status: StatusCode, ours: impl ToString) -> Self {
         let kind = error.kind;

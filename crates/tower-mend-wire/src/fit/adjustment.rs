@@ -22,7 +22,7 @@ const MOST_CONVERSATIONS: usize = 256;
 pub enum Adjustment {
     /// Lowers the output limit to the most that the model writes.
     OutputLimit(u64),
-    /// Lowers it to what the model's window has left beside one prompt.
+    /// Lowers the output limit to what the model's context window has left beside one prompt.
     RoomInWindow(u64),
     /// Gives a top-level field its other name.
     Rename(&'static str, &'static str),
@@ -34,7 +34,7 @@ pub enum Adjustment {
     WithoutEffort(u64),
     /// Leaves out Anthropic's `thinking`, if it is of the type with this digest.
     WithoutThinking(u64),
-    /// Leaves it out of a tool loop that began without.
+    /// Leaves Anthropic's `thinking` out of one request, whose tool loop began without thinking.
     WithoutThinkingOnce,
     /// Turns reasoning off in a Chat request that has tools.
     NoEffortWithTools,
@@ -54,11 +54,11 @@ pub enum Adjustment {
     WithoutCallIds,
     /// Moves all instructions to the front.
     OneSystemTurn,
-    /// Has the user give them.
+    /// Turns system messages into the user's.
     NoSystemTurn,
     /// Joins the user's consecutive messages.
     JoinedUserTurns,
-    /// Has the assistant speak between a tool and the user.
+    /// Puts a message of the assistant's between a tool's result and the user's next message.
     AssistantAfterTool,
 }
 

@@ -64,7 +64,7 @@ pub struct Drops<'t> {
 }
 
 impl<'t> Drops<'t> {
-    /// Nothing yet. Hints can be dropped, and so can the parts that are `allowed` by name.
+    /// An empty list. Hints can be dropped, and so can the parts that are `allowed` by name.
     pub fn new(allowed: &'t [String]) -> Self {
         Self {
             allowed,

@@ -51,7 +51,7 @@ const NOT_GEMINI: &[Dialect] = &[Anthropic, Chat, Responses];
 const UNSUPPORTED: &str = "extra input|extra_forbidden|unknown|unrecognized|unexpected|unsupported|\
     not support|not permitted|not allowed|deprecated|is not enabled|does not match any";
 
-/// The particular come before the general.
+/// Remedies are tried in this order, so a narrow rule must come before a broad one.
 #[rustfmt::skip]
 const RULES: &[Rule] = &[
     rule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),

@@ -8,6 +8,7 @@ use super::{Drops, Ineligible, Result};
 use crate::json::{self, Patch, Tree, Value, unescape};
 use crate::{Dialect, RawRequest, stored};
 
+/// A part of a request that only its own provider should get.
 struct Tie {
     /// As [`Value::find`] takes it. Arguments and schemas may hold any key, so no path enters them.
     path: &'static str,
@@ -54,7 +55,7 @@ const ESSENTIAL: &[Tie] = &[
     tie_if("contents.parts.functionResponse.parts.fileData.fileUri", "fileUri", is_upload),
 ];
 
-/// The same, within a tool's declaration.
+/// The ties within a tool's declaration that nobody may drop.
 const ESSENTIAL_IN_TOOL: &[Tie] = &[
     tie_if("container", "container", |it| it.text().is_some()),
     tie("container.file_ids", "file_id"),
@@ -85,7 +86,7 @@ const OPTIONAL: &[Tie] = &[
     tie("storage_routing", "storage_routing"),
 ];
 
-/// The same, within a tool's declaration.
+/// The ties within a tool's declaration that the user can allow to be dropped.
 #[rustfmt::skip]
 const OPTIONAL_IN_TOOL: &[Tie] = &[
     tie("authorization", "authorization"),

@@ -3,7 +3,7 @@
 use crate::FollowUp;
 use crate::answer::{TurnPart, WholeTurn};
 use crate::json::{self, Array, Encode, Raw, object, quote};
-use crate::rewrite::{Addition, ToolResult, blocks, conversation, pop_results};
+use crate::rewrite::{Addition, ToolResult, blocks, owned_list, pop_results};
 
 pub(super) const SIGNATURE: &str = "thoughtSignature";
 
@@ -19,7 +19,7 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
 pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     // The API also takes one content in place of a list, and then its role is optional.
     let single = || Some(vec![json::get(request, "contents")?.to_owned()]);
-    let mut contents = conversation(request, "contents").or_else(single)?;
+    let mut contents = owned_list(request, "contents").or_else(single)?;
     if let Some(last) = contents
         .last_mut()
         .filter(|last| json::get(last, "role").is_none())

@@ -1,13 +1,12 @@
 use bytes::Bytes;
 
 use super::continuing::pause;
-use super::rewrite::text_part;
+use super::rewrite::{SIGNATURE, text_part};
 use super::{PARTS, is_thought};
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
 use crate::{Overlap, Splicer, Transcript};
 
-const SIGNATURE: &str = "thoughtSignature";
 const FINISH: &str = "candidates.0.finishReason";
 
 /// Lists of notes with byte offsets into the text: the list, then the start and the end in a note.

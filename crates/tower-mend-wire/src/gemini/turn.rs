@@ -72,7 +72,7 @@ fn whole_call(first_part: &str, call: &ToolCall) -> String {
     }
 }
 
-/// A text's label here is its thought signature.
+/// The turn so far. Each text is labelled with its thought signature, if it has one.
 pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
     let mut turn = Vec::new();
     for part in read(

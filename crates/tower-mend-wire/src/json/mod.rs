@@ -51,7 +51,7 @@ pub fn number(json: &str, path: &str) -> Option<u64> {
 }
 
 /// The elements of the array at `path`; none if it is anything else.
-pub fn list<'a>(json: &'a str, path: &str) -> Elements<'a> {
+pub(crate) fn list<'a>(json: &'a str, path: &str) -> Elements<'a> {
     get(json, path).map(elements).unwrap_or_default()
 }
 

@@ -42,7 +42,7 @@ impl<'a> Object<'a> {
 
     /// The inside of a string, still escaped.
     #[inline]
-    pub fn escaped(&self, name: &str) -> Option<&'a str> {
+    pub(crate) fn escaped(&self, name: &str) -> Option<&'a str> {
         self.get(name).and_then(unquote)
     }
 
@@ -57,7 +57,7 @@ impl<'a> Object<'a> {
     }
 
     /// An object; an empty one if absent.
-    pub fn object(&self, name: &str) -> Self {
+    pub(crate) fn object(&self, name: &str) -> Self {
         self.get(name).and_then(Self::parse).unwrap_or_default()
     }
 
@@ -70,7 +70,7 @@ impl<'a> Object<'a> {
 
     /// The objects in an array.
     #[inline]
-    pub fn objects(&self, name: &str) -> impl Iterator<Item = Self> + use<'a> {
+    pub(crate) fn objects(&self, name: &str) -> impl Iterator<Item = Self> + use<'a> {
         self.list(name).into_iter().filter_map(Self::parse)
     }
 

@@ -14,7 +14,6 @@ pub mod stored;
 mod turn;
 mod usage;
 mod write;
-mod writer;
 
 use bytes::Bytes;
 use http::Method;

@@ -20,7 +20,7 @@ pub(super) struct Item {
     /// The content parts that are done, as JSON.
     pub(super) parts: Vec<String>,
     pub(super) open_part: Option<Part>,
-    /// The same two, for the parts of a reasoning summary.
+    /// The parts of a reasoning summary that are done, as JSON.
     pub(super) summary: Vec<String>,
     pub(super) open_summary: Option<Part>,
 }
@@ -52,7 +52,7 @@ impl Output {
         output
     }
 
-    /// Follows one event. `run` takes the place of its delta.
+    /// Applies one event. If it stands for a run of deltas, `run` is the text of them all.
     pub(super) fn apply(&mut self, data: &str, run: Option<&str>) {
         let event = Object::parse(data).unwrap_or_default();
         self.sequence = event.number("sequence_number").or(self.sequence);

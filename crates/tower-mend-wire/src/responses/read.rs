@@ -10,7 +10,7 @@ use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, given_calls, 
 
 #[derive(Default)]
 pub(super) struct ResponsesParser {
-    open: BTreeMap<u64, Open>,
+    open: BTreeMap<u64, OpenItem>,
     cursor: Cursor,
     tool_calls: usize,
     messages: usize,
@@ -29,14 +29,14 @@ pub(super) struct ResponsesParser {
     commentary_is_reasoning: bool,
 }
 
-struct Open {
-    item: Item,
+struct OpenItem {
+    item: ItemKind,
     /// Whether deltas have come; some servers send only the finished item.
     streamed: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Item {
+enum ItemKind {
     Message,
     /// A message that is read as reasoning.
     Commentary,
@@ -102,7 +102,7 @@ impl Parser for ResponsesParser {
                 let item = self.begin(&event.object("item"), builder);
                 self.open.insert(
                     index,
-                    Open {
+                    OpenItem {
                         item,
                         streamed: false,
                     },
@@ -116,10 +116,10 @@ impl Parser for ResponsesParser {
                 } else if (!self.announces_items || index >= self.next_item) && !is_fetched {
                     self.next_item = self.next_item.max(index.saturating_add(1));
                     let kind = self.begin(&item, builder);
-                    let is_said = matches!(kind, Item::Message | Item::Reasoning { .. });
+                    let is_said = matches!(kind, ItemKind::Message | ItemKind::Reasoning { .. });
                     let streamed = std::mem::take(&mut self.has_loose_deltas) && is_said;
                     self.end(
-                        &Open {
+                        &OpenItem {
                             item: kind,
                             streamed,
                         },
@@ -169,7 +169,7 @@ impl ResponsesParser {
         }
     }
 
-    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> Item {
+    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> ItemKind {
         let after_shown_reasoning =
             builder.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
         builder.marks -= Marks::REASONING | Marks::UNSETTLED;
@@ -178,7 +178,7 @@ impl ResponsesParser {
             "message"
                 if self.commentary_is_reasoning && item.escaped("phase") == Some("commentary") =>
             {
-                Item::Commentary
+                ItemKind::Commentary
             }
             "message" => {
                 if self.unanswered > 0 {
@@ -188,14 +188,14 @@ impl ResponsesParser {
                 }
                 // A cut would leave it empty; but reasoning that has gone out needs this very item.
                 builder.marks.set(Marks::UNSETTLED, !after_shown_reasoning);
-                Item::Message
+                ItemKind::Message
             }
             "reasoning" => {
                 // History may not have reasoning without the item after it, so until there is
                 // something to show, the two go out together.
                 builder.marks |= Marks::REASONING | Marks::AWAITS_SIGNATURE | Marks::UNSETTLED;
                 let encrypted = item.string("encrypted_content").is_some();
-                Item::Reasoning { encrypted }
+                ItemKind::Reasoning { encrypted }
             }
             kind if items::is_run_by_caller(item) => {
                 let id = item.string("call_id").or_else(|| item.string("id"));
@@ -206,7 +206,7 @@ impl ResponsesParser {
                     kind == "custom_tool_call",
                 );
                 self.tool_calls += 1;
-                Item::ToolCall(self.tool_calls - 1)
+                ItemKind::ToolCall(self.tool_calls - 1)
             }
             kind => {
                 if kind.ends_with("_output") && self.unanswered > 0 {
@@ -218,7 +218,7 @@ impl ResponsesParser {
                 if kind == "image_generation_call" {
                     builder.marks |= Marks::MEDIA;
                 }
-                Item::ProviderTool {
+                ItemKind::ProviderTool {
                     answered_apart: items::is_answered_apart(item),
                 }
             }
@@ -235,15 +235,18 @@ impl ResponsesParser {
         let index = self.cursor.follow(event);
         let open = self.open.get_mut(&index);
         match (what, open.as_ref().map(|open| open.item)) {
-            ("output_text", Some(Item::Commentary)) => builder.reasoning(delta()?),
+            ("output_text", Some(ItemKind::Commentary)) => builder.reasoning(delta()?),
             ("output_text", _) => builder.text(delta()?),
             ("refusal", _) => builder.refusal(delta()?),
-            ("reasoning_text", Some(Item::Reasoning { encrypted: false })) => {
+            ("reasoning_text", Some(ItemKind::Reasoning { encrypted: false })) => {
                 builder.marks -= Marks::AWAITS_SIGNATURE;
                 builder.reasoning(delta()?);
             }
             ("reasoning_text" | "reasoning_summary_text", _) => builder.reasoning(delta()?),
-            ("function_call_arguments" | "custom_tool_call_input", Some(Item::ToolCall(call))) => {
+            (
+                "function_call_arguments" | "custom_tool_call_input",
+                Some(ItemKind::ToolCall(call)),
+            ) => {
                 builder.arguments(call, delta()?);
             }
             _ => {
@@ -262,28 +265,30 @@ impl ResponsesParser {
         Ok(())
     }
 
-    fn end<'a>(&mut self, open: &Open, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    fn end<'a>(&mut self, open: &OpenItem, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
         if !open.streamed {
-            say(open.item, item, builder);
+            read_item(open.item, item, builder);
         }
         restate(open.item, item, builder);
         // An empty message is nothing to show, and may yet be retried unseen.
-        if open.streamed || !matches!(open.item, Item::Message) {
+        if open.streamed || !matches!(open.item, ItemKind::Message) {
             builder.marks |= Marks::CONTENT;
         }
         match open.item {
-            Item::Message => builder.marks = (builder.marks - Marks::UNSETTLED) | Marks::TEXT_ENDED,
-            Item::Reasoning { .. } => {
+            ItemKind::Message => {
+                builder.marks = (builder.marks - Marks::UNSETTLED) | Marks::TEXT_ENDED
+            }
+            ItemKind::Reasoning { .. } => {
                 builder.marks -= Marks::AWAITS_SIGNATURE;
                 if open.streamed {
                     builder.marks -= Marks::UNSETTLED;
                 }
             }
-            Item::Commentary | Item::ToolCall(_) => {}
-            Item::ProviderTool {
+            ItemKind::Commentary | ItemKind::ToolCall(_) => {}
+            ItemKind::ProviderTool {
                 answered_apart: true,
             } => self.unanswered += 1,
-            Item::ProviderTool { .. } => self.provider_tools_done(1, builder),
+            ItemKind::ProviderTool { .. } => self.provider_tools_done(1, builder),
         }
     }
 
@@ -296,7 +301,7 @@ impl ResponsesParser {
 
     fn output<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
         for item in response.objects("output") {
-            say(self.begin(&item, builder), &item, builder);
+            read_item(self.begin(&item, builder), &item, builder);
         }
     }
 
@@ -306,10 +311,10 @@ impl ResponsesParser {
         let is_new = |seen: &mut usize| seen.checked_sub(1).map(|left| *seen = left).is_none();
         for (index, item) in (0..).zip(response.objects("output")) {
             if items::is_run_by_caller(&item) && is_new(&mut calls) {
-                say(self.begin(&item, builder), &item, builder);
+                read_item(self.begin(&item, builder), &item, builder);
             } else if item.kind() == "message" && is_new(&mut messages) {
                 // Its text may have come under another item, so it is only checked.
-                restate(Item::Message, &item, builder);
+                restate(ItemKind::Message, &item, builder);
             } else if let Some(open) = self.open.remove(&index) {
                 self.end(&open, &item, builder);
             }
@@ -364,17 +369,17 @@ fn is_known(step: &str) -> bool {
 }
 
 /// Has what a finished item says checked against the pieces that came before it.
-fn restate<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
     // The rest of a background response lacks the first pieces.
     if builder.marks.contains(Marks::RESUMABLE) {
         return;
     }
     match kind {
-        Item::Message => item.objects("content").for_each(|part| {
+        ItemKind::Message => item.objects("content").for_each(|part| {
             let text = part.escaped("text").or(part.escaped("refusal"));
             builder.restates(Channel::Text, text.unwrap_or_default());
         }),
-        Item::ToolCall(index) => {
+        ItemKind::ToolCall(index) => {
             let arguments = item.escaped("arguments").or(item.escaped("input"));
             builder.restates(
                 Channel::Arguments(index as u32),
@@ -385,19 +390,19 @@ fn restate<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>
     }
 }
 
-/// Notes all that a finished item says.
-fn say<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+/// Reads all of a finished item, for which no deltas have come.
+fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
     match kind {
-        Item::Message => item.objects("content").for_each(|part| {
+        ItemKind::Message => item.objects("content").for_each(|part| {
             builder.text(part.escaped("text").unwrap_or_default());
             builder.refusal(part.escaped("refusal").unwrap_or_default());
         }),
-        Item::Commentary | Item::Reasoning { .. } => {
+        ItemKind::Commentary | ItemKind::Reasoning { .. } => {
             for part in item.objects("summary").chain(item.objects("content")) {
                 builder.reasoning(part.escaped("text").unwrap_or_default());
             }
         }
-        Item::ToolCall(index) => match item.escaped("arguments").or(item.escaped("input")) {
+        ItemKind::ToolCall(index) => match item.escaped("arguments").or(item.escaped("input")) {
             Some(arguments) => builder.arguments(index, arguments),
             None => {
                 let action = ["action", "operation", "arguments"]
@@ -406,6 +411,6 @@ fn say<'a>(kind: Item, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
                 builder.arguments_json(index, action.unwrap_or("{}"));
             }
         },
-        Item::ProviderTool { .. } => {}
+        ItemKind::ProviderTool { .. } => {}
     }
 }

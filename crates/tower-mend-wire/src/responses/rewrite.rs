@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::FollowUp;
 use crate::answer::{TurnPart, WholeTurn};
 use crate::json::{self, Array, Encode, Object, Raw, object};
-use crate::rewrite::{Addition, blocks, conversation, message};
+use crate::rewrite::{Addition, blocks, message, owned_list};
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
     let turn = WholeTurn::of(blocks(turn, text_item));
@@ -15,7 +15,7 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
 pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     let mut input = match json::get(request, "input") {
         Some(text) if text.starts_with('"') => vec![message("user", Raw(text))],
-        Some(_) => conversation(request, "input")?,
+        Some(_) => owned_list(request, "input")?,
         None if ["messages", "contents"]
             .iter()
             .any(|other| json::get(request, other).is_some()) =>

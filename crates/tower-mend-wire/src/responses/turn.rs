@@ -12,7 +12,7 @@ fn was_cut(item: &str) -> bool {
     is_cut(item, "encrypted_content")
 }
 
-/// A text's label here is its message's phase.
+/// The turn so far. Each text is labelled with its message's `phase`, if that has one.
 pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
     let items = Output::of(transcript).items.into_iter();
     let parts = items.filter_map(|item| match item.is("message") {

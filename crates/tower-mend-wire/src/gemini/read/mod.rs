@@ -110,7 +110,8 @@ impl GeminiParser {
         }
     }
 
-    /// Says whether the part is plain. `is_alone` if its chunk says nothing else.
+    /// Reads a part, and says whether its event can be marked [`Marks::PLAIN`]. `is_alone` is
+    /// whether the chunk has no other part and no finish reason.
     fn part<'a>(
         &mut self,
         part: &Object<'a>,
@@ -155,7 +156,8 @@ impl GeminiParser {
         false
     }
 
-    /// A call comes whole, or on Vertex in pieces. Says whether this one is plain.
+    /// Reads a call, which comes whole or, on Vertex, in pieces. Says whether the event is plain:
+    /// it only adds to a string in the arguments.
     fn call<'a>(
         &mut self,
         call: &Object<'a>,

@@ -51,7 +51,7 @@ impl Stream {
 
     /// Writes more of a message. `block` makes one of the kind that holds such a `string`.
     #[inline]
-    fn say(
+    fn add_to_message(
         &mut self,
         string: Streamed,
         block: fn(Escaped<String>) -> Block,
@@ -90,11 +90,11 @@ impl Writer for Stream {
     }
 
     fn text(&mut self, piece: Piece<'_>, out: &mut String) {
-        self.say(TEXT, Block::Text, piece, out);
+        self.add_to_message(TEXT, Block::Text, piece, out);
     }
 
     fn refusal(&mut self, piece: Piece<'_>, out: &mut String) {
-        self.say(REFUSAL, Block::Refusal, piece, out);
+        self.add_to_message(REFUSAL, Block::Refusal, piece, out);
     }
 
     fn begin_call(&mut self, call: &OutputCall, out: &mut String) {

@@ -1,12 +1,12 @@
 //! An answer on its way back: read from the target's events, and written in the caller's dialect.
 
-mod order;
-mod reading;
+mod reader;
+mod sequencer;
 mod stops;
 mod stream;
 
-use self::order::Order;
-use self::reading::Reading;
+use self::reader::TargetReader;
+use self::sequencer::Sequencer;
 pub(crate) use self::stops::MOST_STOP_BYTES;
 pub use self::stream::StreamTranslator;
 use crate::Dialect;
@@ -29,7 +29,7 @@ pub struct ReturnPath {
     model: String,
     streaming: bool,
     wants_usage: bool,
-    order: Order,
+    sequencer: Sequencer,
 }
 
 impl ReturnPath {
@@ -47,7 +47,7 @@ impl ReturnPath {
             model: target.model.to_owned(),
             streaming: target.streaming,
             wants_usage: request.wants_usage,
-            order: Order::new(request),
+            sequencer: Sequencer::new(request),
         }
     }
 
@@ -69,15 +69,15 @@ impl ReturnPath {
         now: u64,
     ) -> Result<Event, WireError> {
         let (caller, codec) = (self.caller, self.callers_codec);
-        let mut reading = Reading::new(self, limit, now);
+        let mut target_reader = TargetReader::new(self, limit, now);
         let (mut blocks, mut json, mut identity) = (Vec::<Block>::new(), String::new(), None);
         for event in events {
-            reading.read_info(&event)?;
-            identity.get_or_insert_with(|| reading.identity());
-            reading.read_content(&event, &mut blocks, &mut json)?;
+            target_reader.read_info(&event)?;
+            identity.get_or_insert_with(|| target_reader.identity());
+            target_reader.read_content(&event, &mut blocks, &mut json)?;
         }
-        let identity = identity.unwrap_or_else(|| reading.identity());
-        let ending = reading.end(&mut blocks, &mut json)?;
+        let identity = identity.unwrap_or_else(|| target_reader.identity());
+        let ending = target_reader.end(&mut blocks, &mut json)?;
         (codec.write_whole)(&identity, &blocks, &ending, &mut json);
         read_whole(
             caller,

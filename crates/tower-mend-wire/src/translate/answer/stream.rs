@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::BytesMut;
 
 use super::ReturnPath;
-use super::reading::Reading;
+use super::reader::TargetReader;
 use crate::Format;
 use crate::errors::WireError;
 use crate::event::{Content, Event, Marks};
@@ -19,16 +19,16 @@ const BLOCK: usize = 4096;
 /// Translates one stream. What it writes is read again, as any stream in the caller's dialect is,
 /// so the layers above find the marks that they expect.
 pub struct StreamTranslator {
-    reading: Reading,
+    target_reader: TargetReader,
     caller: &'static dyn Format,
     callers_codec: &'static Codec,
     wants_usage: bool,
-    /// There is none before the first content, nor after the end.
+    /// `None` before the first content, and after the end.
     writer: Option<Box<dyn Writer>>,
     has_ended: bool,
     written: String,
     block: BytesMut,
-    reader: StreamReader,
+    callers_reader: StreamReader,
 }
 
 impl StreamTranslator {
@@ -42,8 +42,8 @@ impl StreamTranslator {
             has_ended: false,
             written: String::new(),
             block: BytesMut::new(),
-            reader: StreamReader::new(back.caller, ReaderOptions::default()),
-            reading: Reading::new(back, limit, now),
+            callers_reader: StreamReader::new(back.caller, ReaderOptions::default()),
+            target_reader: TargetReader::new(back, limit, now),
         }
     }
 
@@ -56,20 +56,20 @@ impl StreamTranslator {
         }
         let is_usual = marks.contains(Marks::PLAIN | Marks::CONTENT) && self.writer.is_some();
         if !is_usual {
-            self.reading.read_info(&event)?;
+            self.target_reader.read_info(&event)?;
             if marks.contains(Marks::CONTENT) || !matches!(event.content(), Content::None) {
                 self.open();
             }
         }
         if let Some(writer) = &mut self.writer {
             let read = self
-                .reading
+                .target_reader
                 .read_content(&event, &mut **writer, &mut self.written);
             self.flush();
             read?;
         }
         if is_usual {
-            self.reading.unread = Some(event);
+            self.target_reader.unread = Some(event);
         }
         // Clients let go at the terminator, and some servers keep the connection open after it.
         match marks.contains(Marks::LAST) {
@@ -87,7 +87,7 @@ impl StreamTranslator {
         let Some(mut writer) = self.writer.take() else {
             return Ok(());
         };
-        let ending = self.reading.end(&mut *writer, &mut self.written);
+        let ending = self.target_reader.end(&mut *writer, &mut self.written);
         let ended = ending.map(|ending| writer.finish(&ending, &mut self.written));
         self.flush();
         ended
@@ -96,18 +96,18 @@ impl StreamTranslator {
     /// Whether the text has reached a stop string. The rest of the target's stream then brings
     /// only its token counts, so the answer is whole even if that breaks.
     pub fn has_stopped(&self) -> bool {
-        self.reading.order.has_stopped()
+        self.target_reader.sequencer.has_stopped()
     }
 
     /// The caller's next event, or `None` if more of the target's are needed.
     #[inline]
     pub fn next_event(&mut self) -> Result<Option<Event>, WireError> {
-        self.reader.next_event()
+        self.callers_reader.next_event()
     }
 
     /// An event that only shows the caller that the target is at work, unless the stream has ended.
     pub fn keep_alive(&self) -> Option<Event> {
-        let marks = self.reader.state() | Marks::KEEP_ALIVE;
+        let marks = self.callers_reader.state() | Marks::KEEP_ALIVE;
         (!self.has_ended)
             .then(|| Event::from_parts(self.caller.keep_alive().into(), Content::None, marks))
     }
@@ -115,13 +115,13 @@ impl StreamTranslator {
     /// For a stream that broke, the name of a call that the target had begun and of which nothing
     /// was written yet. The text before it would otherwise be taken for the whole answer.
     pub fn unwritten_call(&self) -> Option<String> {
-        let call = self.reading.order.latest_call();
-        call.filter(|_| !self.reader.state().contains(Marks::CLIENT_TOOL))
+        let call = self.target_reader.sequencer.latest_call();
+        call.filter(|_| !self.callers_reader.state().contains(Marks::CLIENT_TOOL))
     }
 
     fn open(&mut self) {
         if self.writer.is_none() {
-            let identity = self.reading.identity();
+            let identity = self.target_reader.identity();
             let writer = (self.callers_codec.stream_writer)(identity, self.wants_usage);
             self.writer.insert(writer).open(&mut self.written);
         }
@@ -130,14 +130,15 @@ impl StreamTranslator {
     #[inline]
     fn flush(&mut self) {
         if self.written.len() > BLOCK {
-            self.reader.push(std::mem::take(&mut self.written).into());
+            self.callers_reader
+                .push(std::mem::take(&mut self.written).into());
         } else if !self.written.is_empty() {
             if self.block.capacity() < self.written.len() {
                 self.block.reserve(BLOCK);
             }
             self.block.extend_from_slice(self.written.as_bytes());
             self.written.clear();
-            self.reader.push(self.block.split().freeze());
+            self.callers_reader.push(self.block.split().freeze());
         }
     }
 }

@@ -35,7 +35,7 @@ pub(crate) enum MediaKind {
     Other,
 }
 
-/// Both are still escaped.
+/// Where the bytes are. Each string is still escaped, as it was in the JSON.
 pub(crate) enum Source<'a> {
     Base64(Cow<'a, str>),
     Url(&'a str),

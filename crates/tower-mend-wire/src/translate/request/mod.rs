@@ -36,8 +36,8 @@ pub(crate) struct Request<'a> {
     pub(crate) wants_usage: bool,
     /// Whether the target cannot be told to make one call only, so that later ones are left out.
     pub(crate) first_call_only: bool,
-    /// The stop strings that the target cannot be told, so that the way back looks for them.
-    pub(crate) untold_stops: Vec<String>,
+    /// The stop strings that the target does not take. We end its answer at them ourselves.
+    pub(crate) emulated_stops: Vec<String>,
     /// The ids of its calls, once it is prepared for a target.
     pub(crate) ids: Ids,
 }
@@ -127,7 +127,7 @@ impl<'a> Request<'a> {
             format: None,
             wants_usage: true,
             first_call_only: false,
-            untold_stops: Vec::new(),
+            emulated_stops: Vec::new(),
             ids: Ids::default(),
         }
     }

@@ -44,10 +44,10 @@ impl Request<'_> {
         self.tools.fit(can, drops)?;
         self.prepare_schemas(can, target, drops)?;
         let untold = self.stops.drain(can.most_stops.min(self.stops.len())..);
-        self.untold_stops = untold.map(|stop| unescape(stop.0)).collect();
-        if self.untold_stops.iter().map(String::len).sum::<usize>() > MOST_STOP_BYTES {
+        self.emulated_stops = untold.map(|stop| unescape(stop.0)).collect();
+        if self.emulated_stops.iter().map(String::len).sum::<usize>() > MOST_STOP_BYTES {
             drops.refuse(self.names.stops)?;
-            self.untold_stops.clear();
+            self.emulated_stops.clear();
         }
         self.first_call_only = !can.single_call && self.tools.allow_one_call();
         if self.first_call_only {

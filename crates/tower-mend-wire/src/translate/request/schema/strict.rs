@@ -6,7 +6,7 @@ use super::{DEEPEST, holds_schemas, names_schemas};
 use crate::fit::is_union;
 use crate::json::{Array, Patch, Raw, Tree, Value, unescape};
 
-/// Whose subset of JSON Schema.
+/// The part of JSON Schema that one provider can enforce.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Subset {
     Anthropic,
@@ -25,9 +25,9 @@ pub(crate) struct Totals {
 /// Why a schema is outside a subset.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Unenforceable {
-    /// It would be inside without this keyword.
+    /// The schema would be within the subset but for this keyword.
     Keyword(String),
-    /// It has this, in words that follow "a schema with".
+    /// What else is wrong with the schema, in words that can follow "a schema with".
     Shape(&'static str),
 }
 

@@ -1,13 +1,17 @@
+//! Joins a later response to a delivered stream, item by item.
+
+mod stream;
+
 use std::collections::HashMap;
 
 use bytes::Bytes;
 
+use self::stream::{SplicedStream, event};
 use super::continuing::COMMENTARY;
 use super::cursor::Cursor;
 use super::items::is_run_by_caller;
 use super::output::{Item, Output};
 use super::step;
-use super::writer::{Writer, event};
 use crate::event::Marks;
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
@@ -17,7 +21,7 @@ use crate::{Overlap, Splicer, Transcript};
 const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
 
 pub(super) struct ResponsesSplicer {
-    writer: Writer,
+    stream: SplicedStream,
     /// Whether the delivered stream had opened.
     opened: bool,
     /// Whether it ends with signed reasoning, which wants its next item and no more reasoning.
@@ -64,7 +68,7 @@ impl ResponsesSplicer {
             after_signed_reasoning: ends_in_reasoning.is_some_and(|item| !is_readable(&item.json))
                 && delivered.ever(Marks::AWAITS_SIGNATURE),
             in_cut_reasoning: delivered.marks().contains(Marks::AWAITS_SIGNATURE),
-            writer: Writer {
+            stream: SplicedStream {
                 output,
                 written: Vec::new(),
             },
@@ -107,16 +111,16 @@ impl ResponsesSplicer {
         self.after_signed_reasoning = false;
         // Reasoning that is still streaming is the later response's own to close.
         if !self.places.values().any(|place| self.is_open(*place)) {
-            self.writer.close_streamed_items();
+            self.stream.close_streamed_items();
         }
         match with_unknown_id(added).filter(|_| self.has_dropped_reasoning) {
-            Some(added) => self.writer.add_item(&added),
-            None => self.writer.add_item(added),
+            Some(added) => self.stream.add_item(&added),
+            None => self.stream.add_item(added),
         }
     }
 
     fn is_open(&self, place: ItemTarget) -> bool {
-        matches!(place, ItemTarget::Kept(index) if self.writer.output.items.get(index).is_some_and(|item| !item.done))
+        matches!(place, ItemTarget::Kept(index) if self.stream.output.items.get(index).is_some_and(|item| !item.done))
     }
 
     fn keep_waiting(&mut self, index: u64, data: &str) {
@@ -128,10 +132,10 @@ impl ResponsesSplicer {
         self.reasoning_bytes = 0;
         for (index, data) in std::mem::take(&mut self.reasoning) {
             match self.places.get(&index) {
-                Some(ItemTarget::Kept(place)) => self.writer.write_at(*place, &data),
+                Some(ItemTarget::Kept(place)) => self.stream.write_at(*place, &data),
                 _ => {
-                    self.writer.close_streamed_items();
-                    let place = self.writer.add_item(&data);
+                    self.stream.close_streamed_items();
+                    let place = self.stream.add_item(&data);
                     self.places.insert(index, ItemTarget::Kept(place));
                 }
             }
@@ -168,7 +172,7 @@ impl ResponsesSplicer {
             return;
         }
         let open = self
-            .writer
+            .stream
             .open_message()
             .filter(|open| !self.leaves_commentary(*open));
         let index = open.unwrap_or_else(|| {
@@ -176,12 +180,12 @@ impl ResponsesSplicer {
             self.add_item(&added.unwrap_or_else(|| event("output_item.added", "item", MESSAGE)))
         });
         self.drop_reasoning();
-        self.writer.ensure_part(index);
+        self.stream.ensure_part(index);
         let mut delta = json::set(delta, "delta", &quote(new));
         if !dropped.is_empty() {
             delta = json::set(&delta, "logprobs", "[]");
         }
-        self.writer.write_in_part(index, &delta);
+        self.stream.write_in_part(index, &delta);
     }
 
     /// Whether the later response's message is the answer, and the `open` one only leads up to it.
@@ -189,15 +193,15 @@ impl ResponsesSplicer {
         let is_commentary =
             |json: &str, path| json::string(json, path).as_deref() == Some(COMMENTARY);
         let added = self.message.added.as_ref();
-        is_commentary(&self.writer.output.items[open].json, "phase")
+        is_commentary(&self.stream.output.items[open].json, "phase")
             && added.is_some_and(|added| !is_commentary(added, "item.phase"))
     }
 
     fn annotate(&mut self, annotation: &str) {
-        let Some(index) = self.writer.open_message() else {
+        let Some(index) = self.stream.open_message() else {
             return;
         };
-        let Some(part) = self.writer.open_part(index) else {
+        let Some(part) = self.stream.open_part(index) else {
             return;
         };
         // Both texts end at the same place, so their lengths give the shift.
@@ -225,7 +229,7 @@ impl ResponsesSplicer {
             "annotation_index",
             &part.annotations.len().to_string(),
         );
-        self.writer.write_in_part(index, &added);
+        self.stream.write_in_part(index, &added);
     }
 
     fn message_done(&mut self, item: &Object<'_>, overlap: Overlap) {
@@ -240,15 +244,15 @@ impl ResponsesSplicer {
                 overlap,
             );
         }
-        let has_text = |index: &usize| !self.writer.output.items[*index].text().is_empty();
+        let has_text = |index: &usize| !self.stream.output.items[*index].text().is_empty();
         if let Some(index) = self
-            .writer
+            .stream
             .open_message()
             .filter(has_text)
             .filter(|_| !overlap.repeated)
         {
             self.drop_reasoning();
-            self.writer
+            self.stream
                 .close(index, item.escaped("status").unwrap_or("completed"));
         }
     }
@@ -275,7 +279,7 @@ impl ResponsesSplicer {
     fn conclude(&mut self, data: &str) {
         // Reasoning with nothing after it is worth keeping only if it is all there is.
         if self
-            .writer
+            .stream
             .output
             .items
             .iter()
@@ -283,8 +287,8 @@ impl ResponsesSplicer {
         {
             self.release_reasoning();
         }
-        self.writer.close_streamed_items();
-        let output = &self.writer.output;
+        self.stream.close_streamed_items();
+        let output = &self.stream.output;
         let items = json::array(output.items.iter().map(|item| &item.json));
         let mut data = json::set(data, "response.output", &items);
         if let Some(id) = &output.id {
@@ -295,7 +299,7 @@ impl ResponsesSplicer {
             let text: String = messages.map(|item| item.text()).collect();
             data = json::set(&data, "response.output_text", &quote(&text));
         }
-        self.writer.write(&data);
+        self.stream.write(&data);
     }
 }
 
@@ -322,11 +326,11 @@ impl Splicer for ResponsesSplicer {
             .iter()
             .any(|field| event.get(field).is_some());
         if std::mem::take(&mut self.in_cut_reasoning) {
-            self.writer.close_cut_reasoning();
+            self.stream.close_cut_reasoning();
         }
         match step(event.kind()) {
             "created" | "queued" | "in_progress" if self.opened => {}
-            "created" | "queued" | "in_progress" => self.writer.write(data),
+            "created" | "queued" | "in_progress" => self.stream.write(data),
             "completed" | "incomplete" => {
                 if self.cursor.is_unused() {
                     self.splice_unstreamed(data, overlap, out);
@@ -349,14 +353,14 @@ impl Splicer for ResponsesSplicer {
                 {
                     ItemTarget::Message => self.message_event(data, &event, overlap),
                     ItemTarget::Waiting => self.keep_waiting(index, data),
-                    ItemTarget::Kept(place) => self.writer.write_at(place, data),
+                    ItemTarget::Kept(place) => self.stream.write_at(place, data),
                     ItemTarget::Dropped => {}
                 }
             }
             _ if overlap.repeated => {}
-            _ => self.writer.write(data),
+            _ => self.stream.write(data),
         }
-        out.append(&mut self.writer.written);
+        out.append(&mut self.stream.written);
     }
 
     fn waiting_bytes(&self) -> usize {

@@ -1,5 +1,5 @@
 use super::ReturnPath;
-use super::order::{Order, malformed};
+use super::sequencer::{Sequencer, malformed};
 use crate::answer::{Delta, Finish, Usage};
 use crate::data_of;
 use crate::endpoint::Platform;
@@ -11,8 +11,8 @@ use crate::translate::ids::{is_word, letters};
 use crate::write::{Ending, Identity, OutputCall, Writer};
 
 /// Reads the target's answer, and tells a [`Writer`] of it.
-pub(super) struct Reading {
-    pub(super) order: Order,
+pub(super) struct TargetReader {
+    pub(super) sequencer: Sequencer,
     info: InfoReader,
     finish: Option<Finish>,
     asked_model: String,
@@ -25,10 +25,10 @@ pub(super) struct Reading {
     limit: usize,
 }
 
-impl Reading {
+impl TargetReader {
     pub(super) fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
         Self {
-            order: back.order,
+            sequencer: back.sequencer,
             info: InfoReader::new(back.target),
             finish: None,
             asked_model: back.model,
@@ -60,12 +60,12 @@ impl Reading {
         let theirs = info.id.as_deref().unwrap_or_default();
         let own = theirs.rsplit(['_', '-']).next().unwrap_or_default();
         // Stored responses go by this id, and a short one, such as Ollama's, soon comes again.
-        self.order.seed = match is_word(own, 48) && own.len() >= 16 {
+        self.sequencer.seed = match is_word(own, 48) && own.len() >= 16 {
             true => own.to_owned(),
             false => letters(rand::random::<u64>()) + &letters(rand::random::<u64>()),
         };
         Identity {
-            id: self.order.seed.clone(),
+            id: self.sequencer.seed.clone(),
             model: info.model.as_ref().unwrap_or(&self.asked_model).clone(),
             created: self.now,
             platform: self.callers_platform,
@@ -103,9 +103,9 @@ impl Reading {
         }
         self.spend(escaped.len())?;
         match channel {
-            Channel::Arguments(index) => self.order.arguments(index as usize, escaped, to, out),
-            Channel::Refusal => self.order.refusal(Escaped(escaped), to, out),
-            _ => self.order.text(Escaped(escaped), to, out),
+            Channel::Arguments(index) => self.sequencer.arguments(index as usize, escaped, to, out),
+            Channel::Refusal => self.sequencer.refusal(Escaped(escaped), to, out),
+            _ => self.sequencer.text(Escaped(escaped), to, out),
         }
     }
 
@@ -126,14 +126,15 @@ impl Reading {
                 index, id, name, ..
             } => {
                 self.spend(size_of::<OutputCall>() + id.len() + name.len())?;
-                self.order.call((*index, id.clone(), name.clone()), to, out)
+                self.sequencer
+                    .call((*index, id.clone(), name.clone()), to, out)
             }
             Delta::ToolName { index, name, .. } => {
                 self.spend(name.len())?;
-                self.order.name(*index, name)
+                self.sequencer.name(*index, name)
             }
             Delta::ToolId { index, id, .. } => {
-                self.order.id(*index, id);
+                self.sequencer.id(*index, id);
                 Ok(())
             }
             Delta::Finished(finish) => {
@@ -160,11 +161,11 @@ impl Reading {
             self.read_info(&event)?;
         }
         let summary = "the answer ended with no finish reason";
-        let stop = self.order.has_stopped().then_some(Finish::Stop);
+        let stop = self.sequencer.has_stopped().then_some(Finish::Stop);
         let cut = || WireError::new(FailureKind::Truncated, summary);
         let finish = stop.or(self.finish).ok_or_else(cut)?;
         Ok(Ending {
-            finish: self.order.finish(finish, to, out)?,
+            finish: self.sequencer.finish(finish, to, out)?,
             usage: Some(self.info.info.usage).filter(|usage| *usage != Usage::default()),
         })
     }

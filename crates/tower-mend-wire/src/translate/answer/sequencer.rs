@@ -14,7 +14,7 @@ use crate::translate::ids::{Ids, is_minted_shape};
 use crate::translate::request::{CUSTOM_INPUT, Declared, Request, ToolKind, ToolNames};
 use crate::write::{OutputCall, Piece, Writer};
 
-pub(super) struct Order {
+pub(super) struct Sequencer {
     tools: ToolNames,
     ids: Ids,
     /// What makes minted ids differ from other answers'.
@@ -45,7 +45,7 @@ struct OpenCall {
     begun: Option<OutputCall>,
 }
 
-impl Order {
+impl Sequencer {
     pub(super) fn new(request: Request<'_>) -> Self {
         Self {
             tools: request.tools.renamed,
@@ -59,7 +59,7 @@ impl Order {
             } else {
                 usize::MAX
             },
-            stops: Stops::new(request.untold_stops),
+            stops: Stops::new(request.emulated_stops),
         }
     }
 
@@ -69,7 +69,12 @@ impl Order {
     }
 
     #[inline]
-    pub(super) fn text(&mut self, piece: Piece<'_>, to: &mut dyn Writer, out: &mut String) -> Done {
+    pub(super) fn text(
+        &mut self,
+        piece: Piece<'_>,
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Result<(), WireError> {
         let Some(stops) = &mut self.stops else {
             return self.write_text(piece, to, out);
         };
@@ -81,17 +86,22 @@ impl Order {
     }
 
     /// Writes the text that was held back because it might have begun a stop string.
-    fn release_text(&mut self, to: &mut dyn Writer, out: &mut String) -> Done {
+    fn release_text(&mut self, to: &mut dyn Writer, out: &mut String) -> Result<(), WireError> {
         let held = self.stops.as_mut().map(Stops::release).unwrap_or_default();
         self.write_text(Escaped(&escape(&held)), to, out)
     }
 
     #[inline]
-    fn write_text(&mut self, piece: Piece<'_>, to: &mut dyn Writer, out: &mut String) -> Done {
+    fn write_text(
+        &mut self,
+        piece: Piece<'_>,
+        to: &mut dyn Writer,
+        out: &mut String,
+    ) -> Result<(), WireError> {
         if piece.0.is_empty() {
             return Ok(());
         }
-        match self.pending.is_empty() || self.make_way(to, out)? {
+        match self.pending.is_empty() || self.end_whole_call(to, out)? {
             true => to.text(piece, out),
             false => self.pending.push(Pending::Text(piece.0.to_owned())),
         }
@@ -103,12 +113,12 @@ impl Order {
         piece: Piece<'_>,
         to: &mut dyn Writer,
         out: &mut String,
-    ) -> Done {
+    ) -> Result<(), WireError> {
         if self.has_stopped() {
             return Ok(());
         }
         self.release_text(to, out)?;
-        match self.make_way(to, out)? {
+        match self.end_whole_call(to, out)? {
             true => to.refusal(piece, out),
             false => self.pending.push(Pending::Refusal(piece.0.to_owned())),
         }
@@ -120,9 +130,9 @@ impl Order {
         (index, id, name): (usize, String, String),
         to: &mut dyn Writer,
         out: &mut String,
-    ) -> Done {
+    ) -> Result<(), WireError> {
         self.release_text(to, out)?;
-        self.make_way(to, out)?;
+        self.end_whole_call(to, out)?;
         if self.is_left_out(index) {
             return Ok(());
         }
@@ -138,7 +148,7 @@ impl Order {
         Ok(())
     }
 
-    pub(super) fn name(&mut self, index: usize, more: &str) -> Done {
+    pub(super) fn name(&mut self, index: usize, more: &str) -> Result<(), WireError> {
         if self.is_left_out(index) {
             return Ok(());
         }
@@ -161,7 +171,7 @@ impl Order {
         escaped: &str,
         to: &mut dyn Writer,
         out: &mut String,
-    ) -> Done {
+    ) -> Result<(), WireError> {
         if self.is_left_out(index) {
             return Ok(());
         }
@@ -238,8 +248,9 @@ impl Order {
         }
     }
 
-    /// Ends the streaming call if it is whole and nothing waits. Says whether the way is free.
-    fn make_way(&mut self, to: &mut dyn Writer, out: &mut String) -> Result<bool, WireError> {
+    /// Ends the streaming call if its arguments are whole and nothing waits behind it. Says whether
+    /// what comes next can be written at once.
+    fn end_whole_call(&mut self, to: &mut dyn Writer, out: &mut String) -> Result<bool, WireError> {
         if matches!(&self.pending[..], [Pending::Call(call)] if is_object(&call.arguments)) {
             self.places.clear();
             if let Some(Pending::Call(call)) = self.pending.pop() {
@@ -255,7 +266,7 @@ impl Order {
         is_cut: bool,
         to: &mut dyn Writer,
         out: &mut String,
-    ) -> Done {
+    ) -> Result<(), WireError> {
         if open.name.is_empty() {
             return is_cut
                 .then_some(())
@@ -284,8 +295,6 @@ impl Order {
         Ok(())
     }
 }
-
-type Done = Result<(), WireError>;
 
 /// Tells the writer of a call, and of its arguments so far.
 fn begin(

@@ -1,20 +1,21 @@
-//! Writes events that go on from a delivered stream, and keeps its output in step with them.
+//! The stream as the caller has it. Each event that is added gets the next sequence number and its
+//! item's index and id, and is applied to the output as a client would apply it.
 
 use bytes::Bytes;
 
-use super::output::{Output, Part};
 use crate::CUT_SIGNATURE;
 use crate::json::{self, Encode, object, quote};
+use crate::responses::output::{Output, Part};
 use crate::splice::named_event;
 
 const EMPTY_PART: &str = r#"{"type":"output_text","text":"","annotations":[]}"#;
 
-pub(super) struct Writer {
+pub(super) struct SplicedStream {
     pub(super) output: Output,
     pub(super) written: Vec<Bytes>,
 }
 
-impl Writer {
+impl SplicedStream {
     /// Writes an event with the next sequence number.
     pub(super) fn write(&mut self, data: &str) {
         let first = json::get(data, "sequence_number").map(|_| 0);
