@@ -30,11 +30,11 @@ struct Shared {
 #[derive(Clone)]
 enum State {
     Closed,
-    Open(Arc<Link>),
+    Open(Arc<Backend>),
     FailedAt(Instant),
 }
 
-enum Link {
+enum Backend {
     Server(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
@@ -62,30 +62,30 @@ impl Connection {
         }
     }
 
-    async fn link(&self) -> RedisResult<Arc<Link>> {
+    async fn backend(&self) -> RedisResult<Arc<Backend>> {
         let state = || lock(&self.0.state).clone();
         let down = || io::Error::new(io::ErrorKind::NotConnected, "Redis is out of reach");
         let _turn = match state() {
-            State::Open(link) => return Ok(link),
+            State::Open(backend) => return Ok(backend),
             State::Closed => self.0.connecting.lock().await,
             // A server that was down is likely to be down still, so only one command waits for it.
             State::FailedAt(_) => self.0.connecting.try_lock().map_err(|_| down())?,
         };
         match state() {
-            State::Open(link) => return Ok(link),
+            State::Open(backend) => return Ok(backend),
             State::FailedAt(at) if at.elapsed() < RECONNECT_DELAY => return Err(down().into()),
             _ => {}
         }
-        let link = Link::open(self.client()).await.map(Arc::new);
-        *lock(&self.0.state) = match &link {
-            Ok(link) => State::Open(link.clone()),
+        let backend = Backend::open(self.client()).await.map(Arc::new);
+        *lock(&self.0.state) = match &backend {
+            Ok(backend) => State::Open(backend.clone()),
             Err(_) => State::FailedAt(Instant::now()),
         };
-        link
+        backend
     }
 }
 
-impl Link {
+impl Backend {
     async fn open(client: &Client) -> RedisResult<Self> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
@@ -111,9 +111,9 @@ impl Link {
 impl ConnectionLike for Connection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
-            let reply = match &*self.link().await? {
-                Link::Server(server) => server.clone().req_packed_command(command).await,
-                Link::Cluster(cluster) => cluster.clone().req_packed_command(command).await,
+            let reply = match &*self.backend().await? {
+                Backend::Server(server) => server.clone().req_packed_command(command).await,
+                Backend::Cluster(cluster) => cluster.clone().req_packed_command(command).await,
             };
             if reply.as_ref().map_or(true, is_from_a_replica) {
                 self.close();
@@ -129,12 +129,12 @@ impl ConnectionLike for Connection {
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
         Box::pin(async move {
-            let replies = match &*self.link().await? {
-                Link::Server(server) => {
+            let replies = match &*self.backend().await? {
+                Backend::Server(server) => {
                     let mut server = server.clone();
                     server.req_packed_commands(commands, offset, count).await
                 }
-                Link::Cluster(cluster) => {
+                Backend::Cluster(cluster) => {
                     let mut cluster = cluster.clone();
                     cluster.req_packed_commands(commands, offset, count).await
                 }

@@ -34,6 +34,7 @@
 //! service a database of its own.
 
 mod connection;
+mod crypto;
 mod driver;
 mod mailbox;
 mod message;
@@ -69,8 +70,8 @@ pub fn replicas(url: &str) -> Result<(Replicas, Driver), SetupError> {
 }
 
 fn random() -> Result<String, SetupError> {
-    let half = || getrandom::u64().map_err(|_| SetupError("the system gave no random numbers"));
-    Ok(format!("{:016x}{:016x}", half()?, half()?))
+    let bytes = crypto::random::<16>().ok_or(SetupError("the system gave no random numbers"))?;
+    Ok(crypto::hex(&bytes))
 }
 
 /// Why [`replicas`] failed.

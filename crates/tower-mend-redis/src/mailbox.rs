@@ -5,21 +5,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hashlink::LruCache;
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tower_mend_core::call::lock;
 use tower_mend_core::replicas::{Exchange, Fact, Spend, Topic};
 use tower_mend_core::store::Store;
 
-use crate::message::{Message, Says};
+use crate::crypto::{hex, hmac_sha256, sha256};
+use crate::message::{Message, Payload};
 use crate::spending::Spending;
 
 /// The most facts on one topic that are kept, in each direction.
 pub(crate) const CAPACITY: usize = 10_000;
-/// A replica that has made no call to a route for this long will find it well by its own probe.
-const RECOVERY_IS_NEWS_FOR: Duration = Duration::from_secs(300);
+/// How long the fact that a route has recovered is kept. A replica that makes no call there for
+/// so long finds out by its own probe.
+const RECOVERY_LIFETIME: Duration = Duration::from_secs(300);
 const TOPICS: [Topic; 3] = [Topic::Pause, Topic::Circuit, Topic::KeptId];
 
 /// A plain hash of a subject. It stays in this process, and outlives a change of secret.
@@ -41,11 +41,12 @@ struct State {
 
 /// The facts on one topic.
 struct Facts {
+    /// What this replica has found out, and not yet written.
     unsent: LruCache<Subject, Dated>,
-    /// By name, to be sent again if Redis forgets them.
+    /// What it has written, by name, to be written again if Redis loses it.
     sent: LruCache<String, (Subject, Dated)>,
-    /// By name, until a call asks.
-    news: LruCache<String, Dated>,
+    /// What other replicas have written, by name, until a call asks for it.
+    received: LruCache<String, Dated>,
 }
 
 /// A fact, and how old it was at some time.
@@ -69,7 +70,7 @@ impl Dated {
             Fact::Unavailable(cause, length) => {
                 (age < length).then(|| Fact::Unavailable(cause, length - age))
             }
-            Fact::Available if age > RECOVERY_IS_NEWS_FOR => None,
+            Fact::Available if age > RECOVERY_LIFETIME => None,
             _ => Some(self.fact.clone()),
         }
     }
@@ -80,7 +81,7 @@ impl Mailbox {
         let topics = TOPICS.map(|_| Facts {
             unsent: LruCache::new(CAPACITY),
             sent: LruCache::new(CAPACITY),
-            news: LruCache::new(CAPACITY),
+            received: LruCache::new(CAPACITY),
         });
         Self {
             store,
@@ -103,7 +104,7 @@ impl Mailbox {
     pub(crate) fn set_secret(&self, secret: String) {
         lock(&self.state).secret = secret;
         for topic in TOPICS {
-            self.with_facts(topic, |facts, _| facts.news.clear());
+            self.with_facts(topic, |facts, _| facts.received.clear());
         }
     }
 
@@ -128,16 +129,16 @@ impl Mailbox {
         let State {
             secret, spending, ..
         } = &mut *lock(&self.state);
-        let message = |name, says| Message {
+        let message = |name, payload| Message {
             from: self.replica.clone(),
             name,
-            says,
+            payload,
         };
         for (subject, amounts) in spending.take_unsent() {
-            messages.push(message(name(secret, &subject), Says::Spent { amounts }));
+            messages.push(message(name(secret, &subject), Payload::Spent { amounts }));
         }
         if spending.take_heartbeat(Instant::now()) {
-            messages.push(message(String::new(), Says::Running));
+            messages.push(message(String::new(), Payload::Running));
         }
         messages
     }
@@ -163,10 +164,10 @@ impl Mailbox {
         };
         self.with_facts(topic, |facts, _| {
             if message.from == self.replica {
-                facts.news.remove(&message.name);
+                facts.received.remove(&message.name);
             } else {
                 facts.sent.remove(&message.name);
-                facts.news.insert(message.name, Dated::new(fact, age));
+                facts.received.insert(message.name, Dated::new(fact, age));
             }
         });
     }
@@ -177,9 +178,9 @@ impl Mailbox {
             return;
         };
         let spending = &mut lock(&self.state).spending;
-        match message.says {
-            Says::Spent { amounts } => spending.add_heard(message.name, written, amounts),
-            Says::Running => spending.add_peer(message.from, written),
+        match message.payload {
+            Payload::Spent { amounts } => spending.add_heard(message.name, written, amounts),
+            Payload::Running => spending.add_peer(message.from, written),
             _ => {}
         }
     }
@@ -190,11 +191,11 @@ impl Mailbox {
         for topic in [Topic::Pause, Topic::Circuit] {
             self.with_facts(topic, |facts, _| {
                 let old = facts
-                    .news
+                    .received
                     .iter()
                     .filter(|(_, news)| news.current().is_none());
                 for name in Vec::from_iter(old.map(|(name, _)| name.clone())) {
-                    facts.news.remove(&name);
+                    facts.received.remove(&name);
                 }
             });
         }
@@ -204,7 +205,7 @@ impl Mailbox {
         let State { secret, topics, .. } = &mut *lock(&self.state);
         let facts = &mut topics[topic as usize];
         let result = action(facts, secret);
-        self.has_news[topic as usize].store(!facts.news.is_empty(), Ordering::Release);
+        self.has_news[topic as usize].store(!facts.received.is_empty(), Ordering::Release);
         result
     }
 }
@@ -215,8 +216,8 @@ impl Exchange for Mailbox {
     }
 
     fn publish(&self, topic: Topic, subject: &[u8], fact: Fact) {
-        let (subject, dated) = (Sha256::digest(subject), Dated::new(fact, Duration::ZERO));
-        self.with_facts(topic, |facts, _| facts.unsent.insert(subject.into(), dated));
+        let (subject, dated) = (sha256(subject), Dated::new(fact, Duration::ZERO));
+        self.with_facts(topic, |facts, _| facts.unsent.insert(subject, dated));
         self.has_unsent.notify_one();
     }
 
@@ -225,9 +226,9 @@ impl Exchange for Mailbox {
     }
 
     fn take_news(&self, topic: Topic, subject: &[u8]) -> Option<Fact> {
-        let subject: Subject = Sha256::digest(subject).into();
+        let subject = sha256(subject);
         self.with_facts(topic, |facts, secret| {
-            let news = facts.news.remove(&name(secret, &subject))?;
+            let news = facts.received.remove(&name(secret, &subject))?;
             // What this replica has yet to say, it found out later.
             news.current()
                 .filter(|_| !facts.unsent.contains_key(&subject))
@@ -235,13 +236,13 @@ impl Exchange for Mailbox {
     }
 
     fn publish_spend(&self, subject: &[u8], spend: Spend) {
-        let subject = Sha256::digest(subject).into();
+        let subject = sha256(subject);
         lock(&self.state).spending.add_own(subject, spend);
         self.has_unsent.notify_one();
     }
 
     fn take_spends(&self, subject: &[u8]) -> Vec<(Instant, Spend)> {
-        let name = name(&self.secret(), &Sha256::digest(subject).into());
+        let name = name(&self.secret(), &sha256(subject));
         lock(&self.state).spending.take_heard(&name)
     }
 
@@ -250,10 +251,9 @@ impl Exchange for Mailbox {
     }
 }
 
+/// What a subject is called in Redis.
 fn name(secret: &str, subject: &Subject) -> String {
-    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes any key");
-    let digest = mac.chain_update(subject).finalize().into_bytes();
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(hmac_sha256(secret.as_bytes(), subject).as_ref())
 }
 
 #[cfg(test)]
@@ -278,6 +278,13 @@ mod tests {
                 Duration::from_secs(age),
             );
         }
+    }
+
+    /// Replicas of different releases must agree on it.
+    #[test]
+    fn a_name_is_the_hmac_of_the_subjects_hash() {
+        let expected = "d4bc7646bb98f55c9efaabacd962c926e36f4acbe2603b31e38b8ac008cfbba7";
+        assert_eq!(name("secret", &sha256(b"key")), expected);
     }
 
     #[tokio::test(start_paused = true)]

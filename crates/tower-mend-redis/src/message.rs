@@ -12,7 +12,7 @@ pub(crate) struct Message {
     /// The keyed hash of what it is about.
     pub(crate) name: String,
     #[serde(flatten)]
-    pub(crate) says: Says,
+    pub(crate) payload: Payload,
 }
 
 /// Each sort of message has a stream of its own, so that a flood of one does not push out another.
@@ -25,7 +25,7 @@ pub(crate) enum Stream {
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(tag = "says", rename_all = "snake_case")]
-pub(crate) enum Says {
+pub(crate) enum Payload {
     Paused { cause: String, ms: u64 },
     Resumed,
     Opened { cause: String, ms: u64 },
@@ -37,27 +37,31 @@ pub(crate) enum Says {
 
 impl Message {
     pub(crate) fn new(from: String, name: String, topic: Topic, fact: Fact) -> Self {
-        let says = match fact {
+        let payload = match fact {
             Fact::Unavailable(cause, left) => {
                 // Rounded up, so that no replica sends early.
                 let ms = u64::try_from(left.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
                 let cause = cause.to_string();
                 match topic {
-                    Topic::Pause => Says::Paused { cause, ms },
-                    Topic::Circuit => Says::Opened { cause, ms },
-                    Topic::KeptId => Says::Kept { cause, ms },
+                    Topic::Pause => Payload::Paused { cause, ms },
+                    Topic::Circuit => Payload::Opened { cause, ms },
+                    Topic::KeptId => Payload::Kept { cause, ms },
                 }
             }
-            Fact::Available if topic == Topic::Pause => Says::Resumed,
-            Fact::Available => Says::Closed,
+            Fact::Available if topic == Topic::Pause => Payload::Resumed,
+            Fact::Available => Payload::Closed,
         };
-        Self { from, name, says }
+        Self {
+            from,
+            name,
+            payload,
+        }
     }
 
     pub(crate) fn stream(&self) -> Stream {
-        match self.says {
-            Says::Spent { .. } | Says::Running => Stream::Spending,
-            Says::Kept { .. } => Stream::Ids,
+        match self.payload {
+            Payload::Spent { .. } | Payload::Running => Stream::Spending,
+            Payload::Kept { .. } => Stream::Ids,
             _ => Stream::Health,
         }
     }
@@ -69,13 +73,13 @@ impl Message {
                 Duration::from_millis(*ms),
             ))
         };
-        Some(match &self.says {
-            Says::Paused { cause, ms } => (Topic::Pause, unavailable(cause, ms)?),
-            Says::Resumed => (Topic::Pause, Fact::Available),
-            Says::Opened { cause, ms } => (Topic::Circuit, unavailable(cause, ms)?),
-            Says::Closed => (Topic::Circuit, Fact::Available),
-            Says::Kept { cause, ms } => (Topic::KeptId, unavailable(cause, ms)?),
-            Says::Spent { .. } | Says::Running => return None,
+        Some(match &self.payload {
+            Payload::Paused { cause, ms } => (Topic::Pause, unavailable(cause, ms)?),
+            Payload::Resumed => (Topic::Pause, Fact::Available),
+            Payload::Opened { cause, ms } => (Topic::Circuit, unavailable(cause, ms)?),
+            Payload::Closed => (Topic::Circuit, Fact::Available),
+            Payload::Kept { cause, ms } => (Topic::KeptId, unavailable(cause, ms)?),
+            Payload::Spent { .. } | Payload::Running => return None,
         })
     }
 }

@@ -52,7 +52,8 @@ impl Link {
         &self,
         operation: impl FnOnce(Connection) -> F,
     ) -> Result<T, StoreError> {
-        // Or else a call would wait for a silent server once for each of its operations.
+        // Just after a failure, operations fail at once. A call would otherwise wait for a silent
+        // server once for each of its operations.
         if lock(&self.failed_at).is_some_and(|time| time.elapsed() < RECONNECT_DELAY) {
             return Err(StoreError);
         }

@@ -3,13 +3,11 @@
 //! An answer can restate its prompt, and a provider's error can quote a key. So a value is sealed
 //! with a key that only its owner's request can make, and Redis holds nothing that it could read.
 
-use std::fmt::Write;
-
 use bytes::Bytes;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::hmac;
-use ring::rand::{SecureRandom, SystemRandom};
 use tower_mend_core::store::{StoreError, StoreKey};
+
+use crate::crypto::{hex, hmac_sha256, random};
 
 /// The number in a Redis key is the version of its layout and of its encryption.
 pub(super) const RECORD: &str = "tower-mend:record:1:";
@@ -26,21 +24,16 @@ pub(super) type Place = (u64, u64);
 
 impl Sealer {
     pub(super) fn new(prefix: &str, key: &StoreKey) -> Result<Self, StoreError> {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes());
-        let mut address = prefix.to_owned();
-        for byte in &hmac::sign(&key, b"address").as_ref()[..16] {
-            _ = write!(address, "{byte:02x}");
-        }
-        let cipher = UnboundKey::new(&CHACHA20_POLY1305, hmac::sign(&key, b"cipher").as_ref());
+        let derive = |purpose: &[u8]| hmac_sha256(key.as_bytes(), purpose);
+        let address = prefix.to_owned() + &hex(&derive(b"address").as_ref()[..16]);
+        let cipher = UnboundKey::new(&CHACHA20_POLY1305, derive(b"cipher").as_ref());
         let cipher = LessSafeKey::new(cipher.map_err(|_| StoreError)?);
         Ok(Self { address, cipher })
     }
 
     /// A random nonce, the encrypted value, and its tag.
     pub(super) fn seal(&self, value: &[u8], place: Place) -> Result<Vec<u8>, StoreError> {
-        let mut nonce = [0; NONCE_LEN];
-        let random = SystemRandom::new().fill(&mut nonce);
-        random.map_err(|_| StoreError)?;
+        let nonce = random::<NONCE_LEN>().ok_or(StoreError)?;
         let mut sealed = Vec::with_capacity(NONCE_LEN + value.len() + CHACHA20_POLY1305.tag_len());
         sealed.extend_from_slice(&nonce);
         sealed.extend_from_slice(value);
