@@ -40,12 +40,11 @@ impl Check {
     }
 
     pub(crate) fn error_in_text(&self, text: &str) -> Option<String> {
-        (self.test)(if self.wants_json {
-            unfenced(text)
-        } else {
-            text
-        })
-        .err()
+        let text = match self.wants_json {
+            true => unfenced(text),
+            false => text,
+        };
+        (self.test)(text).err()
     }
 
     /// A tool gets its arguments as they are, so a fence there is a fault.

@@ -28,7 +28,8 @@ fn inside_fence(text: &str) -> Option<&str> {
     (!inside.lines().any(is_fence)).then(|| without_language(inside).trim())
 }
 
-/// Then a fence may be part of one of its strings, whether or not that JSON is well formed.
+/// Whether the `text` before a fence has opened some JSON, well formed or not. The fence may then
+/// be part of one of its strings.
 fn begins_json(text: &str) -> bool {
     text.starts_with(['{', '[', '"'])
         || text.matches(['{', '[']).count() > text.matches(['}', ']']).count()

@@ -5,8 +5,7 @@ use tower_mend_core::api::{Answer, Failure, FailureKind, Finish, Purpose};
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply};
-use tower_mend_core::stream::Corrections;
-use tower_mend_core::stream::HeldResponse;
+use tower_mend_core::stream::{Corrections, HeldResponse};
 use tower_mend_wire::Dialect;
 use tower_mend_wire::correction::{DEFAULT_CORRECTIONS, Faults, default_feedback};
 
@@ -122,15 +121,13 @@ impl ValidateLayer {
                 }
                 (_, None) => return held.release(corrections.were_asked()),
                 (_, Some(faults)) => {
-                    let reason = if let Err(reason) = corrections.next(&call) {
-                        reason
-                    } else if let Err(why) =
-                        faults.ask_again(&mut request, dialect, &held.transcript, &*self.wording)
-                    {
-                        GaveUp::Unmendable(why.into())
-                    } else {
+                    let asked = corrections.next(&call).and_then(|()| {
+                        faults
+                            .ask_again(&mut request, dialect, &held.transcript, &*self.wording)
+                            .map_err(|why| GaveUp::Unmendable(why.into()))
+                    });
+                    let Err(reason) = asked else {
                         request.directives.purpose = Purpose::Correction;
-
                         continue;
                     };
                     invalid("the answer failed validation", Some(faults.message())).given_up(reason)

@@ -24,7 +24,7 @@ const PAUSE_IN_UPLOAD: Duration = Duration::from_secs(2);
 pub(super) struct Buffered {
     /// As it came. Its memory is given back when the last clone is dropped.
     pub(super) sent: Bytes,
-    /// The same, decompressed if it came compressed.
+    /// Decompressed, if it came compressed.
     pub(super) plain: Bytes,
 }
 

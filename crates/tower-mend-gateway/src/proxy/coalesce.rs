@@ -14,7 +14,7 @@ type Next<E> = Option<Result<Frame<Bytes>, E>>;
 
 pub(super) struct Coalesced<B: Body> {
     body: B,
-    /// What ended the last run of data, if that was not a wait.
+    /// The trailers, error or end that followed the data which was last joined. It goes out next.
     after: Option<Next<B::Error>>,
 }
 

@@ -72,7 +72,7 @@ impl BaseUrl {
     }
 
     /// Makes `head` what the upstream should get, with `path` in place of its own.
-    pub(super) fn aim(&self, head: &mut Parts, path: &str) -> Result<(), InvalidUri> {
+    pub(super) fn retarget(&self, head: &mut Parts, path: &str) -> Result<(), InvalidUri> {
         let first = path
             .split('/')
             .nth(1)
@@ -111,7 +111,7 @@ fn is_version(segment: &str) -> bool {
 }
 
 /// The upstream's response as the caller should get it.
-pub(super) fn returned<B>(mut response: Response<B>) -> Response<B> {
+pub(super) fn for_caller<B>(mut response: Response<B>) -> Response<B> {
     // An HTTP/1.0 response has no chunks, so its caller could not tell a cut from the end.
     *response.version_mut() = Version::default();
     remove_hop_by_hop(response.headers_mut());

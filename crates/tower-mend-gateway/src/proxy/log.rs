@@ -79,12 +79,12 @@ impl CallLog {
         self.call.clone()
     }
 
-    pub(super) fn priced(&self, prices: Option<Arc<Prices>>) {
+    pub(super) fn set_prices(&self, prices: Option<Arc<Prices>>) {
         _ = self.prices.set(prices);
     }
 
     /// Notes where the caller's own request will be, for the model that it asks for.
-    pub(super) fn asked(&self, request: RequestSlot) {
+    pub(super) fn set_request(&self, request: RequestSlot) {
         _ = self.request.set(request);
     }
 
@@ -94,7 +94,7 @@ impl CallLog {
     }
 
     /// Notes the status that the caller got.
-    pub(super) fn answered(&self, status: StatusCode) {
+    pub(super) fn set_status(&self, status: StatusCode) {
         _ = self.status.set(status);
     }
 

@@ -165,7 +165,7 @@ impl Proxy {
                     silence: self.shared.timeouts.write,
                     deadline: upstream.deadline().map(|time| later(Instant::now(), time)),
                 };
-                log.priced(upstream.prices());
+                log.set_prices(upstream.prices());
                 let supervision = Supervision {
                     log: log.clone(),
                     shared: self.shared.clone(),
@@ -189,7 +189,7 @@ impl Proxy {
                 refusal.respond(head).await
             }
         };
-        log.answered(response.status());
+        log.set_status(response.status());
         response.headers_mut().insert(CALL_HEADER, log.id());
         response
     }
@@ -210,7 +210,7 @@ impl Proxy {
         let body = self.shared.ended.run_until_cancelled(read).await;
         let body = body.ok_or_else(Refusal::stopping)??;
         let upstream = upstream::choose(&self.upstreams, head, &body.plain)?;
-        upstream.aim(head, token_place)?;
+        upstream.retarget(head, token_place)?;
         owner.map(|owner| head.extensions.insert(owner));
         Ok(Admitted::Call(upstream, body))
     }

@@ -44,7 +44,7 @@ impl ReadLimits {
 struct OpenCall {
     body: Body,
     limits: ReadLimits,
-    /// `None` while the caller is waiting for the body, and not the other way round.
+    /// When the caller last took a frame. `None` while it is waiting for the next.
     unread_since: Option<Instant>,
     log: Arc<CallLog>,
     _permit: Option<OwnedSemaphorePermit>,

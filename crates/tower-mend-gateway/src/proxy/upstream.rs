@@ -23,7 +23,7 @@ use tower_mend_wire::endpoint;
 
 use super::Shared;
 use super::coalesce::Coalesced;
-use super::forward::{BaseUrl, returned};
+use super::forward::{BaseUrl, for_caller};
 use super::refusal::Refusal;
 use super::supervised::Supervised;
 use crate::settings::UpstreamSettings;
@@ -74,7 +74,7 @@ impl Upstream {
                 .layer_fn(Supervised)
                 .layer(&layer)
                 .layer(DecompressionLayer::new())
-                .map_response(returned)
+                .map_response(for_caller)
                 .service(client.clone());
             match resumable {
                 Some(resumable) => relay.layer(resumable.layer(supervised)),
@@ -177,14 +177,14 @@ impl Upstream {
 
     /// Makes `head` what this upstream should get. `token_place` is the header in which the
     /// caller's SDK put the gateway's token, believing it to be the provider's key.
-    pub(super) fn aim(
+    pub(super) fn retarget(
         &self,
         head: &mut Parts,
         token_place: Option<HeaderName>,
     ) -> Result<(), Refusal> {
         let target = head.uri.clone();
         let path = self.path_beneath_prefix(target.path()).unwrap_or_default();
-        self.url.aim(head, path).map_err(|_| {
+        self.url.retarget(head, path).map_err(|_| {
             Refusal::new(StatusCode::URI_TOO_LONG, "the request's target is too long")
         })?;
         // On an endpoint in no known dialect, the layers put the key where they find one.
@@ -202,7 +202,7 @@ impl Upstream {
         let request = Request::from_parts(head, Full::new(body));
         let Some(stack) = &self.stack else {
             return match self.client.clone().oneshot(request).await {
-                Ok(response) => returned(response).map(Body::new),
+                Ok(response) => for_caller(response).map(Body::new),
                 Err(failure) => (StatusCode::BAD_GATEWAY, failure.to_string()).into_response(),
             };
         };
