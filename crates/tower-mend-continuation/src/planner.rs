@@ -283,9 +283,9 @@ impl Planner {
             join.requirements.content = true;
             return Some(join);
         }
+        join.requirements.call = evidence.call_missing;
         if method != Method::Replay {
             join.requirements.no_sandbox = format.loses_sandbox(request.json()?, &history.turn);
-            join.requirements.call = evidence.call_missing;
             join.requirements.think_end = seam::is_thinking(text).then(String::new);
         }
         let accepts_unproven = cut.must_ask && method == Method::Ask;

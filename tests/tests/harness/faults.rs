@@ -195,7 +195,7 @@ async fn vertex_and_azure_paths_select_the_dialect_and_model() {
             "/openai/deployments/m@1/chat/completions?api-version=2024-10-21",
         ),
     ] {
-        let request = Request::post(path)
+        let request = Request::post(format!("http://provider.test{path}"))
             .body(r#"{"stream":true}"#.into())
             .unwrap();
         let response = send(&Provider::new(TEXT), request).await;
@@ -215,7 +215,9 @@ async fn a_background_response_resumes_after_a_sequence_number() {
         .split('"')
         .find(|word| word.starts_with("resp_"))
         .unwrap();
-    let resume = Request::get(format!("/v1/responses/{id}?stream=true&starting_after=6"));
+    let resume = Request::get(format!(
+        "http://provider.test/v1/responses/{id}?stream=true&starting_after=6"
+    ));
     let rest = send(&provider, resume.body(String::new()).unwrap())
         .await
         .into_body();

@@ -113,7 +113,8 @@ async fn a_model_continues_from_anywhere_in_each_manner() {
 #[ignore = "needs TOWER_MEND_RECORDINGS"]
 async fn a_background_model_resumes_with_the_later_events() {
     let recording = recordings::stream("openai-responses/background_full");
-    let resume = Request::get("/v1/responses/resp_1?stream=true&starting_after=4");
+    let resume =
+        Request::get("http://provider.test/v1/responses/resp_1?stream=true&starting_after=4");
     let rest = send(
         &recording.model(Manner::Obeys),
         resume.body(String::new()).unwrap(),

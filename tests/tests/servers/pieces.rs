@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use tests::calls::{request_with, through};
-use tower_mend::{FailureKind, Finish};
+use tower::Layer;
+use tower_mend::{FailureKind, Finish, MendLayer};
 use tower_mend_test::Api;
 
 use crate::support::*;
@@ -45,6 +46,17 @@ async fn a_call_that_comes_only_in_the_closing_events_is_read() {
             ("Writing.", Some(Finish::ToolUse))
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prefill_may_be_restated_with_the_text_that_follows_it() {
+    let wire = message(&["opot", "amus"], "A hippopotamus") + &completed(json!([]));
+    let turns = [("user", "Name an animal."), ("assistant", "A hipp")];
+    let input = turns.map(|(role, text)| json!({"role": role, "content": text}));
+    let request = request_with(Api::Responses, json!({"input": input})).await;
+    let client = MendLayer::new().layer(after(stream(&wire)));
+    let body = client.send(request).await.unwrap().into_body();
+    assert_eq!(body.answer().await.unwrap().text(), "opotamus");
 }
 
 #[tokio::test(start_paused = true)]

@@ -197,8 +197,6 @@ impl Recovery {
             self.planner.tried.progressed();
             self.planner.left = self.planner.layer.0.continuations;
             (dropped.text_ended, dropped.reasoning) = (false, false);
-            // A replay is another whole answer, which need not call what the first one did.
-            dropped.call &= self.method != Some(Method::Replay);
         }
         if broken.joined || matches!(self.method, None | Some(Method::Token)) {
             let has_text = !transcript.so_far().text().trim().is_empty() || self.method.is_some();

@@ -401,6 +401,14 @@ mod tests {
     }
 
     #[test]
+    fn a_second_echo_of_only_opening_marks_is_a_misfit() {
+        let seam = || Seam::asked("**", "Please go on from these words:\n**", "**");
+        assert!(added(seam, "**\n\n**Tea** is a drink.").is_err());
+        let rest = "Tea** is a drink.";
+        assert_eq!(added(seam, &format!("**{rest}")).as_deref(), Ok(rest));
+    }
+
+    #[test]
     fn a_replay_after_a_cut_in_thinking_thinks_again() {
         let seam = || Seam::replay("<think>They want tea, s");
         let reply = "<think>A drink.</think>Tea.";

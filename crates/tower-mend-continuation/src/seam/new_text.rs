@@ -82,7 +82,9 @@ impl NewTextCheck {
 
     /// Doubts new text that begins with the squeezed `words`.
     pub(super) fn suspect(&mut self, words: &str) {
-        let words = opening(undecorated(words), LONGEST_REPEAT);
+        // A text that was cut after its opening marks has nothing else to be known by.
+        let bare = Some(undecorated(words)).filter(|bare| !bare.is_empty());
+        let words = opening(bare.unwrap_or(words), LONGEST_REPEAT);
         self.suspects
             .extend((!words.is_empty()).then(|| words.to_owned()));
     }
@@ -154,10 +156,14 @@ impl NewTextCheck {
 
     fn could_be_repeat(&self, words: &str) -> Result<bool, Misfit> {
         let new = squeezed(words);
-        let new = undecorated(&new);
-        match self.suspects.iter().any(|words| new.starts_with(words)) {
+        let readings = [&*new, undecorated(&new)];
+        let any = |is_like: fn(&str, &str) -> bool| {
+            let mut suspects = self.suspects.iter();
+            suspects.any(|words| readings.iter().any(|new| is_like(new, words)))
+        };
+        match any(|new, words| new.starts_with(words)) {
             true => Err(Misfit::Ambiguous),
-            false => Ok(self.suspects.iter().any(|words| words.starts_with(new))),
+            false => Ok(any(|new, words| words.starts_with(new))),
         }
     }
 }

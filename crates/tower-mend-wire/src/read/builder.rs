@@ -246,8 +246,17 @@ impl<'a, 's> EventBuilder<'a, 's> {
         if steps.reduce(|any, step| any | step) == Some(false) {
             self.marks -= Marks::CONTENT;
         }
+    }
+
+    /// Checks what the event restates against the pieces that came before it.
+    pub(super) fn check_restated(
+        &mut self,
+        progress: &mut Progress,
+        is_prefilled: impl Fn() -> bool,
+    ) {
         for (channel, escaped) in std::mem::take(&mut self.restated) {
-            if !progress.restate(channel, escaped) {
+            // llama.cpp restates a prefill too, though it sends no pieces for that.
+            if !(progress.restate(channel, escaped) || channel == Channel::Text && is_prefilled()) {
                 self.contradicts();
             }
         }

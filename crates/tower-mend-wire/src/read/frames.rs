@@ -12,12 +12,12 @@ use super::{
     EventBuilder, ParseError, Parser, ReaderOptions, Unknown, UnknownRule, ask_rule, given_calls,
     malformed, mark_if_empty, no_finish_reason, not_a_stream, not_text,
 };
-use crate::Format;
 use crate::answer::Finish;
 use crate::errors::{self, WireError};
 use crate::event::{Channel, Content, Event, Marks};
 use crate::json::Object;
 use crate::read::ResponseInfo;
+use crate::{Format, RawRequest};
 
 pub(super) const DONE: &str = "[DONE]";
 
@@ -31,6 +31,7 @@ pub(super) struct FrameReader {
     expects_usage: bool,
     /// Whether the answer would count as finished, but for a token count that may yet come.
     pub(super) awaits_count: bool,
+    request: Option<RawRequest>,
     unknown_rule: Option<UnknownRule>,
     /// The first half of a surrogate pair whose second has yet to come.
     half_pair: Option<Box<(Channel, String)>>,
@@ -56,6 +57,7 @@ impl FrameReader {
             progress: Progress::new(format.ends_with_done(), &options).counting(format.restates()),
             expects_usage: options.expects_usage,
             awaits_count: false,
+            request: options.request,
             unknown_rule: options.unknown,
             half_pair: None,
             served: ResponseInfo::default(),
@@ -171,6 +173,10 @@ impl FrameReader {
         outcome.map_err(|problem| problem.into_error(data))?;
 
         builder.measure(&mut self.progress);
+        let features = || Some(self.format.features(self.request.as_ref()?));
+        builder.check_restated(&mut self.progress, || {
+            features().is_some_and(|it| it.prefilled)
+        });
         builder.join_surrogates(&mut self.half_pair);
         let (has_content, finish) = (
             builder.marks.contains(Marks::CONTENT),

@@ -24,6 +24,8 @@ pub struct ReaderOptions {
     pub follows_pauses: bool,
     /// The largest event, if there is a limit.
     pub event_bytes: Option<usize>,
+    /// The request, in a dialect that restates its text. It is read only if that does not add up.
+    pub request: Option<RawRequest>,
     /// The user's rule for what the dialect is not known to have.
     pub unknown: Option<UnknownRule>,
 }
@@ -37,6 +39,7 @@ impl ReaderOptions {
             fetches: request.head().method == Method::GET,
             expects_usage: dialect.format().asks_for_usage(request),
             event_bytes: Some(event_bytes),
+            request: dialect.format().restates().then(|| request.clone()),
             ..Self::default()
         }
     }
