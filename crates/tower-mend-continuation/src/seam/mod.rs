@@ -204,9 +204,14 @@ impl Seam {
     }
 
     fn without_talk(&self, fit: Fit) -> Result<Fit, Misfit> {
-        match &self.talk {
-            Some(talk) if talk.is_in(self.new_text(fit)) => Err(Misfit::Unproven),
-            _ => Ok(fit),
+        match self
+            .talk
+            .as_ref()
+            .filter(|talk| talk.is_in(self.new_text(fit)))
+        {
+            Some(talk) if talk.has_pattern() => Err(Misfit::Ambiguous),
+            Some(_) => Err(Misfit::Unproven),
+            None => Ok(fit),
         }
     }
 

@@ -139,6 +139,11 @@ impl TalkCheck {
             || (self.in_fence && reopens)
     }
 
+    /// Whether the delivered text is rows, code or refrains, whose rest can look like its start.
+    pub(super) fn has_pattern(&self) -> bool {
+        self.sentences.is_empty()
+    }
+
     /// Whether a sentence of which only the `start` has been read is a delivered one. If several begin
     /// so, the text follows a pattern, and this is the next in it.
     fn begins_again(&self, start: &str) -> bool {
