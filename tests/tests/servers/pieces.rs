@@ -54,7 +54,7 @@ async fn a_prefill_may_be_restated_with_the_text_that_follows_it() {
     let turns = [("user", "Name an animal."), ("assistant", "A hipp")];
     let input = turns.map(|(role, text)| json!({"role": role, "content": text}));
     let request = request_with(Api::Responses, json!({"input": input})).await;
-    let client = MendLayer::new().layer(after(stream(&wire)));
+    let client = MendLayer::new().layer(after(stream(&wire)).prefill(true));
     let body = client.send(request).await.unwrap().into_body();
     assert_eq!(body.answer().await.unwrap().text(), "opotamus");
 }

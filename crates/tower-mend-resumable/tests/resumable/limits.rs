@@ -123,7 +123,7 @@ async fn a_call_past_its_bytes_fails_and_is_closed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_owner_past_its_share_loses_finished_calls_and_then_alone_is_refused() {
+async fn an_owner_whose_running_calls_fill_its_share_alone_is_refused() {
     let provider = provider();
     let layer = ResumableLayer::new().store(Store::with_capacity(1 << 20));
     let client = client(&layer, &provider);
@@ -140,11 +140,8 @@ async fn an_owner_past_its_share_loses_finished_calls_and_then_alone_is_refused(
     };
     assert_refusal(&refused, 503, "store_full");
     assert_eq!((running, provider.open_responses()), (32, 32));
-    assert_refusal(
-        &layer.follow(&nobody(), NAME, None).await.unwrap_err(),
-        404,
-        "no_such_call",
-    );
+    // The store still has room, so the finished call is not forgotten.
+    layer.follow(&nobody(), NAME, None).await.unwrap();
 
     let neighbour = with(named(Api::Chat), "x-api-key", "neighbour");
     assert_eq!(
@@ -153,7 +150,8 @@ async fn an_owner_past_its_share_loses_finished_calls_and_then_alone_is_refused(
     );
 
     layer.stop(&nobody(), "0").await.unwrap();
-    client.send(named(Api::Chat)).await.unwrap();
+    let another = with(named(Api::Chat), "idempotency-key", "another");
+    client.send(another).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
