@@ -25,7 +25,7 @@ pub struct Transcript {
     marks: Marks,
     kept_bytes: usize,
     /// The text that the stream goes on from, if it answers a `Resume`.
-    earlier_text: String,
+    earlier_text: Box<str>,
 }
 
 #[derive(Clone, Debug)]
@@ -157,16 +157,13 @@ impl Transcript {
     /// The answer of a stream that ended well.
     pub fn whole(&self) -> Answer {
         let mut whole = self.answer.clone().whole();
-        whole
-            .history_mut()
-            .earlier_text
-            .clone_from(&self.earlier_text);
+        whole.history_mut().earlier_text = self.earlier_text.to_string();
         whole
     }
 
     /// Notes that the stream goes on from `text`, which the caller had from another call.
     pub fn follow(&mut self, text: &str) {
-        text.clone_into(&mut self.earlier_text);
+        self.earlier_text = text.into();
     }
 
     /// A copy that also has `events`.
@@ -177,7 +174,7 @@ impl Transcript {
             kept: self.kept.clone(),
             wires: EventQueue::default(),
             latest: self.latest.clone(),
-            earlier_text: String::new(),
+            earlier_text: Box::default(),
             ..*self
         };
         self.wires

@@ -13,6 +13,7 @@ use std::ops::Range;
 
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method, Uri};
+use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{RawRequest, json};
@@ -91,17 +92,13 @@ pub fn set_model(request: &mut RawRequest, model: &str) -> Option<()> {
 
 /// Where `path` names a model, if it does.
 pub fn model_in_path(path: &str) -> Option<Range<usize>> {
-    let (before, name) = if path.contains(':') {
-        let (before, rest) = path.rsplit_once("/models/")?;
-        (before.len() + "/models/".len(), rest.rsplit_once(':')?.0)
-    } else {
-        let (before, rest) = path.split_once("/deployments/")?;
-        (
-            before.len() + "/deployments/".len(),
-            rest.split_once('/')?.0,
-        )
-    };
-    Some(before..before + name.len())
+    let bytes = path.as_bytes();
+    if let Some(end) = memchr::memrchr(b':', bytes) {
+        let start = memmem::rfind(&bytes[..end], b"/models/")? + "/models/".len();
+        return Some(start..end);
+    }
+    let start = memmem::find(bytes, b"/deployments/")? + "/deployments/".len();
+    Some(start..start + memchr::memchr(b'/', &bytes[start..])?)
 }
 
 /// Whether the request asks for a stream.

@@ -84,6 +84,10 @@ pub(crate) fn is_key(key: &[u8], name: &str) -> bool {
     let [b'"', inside @ .., b'"'] = key else {
         return false;
     };
+    // Most keys are ruled out by their first byte.
+    if inside.first() != name.as_bytes().first() && inside.first() != Some(&b'\\') {
+        return false;
+    }
     let spelled_with_escapes = || {
         inside.len() > name.len()
             && inside.contains(&b'\\')

@@ -1,6 +1,9 @@
 //! What finish reasons mean. One table serves all dialects, since relays pass on the reasons of
 //! the provider behind them.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use self::Meaning::{Ends, Fails, NotYet};
 use super::ParseError;
 use crate::answer::Finish;
@@ -62,11 +65,14 @@ type Reading = Result<Option<Finish>, ParseError<'static>>;
 
 /// What `reason` stands for, if it is in the table.
 pub(super) fn known(reason: &str) -> Option<Reading> {
-    let row_of = |part: &str| {
-        let is_named = |name: &&str| letters(part).eq(letters(name));
-        let mut rows = REASONS.iter();
-        rows.position(|(_, names)| names.iter().any(is_named))
-    };
+    static ROWS: LazyLock<HashMap<Vec<u8>, usize>> = LazyLock::new(|| {
+        let rows = REASONS.iter().enumerate();
+        rows.flat_map(|(row, (_, names))| {
+            names.iter().map(move |name| (letters(name).collect(), row))
+        })
+        .collect()
+    });
+    let row_of = |part| ROWS.get(&Vec::from_iter(letters(part))).copied();
     // Gemini's Chat endpoint says `function_call_filter: MALFORMED_FUNCTION_CALL`.
     let row = reason.split(':').filter_map(row_of).min()?;
     Some(match REASONS.get(row)?.0 {

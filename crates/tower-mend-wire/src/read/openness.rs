@@ -27,9 +27,12 @@ impl Openness {
     /// Takes the inside of a JSON string.
     #[inline]
     pub(super) fn push(&mut self, escaped: &str) {
-        // Nearly every piece is in the middle of a line of prose, and changes nothing.
-        if self.line != Line::Words || !self.json.is_invalid() || escaped.contains('\\') {
-            json::unescaped_chars(escaped).for_each(|next| self.push_char(next));
+        let may_end_line = escaped.contains('\\');
+        let mut characters = json::unescaped_chars(escaped);
+        // Nearly all text is in the middle of a line of prose, and changes nothing.
+        while may_end_line || self.line != Line::Words || !self.json.is_invalid() {
+            let Some(next) = characters.next() else { break };
+            self.push_char(next);
         }
     }
 
