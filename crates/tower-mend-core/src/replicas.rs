@@ -1,7 +1,7 @@
 //! What one replica of a service tells the others, and hears from them.
 //!
 //! The layers' own tables stay the truth. A layer publishes a fact when it changes an entry, and
-//! asks for news before it reads one. Neither does any I/O: that is the [`Exchange`]'s business.
+//! asks for new facts before it reads one. Neither does any I/O: that is the [`Exchange`]'s business.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -23,10 +23,10 @@ pub struct Replicas(Arc<dyn Exchange>);
 pub trait Exchange: Send + Sync + 'static {
     /// Tells the other replicas, some time soon.
     fn publish(&self, topic: Topic, subject: &[u8], fact: Fact);
-    /// Whether any news on `topic` is waiting. Every call asks, so this takes no lock.
-    fn has_news(&self, topic: Topic) -> bool;
-    /// What another replica last said of `subject`. Each piece of news is given once.
-    fn take_news(&self, topic: Topic, subject: &[u8]) -> Option<Fact>;
+    /// Whether any fact on `topic` is waiting. Every call asks, so this takes no lock.
+    fn has_facts(&self, topic: Topic) -> bool;
+    /// What another replica last said of `subject`. Each fact is given once.
+    fn take_fact(&self, topic: Topic, subject: &[u8]) -> Option<Fact>;
     /// Tells the other replicas what this one has just spent of the rate limit of `subject`.
     fn publish_spend(&self, subject: &[u8], spend: Spend);
     /// What the others have spent of that limit since the last time this was asked, and when.
@@ -89,14 +89,14 @@ impl CallState {
 
     /// Whether another replica has said anything on `topic` that no call has taken.
     #[inline]
-    pub fn has_news(&self, topic: Topic) -> bool {
-        self.replicas().is_some_and(|link| link.0.has_news(topic))
+    pub fn has_facts(&self, topic: Topic) -> bool {
+        self.replicas().is_some_and(|link| link.0.has_facts(topic))
     }
 
     /// What another replica last said of `subject`, for the caller to put in its table.
-    pub fn take_news(&self, topic: Topic, subject: impl Hash) -> Option<Fact> {
-        let Replicas(exchange) = self.replicas().filter(|_| self.has_news(topic))?;
-        exchange.take_news(topic, &bytes_of(subject))
+    pub fn take_fact(&self, topic: Topic, subject: impl Hash) -> Option<Fact> {
+        let Replicas(exchange) = self.replicas().filter(|_| self.has_facts(topic))?;
+        exchange.take_fact(topic, &bytes_of(subject))
     }
 
     /// See [`Exchange::publish_spend`].

@@ -11,7 +11,7 @@ use tower_mend_core::failure::io_cause;
 
 use crate::candidate::is_outage;
 
-/// A circuit is forgotten when it has had no news for this long.
+/// A circuit is forgotten this long after its last failure or cooldown.
 const MEMORY: Duration = Duration::from_secs(600);
 /// How many failed requests a circuit can tell from a new one.
 const MOST_REQUESTS: usize = 32;
@@ -71,8 +71,8 @@ impl Circuit {
     }
 
     pub(crate) fn is_stale(&self, now: Instant) -> bool {
-        let news = self.open.map_or(self.last_failure, |(_, until)| until);
-        now > later(news, MEMORY)
+        let latest = self.open.map_or(self.last_failure, |(_, until)| until);
+        now > later(latest, MEMORY)
     }
 
     /// Counts a `request` that was given up, and says whether that starts a cooldown. Once the

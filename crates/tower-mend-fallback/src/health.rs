@@ -64,8 +64,8 @@ pub(crate) struct Health<'a> {
 impl Health<'_> {
     /// Brings the candidate's circuit and cooldown up to date.
     pub(crate) fn refresh(&self, candidate: &mut Candidate, now: Instant) {
-        if self.call.has_news(Topic::Circuit) {
-            self.take_news(candidate.member, now);
+        if self.call.has_facts(Topic::Circuit) {
+            self.take_fact(candidate.member, now);
         }
         let circuit = self.with_circuit(candidate.member, |circuit| circuit.state(now));
         candidate.circuit = circuit.unwrap_or_default();
@@ -159,10 +159,10 @@ impl Health<'_> {
             .digest(self.chain.server_identity(member))
     }
 
-    fn take_news(&self, member: usize, now: Instant) {
+    fn take_fact(&self, member: usize, now: Instant) {
         let subject = self.chain.circuit_identity(member);
         let (circuits, key) = (&self.tables.circuits, self.circuit_key(member));
-        match self.call.take_news(Topic::Circuit, subject) {
+        match self.call.take_fact(Topic::Circuit, subject) {
             Some(Fact::Unavailable(cause, left)) => {
                 let mut circuit = Circuit::new(now);
                 circuit.open = Some((cause, later(now, left)));

@@ -29,7 +29,7 @@ pub(crate) struct Mailbox {
     store: Store,
     replica: String,
     state: Mutex<State>,
-    has_news: [AtomicBool; TOPICS.len()],
+    has_facts: [AtomicBool; TOPICS.len()],
     pub(crate) has_unsent: Notify,
 }
 
@@ -91,7 +91,7 @@ impl Mailbox {
                 topics,
                 spending: Spending::new(),
             }),
-            has_news: Default::default(),
+            has_facts: Default::default(),
             has_unsent: Notify::new(),
         }
     }
@@ -100,7 +100,7 @@ impl Mailbox {
         lock(&self.state).secret.clone()
     }
 
-    /// Takes on the secret that the other replicas use. News under the old one is of no use.
+    /// Takes on the secret that the other replicas use. Facts under the old one are of no use.
     pub(crate) fn set_secret(&self, secret: String) {
         lock(&self.state).secret = secret;
         for topic in TOPICS {
@@ -185,7 +185,7 @@ impl Mailbox {
         }
     }
 
-    /// Drops news that has run out, so that calls stop looking for it.
+    /// Drops the facts that have expired, so that calls stop looking for them.
     pub(crate) fn sweep(&self) {
         lock(&self.state).spending.sweep(Instant::now());
         for topic in [Topic::Pause, Topic::Circuit] {
@@ -193,7 +193,7 @@ impl Mailbox {
                 let old = facts
                     .received
                     .iter()
-                    .filter(|(_, news)| news.current().is_none());
+                    .filter(|(_, received)| received.current().is_none());
                 for name in Vec::from_iter(old.map(|(name, _)| name.clone())) {
                     facts.received.remove(&name);
                 }
@@ -205,7 +205,7 @@ impl Mailbox {
         let State { secret, topics, .. } = &mut *lock(&self.state);
         let facts = &mut topics[topic as usize];
         let result = action(facts, secret);
-        self.has_news[topic as usize].store(!facts.received.is_empty(), Ordering::Release);
+        self.has_facts[topic as usize].store(!facts.received.is_empty(), Ordering::Release);
         result
     }
 }
@@ -221,16 +221,17 @@ impl Exchange for Mailbox {
         self.has_unsent.notify_one();
     }
 
-    fn has_news(&self, topic: Topic) -> bool {
-        self.has_news[topic as usize].load(Ordering::Acquire)
+    fn has_facts(&self, topic: Topic) -> bool {
+        self.has_facts[topic as usize].load(Ordering::Acquire)
     }
 
-    fn take_news(&self, topic: Topic, subject: &[u8]) -> Option<Fact> {
+    fn take_fact(&self, topic: Topic, subject: &[u8]) -> Option<Fact> {
         let subject = sha256(subject);
         self.with_facts(topic, |facts, secret| {
-            let news = facts.received.remove(&name(secret, &subject))?;
+            let received = facts.received.remove(&name(secret, &subject))?;
             // What this replica has yet to say, it found out later.
-            news.current()
+            received
+                .current()
                 .filter(|_| !facts.unsent.contains_key(&subject))
         })
     }
@@ -288,24 +289,24 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn news_ages_on_its_way_and_is_given_once() {
+    async fn a_fact_ages_on_its_way_and_is_given_once() {
         let [a, b] = pair();
         a.publish(Topic::Pause, b"key", pause(60));
         tokio::time::advance(Duration::from_secs(10)).await;
         carry(&a, &b, 20);
-        assert!(b.has_news(Topic::Pause) && !b.has_news(Topic::Circuit));
-        assert_eq!(b.take_news(Topic::Pause, b"another"), None);
-        assert_eq!(b.take_news(Topic::Pause, b"key"), Some(pause(30)));
-        assert!(!b.has_news(Topic::Pause));
+        assert!(b.has_facts(Topic::Pause) && !b.has_facts(Topic::Circuit));
+        assert_eq!(b.take_fact(Topic::Pause, b"another"), None);
+        assert_eq!(b.take_fact(Topic::Pause, b"key"), Some(pause(30)));
+        assert!(!b.has_facts(Topic::Pause));
     }
 
     #[tokio::test(start_paused = true)]
-    async fn news_that_has_run_out_is_swept() {
+    async fn a_fact_that_has_expired_is_swept() {
         let [a, b] = pair();
         a.publish(Topic::Circuit, b"route", pause(5));
         carry(&a, &b, 5);
         b.sweep();
-        assert!(!b.has_news(Topic::Circuit));
+        assert!(!b.has_facts(Topic::Circuit));
     }
 
     #[tokio::test(start_paused = true)]
@@ -322,7 +323,7 @@ mod tests {
         }
         a.resend();
         carry(&a, &late, 0);
-        assert_eq!(late.take_news(Topic::Pause, b"ended"), None);
-        assert_eq!(late.take_news(Topic::Pause, b"standing"), Some(pause(60)));
+        assert_eq!(late.take_fact(Topic::Pause, b"ended"), None);
+        assert_eq!(late.take_fact(Topic::Pause, b"standing"), Some(pause(60)));
     }
 }

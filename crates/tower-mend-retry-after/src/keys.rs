@@ -85,7 +85,7 @@ impl Keys {
 
     /// Brings in what other replicas have found out and spent.
     fn refresh(&self, gate: &Gate, request: &Outgoing) {
-        let fact = request.call.take_news(Topic::Pause, self.key(request));
+        let fact = request.call.take_fact(Topic::Pause, self.key(request));
         let spends = request.call.take_spends(self.key(request));
         if fact.is_some() || !spends.is_empty() {
             gate.update(|scheduler, now| {

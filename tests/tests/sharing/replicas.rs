@@ -47,11 +47,11 @@ impl Exchange for Link {
 
     fn publish(&self, _: Topic, _: &[u8], _: Fact) {}
 
-    fn has_news(&self, _: Topic) -> bool {
+    fn has_facts(&self, _: Topic) -> bool {
         false
     }
 
-    fn take_news(&self, _: Topic, _: &[u8]) -> Option<Fact> {
+    fn take_fact(&self, _: Topic, _: &[u8]) -> Option<Fact> {
         None
     }
 }

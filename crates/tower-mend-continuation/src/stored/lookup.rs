@@ -61,7 +61,7 @@ impl CallersResponses {
 
     async fn is_marked(&self, id: &str) -> bool {
         let key = self.mark_key(id);
-        if self.call.take_news(Topic::KeptId, key).is_some() {
+        if self.call.take_fact(Topic::KeptId, key).is_some() {
             self.remember(&key).await;
         }
         self.marks.get_local(&key).is_some()

@@ -120,7 +120,7 @@ impl CallMarks {
 }
 
 /// Removes the headers that are addressed to tower-mend, so that they do not go upstream.
-pub fn remove_own_headers(headers: &mut HeaderMap) {
+pub(crate) fn remove_own_headers(headers: &mut HeaderMap) {
     let names = headers.keys();
     let own = names.filter(|name| name.as_str().starts_with("tower-mend-"));
     for name in Vec::from_iter(own.cloned()) {

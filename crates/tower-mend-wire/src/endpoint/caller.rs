@@ -102,13 +102,6 @@ fn logins(headers: &HeaderMap) -> impl Iterator<Item = Part<'_>> {
     all.map(|(role, value)| (role, value.into()))
 }
 
-impl Caller {
-    /// Whether the request had no credential and named no account.
-    pub fn is_anonymous(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 impl AsRef<[u8]> for Caller {
     fn as_ref(&self) -> &[u8] {
         &self.0
@@ -207,7 +200,7 @@ mod tests {
         ] {
             assert_eq!(same, from("", &[("x-api-key", "a/b")]));
         }
-        assert!(from("pageToken=2", &[("x-api-key", "")]).is_anonymous());
+        assert_eq!(from("pageToken=2", &[("x-api-key", "")]), from("", &[]));
     }
 
     #[test]
