@@ -67,6 +67,33 @@ use crate::finish_reasons::FinishReasons;
 /// 3. In the body, the longer of Google's `retryDelay` and words such as `try again in 1m26.4s`.
 ///
 /// A hint that makes no sense is ignored, as is one on a 200 or on a failure that no wait can help.
+///
+/// Rate-limit `reset` headers are not hints: they say when the whole quota is back, not when one
+/// request fits.
+///
+/// # Kinds
+///
+/// A table of providers' codes and words decides a failure's kind, also for an error that a relay
+/// has wrapped. Otherwise the status does: 429 is `RateLimited`, 503 and 529 are `Overloaded`, and
+/// 500, 502, 504 and 408 are `Server`. `x-should-retry` overrides whether a failure is retried. An
+/// event that is not JSON, or HTML in a 200, is `Malformed`.
+///
+/// Two kinds of stream pass as bytes, but are `Malformed` when read as text or translated: a
+/// Responses stream whose closing events have more than its deltas, and a Chat stream with text
+/// under a choice that was not asked for.
+///
+/// # Paths
+///
+/// A `POST` is in a dialect if its path ends in one of these:
+///
+/// - Anthropic: `/messages`, or Vertex's `:rawPredict` and `:streamRawPredict`.
+/// - Chat: `/chat/completions`.
+/// - Responses: `/responses`. A `GET` of `/responses/ID?stream=true` counts too.
+/// - Gemini: `:generateContent` or `:streamGenerateContent?alt=sse`.
+///
+/// Any other request is sent again only if its method is idempotent, or the failure shows that it
+/// was not processed. With the `decompress` feature, a request in gzip, deflate, Brotli or zstd is
+/// read too, and is sent as it came unless it must be changed.
 #[derive(Clone, Default)]
 pub struct ClassifyLayer {
     pub(crate) dialect: Option<Dialect>,

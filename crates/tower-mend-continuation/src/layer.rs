@@ -35,6 +35,68 @@ use crate::{pause, unstreamed};
 ///     format!("连接断了，你的回答没有传完。请先原样重复下面这几个字，然后接着写，不要加开场白：\n\n{anchor}")
 /// });
 /// ```
+///
+/// # When a reply fits
+///
+/// A seam is the place where the delivered text meets the rest. A reply is held until it has begun
+/// with an echo: all the delivered text, or a tail of at least 16 bytes that occurs there only
+/// once. The echo is never searched for inside a reply, since that loses or doubles rows in tables.
+///
+/// - Whitespace counts. After `is 12 `, a reply that says `is 1250` does not fit.
+/// - An apology, quotes or bold round the echo, a reopened fence and a leading `<think>` block are
+///   dropped. A second echo, or an ellipsis after the first, does not fit.
+/// - The first 200 bytes after the echo are held too. A reply does not fit if they have talk such
+///   as "Here's the rest", reopen a code fence, restart the answer or repeat one of its sentences.
+///   A short remark after a whole sentence, with no word in common with the text, needs a replay to
+///   confirm it.
+/// - A reply that goes straight to a tool call is believed if it has the echo, or if a second
+///   request gives the same.
+/// - A reply with another list of numbered sources (Perplexity) does not fit.
+///
+/// # Ways to get the rest
+///
+/// After a reply that does not fit, the next request is a different one.
+///
+/// - A *rewrite* asks for the whole answer again, starting with the delivered text. It goes first
+///   under 400 bytes, and for output with a schema. It never follows a tool that the provider ran.
+/// - An *ask* adds the delivered turn, and asks for its last sentence or line and the rest. It goes
+///   first for longer text. A *rewound* ask stops the turn before those words.
+/// - A *replay* is the same request again. It goes first under 24 bytes, and for very repetitive
+///   text. It is the only way that keeps citations which come last, and the only way for a request
+///   that has a resumption token.
+/// - A *prefill* ends with the delivered text. The result of a server's test for it is kept for ten
+///   minutes. The layer asks instead if the server refuses or starts again, if the route
+///   translates, if Anthropic's thinking is on, or if the turn has blocks other than text.
+/// - The rest of a Responses background generation is fetched, and the prompt is not paid for
+///   again.
+/// - Gemini's `CONTINUATION` stop is resumed at once with its token. A stream that is translated or
+///   validated treats that stop as a cut.
+///
+/// Anthropic's resumption beta and llama.cpp's stream reattachment are not used. One output limit
+/// covers all attempts, at an estimated four bytes a token. A cut after the finish reason needs no
+/// request. A cut in text before a forced tool call needs two. A tool that the provider runs is
+/// held until its result, so a cut one is dropped unseen.
+///
+/// After a seam the response keeps its first id, and names the model that finished it (for
+/// Anthropic, as `delta.model` in `message_delta`). Its usage describes your request and all the
+/// output that you got; the report has what each attempt cost. A Responses item whose reasoning was
+/// left out gets an id of ours.
+///
+/// # Stored responses
+///
+/// A Responses answer that was mended, corrected or moved is kept with its request, for the same
+/// credential and host only. When the store is full, the caller that holds most gives way first.
+///
+/// - A request that names a kept answer or its items gets them written out in `input`, without
+///   their ids or reasoning, and can then go to any route.
+/// - `GET /responses/ID` gives the kept answer, but `input_items` always goes to the provider.
+/// - `DELETE /responses/ID` deletes the kept answer, and each attempt's at your provider.
+/// - A backup at another origin is told to store nothing, unless the call runs in the background.
+///
+/// A mended answer keeps the cut response's ids because OpenAI's SDKs raise if a stream's ids
+/// change. The ids of kept answers are remembered separately, in 32 MiB, and a new replica learns
+/// about the last 10,000. For any other id a call waits at most 250 ms for Redis, and after such a
+/// wait none does for 10 s.
 #[derive(Clone, Default)]
 pub struct ContinuationLayer(pub(crate) Arc<Settings>);
 
@@ -129,6 +191,9 @@ impl ContinuationLayer {
 
     /// Writes the user turn that asks for the rest, given the words that the model must begin with.
     /// They are the last of the delivered text or, for a rewrite, all of it.
+    ///
+    /// Setting it makes an ask go first. Put your instruction after the words: a small model goes
+    /// on from words at the very end without repeating them.
     #[must_use]
     pub fn wording(self, wording: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.wording = Some(Arc::new(wording)))
@@ -157,6 +222,8 @@ impl ContinuationLayer {
     /// The cut block is closed with a signature of ours, and this layer takes it out of every later
     /// request. The provider refuses that signature, so turn this on only if your history never
     /// reaches the provider any other way.
+    ///
+    /// The signature is `tower-mend-cut`. Reasoning that is hidden or unsigned needs no setting.
     #[must_use]
     pub fn mend_cut_reasoning(self, mend: bool) -> Self {
         self.with(|settings| settings.mend_cut_reasoning = mend)
@@ -229,6 +296,10 @@ impl ContinuationLayer {
     /// The request's own limit then applies to each request. It is raised only for a tool call or
     /// reasoning that does not fit it, and to write an answer again from its start. When the total
     /// is spent, or the model loops or will not go on, the answer ends as `Finish::Length`.
+    ///
+    /// The limit is raised fourfold each time, and an answer that does not stream is asked for
+    /// again whole. An answer ends at its limit after 1 KiB of a loop. To decide after each round
+    /// yourself, use `Resume::after` instead.
     #[must_use]
     pub fn max_output(self, tokens: u64) -> Self {
         self.with(|settings| settings.max_output = Some(tokens))

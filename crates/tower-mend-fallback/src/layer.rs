@@ -41,6 +41,25 @@ use crate::settings::Settings;
 ///     .to("general-backup")
 ///     .on(FailureKind::ContextOverflow);
 /// ```
+///
+/// # Moves
+///
+/// A cut answer moves at once after a stall or a limited key, and by the table if the request for
+/// the rest fails. Otherwise it moves to another origin at its second cut, or to another model at
+/// its third. A background response stays on the route and key that began it. A request in no known
+/// dialect never moves, because its `model` could be an embedding model.
+///
+/// A route is given up for good after two stalls. If a call fails after passing a fallback over, it
+/// fails with the outage and not with that fallback's refusal. If all keys are limited, each call
+/// waits for the key that can take it soonest. Use one `FallbackLayer` in a stack.
+///
+/// # Circuits
+///
+/// If there are several routes, each has a circuit. Calls pass over a route whose circuit is open,
+/// unless nothing else can serve them. After each cooldown one call probes the route, and the
+/// circuit closes when that answer ends whole. A circuit is forgotten 10 minutes after its last
+/// failure or cooldown. Rate limits, errors about one request, cancellations, slowness in a hedge,
+/// and the client's own lack of descriptors or ports open no circuit.
 #[derive(Clone, Default)]
 pub struct FallbackLayer(Arc<Settings>);
 
@@ -90,6 +109,8 @@ impl FallbackLayer {
     ///
     /// It gets the same requests for answers, **with the same credentials**, and every route that
     /// stays at the caller's origin becomes a [pool](Route::pool) of that origin and its peers.
+    ///
+    /// Requests for files, batches and stored responses stay at the first server.
     #[must_use]
     pub fn replica(self, origin: Uri) -> Self {
         self.with(|settings| settings.replicas.push(Arc::new(origin)))
@@ -99,6 +120,8 @@ impl FallbackLayer {
     ///
     /// The first with content wins and the other is closed, though both may be billed. Requests
     /// that may have side effects, and continuations, are never hedged.
+    ///
+    /// A call that is waiting out a rate limit is not hedged either.
     #[must_use]
     pub fn hedge(self, delay: Duration) -> Self {
         self.with(|settings| settings.hedge = Some(delay))
@@ -169,6 +192,8 @@ impl FallbackLayer {
     /// `address` is where your own requests go, since routes keep what they do not set. `client` is
     /// your HTTP client beneath `ClassifyLayer`. The routes of [`route_by`](Self::route_by) are not
     /// known in advance, and are not probed.
+    ///
+    /// If a route names no dialect, the other dialects are tried after a 401, 403, 404 or 405.
     pub async fn probe(&self, address: &Route, client: impl Shell) -> Vec<Probe> {
         probe(&self.0, address, client.into_stack()).await
     }
@@ -177,6 +202,9 @@ impl FallbackLayer {
     ///
     /// Up to ten such requests a second are fitted to each backup, and not sent. The first time
     /// that something stands in the way, a `tracing` warning says what to set.
+    ///
+    /// Sampling takes at most a megabyte a second on average, and a share is of the last 1,000
+    /// samples.
     pub fn readiness(&self) -> Vec<Readiness> {
         self.0.sampler.readiness()
     }

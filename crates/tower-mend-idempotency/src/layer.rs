@@ -16,6 +16,14 @@ type ErrorFn = dyn Fn(&(dyn StdError + 'static)) -> bool + Send + Sync;
 /// The service's response must be `Serialize` and `DeserializeOwned`: duplicates get it back from
 /// JSON.
 ///
+/// The tool is not run if the store is down, full or silent for 10 s. If the store fails after the
+/// tool has run, the caller still gets the result. Saving is then tried for one lease, and after
+/// that duplicates get `Unknown`.
+///
+/// The tool runs in the caller's future and stops with it. Short spawned tasks do the writes, so a
+/// cancelled call still frees an unused key or saves a finished result. A frozen run that wakes
+/// takes back a key that is still free, but never overwrites another's record.
+///
 /// ```
 /// use std::io;
 /// use tower::{Layer, ServiceExt, service_fn};

@@ -30,6 +30,31 @@ use crate::pump::{Inner, InnerBody, InnerRequest, Upstream};
 ///
 /// This is the one layer that spawns a task, so dropping a response does not end a named call:
 /// [`stop`](Self::stop) does.
+///
+/// Several readers can follow one call, and a slow one holds up nobody. A call that has ended is
+/// replayed, with its failure if it had one, but one that failed before any content is tried again.
+/// A call need not stream, so an SDK that times out and retries under the same name pays once.
+///
+/// With a shared store, each event is stored before it is delivered. Exactly one replica takes a
+/// call over, and the old one can no longer write. A takeover mends what a cut connection to the
+/// provider would, and otherwise ends in the same typed failure.
+///
+/// # Failure codes
+///
+/// - 400 `bad_call_name`: a name has 1 to 255 bytes.
+/// - 404 `no_such_call`: there is no call to resume or stop. A request with a `Last-Event-ID` other
+///   than `0` never starts one.
+/// - 410 `no_such_event`: read the call from its start.
+/// - 410 `call_stopped`, `call_abandoned`: it was stopped, or had no reader for too long.
+/// - 413 or 507 `call_too_large`: the request, or the request and its answer, passed `call_bytes`.
+/// - 422 `call_name_reused`: a different request has this name. Spacing, the order of keys and a
+///   form's boundary do not count.
+/// - 502 `call_lost`, `call_unreadable`: its replica died and it cannot be taken over, or its
+///   record is damaged.
+/// - 503 `call_handed_over`, `call_orphaned`: its replica is stopping or gone. Send the request
+///   again.
+/// - 503 `store_full`: your running calls fill your share of the store.
+/// - 503 `store_unavailable`: another replica has the call, and Redis is down.
 #[derive(Clone)]
 pub struct ResumableLayer(Calls);
 
@@ -51,6 +76,8 @@ impl ResumableLayer {
     /// Where calls are kept. Its capacity is the limit on all calls together: the owner that
     /// holds most loses its finished ones early to make room. One owner's running calls may have
     /// half of what the others' leave, and past that they fail with a 503.
+    ///
+    /// Any stored responses in the same store count too. Bound Redis with its own `maxmemory`.
     #[must_use]
     pub fn store(self, store: Store) -> Self {
         self.with(|settings| settings.store = store)
@@ -125,6 +152,9 @@ impl ResumableLayer {
     /// With a shared store, each stream that another replica can continue is let go at once, and
     /// its readers get a 503 with the code `call_handed_over`. Other calls run to their end, so
     /// put a time limit around this.
+    ///
+    /// The calls that run on are those that do not stream, may have side effects, or are in
+    /// reasoning or a tool call.
     pub async fn hand_over(&self) {
         self.0.table.hand_over().await;
     }

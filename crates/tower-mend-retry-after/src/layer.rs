@@ -32,6 +32,27 @@ use crate::keys::Keys;
 ///     .key(|request| request.uri().host().map(str::to_owned))
 ///     .tokens_per_minute(400_000);
 /// ```
+///
+/// # Turns and costs
+///
+/// Smaller calls can add at most an eighth to the wait of a call of high priority. At normal
+/// priority, sizes of call take turns. A batch that sends one call at a time leaves room free only
+/// if smaller or more urgent calls have lately come. With several keys or servers, a call that
+/// finds no room joins the shortest queue.
+///
+/// Limits are read from Anthropic's headers and from `x-ratelimit-*`. A stated limit with no
+/// headers is kept as a sliding window. A call's cost is estimated from its length, and corrected
+/// by earlier calls. It includes `max_tokens` where the provider charges that up front, as OpenAI
+/// does and Anthropic does not. A request that fails before its answer begins is not counted. A
+/// call that is alone on its key is sent whatever the headers say, unless a 429 has confirmed them
+/// in the last five minutes.
+///
+/// # The shared pause
+///
+/// A 429 with no hint pauses a queue for a second. Calls then leave at a pace that starts at 10 a
+/// second. If other calls passed in the last minute, the 429 may be about one request, so the next
+/// call is sent as a trial and its success ends the pause. A call that cannot wait out a pause
+/// fails at once, with the time left in `Failure::retry_after`.
 #[derive(Clone, Default)]
 pub struct RetryAfterLayer(Arc<Keys>);
 

@@ -17,6 +17,12 @@ use crate::Check;
 /// the last error and whose `partial` is the last answer. An answer that the output limit cut off
 /// fails at once, since asking again would end the same way.
 ///
+/// An answer also fails at once if it has an unusual finish such as `pause_turn`, if it follows
+/// your own prefill, if the provider keeps the conversation, or if the provider ran an MCP tool.
+/// After an MCP tool no fallback is tried either, since the tool could run twice. A refusal is
+/// `Refused`. Tool arguments that stop halfway never pass. Each correction counts against the
+/// call's requests.
+///
 /// ```
 /// use tower_mend_validate::{Check, ValidateLayer};
 ///

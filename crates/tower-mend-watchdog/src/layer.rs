@@ -19,6 +19,9 @@ use crate::silence::Silence;
 /// A `WatchdogLayer` in a request's extensions replaces the limits for that request.
 /// `Duration::MAX` turns a limit off.
 ///
+/// Keep-alives are not content, and neither is endless whitespace. After a stall the route gets one
+/// more try, or two if no head came.
+///
 /// ```
 /// use std::time::Duration;
 /// use tower_mend_watchdog::WatchdogLayer;

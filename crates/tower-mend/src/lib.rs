@@ -47,6 +47,59 @@
 //! add adapters for those crates. `translate` lets a route speak another dialect. The default
 //! features are `decompress` (for compressed requests), `presets`,
 //! `relay`, `sse` and `translate`.
+//!
+//! # Layers of your own
+//!
+//! A layer between two of ours must be `Clone + Send + Sync`, and keep the request's and response's
+//! extensions and the body's `Data` type. It finds the `Call` in the request's extensions, and with
+//! `Call::of(&response)`. If it retries, it should wait with `Call::wait`, which keeps to the
+//! call's limits and puts the wait in the report. `Mend::new` gives any hand-built stack one type.
+//!
+//! - Put a `ConcurrencyLimit` between RetryAfter and Watchdog. Higher up, a call keeps its permit
+//!   while it waits to retry. Lower down, the wait for a permit counts as a stall.
+//! - `RateLimit` needs `.buffer(n)` above it. Beneath the stack, its queue counts toward the
+//!   watchdog's limits.
+//!
+//! # Tracing
+//!
+//! Each call has an `llm_call` span, with an `llm_request` child for each request and an event for
+//! each notice in the report. A request's span has the `gen_ai.*`, `server.*`, `http.*` and
+//! `error.type` attributes of OpenTelemetry's GenAI conventions. It adds `tower_mend.dialect`,
+//! `.purpose`, `.route` and `.outcome`.
+//!
+//! # Metrics
+//!
+//! Times are in seconds. These names begin with `tower_mend.`:
+//!
+//! - `calls`, a counter by `outcome`: `completed`, `cancelled` or a failure's kind.
+//! - `requests`, a counter by `outcome` and the route's labels.
+//! - `recoveries`, a counter by `step`: a notice's name, such as `switched_key`.
+//! - `wait.duration`, a histogram by `error.type`.
+//! - `backup.readiness`, a gauge by the backup's `server.address` and `gen_ai.request.model`, and
+//!   the first route's host as `tower_mend.backup_for`.
+//! - `log.dropped_lines`, a counter that only the gateway has.
+//!
+//! These begin with `gen_ai.client.inference.`, and have `gen_ai.operation.name`,
+//! `gen_ai.provider.name` (told from the host, or else the dialect) and the route's labels:
+//!
+//! - The histograms `duration` (with `error.type` on failure), `time_to_first_chunk`,
+//!   `operation.input_tokens` and `operation.output_tokens`.
+//! - The counters `usage.input_tokens`, `usage.output_tokens`, `usage.cache_read.input_tokens` and
+//!   `usage.cache_write.input_tokens`. Their `gen_ai.token.modality` is always `unknown`.
+//!
+//! A request that is no inference, such as one for embeddings, is timed in
+//! `gen_ai.client.operation.duration`.
+//!
+//! The route's labels are `tower_mend.route` (`requested`, `chosen` or `fallback`),
+//! `server.address`, `gen_ai.request.model` and `gen_ai.response.model`. Each of the last three has
+//! at most 100 values of up to 128 bytes, and the rest are `other`, since a gateway's callers could
+//! make up names without end. A model that the provider has only refused is `other` too.
+//!
+//! # Other crates' types
+//!
+//! Signatures use `http`, `http-body`, `http-body-util`, `bytes`, `serde`, `serde_json`, Tower's
+//! `Service` and `Layer`, and `Stream`. The features `reqwest`, `reqwest-middleware`, `rig` and
+//! `metrics` mean those crates' 0.13, 0.5, 0.44 and 0.24; a later line gets a feature of its own.
 
 mod adapter;
 #[cfg(any(feature = "client", feature = "client-light"))]

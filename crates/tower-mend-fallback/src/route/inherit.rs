@@ -15,6 +15,10 @@ impl Route {
     /// What is set on the pool, such as a model or a key, holds for each member that does not set
     /// its own.
     ///
+    /// A member is clearly busier when it is more than two calls, and more than a quarter, above
+    /// the least busy. A request that names a stored response goes to the member that gave it. A
+    /// later route is taken only when all members have failed.
+    ///
     /// ```
     /// use tower_mend_fallback::Route;
     ///

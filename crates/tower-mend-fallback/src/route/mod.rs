@@ -41,6 +41,55 @@ pub(crate) use self::send::Refusals;
 ///     .output_limit(4096)
 ///     .patch(serde_json::json!({ "top_k": 20 }));
 /// ```
+///
+/// # What a route is sent
+///
+/// Fields that a route does not change keep their bytes and order, so prompt caches still match.
+/// Digests and idempotency keys are dropped from a changed request. A translated request has none
+/// of your provider's headers.
+///
+/// A route at another origin is passed over if the request has state that the first provider holds,
+/// a credential in its body (an MCP `authorization_token`, or an MCP URL with an unusual path), or
+/// a condition on keeping the prompt (`provider.zdr`).
+///
+/// - Translation carries system text, turns and their speakers' names, tool calls and results, tool
+///   choice, images, PDFs, output schemas, stop strings, the output limit and effort. Codex's
+///   `custom`, `namespace` and client-run `tool_search` tools go as functions and come back as they
+///   were. A request for Claude asks for caching.
+/// - It drops cache markers, sampling settings, metadata, earlier reasoning and citations. A custom
+///   tool's grammar is only shown to the model, and deferred tools are all offered. Temperature 0
+///   is kept, except at Anthropic, OpenAI, Azure, Vertex and Bedrock, whose recent models may
+///   refuse it.
+/// - It passes the route over for a tool that the provider runs or defines, a policy, an unknown
+///   field, or media or a guarantee that the target lacks: a strict schema outside its subset,
+///   `json_object` at Claude, citations, a prefill or several choices. It also does so if the
+///   request would grow to more than four times its length, plus 1 MiB.
+///
+/// # What comes back
+///
+/// An answer from another origin will be sent to your own provider as history. So it comes without
+/// signed reasoning, and with new ids for calls whose ids would be refused. Claude keeps its
+/// thinking among Anthropic, Bedrock and Vertex, but not behind a relay. A background response is
+/// not edited.
+///
+/// A translated answer has no citations, and does not say which stop string matched. A stop for a
+/// reason that your dialect lacks reads as cut short. If the backup cannot be told of a stop
+/// string, its text is cut there. If you allow one call a turn, only the first is delivered. With
+/// an output format, a Responses model's commentary is left out. Arguments that are not a JSON
+/// object are a `Malformed` failure. A `Failure` holds the other provider's own error, which
+/// `RelayLayer` puts in your dialect's form.
+///
+/// # When a backup refuses
+///
+/// If a backup's 400 says what it cannot take, and the question can stay the same, the request is
+/// changed and sent again. That can lower the output limit, rewrite call ids, merge system turns,
+/// make roles alternate, or leave out a beta, a hint, an effort or reasoning. Unless the refusal
+/// may be about one request alone, the change is remembered for that route, caller and tenant for
+/// an hour.
+///
+/// On the route that you wrote the request for, only the call ids and reasoning that a backup may
+/// have left in the history are mended. What a route sets with `output_limit`, `effort` or `patch`
+/// is never taken back.
 #[derive(Clone, Default)]
 pub struct Route {
     model: Option<String>,

@@ -27,6 +27,49 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Replay
+//!
+//! Requests match on method, path and body, and JSON matches by meaning. Each recording plays once,
+//! so retries get theirs in order. A `Miss` is not retried; beneath the stack it is the `source()`
+//! of an `InvalidRequest` failure. Trailers are not kept.
+//!
+//! To record a recovery, put a `FaultLayer` beneath the cassette. Above it, a fault uses up a
+//! recording, and the retry needs one of its own.
+//!
+//! # Credentials
+//!
+//! Request headers, the query and the URL's user and password are never written. A server may quote
+//! a key in its error, so these become `[REDACTED]` anywhere in the recording, even when split or
+//! escaped:
+//!
+//! - Credentials and cookies from headers or the URL, if they have 8 bytes or more.
+//! - Any other such header or parameter value, in its own exchange, unless it is standard, one
+//!   short word, or also in the request's path or body.
+//! - Whatever you pass to `redact`. Pass its stand-in when you replay.
+//!
+//! # The file
+//!
+//! ```json
+//! {
+//!   "version": 1,
+//!   "exchanges": [{
+//!     "request": {"method": "POST", "path": "/v1/messages", "body": {"json": {"model": "m"}}},
+//!     "response": {
+//!       "after_ms": 250,
+//!       "status": 200,
+//!       "headers": ["content-type: text/event-stream"],
+//!       "chunks": [{"after_ms": 20, "text": "event: ping\ndata: {}\n\n"}]
+//!     },
+//!     "end": {"error": {"after_ms": 40, "kind": "ConnectionReset", "message": "connection reset"}}
+//!   }]
+//! }
+//! ```
+//!
+//! `after_ms` is the time since the step before. A chunk that is not UTF-8 has `base64` in place of
+//! `text`. `end` is otherwise `{"complete": {"after_ms": 0}}` or `"stall"`, and if no head arrived
+//! there is no `response`. A cassette may have 64 MiB, which `open_with_limit` changes, and a
+//! request's body 128 MiB.
 
 mod checked;
 mod error;

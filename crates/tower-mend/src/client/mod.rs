@@ -46,6 +46,20 @@ use crate::Failure;
 /// Either way, a provider that the process has installed as rustls's default is used instead.
 ///
 /// Clones share their connections. Each setting gives a client with connections of its own.
+///
+/// `SSL_CERT_FILE` replaces the system's root certificates.
+///
+/// # Using another client
+///
+/// On a hyper or reqwest client of your own:
+///
+/// - Turn redirects off, or `x-api-key` can follow one to another host.
+/// - Set `pool_max_idle_per_host` to 0 or 1, so that retries do not go to one dead connection after
+///   another, and `pool_idle_timeout` below your balancer's.
+/// - Set a connect timeout and TCP keep-alive. With HTTP/2, set `http2_keep_alive_interval` and
+///   `http2_keep_alive_while_idle`, or a silent connection is never replaced. hyper needs a timer
+///   for these.
+/// - Set no total timeout, which would cut long answers.
 #[derive(Clone, Default)]
 pub struct HttpClient(Arc<Pools>);
 
