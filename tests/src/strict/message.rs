@@ -149,26 +149,9 @@ impl Message {
 
     /// The body of the next request after `request`: this turn, then tool results or a thank-you.
     pub fn follow_up(&self, request: &Value) -> Value {
-        let calls = self.tool_calls.iter();
-        let replies = match (self.api, self.tool_calls.is_empty()) {
-            (Api::Gemini, true) => vec![json!({"role": "user", "parts": [{"text": "Thanks!"}]})],
-            (_, true) => vec![json!({"role": "user", "content": "Thanks!"})],
-            (Api::Anthropic, false) => {
-                let results = calls
-                    .map(|c| json!({"type": "tool_result", "tool_use_id": c.id, "content": "ok"}));
-                vec![json!({"role": "user", "content": results.collect::<Vec<_>>()})]
-            }
-            (Api::Gemini, false) => {
-                let results =
-                    calls.map(|c| json!({"functionResponse": {"name": c.name, "response": {}}}));
-                vec![json!({"role": "user", "parts": results.collect::<Vec<_>>()})]
-            }
-            (Api::Responses, false) => calls
-                .map(|c| json!({"type": "function_call_output", "call_id": c.id, "output": "ok"}))
-                .collect(),
-            (_, false) => calls
-                .map(|c| json!({"role": "tool", "tool_call_id": c.id, "content": "ok"}))
-                .collect(),
+        let words = match self.tool_calls.is_empty() {
+            true => "Thanks!",
+            false => "ok",
         };
         let mut request = request.clone();
         let turns = &mut request[crate::conversation_field(self.api)];
@@ -176,8 +159,35 @@ impl Message {
             Value::Array(earlier) => earlier,
             prompt => vec![json!({"role": "user", "content": prompt})],
         };
-        *turns = [earlier, self.history.clone(), replies].concat().into();
+        *turns = [earlier, self.history.clone(), self.replies(words)]
+            .concat()
+            .into();
         request
+    }
+
+    /// What follows this turn: `words` as the result of each call, or else from the user.
+    pub fn replies(&self, words: &str) -> Vec<Value> {
+        let calls = self.tool_calls.iter();
+        match (self.api, self.tool_calls.is_empty()) {
+            (Api::Gemini, true) => vec![json!({"role": "user", "parts": [{"text": words}]})],
+            (_, true) => vec![json!({"role": "user", "content": words})],
+            (Api::Anthropic, false) => {
+                let results = calls
+                    .map(|c| json!({"type": "tool_result", "tool_use_id": c.id, "content": words}));
+                vec![json!({"role": "user", "content": results.collect::<Vec<_>>()})]
+            }
+            (Api::Gemini, false) => {
+                let results =
+                    calls.map(|c| json!({"functionResponse": {"name": c.name, "response": {"output": words}}}));
+                vec![json!({"role": "user", "parts": results.collect::<Vec<_>>()})]
+            }
+            (Api::Responses, false) => calls
+                .map(|c| json!({"type": "function_call_output", "call_id": c.id, "output": words}))
+                .collect(),
+            (_, false) => calls
+                .map(|c| json!({"role": "tool", "tool_call_id": c.id, "content": words}))
+                .collect(),
+        }
     }
 
     pub(super) fn new(api: Api) -> Self {

@@ -19,12 +19,14 @@ mod gemini;
 mod message;
 mod responses;
 mod sse;
+mod whole;
 
 use serde_json::Value;
 use tower_mend_test::Api;
 
 pub use self::message::{Block, Citation, Message, Quirk, ToolCall};
 use self::sse::Event;
+pub use self::whole::read_whole;
 
 type Checked<T = ()> = Result<T, String>;
 

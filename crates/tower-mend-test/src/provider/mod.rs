@@ -89,6 +89,7 @@ struct State {
     manner: Manner,
     prefill: bool,
     strict: bool,
+    seed: u32,
     limiter: Option<Limiter>,
     forgetful: bool,
     received: Vec<Received>,
@@ -150,6 +151,12 @@ impl Provider {
     /// - Gemini: responses split over turns, a `$ref` in one, and JSON Schema in `parameters`.
     pub fn strict(self, strict: bool) -> Self {
         self.state().strict = strict;
+        self
+    }
+
+    /// Sets what the ids of answers are drawn from. Providers with different seeds share none.
+    pub fn seed(self, seed: u32) -> Self {
+        self.state().seed = seed;
         self
     }
 
@@ -235,6 +242,7 @@ impl Provider {
     fn admit(&self, request: &mut Received) -> Option<Step> {
         let mut state = self.state();
         request.number = state.count;
+        request.seed = state.seed;
         request.time = self.0.started.elapsed();
         state.count += 1;
         if !state.forgetful {

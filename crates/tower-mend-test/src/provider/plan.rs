@@ -117,6 +117,13 @@ impl Source<'_> {
     }
 }
 
+/// Whether a fault ends the body before its last event has been sent.
+pub(super) fn ends_early(events: &[Event], step: &Step) -> bool {
+    let end = offset(events, At::EventsLeft(0));
+    let mut faults = step.faults.iter();
+    faults.any(|(at, fault)| fault.is_final() && offset(events, *at) < end)
+}
+
 /// The byte offset that `at` stands for.
 fn offset(events: &[Event], at: At) -> usize {
     let after = |count: usize| {

@@ -17,6 +17,7 @@ use super::{
 #[derive(Clone)]
 pub struct Received {
     pub(super) number: usize,
+    pub(super) seed: u32,
     pub(super) time: Duration,
     pub(super) endpoint: Endpoint,
     pub(super) rejection: Option<Rejection>,
@@ -33,6 +34,7 @@ impl Received {
     pub(super) fn new(head: Parts, body: Bytes, answer: &Answer) -> Self {
         let mut received = Self {
             number: 0,
+            seed: 0,
             time: Duration::ZERO,
             endpoint: Endpoint::of(&head.method, head.uri.path()),
             rejection: None,

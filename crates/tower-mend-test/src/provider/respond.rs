@@ -17,7 +17,7 @@ use super::{
     format::{Event, Format, Rejection, Writer},
     ids::Ids,
     lock,
-    plan::plan,
+    plan::{ends_early, plan},
     resume::Resumption,
     step::Outcome,
     stored::{Stored, StoredResponse},
@@ -152,11 +152,11 @@ impl Exchange<'_> {
     fn store(&self, mut response: Value, mut events: &[Event]) {
         // Only a background response outlives its connection.
         if response["background"] != true {
-            events = &[];
-            if self.step.faults.iter().any(|(_, fault)| fault.is_final()) {
+            if self.request.is_streaming() && ends_early(events, self.step) {
                 response["status"] = "cancelled".into();
                 response["output"] = json!([]);
             }
+            events = &[];
         }
         lock(self.stored).insert(StoredResponse {
             response,

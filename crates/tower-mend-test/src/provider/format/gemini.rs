@@ -183,6 +183,7 @@ impl Turn {
                 if !std::mem::replace(&mut self.called, true) {
                     self.signature.get_or_insert_with(|| sign(name));
                 }
+                out.bytes_written += arguments.len();
                 let arguments = serde_json::from_str(arguments).unwrap_or_else(|_| json!({}));
                 self.send(
                     out,

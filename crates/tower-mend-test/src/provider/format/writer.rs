@@ -34,7 +34,7 @@ pub(in crate::provider) struct Writer<'a> {
     /// Offsets in the visible text at which a fault needs a delta to end.
     breaks: Vec<usize>,
     text_written: usize,
-    bytes_written: usize,
+    pub(super) bytes_written: usize,
     /// Makes the ids in native blocks fresh, and keeps calls paired with their results.
     id_suffix: String,
 }
@@ -45,16 +45,17 @@ impl<'a> Writer<'a> {
             At::Text(offset) => Some(*offset),
             _ => None,
         });
+        let serial = (u64::from(request.seed) << 32) + request.number() as u64;
         Self {
             request,
-            ids: Ids::new((request.number(), request.model())),
+            ids: Ids::new((serial, request.model())),
             events: Vec::new(),
             delta_size: answer.delta_size,
             pace: answer.pace,
             breaks: breaks.collect(),
             text_written: 0,
             bytes_written: 0,
-            id_suffix: format!("_{}", request.number()),
+            id_suffix: format!("_{serial}"),
         }
     }
 
