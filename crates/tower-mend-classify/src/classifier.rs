@@ -110,11 +110,12 @@ impl Classifier {
         failure
     }
 
-    /// Once events come, they show which tools have run. A stored conversation moves on unseen.
+    /// Once events come, they show which tools have run. A stored conversation moves on unseen,
+    /// and so does a background generation.
     fn is_harmless_twice(&self) -> bool {
         let features = self.features();
         let is_in_doubt = features.kept_by_provider || (features.side_effects && !self.has_begun);
-        self.harmless_twice && !is_in_doubt
+        self.harmless_twice && !is_in_doubt && !self.seen.contains(Marks::RESUMABLE)
     }
 
     fn features(&self) -> RequestFeatures {

@@ -160,6 +160,7 @@ impl Join {
                 _ => self.offset == 0,
             },
             withholds_finish: checked.is_err(),
+            withholds_citations: self.method == Method::Correct,
             ..overlap
         };
         if let Some(usage) = &mut self.usage {

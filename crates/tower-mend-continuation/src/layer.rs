@@ -144,8 +144,10 @@ impl Settings {
     }
 
     /// How many of a call's requests are kept back from retries, so that a cut can still be mended.
-    pub(crate) fn reserved_requests(&self) -> u32 {
-        self.continuations.min(3)
+    /// Three are left for the answer itself, which is as many as the providers' SDKs send.
+    pub(crate) fn reserved_requests(&self, request: &Outgoing) -> u32 {
+        let spare = request.call.limits().requests.saturating_sub(3);
+        self.continuations.min(3).min(spare)
     }
 }
 
@@ -323,7 +325,7 @@ impl ContinuationLayer {
         remove_cut_reasoning(&mut request);
         pause::expect(&mut request);
         request.directives.remembered_above = true;
-        request.call.reserve(self.0.reserved_requests());
+        request.call.reserve(self.0.reserved_requests(&request));
         async move {
             if resumes(&request) {
                 return Box::pin(self.resume(request, next)).await;

@@ -68,8 +68,10 @@ fn is_healthy(visit: &Visit, request: &Outgoing) -> bool {
 fn first_step(routes: &CallRoutes, request: &Outgoing) -> Result<Step, Failure> {
     let (call, directives) = (&request.call, &request.directives);
     let at = routes.position().at;
+    let bound_to =
+        (routes.position().answered_at).filter(|_| directives.affinity == Affinity::Call);
     let stay = Step {
-        to: at.unwrap_or(0),
+        to: bound_to.or(at).unwrap_or(0),
         wait: Duration::ZERO,
         terms: RouteTerms::default(),
     };
@@ -174,7 +176,8 @@ fn may_move(visit: &Visit, failure: &Failure, request: &Outgoing) -> bool {
     let is_gone = failure.status() == Some(StatusCode::NOT_FOUND) || visit.is_ineligible;
     let is_badly_asked = request.directives.purpose == Purpose::Continuation
         && failure.kind() == FailureKind::InvalidRequest
-        && !(is_gone && visit.is_new_fallback());
+        && !(is_gone && visit.is_new_fallback())
+        && !visit.lacks_response();
     request.directives.affinity != Affinity::Call && is_resendable(failure) && !is_badly_asked
 }
 

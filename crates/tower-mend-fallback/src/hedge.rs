@@ -152,7 +152,8 @@ impl Race<'_> {
             // Slowness is no evidence, but a failure that was being retried is.
             let failure = lock(&loser.progress).failure.take();
             failure.inspect(|failure| loser.visit.tell_other_calls(failure));
-            let history = History::new(FailureKind::Stalled, Status::Due, Instant::now());
+            let due = lock(&loser.progress).hint_ends.unwrap_or_else(Instant::now);
+            let history = History::new(FailureKind::Stalled, Status::Due, due);
             self.routes.position().record(loser.visit.index, history);
         }
         self.routes.arrive(winner.index, &winner.call);

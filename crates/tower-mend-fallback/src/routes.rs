@@ -30,6 +30,8 @@ pub(crate) struct Position {
     pub(crate) at: Option<usize>,
     /// The candidate that the report last put the call at.
     reported: Option<usize>,
+    /// The candidate that answered last, which alone can go on with its own generation.
+    pub(crate) answered_at: Option<usize>,
     /// The member that answered last, and how many of its streams have broken since it took over.
     pub(crate) served: Option<(usize, u32)>,
     /// The last real failure, which a route that cannot serve must not hide, and its candidate.
@@ -141,6 +143,7 @@ impl Position {
     /// The candidate at `index` has answered, so its failures are over.
     pub(crate) fn answered(&mut self, index: usize) {
         let member = self.candidates[index].member;
+        self.answered_at = Some(index);
         self.served = (self.served.filter(|(served, _)| *served == member)).or(Some((member, 0)));
         for (at, other) in self.candidates.iter_mut().enumerate() {
             if at == index || (other.member == member && other.has_failed()) {
@@ -164,7 +167,10 @@ impl Position {
             // A key that is spent stays so, whatever happens to its server.
             let is_final = at != index && candidate.status() == Some(Status::Spent);
             if is_shared(candidate) && !is_final {
-                candidate.history = Some(history);
+                // What another member shares with it does not shorten a server's own hint.
+                let hinted = candidate.history.filter(|_| at != index).map(|old| old.due);
+                let due = hinted.map_or(history.due, |hinted| hinted.max(history.due));
+                candidate.history = Some(History { due, ..history });
             }
         }
     }

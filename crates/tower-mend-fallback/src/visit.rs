@@ -18,7 +18,7 @@ use crate::candidate::{Candidate, History, Status, refuses_key};
 use crate::circuit::{CircuitState, is_evidence};
 use crate::decide::{Decision, Occasion, Step, decide, leaves_after_cut};
 use crate::health::Waiter;
-use crate::pool::OpenCall;
+use crate::pool::{Holds, OpenCall};
 use crate::route::Ineligible;
 use crate::routes::CallRoutes;
 
@@ -267,7 +267,9 @@ impl Visit {
         let route = self.routes.chain.route(self.member);
         history.leads_anywhere =
             self.role() != RouteRole::Fallback && self.is_ineligible && route.check().is_ok();
-        if cannot_serve && (history.leads_anywhere || self.is_new_fallback()) {
+        if cannot_serve
+            && (history.leads_anywhere || self.is_new_fallback() || self.lacks_response())
+        {
             history.status = Status::PassedOver;
         }
         let mut position = self.routes.position();
@@ -286,6 +288,13 @@ impl Visit {
     pub(crate) fn is_new_fallback(&self) -> bool {
         let served = self.routes.position().served.map(|(member, _)| member);
         self.role() == RouteRole::Fallback && served != Some(self.member)
+    }
+
+    /// Whether the request names a stored response that another server of a pool gave. The two may
+    /// share their store, so this one is worth a try, but its refusal is not the call's failure.
+    pub(crate) fn lacks_response(&self) -> bool {
+        let holds = |candidate: &Candidate| candidate.load.holds == Some(Holds::Response);
+        !holds(&self.candidate()) && self.routes.position().candidates.iter().any(holds)
     }
 
     pub(crate) fn report_passed_over(&self, failure: &Failure) {

@@ -29,6 +29,8 @@ pub struct Overlap {
     pub withholds_finish: bool,
     /// The calls that share an event with text are left out.
     pub withholds_calls: bool,
+    /// All the response's text is left out, so its citations are about nothing that the caller has.
+    pub withholds_citations: bool,
 }
 
 impl Overlap {

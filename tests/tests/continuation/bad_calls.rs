@@ -273,3 +273,15 @@ async fn a_nullable_argument_may_be_null() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_corrections_citations_are_dropped_with_its_text() {
+    for api in [Api::Anthropic, Api::Responses] {
+        let cited = Answer::new().text("Sorry!").cite("https://example.com/");
+        let provider = Provider::new(cited.tool_call("read", GOOD));
+        let provider = provider.steps([Step::answer(calling("read", BAD))]);
+        let seen = checked(api, &provider).await;
+        assert_only_the_good_call(api, &seen);
+        assert_eq!(seen.message(api).citations, [], "{api:?}");
+    }
+}

@@ -1,7 +1,8 @@
-use tests::calls::through;
+use serde_json::json;
+use tests::calls::{request_with, through};
 use tower::ServiceExt;
-use tower_mend::{MendLayer, Prefill};
-use tower_mend_test::{Answer, Api, At, Manner, Provider, Step};
+use tower_mend::{Dialect, MendLayer, Prefill, Route};
+use tower_mend_test::{Answer, Api, At, Finish, Manner, Provider, Step};
 
 const TEXT: &str = "The river runs north past the old stone bridge, and then it turns to the east.";
 
@@ -58,4 +59,30 @@ async fn reasoning_whose_tool_call_was_dropped_does_not_end_a_turn() {
     let mut next = request().map(|body| message.follow_up(&body.parse().unwrap()).to_string());
     next.headers_mut().remove("content-length");
     assert_eq!(provider.oneshot(next).await.unwrap().status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_translated_reply_that_breaks_before_its_counts_is_estimated() {
+    let steps = [At::Text(40), At::EventsLeft(2)].map(|at| Step::ok().cut(at));
+    let provider = Provider::new(TEXT).steps(steps);
+    let layer = MendLayer::new().fallback(|it| it.first(Route::new().dialect(Dialect::Chat)));
+    let seen = through(layer, &provider, Api::Anthropic.streaming_request("Hi")).await;
+    let [_, output] = tests::usage::last_in(Api::Anthropic, &seen.body).unwrap();
+    assert!(output.abs_diff(TEXT.len() as u64 / 4) <= 2, "{output}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_not_extended_past_its_only_citations() {
+    let cited = Answer::new()
+        .text(&TEXT[..40])
+        .cite("https://example.com/0");
+    let whole = cited
+        .clone()
+        .text(&TEXT[40..])
+        .cite("https://example.com/1");
+    let provider = Provider::new(whole).steps([Step::answer(cited.finish(Finish::Length))]);
+    let layer = MendLayer::new().continuation(|layer| layer.max_output(10_000));
+    let request = request_with(Api::Chat, json!({"web_search_options": {}})).await;
+    let message = through(layer, &provider, request).await.message(Api::Chat);
+    assert!(message.hit_limit() && message.citations.len() == 1);
 }

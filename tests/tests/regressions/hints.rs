@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tests::calls::through;
 use tower_mend::MendLayer;
-use tower_mend_test::{Api, Provider, Step};
+use tower_mend_test::{Api, At, Provider, Received, Step};
 
 #[tokio::test(start_paused = true)]
 async fn a_hint_may_be_finer_than_a_nanosecond() {
@@ -27,4 +27,43 @@ async fn a_hint_may_be_finer_than_a_nanosecond() {
             "{hint}: {waited:?}"
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_holds_after_its_route_has_lost_to_a_hedge() {
+    let hint = Duration::from_secs(9);
+    let steps = [
+        Step::overloaded().retry_after(hint),
+        Step::ok().reset(At::Text(3)),
+    ];
+    let is_backup = |request: &Received| request.model() == "backup";
+    let script = move |request: &_| {
+        if is_backup(request) {
+            Step::server_error()
+        } else {
+            Step::ok()
+        }
+    };
+    let provider = Provider::new("Hello there.").steps(steps).script(script);
+    let layer = MendLayer::new().route("backup");
+    let layer = layer.fallback(|fallback| fallback.hedge(Duration::from_secs(1)));
+    through(layer, &provider, Api::Chat.streaming_request("Hi")).await;
+    let again = provider
+        .received()
+        .into_iter()
+        .skip(1)
+        .find(|it| !is_backup(it));
+    assert!(again.unwrap().time() >= hint);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_holds_after_another_replica_has_looped() {
+    let hint = Duration::from_secs(9);
+    let endless = Step::answer("So it goes. ".repeat(512));
+    let provider = Provider::new("Hello.").steps([Step::overloaded().retry_after(hint), endless]);
+    let layer = MendLayer::new().watchdog(|watchdog| watchdog.stop_loops(true));
+    let layer = layer.fallback(|fallback| fallback.replica("http://b.test".parse().unwrap()));
+    through(layer, &provider, Api::Chat.request("Hi")).await;
+    let third = &provider.received()[2];
+    assert!(third.uri().host() == Some("b.test") || third.time() >= hint);
 }

@@ -73,7 +73,7 @@ impl Recovery {
         dialect: Dialect,
     ) -> Self {
         Self {
-            reserved: layer.0.reserved_requests(),
+            reserved: layer.0.reserved_requests(&request),
             planner: Planner::new(layer, request, dialect),
             next,
             method: None,
@@ -236,8 +236,10 @@ impl Recovery {
             failure.details(),
             transcript.marks().contains(Marks::RESUMABLE),
         );
-        // The plan weighs the side effects that it can see, but backoff may have held some back.
-        let hides_effects = !details.resendable && continuing.is_some() && !resumable;
+        // The plan weighs the side effects that it can see, but backoff may have held some back,
+        // and a response that broke before its first event has shown none.
+        let is_unseen = continuing.is_some() || transcript.entries().next().is_none();
+        let hides_effects = !details.resendable && is_unseen && !resumable;
         let generation_failed = details.in_stream && resumable;
         let call_is_spent = details
             .gave_up

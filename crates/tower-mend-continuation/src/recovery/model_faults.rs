@@ -5,6 +5,7 @@ use tower_mend_wire::event::{HeldEvents, Marks};
 use tower_mend_wire::{Transcript, data_of};
 
 use super::{Recovery, Wait};
+use crate::citations::CitationCheck;
 use crate::error::ReplyError;
 use crate::review::{Corrector, ModelFaults, Review, invalid_calls, review};
 
@@ -58,7 +59,11 @@ impl Recovery {
             .is_some_and(|limit| limit.has_room(least));
         // A background generation can only be fetched again, and it has ended.
         let is_background = delivered.marks().contains(Marks::RESUMABLE);
-        match has_room && !is_background && (!needs_more || self.raise_limit(delivered)) {
+        // Citations that come last come once, so text that followed them would have none.
+        let has_cited = format.cites_last(&planner.request)
+            && !CitationCheck::new(format, &planner.request, delivered, "").is_pending();
+        let may_go_on = has_room && !is_background && !has_cited;
+        match may_go_on && (!needs_more || self.raise_limit(delivered)) {
             true => Ok(Wait::None),
             false => Err(at_limit()),
         }

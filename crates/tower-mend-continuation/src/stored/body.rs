@@ -76,7 +76,9 @@ impl Source for KeepingBody {
 /// Whether the answer is one response of the caller's own provider, to the caller's own request.
 fn provider_holds(report: &Report) -> bool {
     let is_plain = |last: &Attempt| last.purpose == Purpose::Answer;
-    ended_at_home(report) && report.last_response().is_none_or(is_plain)
+    // A continuation that adds no content is not yet the last response at its closing event.
+    let was_continued = (report.attempts.iter()).any(|it| it.purpose == Purpose::Continuation);
+    ended_at_home(report) && !was_continued && report.last_response().is_none_or(is_plain)
 }
 
 /// Whether the last response came from the route that the caller's next request will take first.

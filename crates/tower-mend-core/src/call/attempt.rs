@@ -8,7 +8,7 @@ use tower_mend_wire::endpoint::Operation;
 use tower_mend_wire::read::ResponseInfo;
 use tracing::Span;
 
-use super::{Attempt, CallState, Notice, Outcome, lock, telemetry};
+use super::{Attempt, CallState, Notice, Outcome, later, lock, telemetry};
 use crate::failure::{Failure, FailureKind, GaveUp};
 use crate::request::{Liveness, Outgoing, Progress};
 
@@ -152,6 +152,7 @@ impl AttemptGuard {
             let is_limited = failure.kind() == FailureKind::RateLimited;
             progress.silent_since.take_if(|_| is_limited);
             progress.failure = Some(failure.clone());
+            progress.hint_ends = (failure.retry_after()).map(|hint| later(Instant::now(), hint));
         }
     }
 }

@@ -96,4 +96,6 @@ pub struct Progress {
     pub has_content: bool,
     /// The last attempt's failure.
     pub failure: Option<Failure>,
+    /// When the delay hint of that failure runs out.
+    pub hint_ends: Option<Instant>,
 }

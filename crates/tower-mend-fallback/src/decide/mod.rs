@@ -95,12 +95,12 @@ pub(crate) fn decide(situation: &Situation<'_>, occasion: Occasion) -> Decision 
     match (best, occasion) {
         (Some((_, Readiness::NextRound)), _) => Decision::NewRound,
         (Some((to, _)), _) => Decision::Send(situation.step(to)),
-        (None, Occasion::Failure) => Decision::Fail,
+        (None, Occasion::Failure) => match situation.unasked() {
+            Some(to) => Decision::Send(situation.step_now(to)),
+            None => Decision::Fail,
+        },
         // Only other calls' experience speaks against every key, so the provider gets to say.
-        (None, _) => Decision::Send(Step {
-            wait: Duration::ZERO,
-            ..situation.step(at.unwrap_or(0))
-        }),
+        (None, _) => Decision::Send(situation.step_now(at.unwrap_or(0))),
     }
 }
 
@@ -147,14 +147,16 @@ impl Situation<'_> {
         };
         let current = supposed.map(|(failed, _)| failed);
         let current = current.or(self.at.map(|at| &self.candidates[at]));
-        // A later route opens when nothing on an earlier one is well, or merely rate limited.
+        // A later route opens when nothing on an earlier one is well, or rate limited for no longer
+        // than the call can wait.
         let opens = move |route: &[Candidate], later: &Candidate| {
             let leads = |from: &Candidate| {
                 let is_allowed = self.is_for_answer || from.has_other_account_at(later);
                 let leads = |kind| is_allowed && from.leads_to(later, kind, self.added);
                 supposed_for(from).map_or_else(|| from.causes(self.now).any(leads), leads)
             };
-            let is_lost = |from: &Candidate| from.wait(self.now).is_none();
+            let is_lost =
+                |from: &Candidate| from.wait(self.now).is_none_or(|it| it > self.longest_wait);
             route.iter().any(leads) && route.iter().all(|from| leads(from) || is_lost(from))
         };
         let mut open = SmallVec::<[&[Candidate]; 4]>::new();
@@ -238,6 +240,22 @@ impl Situation<'_> {
             wait = Duration::ZERO;
         }
         Step { to, wait, terms }
+    }
+
+    fn step_now(&self, to: usize) -> Step {
+        Step {
+            wait: Duration::ZERO,
+            ..self.step(to)
+        }
+    }
+
+    /// A key of the first route that the call has avoided because it refused other calls, if the
+    /// call has met nothing since but routes that cannot serve it.
+    fn unasked(&self) -> Option<usize> {
+        let mut statuses = self.candidates.iter().filter_map(Candidate::status);
+        let has_no_failure = statuses.all(|status| status == Status::PassedOver);
+        let is_unasked = |it: &Candidate| it.rank == 0 && it.history.is_none();
+        (self.candidates.iter().position(is_unasked)).filter(|_| has_no_failure)
     }
 
     fn set_outage_terms(&self, to: usize, start: Instant, terms: &mut RouteTerms) {

@@ -164,6 +164,7 @@ impl Splicer for AnthropicSplicer {
             ("content_block_delta", None) => {
                 match (json::string(data, "delta.text"), self.open_text) {
                     (Some(text), _) => self.add_text(&text, overlap, out),
+                    (None, _) if overlap.withholds_citations => {}
                     (None, Some(index)) => out.push(at(index, data)),
                     (None, None) => self.text.citations.push(data.to_owned()),
                 }

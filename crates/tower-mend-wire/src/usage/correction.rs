@@ -88,6 +88,11 @@ impl UsageFields {
                 tokens(delivered.text + delivered.reasoning.saturating_sub(skipped.reasoning))
             }
         };
+        // A translated response that broke after its finish has no counts but zeros.
+        let output = match output {
+            0 => tokens(correction.written.text),
+            counted => counted,
+        };
         let output = output.saturating_add(earlier);
         let output = output.saturating_sub(tokens(skipped.text)).max(1);
         json::set(usage, self.output, &output.to_string())

@@ -157,7 +157,7 @@ impl ResponsesSplicer {
                 self.message.streamed = true;
                 self.add_text(data, &event.string("delta").unwrap_or_default(), overlap);
             }
-            "output_text.annotation.added" if !overlap.repeated => {
+            "output_text.annotation.added" if !overlap.repeated && !overlap.withholds_citations => {
                 self.annotate(event.get("annotation").unwrap_or("{}"));
             }
             "output_item.done" => self.message_done(&event.object("item"), overlap),
@@ -307,9 +307,9 @@ impl ResponsesSplicer {
 /// its own id, the provider would refuse it as history without the reasoning that came before it.
 fn with_unknown_id(added: &str) -> Option<String> {
     let item = Object::parse(json::get(added, "item")?)?;
-    let id = item
-        .string("id")
-        .filter(|_| item.kind() == "message" || is_run_by_caller(&item))?;
+    let id = item.string("id").filter(|_| {
+        item.kind() == "message" || item.kind().ends_with("_call") || is_run_by_caller(&item)
+    })?;
     let (prefix, rest) = id.split_once('_')?;
     // Ids take at most 64 bytes, and it is their ends that differ.
     let end = rest.get(rest.len().saturating_sub(48)..)?;

@@ -7,6 +7,7 @@ use http::Method;
 use super::{KeptItem, KeptResponse};
 use crate::errors::{WireError, too_large};
 use crate::json::{self, Encode, Object, object};
+use crate::translate::ids::{digest, letters};
 use crate::{Dialect, RawRequest};
 
 const PREVIOUS: &str = "previous_response_id";
@@ -121,7 +122,8 @@ impl<'a> History<'a> {
     /// An item of a kept answer, in a form that depends on nothing that a provider holds.
     ///
     /// Reasoning can be read only by the provider that wrote it, and only before the very item that
-    /// followed it, so it is dropped. The items of tools that the provider runs must have an id.
+    /// followed it, so it is dropped. The items of tools that the provider runs must have an id,
+    /// and their own would make the provider demand the reasoning that came before them.
     fn standalone(&mut self, item: &str) -> Option<String> {
         match Object::parse(item).unwrap_or_default().kind() {
             "reasoning" => {
@@ -129,6 +131,12 @@ impl<'a> History<'a> {
                 None
             }
             "" | "message" | "function_call" | "custom_tool_call" => Some(json::remove(item, "id")),
+            kind if kind.ends_with("_call") && self.has_dropped_reasoning => {
+                let id = json::string(item, "id").unwrap_or_default();
+                let prefix = id.split('_').next().unwrap_or_default();
+                let renamed = format!("{prefix}_{}", letters(digest([&id])));
+                Some(json::set(item, "id", &renamed.to_json()))
+            }
             _ => Some(item.to_owned()),
         }
     }
