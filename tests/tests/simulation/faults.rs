@@ -3,14 +3,23 @@
 use std::time::Duration;
 
 use rand::RngExt;
-use tower_mend_test::{At, Manner, Step};
+use serde_json::Value;
+use tower_mend_test::{Api, At, Manner, Received, Step};
 
+use crate::caller::FOR_EVER;
+use crate::conversation::Tenant;
 use crate::dice::{Dice, Rng};
-use crate::script::Script;
-use crate::settings::{INVALID, Settings};
+use crate::question::{OUTPUT_LIMIT, Question};
+use crate::script::{Says, Script};
+use crate::settings::{INVALID, LONGEST_COOLDOWN, Settings};
+use crate::wire::{is_callers_own, option, output_limit};
 
-/// A model need not say the same thing twice.
-pub(crate) const OTHER_ANSWER: &str = "Quite another answer, which is as good if it comes alone.";
+/// The highest output limit that a fussy route takes.
+pub(crate) const FUSSY_LIMIT: u64 = OUTPUT_LIMIT / 2;
+/// The fault of a 400 that says what to change.
+pub(crate) const MENDABLE: &str = "mendable";
+
+const LONGEST_LATENCY: Duration = Duration::from_secs(2);
 
 /// A server that ignores a prefill cannot be told from one that obeys it, and a model that stops
 /// on one has ended its answer. So none here does either.
@@ -21,6 +30,7 @@ const MANNERS_WITH_PREFILL: &[Manner] = &[Manner::Echoes, Manner::ThinksFirst, M
 pub(crate) struct Plan {
     pub(crate) step: Step,
     pub(crate) fault: Option<String>,
+    pub(crate) says: Says,
     pub(crate) manner: Manner,
     pub(crate) hint: Option<Duration>,
 }
@@ -28,13 +38,76 @@ pub(crate) struct Plan {
 /// How ill one call's provider is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Health {
-    pub(crate) fault_rate: f32,
-    pub(crate) streams: bool,
+    fault_rate: f32,
+    streams: bool,
     /// A manner that the model falls into more often than not.
-    pub(crate) habit: Option<Manner>,
+    habit: Option<Manner>,
+    /// How many bytes further into its text the model gets with each request.
+    stride: Option<usize>,
+    may_limit: bool,
+}
+
+impl Health {
+    pub(crate) fn draw(
+        rng: &mut Rng,
+        fault_rate: f32,
+        settings: &Settings,
+        question: &Question,
+    ) -> Self {
+        // Chat's citations come once, so those of text after a limit and then a cut are lost.
+        let cites_once = question.searches && question.conversation.api == Api::Chat;
+        let is_limited = settings.extends_output && !cites_once && rng.one_in(2);
+        Self {
+            fault_rate,
+            streams: question.streams,
+            habit: rng.one_in(4).then(|| rng.pick(tests::ODD_MANNERS)),
+            stride: is_limited.then(|| rng.random_range(10..90)),
+            may_limit: question.conversation.tenant != Tenant::UNLIMITED,
+        }
+    }
 }
 
 impl Plan {
+    pub(crate) fn fault(name: &str, step: Step) -> Self {
+        Self {
+            step,
+            fault: Some(name.to_owned()),
+            says: Says::Script,
+            manner: Manner::Obeys,
+            hint: None,
+        }
+    }
+
+    /// For how long the stack may avoid the key that this refuses, for other calls too.
+    pub(crate) fn locks_key_for(&self) -> Option<Duration> {
+        match self.fault.as_deref()? {
+            "4xx" => Some(LONGEST_COOLDOWN + LONGEST_LATENCY),
+            "429" => Some(self.hint.unwrap_or(Duration::from_secs(1)) + LONGEST_LATENCY),
+            // When this one is read is up to the caller.
+            inside if inside.starts_with("429 inside") => Some(FOR_EVER),
+            _ => None,
+        }
+    }
+
+    /// The 400 for what the route cannot take. The caller's own takes all that the caller sends.
+    pub(crate) fn refusal(settings: &Settings, api: Api, request: &Received) -> Option<Self> {
+        let (most, takes_temperature) = match is_callers_own(request, api) {
+            _ if !settings.has_fussy_routes => return None,
+            true => (2 * OUTPUT_LIMIT, true),
+            false => (FUSSY_LIMIT, false),
+        };
+        let message = match (output_limit(request), option(request, "temperature")) {
+            (Some(limit), _) if limit > most => {
+                format!("max_tokens: {limit} > {most}, which is the maximum allowed for this model")
+            }
+            (_, Value::Number(_)) if !takes_temperature => {
+                "Unsupported parameter: 'temperature' is not supported with this model.".into()
+            }
+            _ => return None,
+        };
+        Some(Self::fault(MENDABLE, Step::error(400, message)))
+    }
+
     pub(crate) fn draw(
         rng: &mut Rng,
         health: Health,
@@ -56,23 +129,38 @@ impl Plan {
         // knows only the scripted one.
         let skips_text = manner == Manner::CallsAtOnce && attempt != 1;
         let manner = if skips_text { Manner::Obeys } else { manner };
-        let step = Step::answer(script.answer(attempt)).manner(manner);
+        let mut says = match health.stride {
+            Some(stride) => Says::UpTo(stride * (attempt + 1)),
+            None => Says::Script,
+        };
+        // The scripted model would run the provider's tools again for a correction.
+        let has_calls = settings.checks_tools && script.calls_tools() && !script.runs_tools();
+        if has_calls && says == Says::Script && rng.one_in(2) {
+            says = rng.pick(&[Says::BadArguments, Says::UnknownTool]);
+        }
+        let step = Step::answer(script.answer(attempt, says)).manner(manner);
         let mut plan = Self {
             step,
             fault: None,
+            says,
             manner,
             hint: None,
         };
         // A healthy first request ends the call, so it is made rarer than a healthy later one.
-        let fault_rate = if attempt == 0 { 0.8 } else { health.fault_rate };
+        let fault_rate = if attempt == 0 { 0.7 } else { health.fault_rate };
         if rng.random::<f32>() < fault_rate {
             match rng.one_in(4) {
-                true => plan.turn_away(rng, settings),
+                true => plan.turn_away(rng, health, settings),
                 false => plan.break_body(rng, health, settings),
             }
         }
-        if attempt > 0 && !settings.prefills && plan.fault.is_none() && rng.one_in(6) {
-            plan.step = Step::answer(OTHER_ANSWER);
+        if plan.fault.is_none() {
+            if attempt > 0 && !settings.prefills && rng.one_in(6) {
+                plan.says = Says::OtherAnswer;
+            } else if settings.stops_loops && rng.one_in(5) {
+                plan.says = Says::Loop;
+            }
+            plan.step = Step::answer(script.answer(attempt, plan.says)).manner(manner);
         }
         if health.streams && rng.one_in(8) {
             let at = At::Events(rng.random_range(1..12));
@@ -85,15 +173,15 @@ impl Plan {
             plan.step = plan.step.chunk_seed(rng.random::<u64>());
         }
         if rng.random::<bool>() {
-            plan.step = plan.step.latency(rng.time(2));
+            plan.step = plan.step.latency(rng.time(LONGEST_LATENCY.as_secs()));
         }
         plan
     }
 
-    fn turn_away(&mut self, rng: &mut Rng, settings: &Settings) {
+    fn turn_away(&mut self, rng: &mut Rng, health: Health, settings: &Settings) {
         let (name, step) = match rng.random_range(0u32..12) {
-            0..3 => ("429", Step::rate_limited()),
-            3..7 => ("overload", Step::overloaded()),
+            0..3 if health.may_limit => ("429", Step::rate_limited()),
+            0..7 => ("overload", Step::overloaded()),
             7 => ("500", Step::server_error()),
             8 => ("refused", Step::connection_refused()),
             9 => (
@@ -112,7 +200,7 @@ impl Plan {
         };
         // A hint in a body would be lost with the end of that body.
         let may_hint = matches!(name, "429" | "overload") && !settings.has_small_buffers;
-        self.hint = (may_hint && rng.one_in(3)).then(|| rng.time(20));
+        self.hint = (may_hint && health.may_limit && rng.one_in(3)).then(|| rng.time(20));
         self.step = self.hint.into_iter().fold(step, Step::retry_after);
         self.fault = Some(name.to_owned());
     }
@@ -125,7 +213,7 @@ impl Plan {
         };
         let between = between_events(rng);
         let has_end = settings.watches || settings.deadline.is_some();
-        let step = self.step.clone();
+        let (step, limited) = (self.step.clone(), if health.may_limit { 429 } else { 529 });
         let (name, at, step) = match rng.random_range(0u32..10) {
             0..3 => ("reset", at, step.reset(at)),
             3 if has_end => ("stall", at, step.stall(at)),
@@ -134,11 +222,11 @@ impl Plan {
             5 if has_end && health.streams => {
                 ("pings", between, step.ping(between, Duration::from_secs(4)))
             }
-            6 | 7 if health.streams => (
-                "error",
-                between,
-                step.error_event(between, rng.pick(&[529, 529, 500, 429, 400])),
-            ),
+            6 | 7 if health.streams => {
+                let status = rng.pick(&[529, 529, 500, limited, 400]);
+                let name = if status == 429 { "429 inside" } else { "error" };
+                (name, between, step.error_event(between, status))
+            }
             _ => ("cut", at, step.cut(at)),
         };
         (self.step, self.fault) = (step, Some(format!("{name} at {at:?}")));

@@ -1,4 +1,4 @@
-//! Crowds of calls through random stacks with random faults, on paused time.
+//! Crowds of conversations through random stacks with random faults, on paused time.
 //!
 //! `TOWER_MEND_SIMULATION_CALLS` sets how many calls are made, and `TOWER_MEND_SIMULATION_SEED` the
 //! first seed. A failure prints the values that repeat it. `TOWER_MEND_SIMULATION_TENANT_SEEDS` sets
@@ -6,13 +6,17 @@
 
 mod apart;
 mod caller;
+mod conversation;
 mod dice;
 mod faults;
 mod promises;
+mod question;
 mod script;
+mod seen;
 mod settings;
 mod stack;
 mod upstream;
+mod wire;
 mod world;
 
 use std::collections::BTreeMap;
@@ -89,18 +93,15 @@ fn simulate(default_calls: u64) {
             let count = outcomes.get(outcome).copied().unwrap_or_default();
             assert!(count * one_in > calls, "only {count} calls were {outcome}");
         }
+        for feature in promises::features() {
+            assert!(outcomes.contains_key(feature), "no call had: {feature}");
+        }
     }
 }
 
 #[test]
 fn every_call_keeps_every_promise() {
-    simulate(2_500);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_hedge_and_its_primary_share_the_waiting_time() {
-    let outcomes = world::run(1718).await;
-    assert_eq!(outcomes.into_iter().find_map(Result::err), None);
+    simulate(5_000);
 }
 
 #[test]

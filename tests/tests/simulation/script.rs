@@ -14,6 +14,12 @@ use crate::dice::{Dice, Rng};
 /// The start of every client tool's name, and of nothing else in an answer.
 pub(crate) const CLIENT_TOOL: &str = "client_tool";
 
+/// A model need not say the same thing twice.
+pub(crate) const OTHER_ANSWER: &str = "Quite another answer, which is as good if it comes alone.";
+
+/// The reasoning of a model at another origin, whose signature only that origin takes.
+pub(crate) const FOREIGN_THOUGHT: &str = "Thought abroad.";
+
 const WORDS: &[&str] = &[
     "the",
     "river",
@@ -73,7 +79,21 @@ enum Part {
     Reasoning { signed: bool },
     Search,
     Mcp,
-    Call,
+    Call(usize),
+}
+
+/// What the model says to one request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Says {
+    Script,
+    OtherAnswer,
+    /// The script, but with calls that fit no schema, or that name no tool.
+    BadArguments,
+    UnknownTool,
+    /// The script's text, and then a loop: in its calls' arguments if it has any.
+    Loop,
+    /// So many bytes of the script's text, at which it reaches its output limit.
+    UpTo(usize),
 }
 
 /// An answer in one dialect. Its tool calls differ from one attempt to the next.
@@ -81,17 +101,21 @@ enum Part {
 pub(crate) struct Script {
     pub(crate) api: Api,
     pub(crate) runs_out: bool,
+    pub(crate) thought: &'static str,
     parts: Vec<Part>,
     delta_size: usize,
     pace: Duration,
 }
 
 impl Script {
-    pub(crate) fn draw(rng: &mut Rng) -> Self {
-        let (api, mut parts) = (rng.pick(Api::ALL), Vec::new());
+    /// A strict Responses provider neither gives nor takes reasoning that is not encrypted.
+    pub(crate) fn draw(rng: &mut Rng, api: Api, is_strict: bool) -> Self {
+        let mut parts = Vec::new();
         if rng.one_in(3) {
             parts.push(Part::Reasoning {
-                signed: rng.random::<bool>() || api == Api::Anthropic,
+                signed: rng.random::<bool>()
+                    || api == Api::Anthropic
+                    || (api == Api::Responses && is_strict),
             });
         }
         let calls = if rng.one_in(3) {
@@ -108,10 +132,11 @@ impl Script {
                 cited: rng.one_in(6),
             });
         }
-        parts.extend(vec![Part::Call; calls]);
+        parts.extend((0..calls).map(Part::Call));
         Self {
             api,
             runs_out: calls == 0 && rng.one_in(16),
+            thought: "First I should think about what is being asked.",
             parts,
             delta_size: if rng.one_in(16) {
                 rng.random_range(1..8)
@@ -127,41 +152,70 @@ impl Script {
     }
 
     /// The answer to the request numbered `attempt`, which each tool call names at both its ends.
-    pub(crate) fn answer(&self, attempt: usize) -> Answer {
-        let finish = if self.runs_out {
-            Finish::Length
-        } else {
-            Finish::Stop
-        };
-        let answer = Answer::new()
-            .finish(finish)
-            .delta_size(self.delta_size)
-            .pace(self.pace);
-        let thought = "First I should think about what is being asked.";
-        self.parts
-            .iter()
-            .enumerate()
-            .fold(answer, |answer, (index, part)| match part {
-                Part::Text { text, cited: false } => answer.text(text),
-                Part::Text { text, cited: true } => answer.text(text).cite(source(index)),
-                Part::Reasoning { signed: true } => answer.reasoning(thought),
-                Part::Reasoning { signed: false } => answer.unsigned_reasoning(thought),
+    pub(crate) fn answer(&self, attempt: usize, says: Says) -> Answer {
+        let mut answer = Answer::new().delta_size(self.delta_size).pace(self.pace);
+        let (mut tool, mut arguments, mut room) = (CLIENT_TOOL, arguments(attempt), usize::MAX);
+        match says {
+            Says::Script => {}
+            Says::OtherAnswer => return OTHER_ANSWER.into(),
+            Says::BadArguments => arguments = r#"{"place":7}"#.into(),
+            Says::UnknownTool => tool = "client_tool_unknown",
+            Says::Loop => arguments = format!(r#"{{"place":"{}"}}"#, endless()),
+            Says::UpTo(bytes) => room = bytes,
+        }
+        for (index, part) in self.parts.iter().enumerate() {
+            answer = match part {
+                Part::Text { text, .. } if text.len() >= room => {
+                    let end = (room..).find(|end| text.is_char_boundary(*end)).unwrap();
+                    return answer.text(&text[..end]).finish(Finish::Length);
+                }
+                Part::Text { text, cited } => {
+                    room -= text.len();
+                    let sources = cited.then(|| source(index)).into_iter();
+                    sources.fold(answer.text(text), Answer::cite)
+                }
+                Part::Reasoning { signed: true } => answer.reasoning(self.thought),
+                Part::Reasoning { signed: false } => answer.unsigned_reasoning(self.thought),
                 Part::Search => answer.search(format!("query {index}")),
                 Part::Mcp => answer.mcp_call("send", format!(r#"{{"part":{index}}}"#), "sent"),
-                Part::Call => {
-                    answer.tool_call(format!("{CLIENT_TOOL}_{index}"), arguments(attempt))
-                }
-            })
+                Part::Call(number) => answer.tool_call(format!("{tool}_{number}"), &arguments),
+            };
+        }
+        match says {
+            Says::Loop if self.calls_tools() => answer.delta_size(200),
+            Says::Loop => answer.text(endless()).delta_size(200),
+            _ if self.runs_out => answer.finish(Finish::Length),
+            _ => answer,
+        }
     }
 
     /// The message of a healthy first attempt, with no layer in the way.
-    pub(crate) async fn message(&self) -> Message {
-        let provider = Provider::new(self.answer(0).pace(Duration::ZERO));
-        let response = provider
-            .oneshot(self.api.streaming_request("Hi"))
-            .await
-            .unwrap();
-        strict::read(self.api, &response.collect().await.unwrap().to_bytes()).unwrap()
+    pub(crate) async fn message(&self, streams: bool) -> Message {
+        let provider = Provider::new(self.answer(0, Says::Script).pace(Duration::ZERO));
+        let (request, read): (_, fn(_, &[u8]) -> _) = match streams {
+            true => (self.api.streaming_request("Hi"), strict::read),
+            false => (self.api.request("Hi"), strict::read_whole),
+        };
+        let response = provider.oneshot(request).await.unwrap();
+        read(self.api, &response.collect().await.unwrap().to_bytes()).unwrap()
+    }
+
+    pub(crate) fn calls_tools(&self) -> bool {
+        self.parts.iter().any(|it| matches!(it, Part::Call(_)))
+    }
+
+    pub(crate) fn runs_tools(&self) -> bool {
+        (self.parts.iter()).any(|it| matches!(it, Part::Search | Part::Mcp))
+    }
+
+    /// Gemini signs its calls, with or without reasoning.
+    pub(crate) fn reasons_or_signs(&self) -> bool {
+        let reasons = matches!(self.parts[0], Part::Reasoning { .. });
+        reasons || (self.api == Api::Gemini && self.calls_tools())
+    }
+
+    pub(crate) fn cites(&self) -> bool {
+        (self.parts.iter()).any(|it| matches!(it, Part::Text { cited: true, .. }))
     }
 
     /// Where each text block lies in the whole text, and the source that it may cite.
@@ -182,6 +236,11 @@ impl Script {
 
 pub(crate) fn arguments(attempt: usize) -> String {
     format!(r#"{{"attempt":{attempt},"place":"Saint-Étienne, by the river","still":{attempt}}}"#)
+}
+
+/// Half as much again as `stop_loops` lets through.
+pub(crate) fn endless() -> String {
+    "So it goes. ".repeat(512)
 }
 
 fn source(part: usize) -> String {

@@ -8,6 +8,7 @@ use tower_mend::{
     BackoffLayer, Check, ContinuationLayer, FailureKind, FallbackLayer, Hold, Jitter, Limits,
     Prefill, RelayLayer, RetryAfterLayer, Route, ValidateLayer, WatchdogLayer,
 };
+use tower_mend_test::Api;
 
 use crate::dice::{Dice, Rng};
 
@@ -15,8 +16,13 @@ use crate::dice::{Dice, Rng};
 pub(crate) const INVALID: &str = "This will not pass.";
 /// More permits than there are calls.
 pub(crate) const AMPLE_PERMITS: usize = 1000;
+pub(crate) const LONGEST_COOLDOWN: Duration = Duration::from_secs(30);
 /// The caller's own server, and its replicas.
 pub(crate) const HOMES: [&str; 3] = ["provider.test", "second.test", "third.test"];
+/// A backup that takes the caller's dialect and no key, and one with its own of each.
+pub(crate) const ELSEWHERE: &str = "elsewhere.test";
+pub(crate) const FOREIGN: &str = "foreign.test";
+pub(crate) const FOREIGN_KEY: &str = "sk-foreign";
 pub(crate) const POOL: [&str; 3] = ["sk-pooled-1", "sk-pooled-2", "sk-pooled-3"];
 
 /// What the faults and the checks must know of a stack.
@@ -32,7 +38,23 @@ pub(crate) struct Settings {
     pub(crate) permits: usize,
     pub(crate) watches: bool,
     pub(crate) validates: bool,
+    pub(crate) retries: bool,
+    pub(crate) continues: bool,
+    pub(crate) continuations: u32,
+    pub(crate) resumes: bool,
+    pub(crate) checks_tools: bool,
+    pub(crate) stops_loops: bool,
+    pub(crate) extends_output: bool,
+    pub(crate) accepts_unproven: bool,
     pub(crate) prefills: bool,
+    /// The most tries that Backoff gives a route.
+    pub(crate) tries: u32,
+    pub(crate) has_budget: bool,
+    pub(crate) has_stated_limit: bool,
+    /// The model and host of each later route, and of each replica.
+    pub(crate) routes: Vec<(&'static str, &'static str)>,
+    /// Whether routes refuse an output limit or a temperature.
+    pub(crate) has_fussy_routes: bool,
     pub(crate) holds_tool_calls: bool,
     /// Whether a cut block of reasoning may be closed with our own signature.
     pub(crate) marks_cut_reasoning: bool,
@@ -66,13 +88,16 @@ pub(crate) fn limits(rng: &mut Rng) -> Settings {
         has_small_buffers,
         limits,
         permits: rng.pick(&[1, 3, AMPLE_PERMITS, AMPLE_PERMITS]),
+        has_fussy_routes: rng.one_in(2),
         ..Settings::default()
     }
 }
 
-pub(crate) fn watchdog(rng: &mut Rng) -> WatchdogLayer {
+pub(crate) fn watchdog(rng: &mut Rng, settings: &mut Settings) -> WatchdogLayer {
+    settings.stops_loops = rng.one_in(4);
     let mut limit = || Duration::from_secs(rng.pick(&[5, 30, 90]));
     let layer = WatchdogLayer::new()
+        .stop_loops(settings.stops_loops)
         .first_token(limit())
         .idle(limit())
         .progress(limit());
@@ -94,6 +119,7 @@ pub(crate) fn backoff(rng: &mut Rng, settings: &mut Settings) -> BackoffLayer {
     ]);
     settings.delays_text |= hold != Hold::Opening;
     let tries = rng.random::<bool>().then(|| rng.random_range(1..=6));
+    (settings.retries, settings.tries) = (true, tries.unwrap_or(u32::MAX));
     let layer = tries
         .into_iter()
         .fold(BackoffLayer::new(), BackoffLayer::tries)
@@ -102,22 +128,15 @@ pub(crate) fn backoff(rng: &mut Rng, settings: &mut Settings) -> BackoffLayer {
 }
 
 /// Half of the queues have no limit but what a delay hint shows.
-pub(crate) fn retry_after(rng: &mut Rng) -> RetryAfterLayer {
+pub(crate) fn retry_after(rng: &mut Rng, settings: &mut Settings) -> RetryAfterLayer {
     let layer = RetryAfterLayer::new();
-    match rng.pick(&[0, 0, 0, 1, 2, 3]) {
+    settings.has_stated_limit = rng.one_in(2);
+    match rng.random_range(1u32..=3) {
+        _ if !settings.has_stated_limit => layer,
         1 => layer.requests_per_minute(rng.pick(&[5, 30])),
-        2 => layer.tokens_per_minute(rng.pick(&[300, 5000])),
-        3 => layer.open_streams(rng.pick(&[1, 4])),
-        _ => layer,
+        2 => layer.tokens_per_minute(rng.pick(&[600, 5000, 20_000])),
+        _ => layer.open_streams(rng.pick(&[1, 4])),
     }
-}
-
-pub(crate) fn replicas(rng: &mut Rng, layer: FallbackLayer) -> FallbackLayer {
-    let hosts = &HOMES[1..=rng.pick(&[0, 0, 0, 1, 2])];
-    let origins = hosts
-        .iter()
-        .map(|host| format!("http://{host}").parse().unwrap());
-    origins.fold(layer, FallbackLayer::replica)
 }
 
 pub(crate) fn validate(rng: &mut Rng) -> ValidateLayer {
@@ -136,12 +155,25 @@ pub(crate) fn validate(rng: &mut Rng) -> ValidateLayer {
 pub(crate) fn fallback(rng: &mut Rng, settings: &mut Settings) -> FallbackLayer {
     let mut layer = FallbackLayer::new()
         .open_after(rng.random_range(1..=4))
-        .cooldown(rng.time(30));
-    if !rng.one_in(4) {
-        layer = layer.to("backup");
+        .cooldown(rng.time(LONGEST_COOLDOWN.as_secs()));
+    let origin = |host| format!("http://{host}").parse::<Uri>().unwrap();
+    for host in &HOMES[1..=rng.pick(&[0, 0, 0, 1, 2])] {
+        layer = layer.replica(origin(*host));
+        settings.routes.push(("primary", host));
     }
-    if rng.random::<bool>() {
-        layer = layer.to(Route::new().origin(Uri::from_static("http://elsewhere.test")));
+    if !rng.one_in(3) {
+        layer = layer.to("backup");
+        settings.routes.push(("backup", HOMES[0]));
+    }
+    if rng.one_in(2) {
+        layer = layer.to(Route::new().origin(origin(ELSEWHERE)));
+        settings.routes.push(("primary", ELSEWHERE));
+    }
+    if rng.one_in(2) {
+        let dialect = format!("{:?}", rng.pick(Api::ALL)).parse().unwrap();
+        let route = Route::new().base_url(format!("http://{FOREIGN}/v1"));
+        layer = layer.to(route.dialect(dialect).model("foreign").key(FOREIGN_KEY));
+        settings.routes.push(("foreign", FOREIGN));
     }
     if rng.one_in(4) {
         layer = layer.on(rng.pick(&[FailureKind::RateLimited, FailureKind::Truncated]));
@@ -159,15 +191,26 @@ pub(crate) fn continuation(rng: &mut Rng, settings: &mut Settings) -> Continuati
     (settings.prefills, settings.holds_tool_calls) = (rng.one_in(5), !rng.one_in(5));
     settings.marks_cut_reasoning = rng.one_in(4);
     let prefill = rng.pick(&[Prefill::Plain, Prefill::Vllm, Prefill::PrefixFlag]);
-    ContinuationLayer::new()
-        .continuations(rng.pick(&[0, 1, 3, 3, 3, 6]))
+    (settings.continues, settings.accepts_unproven) = (true, rng.one_in(16));
+    settings.continuations = rng.pick(&[0, 1, 3, 3, 3, 6]);
+    settings.extends_output = rng.one_in(4);
+    let mut layer = ContinuationLayer::new();
+    if settings.extends_output {
+        layer = layer.max_output(100_000);
+    }
+    // The die is cast in any case, so that most seeds mean the same with and without the feature.
+    settings.checks_tools = rng.one_in(3) && cfg!(feature = "json-schema");
+    #[cfg(feature = "json-schema")]
+    let layer = layer.check_tools(settings.checks_tools);
+    layer
+        .continuations(settings.continuations)
         .delays(rng.time(2), rng.time(60))
         .jitter(jitter(rng))
         .prefill(settings.prefills.then_some(prefill))
         .hold_tool_calls(settings.holds_tool_calls)
         .hold_reasoning(rng.random::<bool>())
         .mend_cut_reasoning(settings.marks_cut_reasoning)
-        .accept_unproven(rng.one_in(16))
+        .accept_unproven(settings.accepts_unproven)
 }
 
 pub(crate) fn relay(rng: &mut Rng) -> RelayLayer {

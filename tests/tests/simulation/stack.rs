@@ -1,24 +1,29 @@
 //! A random subset of the layers, with random settings.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::Full;
-use rand::{RngExt, SeedableRng};
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt};
+use http::{Request, Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use rand::RngExt;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tower::limit::GlobalConcurrencyLimitLayer;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Layer, Service, ServiceExt};
 use tower_mend::{
-    BackoffLayer, CallLayer, ClassifyLayer, ContinuationLayer, EventBody, Failure, FallbackLayer,
-    MendLayer, Relay, RelayLayer, RetryAfterLayer, RetryBudget, ValidateLayer, WatchdogLayer,
+    BackoffLayer, CallLayer, ClassifyLayer, ContinuationLayer, Delta, Event, EventBody, Failure,
+    FallbackLayer, MendLayer, Relay, RelayLayer, ResumableLayer, RetryAfterLayer, RetryBudget,
+    ValidateLayer, WatchdogLayer,
 };
 
+use crate::caller::FOR_EVER;
 use crate::dice::{Dice, Rng};
 use crate::settings::{
-    Settings, backoff, continuation, fallback, limits, relay, replicas, retry_after, validate,
-    watchdog,
+    Settings, backoff, continuation, fallback, limits, relay, retry_after, validate, watchdog,
 };
 use crate::upstream::Network;
 
@@ -30,10 +35,44 @@ pub(crate) enum Client {
     Relayed(Relay),
 }
 
+/// Each frame's bytes, and the text that the stack says it adds.
+type Frames = BoxStream<'static, Result<(Bytes, String), BoxError>>;
+
+impl Client {
+    pub(crate) async fn send(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<(StatusCode, Frames), BoxError> {
+        let read = |event: Event| {
+            let texts = event.deltas().filter_map(|delta| match delta {
+                Delta::Text(text) => Some(text),
+                _ => None,
+            });
+            (event.wire().clone(), texts.collect())
+        };
+        Ok(match self {
+            Self::Direct(stack) => {
+                let response = stack.clone().oneshot(request).boxed().await?;
+                let (status, events) = (response.status(), response.into_data_stream());
+                (status, events.map(move |event| Ok(read(event?))).boxed())
+            }
+            Self::Relayed(relay) => {
+                let Ok(response) = relay.send(request).await;
+                let (status, chunks) = (response.status(), response.into_data_stream());
+                let why = "a relayed body in a known dialect never fails";
+                let frames = chunks.map(move |chunk| Ok((chunk.expect(why), String::new())));
+                (status, frames.boxed())
+            }
+        })
+    }
+}
+
 pub(crate) struct Stack {
     pub(crate) client: Client,
     pub(crate) settings: Settings,
     pub(crate) permits: Arc<Semaphore>,
+    /// Each host that has refused a key to any call, and when the stack must have forgotten that.
+    pub(crate) lockouts: Mutex<Vec<(String, Instant)>>,
 }
 
 /// A preset has every part but validation; a stack built by hand has most.
@@ -55,18 +94,19 @@ impl Stack {
             [(); 5].map(|()| is_preset || !rng.one_in(4));
         (settings.watches, settings.validates) = (watches, rng.one_in(8));
         settings.delays_text = settings.validates;
-        let mut sharing = rng.clone().fork();
+        (settings.resumes, settings.has_budget) = (rng.one_in(3), rng.one_in(10));
         let parts = Parts {
-            watchdog: watches.then(|| watchdog(rng)),
-            retry_after: pauses.then(|| retry_after(&mut sharing)),
+            watchdog: watches.then(|| watchdog(rng, &mut settings)),
+            retry_after: pauses.then(|| retry_after(rng, &mut settings)),
             backoff: retries.then(|| backoff(rng, &mut settings)),
             validate: settings.validates.then(|| validate(rng)),
-            fallback: falls_back.then(|| replicas(&mut sharing, fallback(rng, &mut settings))),
+            fallback: falls_back.then(|| fallback(rng, &mut settings)),
             continuation: continues.then(|| continuation(rng, &mut settings)),
-            budget: rng.one_in(10).then(|| RetryBudget::new(0.2, 1)),
+            budget: settings.has_budget.then(|| RetryBudget::new(0.2, 1)),
             relay: rng.one_in(3).then(|| relay(rng)),
         };
-        settings.limits_by_call = !is_preset && parts.relay.is_none() && rng.random::<bool>();
+        let is_bare = !is_preset && parts.relay.is_none() && !settings.resumes;
+        settings.limits_by_call = is_bare && rng.random::<bool>();
         settings.layers = vec![
             format!("{:?}", parts.watchdog),
             format!("{:?}", parts.retry_after),
@@ -85,6 +125,7 @@ impl Stack {
             client,
             settings,
             permits,
+            lockouts: Mutex::default(),
         }
     }
 }
@@ -104,11 +145,7 @@ impl Parts {
         if let Some(budget) = self.budget {
             layer = layer.retry_budget(budget);
         }
-        let mend = layer.layer(limit.layer(Network));
-        match self.relay {
-            Some(relay) => Client::Relayed(relay.layer(mend)),
-            None => Client::Direct(boxed(mend)),
-        }
+        client(layer.layer(limit.layer(Network)), self.relay, settings)
     }
 
     /// Boxing puts a foreign service, with boxed errors, between each two layers.
@@ -119,15 +156,32 @@ impl Parts {
         let stack = under(under(stack, self.fallback), self.continuation);
         let call = CallLayer::new().limits(settings.limits);
         let call = self.budget.into_iter().fold(call, CallLayer::retry_budget);
-        match self.relay {
-            Some(relay) => Client::Relayed(relay.layer(call.layer(stack))),
-            None => Client::Direct(under(stack, (!settings.limits_by_call).then_some(call))),
+        match settings.limits_by_call {
+            true => Client::Direct(stack),
+            false => client(call.layer(stack), self.relay, settings),
         }
     }
 }
 
-trait Ours:
-    Service<Request<Full<Bytes>>, Response = Response<EventBody>, Error = Failure, Future: Send>
+type AnyBody<E> = UnsyncBoxBody<Bytes, E>;
+
+/// Puts Resumable and Relay on top. Each sends a body of its own type down.
+fn client<S>(stack: S, relay: Option<RelayLayer>, settings: &Settings) -> Client
+where
+    S: Ours + Ours<AnyBody<Failure>> + Ours<AnyBody<BoxError>>,
+{
+    // A slow reader may come back hours after the end.
+    let resumable = ResumableLayer::new().keep_for(FOR_EVER);
+    match (relay, settings.resumes) {
+        (Some(relay), true) => Client::Relayed(relay.layer(resumable.layer(stack))),
+        (Some(relay), false) => Client::Relayed(relay.layer(stack)),
+        (None, true) => Client::Direct(boxed(resumable.layer(stack))),
+        (None, false) => Client::Direct(boxed(stack)),
+    }
+}
+
+trait Ours<B = Full<Bytes>>:
+    Service<Request<B>, Response = Response<EventBody>, Error = Failure, Future: Send>
     + Clone
     + Send
     + Sync
@@ -135,8 +189,8 @@ trait Ours:
 {
 }
 
-impl<S> Ours for S where
-    S: Service<Request<Full<Bytes>>, Response = Response<EventBody>, Error = Failure, Future: Send>
+impl<S, B> Ours<B> for S where
+    S: Service<Request<B>, Response = Response<EventBody>, Error = Failure, Future: Send>
         + Clone
         + Send
         + Sync

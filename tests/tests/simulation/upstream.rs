@@ -1,4 +1,4 @@
-//! The far side of a stack: each call's own provider, and a log of what passed on the wire.
+//! The far side of a stack: each conversation's own providers, and a log of what passed on the wire.
 
 use std::fmt;
 use std::io;
@@ -12,9 +12,10 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use tokio::time::Instant;
 use tower::{Service, ServiceExt};
-use tower_mend_test::{Provider, Received};
+use tower_mend_test::{Provider, Received, Step};
 
-use crate::faults::Plan;
+use crate::faults::{MENDABLE, Plan};
+use crate::settings::{ELSEWHERE, FOREIGN, HOMES};
 
 /// One request and its response.
 #[derive(Clone)]
@@ -25,9 +26,31 @@ pub(crate) struct Exchange {
     pub(crate) closed: Option<Instant>,
     /// As much of the body as the stack has read, and when it read each chunk.
     pub(crate) chunks: Vec<(Instant, Bytes)>,
+    /// Which provider got the request, and its number there.
+    place: (usize, usize),
 }
 
 impl Exchange {
+    pub(crate) fn met(&self, faults: &[&str]) -> bool {
+        let fault = self.plan.fault.as_deref();
+        fault.is_some_and(|fault| faults.contains(&fault))
+    }
+
+    /// Whether the provider showed that it had not begun on the request.
+    pub(crate) fn was_not_processed(&self) -> bool {
+        // A refusal may come inside a stream, and then ends the generation.
+        let refusals = ["server_is_overloaded", "rate_limit_exceeded"];
+        self.met(&["429", "overload", "refused", "4xx", "rejected", MENDABLE])
+            || self.has_any(&refusals)
+    }
+
+    /// Whether the stack has read one of these in the body.
+    pub(crate) fn has_any(&self, words: &[&str]) -> bool {
+        let body = self.body();
+        let body = String::from_utf8_lossy(&body);
+        words.iter().any(|word| body.contains(word))
+    }
+
     pub(crate) fn body(&self) -> Vec<u8> {
         self.chunks
             .iter()
@@ -43,55 +66,94 @@ impl fmt::Debug for Exchange {
             fault,
             manner,
             hint,
+            says,
             ..
         } = &self.plan;
-        write!(f, "{fault:?}, {manner:?}, hint {hint:?}")
+        write!(f, "{fault:?}, {says:?}, {manner:?}, hint {hint:?}")
     }
 }
 
-type Planner = Box<dyn FnMut(usize) -> Plan + Send>;
+type Planner = Box<dyn FnMut(usize, &Received) -> Plan + Send>;
+
+/// The call that is under way.
+#[derive(Default)]
+struct Turn {
+    planner: Option<Planner>,
+    log: Vec<Exchange>,
+}
 
 /// Rides in a request's extensions, and so follows its call to any route.
 #[derive(Clone)]
 pub(crate) struct Upstream {
-    pub(crate) provider: Provider,
-    planner: Arc<Mutex<Planner>>,
-    log: Arc<Mutex<Vec<Exchange>>>,
+    /// One for each host, the caller's own first. Each knows only its own ids.
+    providers: [Provider; 5],
+    turn: Arc<Mutex<Turn>>,
 }
 
 impl Upstream {
-    pub(crate) fn new(
-        provider: Provider,
-        planner: impl FnMut(usize) -> Plan + Send + 'static,
-    ) -> Self {
-        let log = Arc::<Mutex<Vec<Exchange>>>::default();
-        let planned = log.clone();
-        let step =
-            move |request: &Received| planned.lock().unwrap()[request.number()].plan.step.clone();
-        Self {
-            provider: provider.script(step),
-            planner: Arc::new(Mutex::new(Box::new(planner))),
-            log,
-        }
+    pub(crate) fn new(conversation: u64, takes_prefill: bool, is_strict: bool) -> Self {
+        let turn = Arc::<Mutex<Turn>>::default();
+        let providers = [0, 1, 2, 3, 4].map(|place| {
+            let turn = turn.clone();
+            let step = move |request: &Received| {
+                let Turn { planner, log } = &mut *turn.lock().unwrap();
+                let attempt = log.len() - 1;
+                log[attempt].plan = planner.as_mut().unwrap()(attempt, request);
+                log[attempt].plan.step.clone()
+            };
+            let provider = Provider::new("").seed(conversation as u32 * 5 + place);
+            let provider = provider.prefill(takes_prefill).strict(is_strict);
+            provider.script(step)
+        });
+        Self { providers, turn }
     }
 
-    pub(crate) fn log(&self) -> MutexGuard<'_, Vec<Exchange>> {
-        self.log.lock().unwrap()
+    /// Starts the log of a new call, whose requests get what `planner` gives for their numbers.
+    pub(crate) fn plan_with(&self, planner: impl FnMut(usize, &Received) -> Plan + Send + 'static) {
+        *self.turn() = Turn {
+            planner: Some(Box::new(planner)),
+            log: Vec::new(),
+        };
     }
 
-    fn connect(self) -> Connection {
-        let index = self.log().len();
-        let plan = self.planner.lock().unwrap()(index);
-        self.log().push(Exchange {
-            plan,
+    /// The call's exchanges, and the request of each.
+    pub(crate) fn traffic(&self) -> (Vec<Exchange>, Vec<Received>) {
+        let received = self.providers.each_ref().map(Provider::received);
+        let log = self.turn().log.clone();
+        let requests = log
+            .iter()
+            .map(|it| received[it.place.0][it.place.1].clone());
+        let requests = requests.collect();
+        (log, requests)
+    }
+
+    /// Why the caller's own provider refuses `request`, when no layer is in the way.
+    pub(crate) async fn objection_to(&self, request: Request<String>) -> Option<String> {
+        let home = &self.providers[0];
+        home.push(Step::raw(200, ""));
+        let response = home.clone().oneshot(request).await.unwrap();
+        let refusal = response.collect().await.unwrap().to_bytes();
+        (!refusal.is_empty()).then(|| String::from_utf8_lossy(&refusal).into_owned())
+    }
+
+    fn turn(&self) -> MutexGuard<'_, Turn> {
+        self.turn.lock().unwrap()
+    }
+
+    fn connect(self, host: Option<&str>) -> (Provider, Connection) {
+        let mut hosts = HOMES.into_iter().chain([ELSEWHERE, FOREIGN]);
+        let place = hosts.position(|it| Some(it) == host).expect("a known host");
+        let (provider, index) = (self.providers[place].clone(), self.turn().log.len());
+        self.turn().log.push(Exchange {
+            // The planner is not asked about a request that the provider finds invalid.
+            plan: Plan::fault("rejected", Step::ok()),
             sent: Instant::now(),
             closed: None,
             chunks: Vec::new(),
+            place: (place, provider.request_count()),
         });
-        Connection {
-            upstream: self,
-            index,
-        }
+        let upstream = self;
+        (provider, Connection { upstream, index })
     }
 }
 
@@ -102,14 +164,14 @@ struct Connection {
 
 impl Connection {
     fn carried(&self, chunk: Option<&Bytes>) {
-        let chunks = &mut self.upstream.log()[self.index].chunks;
+        let chunks = &mut self.upstream.turn().log[self.index].chunks;
         chunks.extend(chunk.map(|chunk| (Instant::now(), chunk.clone())));
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.upstream.log()[self.index].closed = Some(Instant::now());
+        self.upstream.turn().log[self.index].closed = Some(Instant::now());
     }
 }
 
@@ -131,8 +193,8 @@ impl Service<Request<Full<Bytes>>> for Network {
             .extensions_mut()
             .remove()
             .expect("extensions are kept");
-        let (provider, connection) = (upstream.provider.clone(), upstream.connect());
         Box::pin(async move {
+            let (provider, connection) = upstream.connect(request.uri().host());
             Ok(provider.oneshot(request).await?.map(|body| {
                 let logged = body.map_frame(move |frame| {
                     connection.carried(frame.data_ref());

@@ -1,65 +1,89 @@
 //! The promises about what the caller reads.
 
-use std::time::Duration;
-
 use serde_json::Value;
 use tests::strict::{self, Message};
-use tower::{ServiceBuilder, ServiceExt};
-use tower_mend::{ClassifyLayer, ContinuationLayer, FailureKind, Notice, Outcome};
-use tower_mend_test::{Api, Provider, Received, Step};
+use tower_mend::Notice;
+use tower_mend_test::Api;
 
 use super::{Case, Checked};
-use crate::caller::End;
-use crate::faults::OTHER_ANSWER;
-use crate::script::{CLIENT_TOOL, arguments};
-use crate::settings::INVALID;
+use crate::script::{CLIENT_TOOL, OTHER_ANSWER, Says, arguments, endless};
+use crate::seen::{End, Piece};
 use crate::upstream::Exchange;
+use crate::wire::key;
 
 /// The SDKs skip a ping by its name, so the layers let a garbled one pass.
 const GARBLED_PING: &str = "event: ping\ndata: {\"type\"\n\n";
-/// A terminator that is this late after a finished answer is supplied by the stack.
-const AFTER_FINISH: Duration = Duration::from_secs(3);
+/// `stop_loops` lets 4 KiB through, and the events in which it finds that out.
+const LONGEST_LOOP: usize = 4800;
 
 impl Case<'_> {
-    pub(super) fn whole_or_failure(&self, message: Option<Message>) -> Checked<&'static str> {
-        let (seen, meant) = (self.seen, self.meant);
-        let text: String = seen.pieces.iter().map(|piece| &*piece.text).collect();
+    /// The message of a call that succeeded, as a strict SDK reads it.
+    pub(super) fn one_message(&self) -> Checked<Option<Message>> {
+        if !self.succeeded() {
+            return Ok(None);
+        }
+        let body = std::str::from_utf8(&self.seen.body).map_err(|error| error.to_string())?;
+        ensure!(
+            self.settings.marks_cut_reasoning || !body.contains("tower-mend-cut"),
+            "a signature was made up"
+        );
+        if !self.question.streams {
+            return strict::read_whole(self.script.api, body.as_bytes()).map(Some);
+        }
+        let mut body = body.replace(GARBLED_PING, "");
+        if self.ends_as_the_server_did(&body) {
+            body = format!("{}\n\n", body.trim_end());
+        }
+        strict::read(self.script.api, body.as_bytes()).map(Some)
+    }
+
+    /// Gives the name of the call's outcome, for the tally.
+    pub(super) fn whole_or_failure(&self, message: Option<&Message>) -> Checked<&'static str> {
+        let (seen, pieces) = (self.seen, &self.seen.reading.pieces);
         if self.has_seam(false) {
+            ensure!(self.settings.accepts_unproven, "a seam is unproven");
             return Ok("unproven seam, as asked");
         }
+        let text: String = pieces.iter().map(Piece::text).collect();
+        let mut longest = self.meant.text.clone();
+        if self.model_said(|it| it == Says::Loop) {
+            longest += &endless()[..LONGEST_LOOP];
+        }
+        let may_be_other = self.model_said(|it| it == Says::OtherAnswer);
         ensure!(
-            meant.text.starts_with(&text) || OTHER_ANSWER.starts_with(&text),
+            longest.starts_with(&text) || (may_be_other && OTHER_ANSWER.starts_with(&text)),
             "delivered {text:?}"
         );
-        if !self.succeeded() {
+        let Some(message) = message else {
             let is_typed = seen.failure().is_some() || !matches!(seen.end, End::Failed(_));
             ensure!(is_typed, "the error is no `Failure`");
-            return Ok(if matches!(seen.end, End::Left) {
-                "cancelled"
-            } else {
-                "typed failure"
+            return Ok(match seen.end {
+                End::Left => "cancelled",
+                _ => "typed failure",
             });
-        }
-        let last = self.exchanges.last().ok_or("an answer from nowhere")?;
-        let Some(mut message) = message else {
-            let json: Value = serde_json::from_slice(&seen.body).map_err(|e| e.to_string())?;
-            ensure!(
-                seen.body == last.body(),
-                "the answer is not the last response"
-            );
-            ensure!(
-                json["error"].is_null() && !json.to_string().contains(INVALID),
-                "it is no answer"
-            );
-            return Ok(self.manner_of_success());
         };
+        let deltas: String = pieces.iter().map(|piece| &*piece.deltas).collect();
         ensure!(
-            seen.relayed || message.text == text,
-            "the deltas say {text:?}"
+            seen.relayed || message.text == deltas,
+            "the deltas say {deltas:?}"
         );
-        if message.text == OTHER_ANSWER && message.tool_calls.is_empty() {
-            return Ok(self.manner_of_success());
+        let is_reached = |says| matches!(says, Says::UpTo(bytes) if bytes <= self.meant.text.len());
+        if message.hit_limit() && self.model_said(is_reached) {
+            let is_start = self.meant.text.starts_with(&message.text);
+            ensure!(
+                is_start && message.tool_calls.is_empty(),
+                "it is {:?}",
+                message.text
+            );
+            return Ok("ended at its limit, and says so");
         }
+        if !(may_be_other && message.text == OTHER_ANSWER && message.tool_calls.is_empty()) {
+            self.is_the_scripted_answer(message.clone())?;
+        }
+        Ok(self.manner_of_success())
+    }
+
+    fn is_the_scripted_answer(&self, mut message: Message) -> Checked {
         for citation in &message.citations {
             let mut blocks = self.script.blocks();
             let (block, _) = blocks
@@ -68,116 +92,22 @@ impl Case<'_> {
             let overlaps = citation.span.start < block.end && block.start < citation.span.end;
             ensure!(overlaps, "{citation:?} is not about {block:?}");
         }
-        if matches!(self.caller.api, Api::Chat | Api::Gemini) {
-            let (cited, meant) = (&message.citations, &meant.citations);
+        if self.question.searches {
+            let (cited, meant) = (&message.citations, &self.meant.citations);
             ensure!(cited == meant, "the citations are {cited:?}, not {meant:?}");
         }
         self.counts_its_own_tokens(&message)?;
-        message
-            .tool_calls
-            .iter_mut()
-            .for_each(|call| call.arguments = arguments(0));
-        message.same_answer_as(meant)?;
-        Ok(self.manner_of_success())
-    }
-
-    pub(super) fn transparent(&self) -> Checked {
-        let (seen, settings) = (self.seen, self.settings);
-        let Some((first, request)) = self.exchanges.first().zip(self.requests.first()) else {
-            return Ok(());
-        };
-        if request.model() == "primary" {
-            ensure!(
-                request.body() == self.caller.request().body(),
-                "the request was changed"
-            );
+        // Which attempt the calls are of is judged elsewhere.
+        for call in &mut message.tool_calls {
+            call.arguments = arguments(0);
         }
-        let first_outcome = seen.report.attempts.first().map(|attempt| attempt.outcome);
-        let timed_out = first_outcome == Some(Outcome::Failed(FailureKind::Stalled))
-            || settings
-                .deadline
-                .is_some_and(|deadline| seen.took >= deadline);
-        let is_invalid = settings.validates && self.script.runs_out;
-        if first.plan.fault.is_some() || is_invalid || timed_out || matches!(seen.end, End::Left) {
-            return Ok(());
+        // Translation does not show what the other provider did with its own tools.
+        if self.was_translated() {
+            message
+                .provider_tools
+                .clone_from(&self.meant.provider_tools);
         }
-        if !self.succeeded() {
-            ensure!(settings.has_small_buffers, "a healthy call failed");
-            return Ok(());
-        }
-        ensure!(self.exchanges.len() == 1, "a healthy call was sent again");
-        let (sent, mut at) = (first.body(), 0);
-        let last_event = (seen.pieces.iter().rev().skip(1)).find(|p| !is_keep_alive(&p.bytes));
-        for piece in &seen.pieces {
-            if !sent[at..].starts_with(&piece.bytes) {
-                let ends_a_wait = at == sent.len()
-                    && piece.bytes == "data: [DONE]\n\n"
-                    && last_event.is_some_and(|event| piece.time - event.time >= AFTER_FINISH);
-                ensure!(
-                    ends_a_wait || (seen.relayed && is_keep_alive(&piece.bytes)),
-                    "the body differs after {at} bytes"
-                );
-                continue;
-            }
-            at += piece.bytes.len();
-            let is_prompt = self.caller.dawdle.is_zero() && !settings.delays_text;
-            if is_prompt && self.caller.streams && !piece.text.trim().is_empty() {
-                let mut length = 0;
-                let came = first.chunks.iter().find(|(_, chunk)| {
-                    length += chunk.len();
-                    length >= at
-                });
-                ensure!(
-                    came.is_some_and(|(time, _)| *time == piece.time),
-                    "{:?} was delayed",
-                    piece.text
-                );
-            }
-        }
-        ensure!(at == sent.len(), "the body ends after {at} bytes");
-        Ok(())
-    }
-
-    /// The message of a stream that succeeded, once the provider has taken it back as history.
-    pub(super) async fn one_message(&self) -> Checked<Option<Message>> {
-        let mut refusals = self.requests.iter().filter_map(Received::rejection);
-        let refusal = refusals.find(|why| !(self.settings.prefills && is_about_prefill(why)));
-        ensure!(
-            refusal.is_none(),
-            "the provider refused a request: {refusal:?}"
-        );
-        if !self.succeeded() || !self.caller.streams {
-            return Ok(None);
-        }
-        let body = std::str::from_utf8(&self.seen.body).map_err(|error| error.to_string())?;
-        let mut body = body.replace(GARBLED_PING, "");
-        if self.ends_as_the_server_did(&body) {
-            body = format!("{}\n\n", body.trim_end());
-        }
-        ensure!(
-            self.settings.marks_cut_reasoning || !body.contains("tower-mend-cut"),
-            "a signature was made up"
-        );
-        let message = strict::read(self.caller.api, body.as_bytes())?;
-        let mut request = self.caller.request();
-        let body = message.follow_up(&serde_json::from_str(request.body()).unwrap());
-        *request.body_mut() = body.to_string();
-        request.headers_mut().remove("content-length");
-        let provider = Provider::new(self.script.answer(0)).steps([Step::raw(200, "")]);
-        // Only by the user's choice is a history valid through the layer alone.
-        let stack = ServiceBuilder::new()
-            .layer(ContinuationLayer::new())
-            .layer(ClassifyLayer::new());
-        match self.settings.marks_cut_reasoning && body.to_string().contains("tower-mend-cut") {
-            true => drop(stack.service(provider.clone()).send(request).await),
-            false => drop(provider.clone().oneshot(request).await),
-        }
-        ensure!(
-            provider.received()[0].rejection().is_none(),
-            "refused as history: {:?}",
-            provider.received()[0].rejection()
-        );
-        Ok(Some(message))
+        message.same_answer_as(self.meant)
     }
 
     pub(super) fn no_half_tool_call(&self, message: Option<&Message>) -> Checked {
@@ -193,20 +123,61 @@ impl Case<'_> {
             "the calls are of no one attempt"
         );
 
-        let is_over = !matches!(self.seen.end, End::Left);
-        if self.settings.holds_tool_calls && self.caller.streams && is_over {
-            let finish = match self.caller.api {
+        let body = String::from_utf8_lossy(&self.seen.body);
+        // A Responses stream opens by repeating the tools that were offered.
+        let is_call =
+            |event: &&str| event.contains(CLIENT_TOOL) && !event.contains("\"response\":");
+        let is_open = self.seen.reading.status.is_some_and(|status| status == 200);
+        let pieces = self
+            .seen
+            .reading
+            .pieces
+            .iter()
+            .filter(|it| is_open && !it.is_error());
+        let events = pieces.map(|it| std::str::from_utf8(&it.bytes).unwrap_or_default());
+        let calls: String = events.filter(is_call).collect();
+        ensure!(!calls.contains("unknown"), "a call to no tool went out");
+        let is_held = self.settings.holds_tool_calls || self.settings.checks_tools;
+        if is_held && self.question.streams && !matches!(self.seen.end, End::Left) {
+            let finish = match self.script.api {
                 Api::Anthropic => r#""stop_reason":"tool_use""#,
                 Api::Chat => r#""finish_reason":"tool_calls""#,
                 Api::Responses => "event: response.completed",
                 _ => r#""finishReason":"STOP""#,
             };
-            let body = String::from_utf8_lossy(&self.seen.body);
-            let shows_call =
-                self.seen.status.is_some_and(|s| s == 200) && body.contains(CLIENT_TOOL);
             ensure!(
-                !shows_call || body.contains(finish),
+                calls.is_empty() || body.contains(finish),
                 "a call went out of an unfinished turn"
+            );
+        }
+        Ok(())
+    }
+
+    /// A background request starts work that outlives its connection, and that only its own server
+    /// and key can fetch.
+    pub(super) fn no_side_effect_twice(&self) -> Checked {
+        let posts = self
+            .sent()
+            .filter(|(_, request)| request.method() == "POST");
+        // Validation asks anew after an answer that has ended, and that it has turned down.
+        let ends = ["response.completed", "response.incomplete"];
+        let is_over = |it: &Exchange| {
+            it.was_not_processed() || (self.settings.validates && it.has_any(&ends))
+        };
+        let mut from_the_first_taken = posts.skip_while(|(it, _)| is_over(it));
+        ensure!(
+            !self.question.background || from_the_first_taken.nth(1).is_none(),
+            "a background request was sent twice"
+        );
+        for pair in self
+            .requests
+            .windows(2)
+            .filter(|it| it[1].method() == "GET")
+        {
+            let [began, fetched] = [0, 1].map(|it| (pair[it].uri().host(), key(&pair[it])));
+            ensure!(
+                began == fetched,
+                "what {began:?} began was asked of {fetched:?}"
             );
         }
         Ok(())
@@ -214,7 +185,7 @@ impl Case<'_> {
 
     /// The scripted provider counts four bytes as a token.
     fn counts_its_own_tokens(&self, message: &Message) -> Checked {
-        let counted = tests::usage::last_in(self.caller.api, &self.seen.body);
+        let counted = tests::usage::last_in(self.script.api, &self.seen.body);
         let least = message.text.len() as u64 / 5;
         ensure!(
             !self.has_seam(true) || counted.is_none_or(|[_, output]| output + 2 >= least),
@@ -224,7 +195,7 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn has_seam(&self, is_proven: bool) -> bool {
+    pub(super) fn has_seam(&self, is_proven: bool) -> bool {
         let mut notices = self.seen.report.notices.iter();
         notices
             .any(|notice| matches!(notice, Notice::Resumed { proven, .. } if *proven == is_proven))
@@ -234,33 +205,23 @@ impl Case<'_> {
     fn ends_as_the_server_did(&self, body: &str) -> bool {
         let line = &body[body.rfind("data:").unwrap_or_default()..];
         let trailers = ["[DONE]", r#""choices":[]"#, "message_stop"];
-        let sent = self
-            .exchanges
-            .last()
-            .map(Exchange::body)
-            .unwrap_or_default();
-        trailers.iter().any(|trailer| line.contains(trailer)) && sent.ends_with(line.as_bytes())
+        let mut sent = self.exchanges.iter().map(Exchange::body);
+        trailers.iter().any(|trailer| line.contains(trailer))
+            && sent.any(|sent| sent.ends_with(line.as_bytes()))
     }
 
     fn manner_of_success(&self) -> &'static str {
+        let keys = self
+            .seen
+            .count(|it| matches!(it, Notice::SwitchedKey { .. }));
         match self.exchanges.len() {
+            _ if self.was_hedged() => "whole, after a hedge",
+            _ if keys > 0 => "whole, on another key",
+            _ if self.was_translated() => "whole, translated",
             _ if self.has_seam(true) => "whole, across a seam",
             _ if self.seen.report.fell_back() => "whole, from a fallback",
             1 => "whole, at once",
             _ => "whole, after retries",
         }
     }
-}
-
-fn is_keep_alive(bytes: &[u8]) -> bool {
-    bytes == b"\n" || bytes.starts_with(b":") || bytes.starts_with(b"event: ping\n")
-}
-
-fn is_about_prefill(refusal: &str) -> bool {
-    [
-        "does not support assistant message prefill",
-        "ending with a model turn",
-    ]
-    .iter()
-    .any(|words| refusal.contains(words))
 }

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use tower_mend::{Notice, Outcome};
-use tower_mend_test::Received;
+use tests::strict::Message;
+use tower_mend::{Failure, Notice, Outcome};
 
 use super::{Case, Checked};
-use crate::caller::{End, KEY, PROMPT};
-use crate::settings::{AMPLE_PERMITS, HOMES, POOL};
+use crate::faults::FUSSY_LIMIT;
+use crate::seen::End;
+use crate::settings::{AMPLE_PERMITS, HOMES};
+use crate::wire::{key, option, output_limit, route};
 
 /// Tokio's timers round each wait up to this.
 const TICK: Duration = Duration::from_millis(1);
@@ -32,13 +34,14 @@ impl Case<'_> {
         if let Some(deadline) = settings.deadline.filter(|_| self.caller.dawdle.is_zero()) {
             ensure!(seen.took <= deadline + TICK, "it took {:?}", seen.took);
         }
+        let is_closed = self.exchanges.iter().all(|it| it.closed.is_some());
+        ensure!(is_closed, "a connection is open");
         let sent: Vec<_> = self.exchanges.iter().zip(self.requests).collect();
         for (index, (earlier, request)) in sent.iter().enumerate() {
             for (later, next) in &sent[index + 1..] {
                 let Some(closed) = earlier.closed.filter(|closed| *closed <= later.sent) else {
                     let is_hedge = self.was_hedged() && route(request) != route(next);
-                    let is_harmless =
-                        next.json()["background"].is_null() && !next.is_continuation();
+                    let is_harmless = !self.question.background && !self.asks_for_the_rest(next);
                     ensure!(is_hedge && is_harmless, "two requests were open at once");
                     continue;
                 };
@@ -80,16 +83,16 @@ impl Case<'_> {
         self.settings.hedge.is_some() && notices.any(|n| matches!(n, Notice::Hedged { .. }))
     }
 
-    pub(super) fn nothing_hidden(&self) -> Checked {
+    pub(super) fn nothing_hidden(&self, message: Option<&Message>) -> Checked {
         let (seen, report) = (self.seen, &self.seen.report);
         let agrees = match (&seen.end, report.outcome) {
             (End::Left, outcome) => outcome != Outcome::Pending,
             (_, Outcome::Completed) => self.succeeded(),
             (_, Outcome::Failed(kind)) => {
+                // A failure that is replayed leaves its report with the call that had it.
+                let has_report = |it: &Failure| it.report() == report || seen.reading.returns > 0;
                 !self.succeeded()
-                    && seen
-                        .failure()
-                        .is_none_or(|f| f.kind() == kind && f.report() == report)
+                    && (seen.failure()).is_none_or(|f| f.kind() == kind && has_report(f))
             }
             _ => false,
         };
@@ -110,18 +113,20 @@ impl Case<'_> {
                 .all(|attempt| attempt.outcome != Outcome::Pending),
             "an attempt never ended"
         );
-        let mut reported = report.attempts.iter();
+        let mut reported = Vec::from_iter(&report.attempts);
         for request in self.requests {
-            let is_reported = reported.any(|attempt| {
+            let place = reported.iter().position(|attempt| {
                 let names_model =
                     request.model().is_empty() || attempt.model.as_deref() == Some(request.model());
                 names_model && attempt.host.as_deref() == request.uri().host()
             });
-            ensure!(is_reported, "{request:?} is not in the report");
+            let place = place.ok_or_else(|| format!("{request:?} is not in the report"))?;
+            // The runners of a hedge may get their permits in another order than they asked.
+            let first = if self.was_hedged() { place } else { 0 };
+            reported.drain(first..=place);
         }
 
-        let count =
-            |is: fn(&Notice) -> bool| seen.notices.iter().filter(|notice| is(notice)).count();
+        let count = |is: fn(&Notice) -> bool| seen.count(is);
         let is_live_only = |notice: &&Notice| {
             matches!(
                 notice,
@@ -156,15 +161,18 @@ impl Case<'_> {
             .into_iter()
             .chain(posts.map(route))
             .collect();
+        // The retries of a hedge's runners take turns on the wire, with no switch between them.
+        if self.was_hedged() {
+            routes.sort_unstable();
+        }
         routes.dedup();
-        // On the wire, a hedge that loses looks like a switch there and back.
-        let hedges = count(|n| matches!(n, Notice::Hedged { .. }));
         ensure!(
-            count(|n| matches!(n, Notice::Switched { .. })) + 2 * hedges >= routes.len() - 1,
+            count(|n| matches!(n, Notice::Switched { .. } | Notice::Hedged { .. }))
+                >= routes.len() - 1,
             "a switch went unannounced"
         );
-        let was_continued =
-            self.succeeded() && self.requests.last().is_some_and(Received::is_continuation);
+        let was_continued = message.is_some_and(|message| !message.hit_limit())
+            && (self.requests.last()).is_some_and(|last| self.asks_for_the_rest(last));
         ensure!(
             !was_continued || count(|n| matches!(n, Notice::Resumed { .. })) > 0,
             "a seam went unannounced"
@@ -178,34 +186,29 @@ impl Case<'_> {
         Ok(())
     }
 
-    pub(super) fn nothing_leaked(&self) -> Checked {
-        ensure!(
-            self.exchanges
-                .iter()
-                .all(|exchange| exchange.closed.is_some()),
-            "a connection is open"
-        );
-        for request in self.requests {
-            let mut names = request.headers().keys();
-            let has_mark = names.any(|name| name.as_str().starts_with("tower-mend"));
-            ensure!(!has_mark, "a header of ours went upstream");
-            let is_home = HOMES.contains(&request.uri().host().unwrap_or_default());
-            let is_right = match (key(request), &POOL[..self.settings.keys]) {
-                (None, _) => !is_home,
-                (Some(key), []) => is_home && key == KEY,
-                (Some(key), pool) => is_home && pool.contains(&key),
-            };
-            ensure!(is_right, "the key is misplaced");
+    /// What fitting took out of a request is in the report.
+    pub(super) fn no_silent_fitting(&self) -> Checked {
+        let is_reported = |name: &str| {
+            let names = |fields: &[String]| fields.iter().any(|field| field.contains(name));
+            self.seen
+                .count(|it| matches!(it, Notice::Dropped { fields, .. } if names(fields)))
+                > 0
+        };
+        for request in self.requests.iter().filter(|it| it.method() == "POST") {
+            let is_lost =
+                self.question.sets_temperature && option(request, "temperature").is_null();
+            ensure!(
+                !is_lost || is_reported("temperature"),
+                "the temperature went unreported"
+            );
+            // Under `max_output` the limit is only that of one round.
+            let is_lowered =
+                !self.settings.extends_output && output_limit(request) == Some(FUSSY_LIMIT);
+            ensure!(
+                !is_lowered || is_reported("output_limit"),
+                "a lower limit went unreported"
+            );
         }
-        let told = self
-            .seen
-            .failure()
-            .map(|failure| format!("{failure} {failure:?}"))
-            .unwrap_or_default();
-        ensure!(
-            !told.contains("sk-") && !told.contains(PROMPT),
-            "the failure tells a secret"
-        );
         Ok(())
     }
 
@@ -228,14 +231,4 @@ impl Case<'_> {
             .sum::<Option<_>>()
             .filter(|_| is_exact)
     }
-}
-
-fn route(request: &Received) -> (&str, Option<&str>) {
-    (request.model(), request.uri().host())
-}
-
-fn key(request: &Received) -> Option<&str> {
-    let names = ["x-api-key", "authorization", "x-goog-api-key"];
-    let value = names.iter().find_map(|name| request.headers().get(*name))?;
-    Some(value.to_str().ok()?.trim_start_matches("Bearer "))
 }

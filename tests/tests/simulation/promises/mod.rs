@@ -10,16 +10,24 @@ macro_rules! ensure {
 
 mod answer;
 mod conduct;
-mod translation;
+mod features;
+mod history;
+mod never_worse;
+mod privacy;
+mod transparency;
 
 use tests::strict::Message;
-use tower_mend::Notice;
+use tokio::time::Instant;
 use tower_mend_test::Received;
 
-use crate::caller::{Caller, End, Seen};
-use crate::script::Script;
+pub(crate) use self::features::features;
+use crate::caller::Caller;
+use crate::question::Question;
+use crate::script::{Says, Script};
+use crate::seen::Seen;
 use crate::settings::Settings;
-use crate::upstream::Exchange;
+use crate::upstream::{Exchange, Upstream};
+use crate::wire::{is_callers_own, turns};
 
 /// The promise that was broken, and how.
 pub(crate) type Breach = (&'static str, String);
@@ -31,66 +39,68 @@ pub(crate) struct Case<'a> {
     pub(crate) script: &'a Script,
     pub(crate) meant: &'a Message,
     pub(crate) caller: &'a Caller,
+    pub(crate) question: &'a Question,
     pub(crate) seen: &'a Seen,
+    pub(crate) upstream: &'a Upstream,
+    pub(crate) lockouts: &'a [(String, Instant)],
     pub(crate) requests: &'a [Received],
     pub(crate) exchanges: &'a [Exchange],
 }
 
 impl Case<'_> {
-    /// Gives the name of the call's outcome, for the tally.
-    pub(crate) async fn check(&self) -> Result<&'static str, Breach> {
+    /// Gives the caller's message if it has one, and the names to count the call under.
+    pub(crate) async fn check(&self) -> Result<(Option<Message>, Vec<&'static str>), Breach> {
         let of = |promise: &'static str| move |problem| (promise, problem);
+        let goes_on = of("the conversation goes on");
         self.bounded().map_err(of("bounded"))?;
-        let exchanges = &self.winner_last();
-        let answered = Case { exchanges, ..*self };
-        let message = answered.one_message().await.map_err(of("one message"))?;
-        answered
-            .no_half_tool_call(message.as_ref())
+        self.callers_stay_apart()
+            .map_err(of("callers stay apart"))?;
+        self.history_is_carried().map_err(goes_on)?;
+        let read = self.one_message().map_err(goes_on)?;
+        let message = read.as_ref();
+        let outcome = (self.whole_or_failure(message)).map_err(of("whole, or a typed failure"))?;
+        (self.no_half_tool_call(message))
+            .and_then(|()| self.no_side_effect_twice())
             .map_err(of("no half tool call"))?;
-        let outcome = answered
-            .whole_in_any_dialect(message, self.had_foreign_reasoning())
-            .await
-            .map_err(of("whole, or a typed failure"))?;
-        if !self.was_hedged() && !self.was_translated() && !self.had_foreign_reasoning() {
-            self.transparent().map_err(of("transparent when healthy"))?;
-        }
-        self.hedged_only_when_slow()
+        self.taken_back(message).await.map_err(goes_on)?;
+        (self.transparent())
+            .and_then(|()| self.hedged_only_when_slow())
             .map_err(of("transparent when healthy"))?;
-        self.nothing_hidden().map_err(of("nothing hidden"))?;
-        self.nothing_leaked().map_err(of("nothing leaked"))?;
-        let mut notices = self.seen.notices.iter();
-        Ok(match outcome.starts_with("whole") {
-            true if self.was_hedged() => "whole, after a hedge",
-            true if notices.any(|n| matches!(n, Notice::SwitchedKey { .. })) => {
-                "whole, on another key"
-            }
-            _ => outcome,
-        })
+        (self.nothing_hidden(message))
+            .and_then(|()| self.no_silent_fitting())
+            .map_err(of("nothing hidden"))?;
+        self.never_worse(message)
+            .map_err(of("never worse than without us"))?;
+        let counted = self.features_shown(outcome).chain([outcome]).collect();
+        Ok((read, counted))
     }
 
-    /// The exchanges, ending with the one that was read last. After a hedge it may not be the newest.
-    fn winner_last(&self) -> Vec<Exchange> {
-        let mut exchanges = self.exchanges.to_vec();
-        if self.was_hedged() {
-            exchanges.sort_by_key(|exchange| {
-                let body = exchange.body();
-                (
-                    exchange.closed,
-                    !body.is_empty() && self.seen.body.ends_with(&body),
-                )
-            });
-        }
-        exchanges
+    pub(crate) fn stayed_at_home(&self) -> bool {
+        (self.requests.iter()).all(|request| is_callers_own(request, self.script.api))
     }
 
-    /// Whether the response presents itself as a whole answer.
     fn succeeded(&self) -> bool {
-        let seen = self.seen;
-        let is_error = |bytes: &[u8]| {
-            bytes.starts_with(b"event: error") || bytes.starts_with(br#"data: {"error""#)
-        };
-        let ends_in_error =
-            seen.relayed && seen.pieces.last().is_some_and(|last| is_error(&last.bytes));
-        matches!(seen.end, End::Read) && seen.status.is_some_and(|s| s == 200) && !ends_in_error
+        self.seen.succeeded()
+    }
+
+    fn sent(&self) -> impl Iterator<Item = (&Exchange, &Received)> {
+        self.exchanges.iter().zip(self.requests)
+    }
+
+    fn model_said(&self, is: impl Fn(Says) -> bool) -> bool {
+        self.exchanges.iter().any(|it| is(it.plan.says))
+    }
+
+    fn was_translated(&self) -> bool {
+        let mut apis = self.requests.iter().filter_map(Received::api);
+        apis.any(|api| api != self.script.api)
+    }
+
+    /// Whether `request` goes on from a stream that the caller has had part of. Its conversation
+    /// then ends with more than the caller's last words, as that of a correction does too.
+    fn asks_for_the_rest(&self, request: &Received) -> bool {
+        let words = self.question.conversation.asked.last().unwrap();
+        let has_more = (turns(request).last()).is_some_and(|it| !it.to_string().contains(words));
+        has_more && self.question.streams && !self.settings.validates
     }
 }

@@ -1,0 +1,199 @@
+//! Never worse than without us: a call fails, or starts late, only for a reason that shows.
+
+use std::time::Duration;
+
+use tests::strict::Message;
+use tower_mend::{FailureKind, Notice, Outcome, Purpose};
+use tower_mend_test::Manner;
+
+use super::{Case, Checked};
+use crate::script::Says;
+use crate::seen::End;
+use crate::settings::{AMPLE_PERMITS, FOREIGN, HOMES};
+use crate::upstream::Exchange;
+use crate::wire::names_stored;
+
+/// The faults that say at once that a server is down, and that the official SDKs retry.
+const OUTAGES: &[&str] = &["overload", "500", "refused"];
+/// How many requests the official SDKs send.
+const SDK_TRIES: usize = 3;
+/// No backoff here is longer.
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+
+impl Case<'_> {
+    pub(super) fn never_worse(&self, message: Option<&Message>) -> Checked {
+        let (seen, settings) = (self.seen, self.settings);
+        if let Some(first) = self.exchanges.first() {
+            let delay = first.sent - seen.began;
+            let is_free = self.has_its_key_to_itself() && settings.permits == AMPLE_PERMITS;
+            ensure!(delay.is_zero() || !is_free, "it was sent after {delay:?}");
+        }
+        if matches!(seen.end, End::Left) || settings.has_small_buffers {
+            return Ok(());
+        }
+        if message.is_some_and(Message::hit_limit) {
+            return self.could_not_go_on();
+        }
+        ensure!(
+            message.is_some() || !self.was_healthy(),
+            "a healthy call failed"
+        );
+        let Outcome::Failed(kind) = seen.report.outcome else {
+            return Ok(());
+        };
+        let is_late = settings
+            .deadline
+            .is_some_and(|it| kind == FailureKind::LimitExceeded || seen.took >= it);
+        // A stream keeps up to three requests back for continuations, but none of its first three.
+        let allowed = settings.requests as usize;
+        let kept_back = usize::from(self.question.streams) * settings.continuations.min(3) as usize;
+        let usable = allowed
+            .saturating_sub(kept_back)
+            .max(SDK_TRIES.min(allowed));
+        if is_late || seen.report.attempts.len() >= usable {
+            return Ok(());
+        }
+        let Some(last) = self.exchanges.iter().max_by_key(|it| it.closed) else {
+            return self.could_not_be_sent(kind);
+        };
+        let told = seen.failure().map_or(&seen.body[..], |it| it.body());
+        let is_told = |words: &&str| String::from_utf8_lossy(told).contains(words);
+        ensure!(
+            !["for this model", "with this model", "not found"]
+                .iter()
+                .any(is_told),
+            "it failed of a refusal that the caller did not cause"
+        );
+        if self.question.background {
+            return Ok(());
+        }
+        // Only Backoff holds a response back, and only until it has content.
+        let signs = ["delta", "content_block", "output_item", "candidates"];
+        let had_content = |it: &Exchange| self.question.streams && it.has_any(&signs);
+        let has_nothing = settings.retries && !self.exchanges.iter().any(had_content);
+        let is_outage = kind.is_transient() && kind != FailureKind::RateLimited;
+        // A prefill is written for one server, so each move with one takes another continuation.
+        let rounds = seen.count(|it| {
+            matches!(
+                it,
+                Notice::Sending {
+                    purpose: Purpose::Continuation,
+                    ..
+                }
+            )
+        });
+        let may_move =
+            !settings.prefills || rounds == 0 || rounds < settings.continuations as usize;
+        if is_outage && may_move && (has_nothing || (last.met(OUTAGES) && !self.was_hedged())) {
+            self.left_no_route_untried()?;
+        }
+        let is_all_down = self
+            .exchanges
+            .iter()
+            .all(|it| it.met(OUTAGES) && it.plan.hint.is_none());
+        let may_wait = seen.report.waited + LONGEST_DELAY < settings.waiting;
+        ensure!(
+            !(is_all_down && may_wait && !settings.has_budget && !settings.has_stated_limit)
+                || seen.report.attempts.len() >= SDK_TRIES.min(settings.tries as usize),
+            "it gave up sooner than an SDK"
+        );
+        Ok(())
+    }
+
+    /// Under `max_output`, a model that does as it is told gets to the end of its answer.
+    fn could_not_go_on(&self) -> Checked {
+        let (settings, script) = (self.settings, self.script);
+        let obeys = |it: &Exchange| {
+            let is_limited = matches!(it.plan.says, Says::UpTo(_));
+            is_limited && it.plan.fault.is_none() && it.plan.manner == Manner::Obeys
+        };
+        // An obedient reply can still be ambiguous, among rows that are all alike.
+        let has_misfit = self.seen.notices.contains(&Notice::SeamRejected);
+        let is_free = self.has_its_key_to_itself() && settings.deadline.is_none() && !has_misfit;
+        let has_room = settings.continuations > 0
+            && self.exchanges.len() < SDK_TRIES.min(settings.requests as usize);
+        let can_go_on = !(script.runs_out
+            || script.runs_tools()
+            || self.question.background
+            || self.question.searches);
+        ensure!(
+            !(is_free && has_room && can_go_on && self.exchanges.iter().all(obeys)),
+            "it stopped at the output limit"
+        );
+        Ok(())
+    }
+
+    fn could_not_be_sent(&self, kind: FailureKind) -> Checked {
+        let conversation = &self.question.conversation;
+        let has_reason = match kind {
+            FailureKind::RateLimited | FailureKind::Overloaded => !self.has_its_key_to_itself(),
+            FailureKind::ContextOverflow => self.settings.has_stated_limit,
+            FailureKind::Stalled => self.settings.permits != AMPLE_PERMITS,
+            FailureKind::InvalidRequest => {
+                conversation.routed_in.is_some() && self.is_untranslatable()
+            }
+            _ => false,
+        };
+        ensure!(has_reason, "it failed as {kind} with nothing sent");
+        Ok(())
+    }
+
+    fn left_no_route_untried(&self) -> Checked {
+        let attempts = &self.seen.report.attempts;
+        let is_tried = |(model, host): (&str, &str)| {
+            let at_model = attempts
+                .iter()
+                .filter(|it| it.model.as_deref() == Some(model));
+            let mut hosts = at_model.filter_map(|it| it.host.as_deref());
+            hosts.any(|it| it == host || model == "backup")
+        };
+        let routes = self.settings.routes.iter().copied();
+        let untried = Vec::from_iter(routes.filter(|it| !is_tried(*it) && self.could_serve(*it)));
+        // The call may have turned to a route and found its queue full, or its key paused.
+        let visits = self.seen.notices.split(|it| {
+            matches!(
+                it,
+                Notice::Switched {
+                    circuit_open: false,
+                    ..
+                } | Notice::Hedged { .. }
+            )
+        });
+        let is_in_vain = |visit: &&[Notice]| {
+            let mut stay = visit
+                .iter()
+                .take_while(|it| !matches!(it, Notice::PassedOver { .. }));
+            !stay.any(|it| matches!(it, Notice::Sending { .. }))
+        };
+        let in_vain = visits.filter(is_in_vain).count();
+        ensure!(untried.len() <= in_vain, "it never tried {untried:?}");
+        Ok(())
+    }
+
+    fn could_serve(&self, (model, host): (&str, &str)) -> bool {
+        let left_for = |kind| {
+            self.seen
+                .count(|it| matches!(it, Notice::Switched { cause, .. } if *cause == kind))
+                > 0
+        };
+        let is_locked = |(locked, until): &(String, _)| locked == host && *until >= self.seen.began;
+        let is_home = HOMES.contains(&host);
+        let is_replica = is_home && model == "primary";
+        let is_translated =
+            host == FOREIGN || (is_replica && self.question.conversation.routed_in.is_some());
+        // Bad output rules out a whole pool. A pool with a limited member is waited for, and a
+        // retry budget may forbid that wait.
+        let has_pool = self.settings.routes.contains(&("primary", HOMES[1]));
+        let is_ruled_out = self.lockouts.iter().any(is_locked)
+            || (is_replica && left_for(FailureKind::InvalidOutput))
+            || (has_pool && self.settings.has_budget && left_for(FailureKind::RateLimited))
+            || (!is_home && self.requests.iter().any(names_stored))
+            || (is_translated && self.is_untranslatable());
+        !is_ruled_out
+    }
+
+    /// Whether the request has a tool that the provider runs.
+    fn is_untranslatable(&self) -> bool {
+        self.question.searches || self.question.conversation.has_provider_tools
+    }
+}
