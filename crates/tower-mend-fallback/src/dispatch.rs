@@ -68,10 +68,11 @@ fn is_healthy(visit: &Visit, request: &Outgoing) -> bool {
 fn first_step(routes: &CallRoutes, request: &Outgoing) -> Result<Step, Failure> {
     let (call, directives) = (&request.call, &request.directives);
     let at = routes.position().at;
-    let bound_to =
-        (routes.position().answered_at).filter(|_| directives.affinity == Affinity::Call);
     let stay = Step {
-        to: bound_to.or(at).unwrap_or(0),
+        to: match directives.affinity {
+            Affinity::Call => routes.position().answered_at,
+            _ => at.unwrap_or(0),
+        },
         wait: Duration::ZERO,
         terms: RouteTerms::default(),
     };

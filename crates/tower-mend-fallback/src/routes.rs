@@ -31,7 +31,7 @@ pub(crate) struct Position {
     /// The candidate that the report last put the call at.
     reported: Option<usize>,
     /// The candidate that answered last, which alone can go on with its own generation.
-    pub(crate) answered_at: Option<usize>,
+    pub(crate) answered_at: usize,
     /// The member that answered last, and how many of its streams have broken since it took over.
     pub(crate) served: Option<(usize, u32)>,
     /// The last real failure, which a route that cannot serve must not hide, and its candidate.
@@ -143,7 +143,7 @@ impl Position {
     /// The candidate at `index` has answered, so its failures are over.
     pub(crate) fn answered(&mut self, index: usize) {
         let member = self.candidates[index].member;
-        self.answered_at = Some(index);
+        self.answered_at = index;
         self.served = (self.served.filter(|(served, _)| *served == member)).or(Some((member, 0)));
         for (at, other) in self.candidates.iter_mut().enumerate() {
             if at == index || (other.member == member && other.has_failed()) {
