@@ -280,7 +280,9 @@ async fn a_corrections_citations_are_dropped_with_its_text() {
         let cited = Answer::new().text("Sorry!").cite("https://example.com/");
         let provider = Provider::new(cited.tool_call("read", GOOD));
         let provider = provider.steps([Step::answer(calling("read", BAD))]);
-        let seen = checked(api, &provider).await;
+        // With `max_output`, the delivered text is still open when the correction comes.
+        let layer = checking().continuation(|layer| layer.max_output(10_000));
+        let seen = call(layer, api, &provider, offering(api, path_schema())).await;
         assert_only_the_good_call(api, &seen);
         assert_eq!(seen.message(api).citations, [], "{api:?}");
     }

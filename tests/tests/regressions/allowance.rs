@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use tests::calls::through;
+use tests::calls::{see, through};
 use tokio::time::Instant;
+use tower::Layer;
 use tower_mend::MendLayer;
 use tower_mend_test::{Api, Provider, Step};
 
@@ -27,11 +28,13 @@ async fn a_hedge_and_its_primary_share_the_waiting_time() {
 
 #[tokio::test(start_paused = true)]
 async fn a_limited_replica_that_cannot_be_waited_for_keeps_no_call_from_the_backup() {
-    let limited = Step::rate_limited().retry_after(Duration::from_secs(30));
-    let provider = Provider::new("Hello.").steps([limited, Step::overloaded()]);
+    let provider = Provider::new("Hello.").steps([Step::ok(), Step::overloaded()]);
     let layer = MendLayer::new().route("backup");
     let layer = layer.fallback(|fallback| fallback.replica("http://b.test".parse().unwrap()));
     let layer = layer.limits(|limits| limits.waiting(Duration::ZERO));
-    let seen = through(layer, &provider, Api::Chat.streaming_request("Hi")).await;
+    let layer = layer.retry_after(|queue| queue.requests_per_minute(1));
+    let client = layer.layer(provider);
+    see(&client, Api::Chat.streaming_request("Hi")).await;
+    let seen = see(&client, Api::Chat.streaming_request("Hi")).await;
     assert_eq!(seen.message(Api::Chat).model, "backup");
 }

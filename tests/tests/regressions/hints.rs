@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use tests::calls::through;
-use tower_mend::MendLayer;
+use tower::ServiceBuilder;
+use tower_mend::{BackoffLayer, ClassifyLayer, FallbackLayer, Hold, MendLayer, WatchdogLayer};
 use tower_mend_test::{Api, At, Provider, Received, Step};
 
 #[tokio::test(start_paused = true)]
@@ -45,7 +46,9 @@ async fn a_hint_holds_after_its_route_has_lost_to_a_hedge() {
         }
     };
     let provider = Provider::new("Hello there.").steps(steps).script(script);
-    let layer = MendLayer::new().route("backup");
+    let layer = MendLayer::new()
+        .route("backup")
+        .delays(hint / 100, hint / 100);
     let layer = layer.fallback(|fallback| fallback.hedge(Duration::from_secs(1)));
     through(layer, &provider, Api::Chat.streaming_request("Hi")).await;
     let again = provider
@@ -61,9 +64,21 @@ async fn a_hint_holds_after_another_replica_has_looped() {
     let hint = Duration::from_secs(9);
     let endless = Step::answer("So it goes. ".repeat(512));
     let provider = Provider::new("Hello.").steps([Step::overloaded().retry_after(hint), endless]);
-    let layer = MendLayer::new().watchdog(|watchdog| watchdog.stop_loops(true));
-    let layer = layer.fallback(|fallback| fallback.replica("http://b.test".parse().unwrap()));
-    through(layer, &provider, Api::Chat.request("Hi")).await;
+    // RetryAfter is left out, since its pause would keep the hint too.
+    let client = ServiceBuilder::new()
+        .layer(
+            FallbackLayer::new()
+                .replica("http://b.test".parse().unwrap())
+                .replica("http://c.test".parse().unwrap()),
+        )
+        .layer(BackoffLayer::new().hold(Hold::Whole))
+        .layer(WatchdogLayer::new().stop_loops(true))
+        .layer(ClassifyLayer::new())
+        .service(provider.clone());
+    client
+        .send(Api::Chat.streaming_request("Hi"))
+        .await
+        .unwrap();
     let third = &provider.received()[2];
-    assert!(third.uri().host() == Some("b.test") || third.time() >= hint);
+    assert!(third.uri().host() != Some("provider.test") || third.time() >= hint);
 }
