@@ -46,6 +46,9 @@ impl CircuitState {
 pub(crate) struct Circuit {
     /// Digests of the latest requests that failed.
     requests: VecDeque<u64>,
+    /// The digest of the caller that sent them, if that was only one. Its key or its prompts may be
+    /// what is wrong, so the circuit holds for nobody else.
+    pub(crate) only_caller: Option<u64>,
     failures: u32,
     last_failure: Instant,
     /// Why it opened, and when the next probe is due.
@@ -53,8 +56,9 @@ pub(crate) struct Circuit {
 }
 
 impl Circuit {
-    pub(crate) fn new(now: Instant) -> Self {
+    pub(crate) fn new(now: Instant, only_caller: Option<u64>) -> Self {
         Self {
+            only_caller,
             requests: VecDeque::new(),
             failures: 0,
             last_failure: now,
@@ -70,6 +74,10 @@ impl Circuit {
         }
     }
 
+    pub(crate) fn holds_for(&self, caller: impl FnOnce() -> u64) -> bool {
+        self.only_caller.is_none_or(|only| only == caller())
+    }
+
     pub(crate) fn is_stale(&self, now: Instant) -> bool {
         let latest = self.open.map_or(self.last_failure, |(_, until)| until);
         now > later(latest, MEMORY)
@@ -79,7 +87,7 @@ impl Circuit {
     /// circuit is open, only a probe says anything new.
     pub(crate) fn fail(
         &mut self,
-        request: u64,
+        (caller, request): (u64, u64),
         cause: FailureKind,
         is_probe: bool,
         now: Instant,
@@ -89,6 +97,7 @@ impl Circuit {
         if self.requests.contains(&request) {
             return false;
         }
+        self.only_caller.take_if(|only| *only != caller);
         self.requests.truncate(MOST_REQUESTS - 1);
         self.requests.push_front(request);
         (self.failures, self.last_failure) = (self.failures.saturating_add(1), now);

@@ -3,6 +3,7 @@
 //! The tables of circuits and cooldowns are empty while all is well, and then nothing is hashed or
 //! locked.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -10,6 +11,7 @@ use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{CallState, later};
 use tower_mend_core::outage::{Outage, RouteLabel};
 use tower_mend_core::replicas::{Fact, Topic};
+use tower_mend_core::request::Sender;
 use tower_mend_core::table::Table;
 
 use crate::candidate::Candidate;
@@ -65,7 +67,7 @@ impl Health<'_> {
     /// Brings the candidate's circuit and cooldown up to date.
     pub(crate) fn refresh(&self, candidate: &mut Candidate, now: Instant) {
         if self.call.has_facts(Topic::Circuit) {
-            self.take_fact(candidate.member, now);
+            self.take_facts(candidate.member, now);
         }
         let circuit = self.with_circuit(candidate.member, |circuit| circuit.state(now));
         candidate.circuit = circuit.unwrap_or_default();
@@ -90,16 +92,20 @@ impl Health<'_> {
     /// Counts the call's request against the member, and says whether that opened its circuit.
     pub(crate) fn failed(&self, member: usize, cause: FailureKind, is_probe: bool) -> bool {
         let (now, key) = (Instant::now(), self.circuit_key(member));
-        let request = self.request();
-        let has_opened = self.tables.circuits.change(|circuits| {
+        let (caller, request) = (self.caller_key(), self.request());
+        let (has_opened, is_own) = self.tables.circuits.change(|circuits| {
             let known = circuits.remove(&key).filter(|(c, _)| !c.is_stale(now));
-            let mut entry = known.unwrap_or_else(|| (Circuit::new(now), self.chain.label(member)));
-            let has_opened = entry.0.fail(request, cause, is_probe, now, self.settings);
-            circuits.insert(key, entry);
-            has_opened
+            let new = || (Circuit::new(now, Some(caller)), self.chain.label(member));
+            let (mut circuit, label) = known.unwrap_or_else(new);
+            let has_opened = circuit.fail((caller, request), cause, is_probe, now, self.settings);
+            let is_own = circuit.only_caller.is_some();
+            circuits.insert(key, (circuit, label));
+            (has_opened, is_own)
         });
         if has_opened {
-            self.publish(member, Fact::Unavailable(cause, self.settings.cooldown));
+            let fact = Fact::Unavailable(cause, self.settings.cooldown);
+            self.call
+                .publish(Topic::Circuit, self.subject(member, is_own), fact);
         }
         has_opened
     }
@@ -108,11 +114,18 @@ impl Health<'_> {
     pub(crate) fn succeeded(&self, member: usize, key: usize, began_while_open: bool) {
         let removed = self.tables.circuits.consult(|circuits| {
             let key = self.circuit_key(member);
-            let is_well = began_while_open || circuits.peek(&key)?.0.open.is_none();
-            is_well.then(|| circuits.remove(&key))?
+            let (circuit, _) = circuits.peek(&key)?;
+            let is_open = circuit.open.is_some() && circuit.holds_for(|| self.caller_key());
+            (began_while_open || !is_open).then(|| circuits.remove(&key))?
         });
         if removed.is_some_and(|(circuit, _)| circuit.open.is_some()) {
-            self.publish(member, Fact::Available);
+            for is_own in [true, false] {
+                self.call.publish(
+                    Topic::Circuit,
+                    self.subject(member, is_own),
+                    Fact::Available,
+                );
+            }
         }
         self.tables.cooldowns.consult(|cooldowns| {
             let key = self.cooldown_key(member, key);
@@ -159,23 +172,30 @@ impl Health<'_> {
             .digest(self.chain.server_identity(member))
     }
 
-    fn take_fact(&self, member: usize, now: Instant) {
-        let subject = self.chain.circuit_identity(member);
+    fn take_facts(&self, member: usize, now: Instant) {
         let (circuits, key) = (&self.tables.circuits, self.circuit_key(member));
-        match self.call.take_fact(Topic::Circuit, subject) {
-            Some(Fact::Unavailable(cause, left)) => {
-                let mut circuit = Circuit::new(now);
-                circuit.open = Some((cause, later(now, left)));
-                circuits.change(|all| all.insert(key, (circuit, self.chain.label(member))));
+        for is_own in [true, false] {
+            match self
+                .call
+                .take_fact(Topic::Circuit, self.subject(member, is_own))
+            {
+                Some(Fact::Unavailable(cause, left)) => {
+                    let mut circuit = Circuit::new(now, is_own.then(|| self.caller_key()));
+                    circuit.open = Some((cause, later(now, left)));
+                    circuits.change(|all| all.insert(key, (circuit, self.chain.label(member))));
+                }
+                Some(Fact::Available) => _ = circuits.change(|all| all.remove(&key)),
+                _ => {}
             }
-            Some(Fact::Available) => _ = circuits.change(|all| all.remove(&key)),
-            _ => {}
         }
     }
 
-    fn publish(&self, member: usize, fact: Fact) {
-        let subject = self.chain.circuit_identity(member);
-        self.call.publish(Topic::Circuit, subject, fact);
+    /// What replicas call the member's circuit: one that holds only for this caller, or for all.
+    fn subject(&self, member: usize, is_own: bool) -> impl Hash {
+        (
+            self.chain.circuit_identity(member),
+            is_own.then(|| self.caller()),
+        )
     }
 
     fn with_circuit<T>(&self, member: usize, action: impl FnOnce(&mut Circuit) -> T) -> Option<T> {
@@ -183,9 +203,19 @@ impl Health<'_> {
             let key = self.circuit_key(member);
             match circuits.get_mut(&key)? {
                 (circuit, _) if circuit.is_stale(Instant::now()) => circuits.remove(&key).and(None),
-                (circuit, _) => Some(action(circuit)),
+                (circuit, _) => circuit
+                    .holds_for(|| self.caller_key())
+                    .then(|| action(circuit)),
             }
         })
+    }
+
+    fn caller(&self) -> impl Hash {
+        (Sender::of(&self.chain.head).caller, self.call.tenant())
+    }
+
+    fn caller_key(&self) -> u64 {
+        self.tables.circuits.digest(self.caller())
     }
 
     /// What tells the call's request from others.

@@ -160,6 +160,8 @@ impl FallbackLayer {
 
     /// How many different requests must give a route up, or lose their streams there, with no
     /// success between, to open its circuit: 3 by default. Retries of one request count once.
+    ///
+    /// While all of them are from one key and tenant, the circuit is open for that caller alone.
     #[must_use]
     pub fn open_after(self, failures: u32) -> Self {
         self.with(|settings| settings.circuits.open_after = failures)

@@ -6,7 +6,7 @@ use serde_json::json;
 use tests::calls::see;
 use tokio::time::sleep;
 use tower::Layer;
-use tower_mend::{FailureKind, Mend, MendLayer, Notice, Route};
+use tower_mend::{FailureKind, Mend, MendLayer, Notice, Route, Tenant};
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use crate::support::*;
@@ -29,6 +29,29 @@ async fn asked(client: &Mend) -> Vec<String> {
     assert_eq!(seen.message(Api::Anthropic).text, TEXT);
     let attempts = seen.report.attempts.into_iter();
     attempts.map(|attempt| attempt.model.unwrap()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_failures_reroute_only_that_caller() {
+    let marks: [fn(&mut http::Extensions, &str); 2] = [
+        |extensions, name| _ = extensions.insert(Tenant::new(name)),
+        |extensions, name| _ = extensions.insert(Route::new().key(name)),
+    ];
+    for mark in marks {
+        let provider = primary(|_| Step::overloaded());
+        let client = client(with_backup(), &provider);
+        let requests_of = async |name| {
+            let mut request = distinct();
+            mark(request.extensions_mut(), name);
+            see(&client, request).await.report.attempts.len()
+        };
+        let mut counts = Vec::new();
+        for name in ["ann", "ann", "ann", "ann", "bob", "eve"] {
+            counts.push(requests_of(name).await);
+        }
+        // Once a second caller has met the outage, it is everyone's.
+        assert_eq!(counts, [5, 5, 5, 1, 5, 1]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
