@@ -38,6 +38,21 @@ async fn no_more_streams_are_open_than_allowed_and_urgent_calls_go_first() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_batch_leaves_a_stream_to_live_calls() {
+    let provider = slow();
+    let client = allowing(10).layer(provider.clone());
+    let request = || Api::Chat.streaming_request("Hi");
+    let _batch = batch(&client, 200, with(request(), Priority::Low));
+    sleep(secs(1)).await;
+    assert_eq!(provider.open_responses(), 9);
+    // This goes on until the batch's oldest call is overdue.
+    for _ in 0..15 {
+        assert_eq!(see(&client, request()).await.report.waited, secs(0));
+        sleep(secs(1)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stream_gives_its_place_back_however_it_ends() {
     let troubles = [
         Step::overloaded(),

@@ -19,6 +19,7 @@ use self::waiting::Waiting;
 use crate::cost::Amounts;
 use crate::pause::{Candidate, Passage, Pause, Suspects};
 use crate::queue::{Flow, Queue};
+use crate::reserve::RESERVE;
 use crate::room::Room;
 
 /// How long a success shows that calls are passing, and a stated limit outlasts its last request.
@@ -168,7 +169,7 @@ impl Scheduler {
         if let Some(due) = due.filter(|due| now < *due) {
             return Hold::Pause(due);
         }
-        if self.open_streams >= self.most_streams {
+        if self.open_streams >= self.streams_for(demand.priority) {
             return Hold::Streams;
         }
         let cost = self.room.cost(&demand.size);
@@ -186,6 +187,14 @@ impl Scheduler {
     pub(crate) fn pause(&self, now: Instant) -> Option<(FailureKind, Duration)> {
         let pause = self.pause.as_ref()?;
         Some((pause.cause, pause.pacer.pause_left(now)))
+    }
+
+    /// A batch leaves some streams to live calls, as it leaves some tokens.
+    fn streams_for(&self, priority: Priority) -> u32 {
+        match priority {
+            Priority::Low => ((f64::from(self.most_streams) * (1.0 - RESERVE)) as u32).max(1),
+            Priority::Normal | Priority::High => self.most_streams,
+        }
     }
 
     fn grant(&mut self, now: Instant, demand: &Demand, has_waited: bool) -> Grant {

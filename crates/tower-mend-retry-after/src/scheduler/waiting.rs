@@ -131,7 +131,7 @@ impl Scheduler {
                     saver.get_or_insert(call);
                     later(now, wait)
                 }
-                Hold::Streams => break,
+                Hold::Streams => continue,
             };
             soonest = Some(soonest.map_or(due, |other| other.min(due)));
         }
