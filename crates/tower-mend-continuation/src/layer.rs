@@ -297,7 +297,8 @@ impl ContinuationLayer {
     ///
     /// The request's own limit then applies to each request. It is raised only for a tool call or
     /// reasoning that does not fit it, and to write an answer again from its start. When the total
-    /// is spent, or the model loops or will not go on, the answer ends as `Finish::Length`.
+    /// or the call's `Limits::requests` are spent, or the model loops or will not go on, the answer
+    /// ends as `Finish::Length`. So does one whose closing citations have gone out.
     ///
     /// The limit is raised fourfold each time, and an answer that does not stream is asked for
     /// again whole. An answer ends at its limit after 1 KiB of a loop. To decide after each round

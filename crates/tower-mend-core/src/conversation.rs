@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use tower_mend_wire::{Addition, ToolResult};
-use tower_mend_wire::{Dialect, json};
+use tower_mend_wire::answer::TurnPart;
+use tower_mend_wire::{Addition, Dialect, FollowUp, Prefill, ToolResult, ends_with_said, json};
 
 use crate::api::{Answer, Failure, FailureKind, ToolCall};
 
@@ -66,7 +66,8 @@ impl Conversation {
 
     /// Adds the assistant's [turn](Answer::turn), and names the container that its code ran in.
     /// If the conversation ended with a prefill, the turn goes on from that. The answer to a
-    /// request with `Resume` is only the rest of a turn, and that is all that is added.
+    /// request with `Resume` is only the rest of a turn, so the text before it is added too, unless
+    /// the conversation already ends with that.
     ///
     /// # Errors
     ///
@@ -83,6 +84,7 @@ impl Conversation {
             )));
         }
         self.push_notes();
+        self.push_earlier_text(&answer.history().earlier_text);
         self.push(Addition::Turn(turn));
         answer
             .unfinished_tool_calls()
@@ -109,6 +111,16 @@ impl Conversation {
     pub fn push_user(&mut self, text: &str) {
         self.push_notes();
         self.push(Addition::User(text));
+    }
+
+    fn push_earlier_text(&mut self, text: &str) {
+        let format = self.dialect.format();
+        if !text.is_empty() && !ends_with_said(format, &self.body, text) {
+            let prefill = FollowUp::Prefill(Prefill::Plain);
+            if let Some(body) = format.extend(&self.body, &[TurnPart::text(text)], prefill) {
+                self.body = body;
+            }
+        }
     }
 
     fn push_notes(&mut self) {

@@ -45,7 +45,7 @@ pub use self::format::{Format, RequestFeatures, Terminator};
 pub use self::info::{RequestInfo, info};
 pub use self::raw_request::{RawRequest, ScannedBody};
 pub use self::responses::stored;
-pub use self::rewrite::{Addition, FollowUp, Prefill, ToolResult};
+pub use self::rewrite::{Addition, FollowUp, Prefill, ToolResult, ends_with_said};
 pub use self::splice::{Overlap, Splicer};
 pub use self::transcript::{Entry, Transcript, data_of};
 pub use self::turn::{CUT_SIGNATURE, EndedStream};

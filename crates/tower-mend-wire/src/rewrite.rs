@@ -1,5 +1,6 @@
 //! The terms and helpers for adding to a request's conversation.
 
+use crate::Format;
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
 use crate::json::{self, Encode, Object, object};
 
@@ -152,6 +153,28 @@ pub(crate) fn ends_with_text_by(conversation: Option<&str>, role: &str, content:
             message.string(content).or_else(last_part)
         })
         .is_some()
+}
+
+/// Whether the conversation of `request` ends with the assistant saying `text`, in however many
+/// messages and blocks.
+pub fn ends_with_said(format: &dyn Format, request: &str, text: &str) -> bool {
+    let messages = json::list(request, format.conversation_field())
+        .into_iter()
+        .rev();
+    let is_said = |message: &Object<'_>| {
+        message.kind() == "reasoning"
+            || matches!(message.escaped("role"), Some("assistant" | "model"))
+    };
+    let turn = Vec::from_iter(messages.filter_map(Object::parse).take_while(is_said));
+    let mut said = String::new();
+    for message in turn.iter().rev().filter(|it| it.kind() != "reasoning") {
+        let blocks = message.objects("content").chain(message.objects("parts"));
+        let texts = blocks
+            .filter(|it| it.get("thought").is_none())
+            .filter_map(|it| it.string("text"));
+        said.extend(message.string("content").into_iter().chain(texts));
+    }
+    said.trim_end().ends_with(text.trim_end())
 }
 
 /// `request` with each element of the array `field` passed through `edit`, if that changes any.

@@ -1,7 +1,8 @@
 //! Going on from a stored partial answer, as a new process would.
 
 use tests::calls::{Seen, request_with, through};
-use tower_mend::{Answer, FailureKind, MendLayer, Resume};
+use tower::Layer;
+use tower_mend::{Answer, Conversation, FailureKind, MendLayer, Resume};
 use tower_mend_test::{self as scripted, Api, At, Manner, Provider, Step};
 
 use crate::{PROSE, call_with};
@@ -37,6 +38,39 @@ async fn a_stored_partial_gets_only_the_rest() {
                 .message(api);
             assert_eq!(rest.text, PROSE[cut..], "{api:?}");
             assert!(rest.provider_tools.is_empty(), "{api:?} {cut}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_conversation_gets_the_whole_turn_of_a_resumed_answer_once() {
+    for &api in Api::ALL {
+        let (start, _) = PROSE.split_at(50);
+        let first = scripted::Answer::new()
+            .text(start)
+            .finish(scripted::Finish::Length);
+        for has_start in [false, true] {
+            let provider = Provider::new(PROSE).steps([Step::answer(first.clone())]);
+            let client = MendLayer::new().layer(provider);
+            let mut request = api.streaming_request("Hi");
+            let dialect = format!("{api:?}").parse().unwrap();
+            let mut conversation = Conversation::new(dialect, request.body()).unwrap();
+            let answer = async |request| {
+                let body = client.send(request).await.unwrap().into_body();
+                body.whole_answer().await.unwrap()
+            };
+            let short = answer(request.clone()).await;
+            if has_start {
+                conversation.push_turn(&short).unwrap();
+            }
+            request.extensions_mut().insert(Resume::after(short));
+            conversation.push_turn(&answer(request).await).unwrap();
+
+            let history = conversation.to_string();
+            let places = [start, &PROSE[50..]].map(|it| Vec::from_iter(history.match_indices(it)));
+            let is_whole =
+                matches!(places.each_ref().map(|it| &it[..]), [[start], [rest]] if start < rest);
+            assert!(is_whole, "{api:?}: {history}");
         }
     }
 }

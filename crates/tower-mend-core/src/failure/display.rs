@@ -35,8 +35,10 @@ impl fmt::Display for Summary<'_> {
         if let Some(code) = self.0.code().filter(|code| is_identifier(code)) {
             write!(f, " ({code})")?;
         }
-        if let Some(hint) = details.hint {
-            write!(f, "; the server asks to wait {hint:?}")?;
+        match (details.hint, details.status) {
+            (Some(hint), Some(_)) => write!(f, "; the server asks to wait {hint:?}")?,
+            (Some(hint), None) => write!(f, "; the wait would be {hint:?}")?,
+            (None, _) => {}
         }
         if let Some(reason) = &details.gave_up {
             write!(f, "; {reason}")?;
