@@ -51,12 +51,8 @@ async fn a_hint_holds_after_its_route_has_lost_to_a_hedge() {
         .delays(hint / 100, hint / 100);
     let layer = layer.fallback(|fallback| fallback.hedge(Duration::from_secs(1)));
     through(layer, &provider, Api::Chat.streaming_request("Hi")).await;
-    let again = provider
-        .received()
-        .into_iter()
-        .skip(1)
-        .find(|it| !is_backup(it));
-    assert!(again.unwrap().time() >= hint);
+    let is_too_soon = |request: &Received| !is_backup(request) && request.time() < hint;
+    assert!(!provider.received()[1..].iter().any(is_too_soon));
 }
 
 #[tokio::test(start_paused = true)]

@@ -92,9 +92,10 @@ impl Case<'_> {
             .iter()
             .all(|it| it.met(OUTAGES) && it.plan.hint.is_none());
         let may_wait = seen.report.waited + LONGEST_DELAY < settings.waiting;
+        let may_retry = may_wait && !settings.has_budget && !settings.has_stated_limit;
+        let is_early = seen.report.attempts.len() < SDK_TRIES.min(settings.tries as usize);
         ensure!(
-            !(is_all_down && may_wait && !settings.has_budget && !settings.has_stated_limit)
-                || seen.report.attempts.len() >= SDK_TRIES.min(settings.tries as usize),
+            !(is_all_down && may_retry && is_early),
             "it gave up sooner than an SDK"
         );
         Ok(())
