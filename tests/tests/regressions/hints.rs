@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use tests::calls::through;
 use tower::ServiceBuilder;
-use tower_mend::{BackoffLayer, ClassifyLayer, FallbackLayer, Hold, MendLayer, WatchdogLayer};
+use tower_mend::{
+    BackoffLayer, ClassifyLayer, ContinuationLayer, FallbackLayer, Hold, MendLayer, WatchdogLayer,
+};
 use tower_mend_test::{Api, At, Provider, Received, Step};
 
 #[tokio::test(start_paused = true)]
@@ -46,11 +48,19 @@ async fn a_hint_holds_after_its_route_has_lost_to_a_hedge() {
         }
     };
     let provider = Provider::new("Hello there.").steps(steps).script(script);
-    let layer = MendLayer::new()
-        .route("backup")
-        .delays(hint / 100, hint / 100);
-    let layer = layer.fallback(|fallback| fallback.hedge(Duration::from_secs(1)));
-    through(layer, &provider, Api::Chat.streaming_request("Hi")).await;
+    // RetryAfter is left out, since its pause would keep the hint too.
+    let client = ServiceBuilder::new()
+        .layer(ContinuationLayer::new())
+        .layer(
+            FallbackLayer::new()
+                .to("backup")
+                .hedge(Duration::from_secs(1)),
+        )
+        .layer(BackoffLayer::new().tries(2))
+        .layer(ClassifyLayer::new())
+        .service(provider.clone());
+    let response = client.send(Api::Chat.streaming_request("Hi")).await;
+    response.unwrap().into_body().answer().await.unwrap();
     let is_too_soon = |request: &Received| !is_backup(request) && request.time() < hint;
     assert!(!provider.received()[1..].iter().any(is_too_soon));
 }
