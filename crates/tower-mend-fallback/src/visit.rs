@@ -311,7 +311,9 @@ impl Visit {
 /// When the call may go back to where it met `failure`.
 fn due(failure: &Failure, was_sent: bool) -> Instant {
     let hint = failure.retry_after().filter(|hint| !hint.is_zero());
-    let must_wait = failure.kind() == FailureKind::RateLimited || !was_sent;
+    // A request that the call's own allowance held back has met no queue.
+    let met_queue = !was_sent && failure.details().gave_up != Some(GaveUp::Requests);
+    let must_wait = failure.kind() == FailureKind::RateLimited || met_queue;
     let wait = hint.or(must_wait.then_some(ASSUMED_HINT));
     later(Instant::now(), wait.unwrap_or_default())
 }

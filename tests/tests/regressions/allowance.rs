@@ -3,8 +3,8 @@ use std::time::Duration;
 use tests::calls::{see, through};
 use tokio::time::Instant;
 use tower::Layer;
-use tower_mend::MendLayer;
-use tower_mend_test::{Api, Provider, Step};
+use tower_mend::{MendLayer, Notice, Route, WaitReason};
+use tower_mend_test::{Answer, Api, Finish, Provider, Step};
 
 #[tokio::test(start_paused = true)]
 async fn a_small_allowance_is_not_all_kept_back_for_continuations() {
@@ -37,4 +37,27 @@ async fn a_limited_replica_that_cannot_be_waited_for_keeps_no_call_from_the_back
     see(&client, Api::Chat.streaming_request("Hi")).await;
     let seen = see(&client, Api::Chat.streaming_request("Hi")).await;
     assert_eq!(seen.message(Api::Chat).model, "backup");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_was_kept_back_is_not_taken_for_a_pause() {
+    const TEXT: &str = "The river runs north past the old stone bridge, and then it turns east.";
+    let up_to = |end: usize| Step::answer(Answer::from(&TEXT[..end]).finish(Finish::Length));
+    let provider = Provider::new(TEXT).steps([up_to(29), Step::overloaded(), up_to(58)]);
+    let layer = MendLayer::new().limits(|limits| limits.requests(5));
+    let layer = layer.continuation(|layer| layer.max_output(10_000));
+    let layer = layer.delays(Duration::from_millis(10), Duration::from_millis(10));
+    let layer = layer.fallback(|fallback| fallback.first(Route::new().model("chosen")));
+    let seen = through(layer, &provider, Api::Chat.streaming_request("Hi")).await;
+    assert_eq!(seen.message(Api::Chat).text, TEXT);
+    let is_pause = |it: &Notice| {
+        matches!(
+            it,
+            Notice::Waiting {
+                reason: WaitReason::SharedPause,
+                ..
+            }
+        )
+    };
+    assert!(!seen.report.notices.iter().any(is_pause));
 }
