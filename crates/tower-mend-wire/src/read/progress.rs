@@ -25,7 +25,7 @@ pub(super) struct Progress {
     output_limit: Option<u64>,
     /// The characters of text and arguments that have come in pieces and have not been restated.
     /// Counted only in a dialect that restates them. Servers differ in the whitespace.
-    unrestated: Option<usize>,
+    unrestated: Option<u32>,
 }
 
 impl Progress {
@@ -75,7 +75,7 @@ impl Progress {
             .as_mut()
             .filter(|_| channel != Channel::Reasoning)
         {
-            *count += visible(escaped);
+            *count = count.saturating_add(visible(escaped));
         }
         match (channel, &mut self.text) {
             (Channel::Arguments(call), _) if escaped.contains('\\') => {
@@ -153,9 +153,10 @@ pub(crate) fn is_unparsed(arguments: &Syntax) -> bool {
 }
 
 /// How many characters the inside of a JSON string has, apart from whitespace.
-fn visible(escaped: &str) -> usize {
+fn visible(escaped: &str) -> u32 {
     let characters = json::unescaped_chars(escaped);
-    characters.filter(|it| !it.is_whitespace()).count()
+    let count = characters.filter(|it| !it.is_whitespace()).count();
+    count.try_into().unwrap_or(u32::MAX)
 }
 
 #[inline]
