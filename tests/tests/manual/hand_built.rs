@@ -6,10 +6,24 @@ use tokio::time::Instant;
 use tower::ServiceBuilder;
 use tower_mend::{
     BackoffLayer, Call, CallLayer, ClassifyLayer, FailureKind, Limits, Mend, MendLayer,
+    WatchdogLayer,
 };
 use tower_mend_test::{Api, Provider, Step};
 
 use crate::TEXT;
+
+#[tokio::test(start_paused = true)]
+async fn a_watchdog_with_no_continuation_above_it_gives_the_whole_answer() {
+    for &api in Api::ALL {
+        let stack = ServiceBuilder::new()
+            .layer(WatchdogLayer::new())
+            .layer(ClassifyLayer::new())
+            .service(Provider::new(TEXT));
+        let response = stack.send(api.streaming_request("Hi")).await.unwrap();
+        let answer = response.into_body().whole_answer().await.unwrap();
+        assert_eq!(answer.text(), TEXT, "{api:?}");
+    }
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_hand_built_stack_keeps_its_own_limits() {

@@ -40,7 +40,7 @@ struct KeepingBody {
     call: Option<(Outgoing, StoredResponses)>,
     /// Gives the closing event, once the answer has been kept.
     keeping: Option<BoxFuture<'static, Result<Event, Failure>>>,
-    /// That of `body`, taken at the closing event, since a body lets go of it when it ends.
+    /// That of `body`, which goes to `keeping` at the closing event.
     transcript: Option<Box<Transcript>>,
 }
 

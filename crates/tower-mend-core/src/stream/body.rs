@@ -62,11 +62,14 @@ pub struct EventBody {
 impl EventBody {
     #[cold]
     fn end(&mut self, mut failure: Option<&mut Failure>, complete: bool) {
-        if let (Some(reading), Some(source)) = (&mut self.reading, &mut self.source) {
-            if let Some(transcript) = source.get_mut().transcript() {
-                reading.transcript =
-                    (complete && failure.is_none()).then(|| std::mem::take(transcript));
-            }
+        // It outlasts the source, for this body's reader or for that of a body around it.
+        if let Some(transcript) = self
+            .source
+            .as_mut()
+            .and_then(|it| it.get_mut().transcript())
+        {
+            let whole = (complete && failure.is_none()).then(|| std::mem::take(transcript));
+            self.reading.get_or_insert_default().transcript = whole;
         }
         // The source goes first, so that hooks see its attempt as over.
         self.source = None;
@@ -114,7 +117,10 @@ impl EventBody {
 
     /// See [`Source::transcript`].
     pub fn transcript(&mut self) -> Option<&mut Transcript> {
-        self.source.as_mut()?.get_mut().transcript()
+        match &mut self.source {
+            Some(source) => source.get_mut().transcript(),
+            None => self.reading.as_mut()?.transcript.as_mut(),
+        }
     }
 
     /// Whether any of the body has yet to arrive.
