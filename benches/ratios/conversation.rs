@@ -33,7 +33,10 @@ pub(crate) fn body(shape: Shape, bytes: usize) -> String {
     if shape == Shape::Anthropic {
         return body.to_string();
     }
-    let target = Target::new(dialect(shape), "primary");
+    let target = Target {
+        streaming: true,
+        ..Target::new(dialect(shape), "primary")
+    };
     let translated = translate(
         &body.to_string(),
         Dialect::Anthropic,

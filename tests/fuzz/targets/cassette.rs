@@ -14,6 +14,7 @@ use tower_mend_test::{At, Provider, Step};
 
 const RECORDS: u8 = 1;
 const RESETS: u8 = 2;
+const URL: &str = "http://provider.test/any";
 const KEY: &str = "sk-0123456789abcdefghij";
 
 /// The body as far as it came, and whether it was whole. `None` if it had no head, or no end.
@@ -74,7 +75,7 @@ async fn record(path: &Path, response: &[u8], body: &[u8], choices: u8) {
     let live = play(
         recorder.layer(Provider::new("").steps([step])),
         "POST",
-        "/any",
+        URL,
         body,
     )
     .await;
@@ -86,7 +87,7 @@ async fn record(path: &Path, response: &[u8], body: &[u8], choices: u8) {
     let player = CassetteLayer::open(path, Mode::Replay)
         .await
         .expect("a saved cassette opens");
-    let replayed = play(player.without_client(), "POST", "/any", body).await;
+    let replayed = play(player.without_client(), "POST", URL, body).await;
     let replayed = replayed.expect("the same request is found");
     assert!(!String::from_utf8_lossy(&replayed.0).contains(KEY));
     // The start of a key is redacted too, where a cut may have taken the rest.
