@@ -4,7 +4,6 @@
 //! is passed around in segments of whole entries. Events are kept as their bytes and read again
 //! for each reader, so the format does not depend on how this version understands them.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -87,7 +86,9 @@ pub(crate) fn next_entry(segment: &mut Bytes) -> Option<Entry> {
     let tag = segment.try_get_u8().ok()?;
     let length = segment.try_get_u32_le().map(|length| length as usize);
     let entry = match length {
-        Ok(length) if length <= segment.len() => decode(tag, segment.split_to(length)),
+        // A live reader's segment has one entry, which then needs no handle of its own.
+        Ok(length) if length == segment.len() => decode(tag, std::mem::take(segment)),
+        Ok(length) if length < segment.len() => decode(tag, segment.split_to(length)),
         _ => None,
     };
     Some(entry.unwrap_or_else(|| {
@@ -207,7 +208,9 @@ impl JournalWriter {
         self.buffer.put_slice(&[EVENT, 0, 0, 0, 0]);
         let start = self.buffer.len();
         self.buffer.put_slice(self.id_prefix.as_bytes());
-        _ = writeln!(self.buffer, "{}", self.events);
+        self.buffer
+            .put_slice(itoa::Buffer::new().format(self.events).as_bytes());
+        self.buffer.put_u8(b'\n');
         self.buffer.put_slice(wire);
         let length = (self.buffer.len() - start) as u32;
         self.buffer[start - 4..start].copy_from_slice(&length.to_le_bytes());
