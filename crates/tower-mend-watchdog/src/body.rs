@@ -24,11 +24,12 @@ pub(crate) struct WatchedBody {
 
 impl WatchedBody {
     pub(crate) fn new(
-        body: EventBody,
+        mut body: EventBody,
         limits: WatchdogLayer,
         mut silence: Silence,
         liveness: Arc<Liveness>,
     ) -> Self {
+        body.keep_transcript();
         silence.handed_over(Marks::empty(), Instant::now);
         Self {
             loops: limits.loop_detector(),

@@ -62,14 +62,11 @@ pub struct EventBody {
 impl EventBody {
     #[cold]
     fn end(&mut self, mut failure: Option<&mut Failure>, complete: bool) {
-        // It outlasts the source, for this body's reader or for that of a body around it.
-        if let Some(transcript) = self
-            .source
-            .as_mut()
-            .and_then(|it| it.get_mut().transcript())
-        {
-            let whole = (complete && failure.is_none()).then(|| std::mem::take(transcript));
-            self.reading.get_or_insert_default().transcript = whole;
+        if let (Some(reading), Some(source)) = (&mut self.reading, &mut self.source) {
+            if let Some(transcript) = source.get_mut().transcript() {
+                reading.transcript =
+                    (complete && failure.is_none()).then(|| std::mem::take(transcript));
+            }
         }
         // The source goes first, so that hooks see its attempt as over.
         self.source = None;
@@ -120,6 +117,13 @@ impl EventBody {
         match &mut self.source {
             Some(source) => source.get_mut().transcript(),
             None => self.reading.as_mut()?.transcript.as_mut(),
+        }
+    }
+
+    /// Makes the [`transcript`](Self::transcript) outlast the body's end, for a body around this one.
+    pub fn keep_transcript(&mut self) {
+        if self.transcript().is_some() {
+            self.reading.get_or_insert_default();
         }
     }
 
