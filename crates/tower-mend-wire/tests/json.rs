@@ -8,6 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::value::RawValue;
 use tower_mend_wire::json::{self, Object};
+use tower_mend_wire::{RawRequest, ScannedBody};
 
 const IN_STRINGS: &[&str] = &[
     "a",
@@ -100,10 +101,12 @@ proptest! {
         let is_object = serde_json::from_str::<&RawValue>(&text).is_ok_and(|value| value.get().starts_with('{'));
         let ours = Object::parse(&text);
         prop_assert_eq!(ours.is_some(), is_object);
+        let request = RawRequest::new(http::Request::new(()).into_parts().0, ScannedBody::new(text.clone().into()));
+        prop_assert_eq!(request.json().is_some(), is_object);
         if let (Some(ours), Ok(theirs)) = (ours, serde_json::from_str::<BTreeMap<String, &RawValue>>(&text)) {
             for key in theirs.keys().map(String::as_str).chain(["a", "ab"]) {
                 let value = theirs.get(key).map(|value| value.get()).filter(|value| *value != "null");
-                prop_assert_eq!(ours.get(key), value);
+                prop_assert_eq!((ours.get(key), request.field(key)), (value, value));
             }
         }
     }

@@ -61,14 +61,24 @@ macro_rules! object {
 macro_rules! members {
     ($writer:expr $(,)?) => { $writer };
     ($writer:expr, $key:tt ?: $value:expr $(, $($rest:tt)*)?) => {
-        $crate::json::members!($writer.optional($key, &$value) $(, $($rest)*)?)
+        $crate::json::members!($writer.optional($crate::json::key!($key), &$value) $(, $($rest)*)?)
     };
     ($writer:expr, $key:tt : $value:expr $(, $($rest:tt)*)?) => {
-        $crate::json::members!($writer.member($key, &$value) $(, $($rest)*)?)
+        $crate::json::members!($writer.member($crate::json::key!($key), &$value) $(, $($rest)*)?)
     };
 }
 
-pub(crate) use {members, object};
+/// A literal key is already spelled as JSON in the source, so it is not escaped each time.
+macro_rules! key {
+    ($key:literal) => {
+        $crate::json::Raw(stringify!($key))
+    };
+    ($key:expr) => {
+        $key
+    };
+}
+
+pub(crate) use {key, members, object};
 
 /// Writes an object member by member, and closes it when dropped.
 #[derive(Debug)]
@@ -91,7 +101,7 @@ impl<'a> ObjectWriter<'a> {
 
     /// Adds a member if it has a value.
     #[inline]
-    pub(crate) fn optional(&mut self, key: &str, value: &Option<impl Encode>) -> &mut Self {
+    pub(crate) fn optional(&mut self, key: impl Encode, value: &Option<impl Encode>) -> &mut Self {
         match value {
             Some(value) => self.member(key, value),
             None => self,

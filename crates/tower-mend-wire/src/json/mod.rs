@@ -20,12 +20,12 @@ pub(crate) use self::edit::Patch;
 pub use self::edit::{merge, remove, set};
 pub(crate) use self::encode::{
     Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
-    Raw, escape_into, members, object,
+    Raw, escape_into, key, members, object,
 };
 pub(crate) use self::escape::{escape, unescape_into, unescaped_chars};
 pub use self::escape::{quote, unescape};
 pub use self::object::Object;
-pub(crate) use self::scan::{closing_quote, member_places};
+pub(crate) use self::scan::{closing_quote, unchecked_member_places};
 pub(crate) use self::syntax::Syntax;
 #[cfg(test)]
 pub(crate) use self::tree::STEPS;

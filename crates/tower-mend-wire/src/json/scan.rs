@@ -14,8 +14,26 @@ use smallvec::SmallVec;
 /// Calls `member` with the places of each key, quotes included, and value of the object that is
 /// all of `json`.
 #[inline]
-pub(crate) fn member_places(
+pub(super) fn member_places(
     json: &[u8],
+    member: impl FnMut(Range<usize>, Range<usize>) -> Option<()>,
+) -> Option<()> {
+    members(json, value_end, member)
+}
+
+/// The same, without checking what is inside the values. Nearly all of a request is the text of its
+/// conversation, which this passes over several times as fast.
+pub(crate) fn unchecked_member_places(
+    json: &[u8],
+    member: impl FnMut(Range<usize>, Range<usize>) -> Option<()>,
+) -> Option<()> {
+    members(json, unchecked_value_end, member)
+}
+
+#[inline]
+fn members(
+    json: &[u8],
+    value_end: impl Fn(&[u8], usize) -> Option<usize>,
     mut member: impl FnMut(Range<usize>, Range<usize>) -> Option<()>,
 ) -> Option<()> {
     entries(json, b'{', |start| {
@@ -23,6 +41,31 @@ pub(crate) fn member_places(
         let end = value_end(json, value_start)?;
         member(start..key_end, value_start..end).map(|()| end)
     })
+}
+
+/// Finds the end of an object or an array by its brackets and quotes alone.
+fn unchecked_value_end(bytes: &[u8], start: usize) -> Option<usize> {
+    if !matches!(bytes.get(start)?, b'{' | b'[') {
+        return value_end(bytes, start);
+    }
+    let is_escaped = |quote: usize| {
+        let backslashes = bytes[..quote].iter().rev().take_while(|it| **it == b'\\');
+        backslashes.count() % 2 == 1
+    };
+    let (mut at, mut depth) = (start, 0_usize);
+    loop {
+        match bytes.get(at)? {
+            b'"' => {
+                let quotes = memchr::memchr_iter(b'"', &bytes[at + 1..]);
+                at = quotes.map(|it| at + 1 + it).find(|it| !is_escaped(*it))?;
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return Some(at + 1),
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
 }
 
 /// Calls `element` with each value of the array that is all of `json`.

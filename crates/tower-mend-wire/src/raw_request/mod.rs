@@ -80,10 +80,11 @@ impl RawRequest {
     /// The body, if it is a JSON object.
     pub fn json(&self) -> Option<&str> {
         let text = simdutf8::basic::from_utf8(&self.body.bytes).ok()?;
-        self.body.fields().map(|_| text)
+        json::Object::parse(text).map(|_| text)
     }
 
-    /// A top-level field of the body, as JSON text. The first use scans the body.
+    /// A top-level field of the body, as JSON text. The first use scans the body. The inside of an
+    /// object or an array has not been checked.
     pub fn field(&self, name: &str) -> Option<&str> {
         self.body.field(name)
     }
@@ -182,7 +183,7 @@ impl ScannedBody {
     fn fields(&self) -> Option<&Fields> {
         let scan = || {
             let mut fields = Fields::new();
-            json::member_places(&self.bytes, |key, value| {
+            json::unchecked_member_places(&self.bytes, |key, value| {
                 fields.push((key, value));
                 Some(())
             })?;
