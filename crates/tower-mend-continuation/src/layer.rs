@@ -91,7 +91,7 @@ use crate::{pause, unstreamed};
 ///   their ids or reasoning, and can then go to any route.
 /// - `GET /responses/ID` gives the kept answer, but `input_items` always goes to the provider.
 /// - `DELETE /responses/ID` deletes the kept answer, and each attempt's at your provider.
-/// - A backup at another origin is told to store nothing, unless the call runs in the background.
+/// - A backup at another origin is told to store nothing.
 ///
 /// A mended answer keeps the cut response's ids because OpenAI's SDKs raise if a stream's ids
 /// change. The ids of kept answers are remembered separately, in 32 MiB, and a new replica learns

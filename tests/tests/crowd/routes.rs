@@ -268,7 +268,7 @@ async fn prefill_goes_only_to_routes_that_ask_for_it() {
 async fn a_background_response_is_resumed_where_it_began() {
     let layer = || {
         MendLayer::new()
-            .route(elsewhere())
+            .fallback(|fallback| fallback.replica("http://other.test".parse().unwrap()))
             .delays(millis(10), millis(10))
     };
     let background = || request_with(Api::Responses, json!({"background": true}));
@@ -278,9 +278,9 @@ async fn a_background_response_is_resumed_where_it_began() {
     assert_eq!(seen.message(Api::Responses).text, TEXT);
     assert_eq!(hosts(&provider), ["provider.test"; 7]);
 
-    let provider = Provider::new(TEXT).steps(overloads(4)).steps([cut()]);
+    let provider = Provider::new(TEXT).steps(overloads(1)).steps([cut()]);
     let seen = through(layer(), &provider, background().await).await;
     assert_eq!(seen.message(Api::Responses).text, TEXT);
-    assert_eq!(hosts(&provider)[4..], ["other.test"; 2]);
-    assert_eq!(provider.received()[5].method(), "GET");
+    assert_eq!(hosts(&provider)[1..], ["other.test"; 2]);
+    assert_eq!(provider.received()[2].method(), "GET");
 }

@@ -129,9 +129,11 @@ async fn a_condition_can_be_let_go_by_name_and_history_cannot() {
 
 #[tokio::test(start_paused = true)]
 async fn another_origin_queues_no_response_that_the_caller_would_ask_its_own_provider_for() {
-    let outage = Outage::new(route(Responses));
-    let queued = question(Responses, json!({"background": true}));
-    let seen = outage.send(request(Responses, false, &queued)).await;
-    assert!(passed_over(&seen).unwrap().contains("`background`"));
-    assert_eq!(outage.backup.request_count(), 0);
+    for streams in [false, true] {
+        let outage = Outage::new(route(Responses));
+        let queued = question(Responses, json!({"background": true}));
+        let seen = outage.send(request(Responses, streams, &queued)).await;
+        assert!(passed_over(&seen).unwrap().contains("`background`"));
+        assert_eq!(outage.backup.request_count(), 0);
+    }
 }

@@ -69,8 +69,7 @@ pub(crate) use self::send::Refusals;
 ///
 /// An answer from another origin will be sent to your own provider as history. So it comes without
 /// signed reasoning, and with new ids for calls whose ids would be refused. Claude keeps its
-/// thinking among Anthropic, Bedrock and Vertex, but not behind a relay. A background response is
-/// not edited.
+/// thinking among Anthropic, Bedrock and Vertex, but not behind a relay.
 ///
 /// A translated answer has no citations, and does not say which stop string matched. A stop for a
 /// reason that your dialect lacks reads as cut short. If the backup cannot be told of a stop

@@ -48,9 +48,7 @@ impl ForeignAnswer {
         use Platform::{Anthropic, Bedrock, Vertex};
         let is_claude = |platform| matches!(platform, Anthropic | Bedrock | Vertex);
         // Claude's signatures hold in every cloud.
-        let is_trusted = dialect == Dialect::Anthropic && is_claude(from) && is_claude(home);
-        // A background generation is resumed by the numbers of its events.
-        if is_trusted || request.field("background") == Some("true") {
+        if dialect == Dialect::Anthropic && is_claude(from) && is_claude(home) {
             return None;
         }
         let options = ReaderOptions {

@@ -30,6 +30,7 @@ const fn tie_if(path: &'static str, name: &'static str, holds: fn(Value<'_>) -> 
 /// Without these the question is another one, so nobody may drop them.
 #[rustfmt::skip]
 const ESSENTIAL: &[Tie] = &[
+    tie("background", "background"),
     tie("cachedContent", "cachedContent"),
     tie("container", "container"),
     tie("continuationToken", "continuationToken"),
@@ -180,17 +181,11 @@ pub fn leave_origin(
         drops.refuse(name).map_err(tied)?;
         patch.remove(value);
     }
-    // Its answer would be an id that the caller asks its own provider about.
-    let is_set = |name| root.get(name).is_some_and(Value::is_true);
-    if is_set("background") && !is_set("stream") {
-        return Err(tied(Ineligible::part("background")));
-    }
-    let is_background = is_set("background");
     if let Some(body) = patch.finish() {
         request.replace_body(body.into());
     }
-    // The caller could never fetch or delete a copy there. A background response needs one.
-    if stored::is_stored(request, dialect) && !is_background {
+    // The caller could never fetch or delete a copy there.
+    if stored::is_stored(request, dialect) {
         request.rewrite(|body| Some(json::set(body, "store", "false")));
     }
     Ok(())

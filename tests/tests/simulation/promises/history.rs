@@ -56,11 +56,10 @@ impl Case<'_> {
         let Some(message) = message else {
             return Ok(());
         };
-        // A background generation is resumed by the numbers of its events, and so is not edited.
         let body = String::from_utf8_lossy(&self.seen.body);
         let (own, foreign) = (self.signatures(true), self.signatures(false));
         ensure!(
-            self.question.background || !foreign.difference(&own).any(|it| body.contains(it)),
+            !foreign.difference(&own).any(|it| body.contains(it)),
             "another origin's signature was delivered"
         );
         let mut next = self.question.clone();
