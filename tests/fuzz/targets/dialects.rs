@@ -83,6 +83,7 @@ fn splice(dialect: Dialect, delivered: &Transcript, later: &[Event], seed: u8) {
                 from_start,
                 withholds_finish: rng.random::<bool>(),
                 withholds_calls: rng.random::<bool>(),
+                withholds_citations: rng.random::<bool>(),
             };
             splicer.splice(&data_of(event), overlap, &mut wires);
         }
