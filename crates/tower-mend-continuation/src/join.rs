@@ -148,7 +148,7 @@ impl Join {
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
-        let (data, mut wires) = (self.surrogates.rejoin(data_of(event)), Vec::new());
+        let (mut data, mut wires) = (self.surrogates.rejoin(data_of(event)), Vec::new());
         if self.requirements.no_sandbox && !overlap.repeated && self.format.uses_sandbox(&data) {
             return Err(Misfit::Ambiguous.into());
         }
@@ -165,6 +165,11 @@ impl Join {
         };
         if let Some(usage) = &mut self.usage {
             count(usage, event, overlap);
+            // Otherwise the running count from before the cut would stand for the whole answer.
+            let has_running_count = self.format.counts_as_it_goes() && usage.first_usage.is_some();
+            if has_running_count && event.marks().contains(Marks::FINISHED) {
+                data = self.format.usage_fields().with_counts(data);
+            }
         }
         let data = self.with_counts_corrected(data);
         self.splicer.splice(&data, overlap, &mut wires);

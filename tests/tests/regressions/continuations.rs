@@ -72,6 +72,18 @@ async fn a_translated_reply_that_breaks_before_its_counts_is_estimated() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_running_count_is_not_left_standing_by_a_reply_that_has_none() {
+    let chunk = json!({"choices": [{"delta": {"content": TEXT}, "finish_reason": "stop"}]});
+    let uncounted = Step::raw_stream([format!("data: {chunk}\n\ndata: [DONE]\n\n")]);
+    let provider = Provider::new(TEXT).steps([Step::ok().stall(At::Text(12)), uncounted]);
+    let layer = MendLayer::new().route(Route::new().model("backup").dialect(Dialect::Chat));
+    let seen = through(layer, &provider, Api::Gemini.streaming_request("Hi")).await;
+    assert_eq!(seen.message(Api::Gemini).text, TEXT);
+    let [_, output] = tests::usage::last_in(Api::Gemini, &seen.body).unwrap();
+    assert!(output.abs_diff(TEXT.len() as u64 / 4) <= 2, "{output}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_answer_is_not_extended_past_its_only_citations() {
     let cited = Answer::new()
         .text(&TEXT[..40])

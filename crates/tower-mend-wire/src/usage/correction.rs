@@ -51,6 +51,20 @@ impl UsageFields {
         count(usage, self.output).saturating_add(reasoning)
     }
 
+    /// The event with this `data`, with counts of zero if it has none. Zeros are then estimated.
+    pub fn with_counts(&self, data: String) -> String {
+        let Some(path) = self
+            .objects
+            .first()
+            .filter(|path| json::get(&data, path).is_none())
+        else {
+            return data;
+        };
+        let names = [self.input, self.output].into_iter().chain(self.total);
+        let zeros = names.fold("{}".to_owned(), |usage, name| json::set(&usage, name, "0"));
+        json::set(&data, path, &zeros)
+    }
+
     /// The event with this `data`, with its counts corrected. What the provider never counted,
     /// because the first response broke, is estimated.
     pub fn correct(&self, mut data: String, correction: &UsageCorrection) -> String {
