@@ -6,6 +6,9 @@
 //!
 //! It is the `tower-mend-gateway` program, and `docs/gateway.md` describes its flags.
 
+#[global_allocator]
+static ALLOCATOR: tower_mend_gateway::Allocator = tower_mend_gateway::Allocator;
+
 fn main() -> std::process::ExitCode {
     tower_mend_gateway::main()
 }

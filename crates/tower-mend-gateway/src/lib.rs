@@ -103,7 +103,7 @@ use tower_mend::MendLayer;
 
 pub use self::gateway::Gateway;
 #[doc(hidden)]
-pub use self::program::main;
+pub use self::program::{Allocator, main};
 use self::proxy::{Access, Proxy, with_length};
 #[doc(hidden)]
 pub use self::settings::Options;

@@ -164,8 +164,7 @@ async fn an_outage_takes_less_than_twice_the_buffer_and_gives_it_back() {
         gateway.memory_kib("VmRSS") - at_rest
     );
     assert!(peak < 2 * BUFFER_KIB, "{peak} KiB");
-    // Idle connections pin the heap, and may not be closed for 100 s.
-    let end = std::time::Instant::now() + Duration::from_secs(180);
+    let end = std::time::Instant::now() + Duration::from_secs(60);
     while gateway.memory_kib("VmRSS") >= at_rest + BUFFER_KIB / 2 {
         assert!(end.elapsed().is_zero(), "the memory was not given back");
         tokio::time::sleep(Duration::from_millis(100)).await;

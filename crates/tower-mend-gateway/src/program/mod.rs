@@ -1,5 +1,6 @@
 //! What belongs to the process: its flags, log, signals and exit code.
 
+mod memory;
 mod signals;
 mod stderr;
 
@@ -10,6 +11,7 @@ use clap::Parser;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
+pub use self::memory::Allocator;
 use self::signals::{Signal, Signals};
 use self::stderr::Stderr;
 use crate::Options;
@@ -55,6 +57,7 @@ async fn run(options: &Options) -> Result<ExitCode, BoxError> {
         _ = writeln!(io::stdout(), "admin on http://{address}");
     }
 
+    tokio::spawn(memory::give_back_free_pages());
     let (reloader, stop) = (gateway.reloader(), CancellationToken::new());
     let second_stop = async {
         loop {
