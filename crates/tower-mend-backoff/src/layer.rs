@@ -19,6 +19,9 @@ use crate::tries::{Tries, TryLimit};
 /// stack to another. A call with nowhere else to go keeps trying for as long as its `Limits` allow.
 /// One with a fallback route leaves after four tries, or within about 3 s for another origin.
 ///
+/// Gemini's `CONTINUATION` stop is no failure. The request is sent again at once with the stop's
+/// token, and the layers above get one answer.
+///
 /// ```
 /// use std::time::Duration;
 /// use tower_mend_backoff::{BackoffLayer, Hold};
@@ -95,7 +98,7 @@ impl BackoffLayer {
         self
     }
 
-    async fn retry(&self, request: Outgoing, next: &Next) -> Reply {
+    pub(crate) async fn retry(&self, request: Outgoing, next: &Next) -> Reply {
         let mut tries = Tries::new(self.tries, request.directives.terms().tries_made);
         loop {
             let mut had_head = false;
@@ -163,15 +166,14 @@ impl Default for BackoffLayer {
 impl Handler for BackoffLayer {
     const ORDER: Option<LayerOrder> = Some(LayerOrder::Backoff);
 
-    fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
-        let may_pause = request
-            .dialect()
-            .filter(|dialect| dialect.format().pauses().is_some());
-        match may_pause.filter(|_| !endpoint::is_streaming(&request)) {
-            Some(dialect) => Box::pin(pause::whole_answer(request, dialect, |request| {
-                self.retry(request, next)
-            })),
-            None => Box::pin(self.retry(request, next)),
+    fn handle<'a>(&'a self, mut request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
+        if request.dialect() != Some(tower_mend_wire::pause::DIALECT) {
+            return Box::pin(self.retry(request, next));
+        }
+        request.directives.follows_pauses = true;
+        match endpoint::is_streaming(&request) {
+            true => Box::pin(pause::stream(self, request, next)),
+            false => Box::pin(pause::whole(self, request, next)),
         }
     }
 }

@@ -1,52 +1,40 @@
-//! Puts together an answer that does not stream, if the provider pauses it and gives a token.
+//! Goes on with an answer that the provider pauses, by the token that it gives.
 //!
-//! This happens beneath translation, which has no way to pass a token on.
+//! This happens beneath translation and validation, which can only take a whole answer.
 
-use tower_mend_core::api::{Failure, FailureKind, Purpose, ResumeMethod};
+use std::task::{Context, Poll, ready};
+
+use tower_mend_core::api::{Event, EventBody, Failure, FailureKind, Purpose, ResumeMethod};
 use tower_mend_core::request::Outgoing;
-use tower_mend_core::service::Reply;
+use tower_mend_core::service::{BoxFuture, Next, Reply};
+use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::read::{ReaderOptions, ResponseInfo, read_whole};
-use tower_mend_wire::{Dialect, data_of};
+use tower_mend_wire::pause::{self, Hops};
 
-/// Sends `request` by way of `send`, and again with each token. If a pause cannot be resumed, a
-/// caller in the same dialect gets the answer so far with its token, and any other a failure.
-pub(crate) async fn whole_answer<F: Future<Output = Reply>>(
-    mut request: Outgoing,
-    dialect: Dialect,
-    send: impl Fn(Outgoing) -> F,
-) -> Reply {
-    request.directives.follows_pauses = true;
-    let mut response = send(request.clone()).await?;
+use crate::BackoffLayer;
+
+/// Sends `request`, which does not stream, and again with each token. If a pause cannot be resumed,
+/// a caller in the same dialect gets the answer so far with its token, and any other a failure.
+pub(crate) async fn whole(layer: &BackoffLayer, mut request: Outgoing, next: &Next) -> Reply {
+    let mut response = layer.retry(request.clone(), next).await?;
     request.directives.purpose = Purpose::Continuation;
-    let unresumed = || Failure::new(FailureKind::Truncated, "the provider paused the answer");
     let failure = loop {
-        let paused = { response.body().unread() }.find(|it| it.marks().contains(Marks::PAUSED));
-        let Some((paused, pauses)) = paused.zip(dialect.format().pauses()) else {
+        let Some(paused) = pause_in(response.body()) else {
             return Ok(response);
         };
-        let (data, before) = (data_of(&paused), request.body().clone());
-        request.rewrite(|body| Some(pauses.with_token(body, &pauses.token(&data)?)));
-        // A token that has been used would give the same output again.
-        if *request.body() == before || data.len() > request.call.limits().output_bytes {
+        let has_room = paused.wire().len() <= request.call.limits().output_bytes;
+        if !has_room || pause::write_next_hop(&mut request, &paused).is_none() {
             break unresumed();
         }
-        let mut later = match send(request.clone()).await {
+        let mut later = match layer.retry(request.clone(), next).await {
             Ok(later) => later,
             Err(failure) => break unresumed().with_source(failure),
         };
         let Some(Ok(rest)) = later.body_mut().next_event().await else {
             break unresumed();
         };
-        let joined = pauses.join_answers(&data, &data_of(&rest)).into();
-        let options = ReaderOptions {
-            follows_pauses: true,
-            ..ReaderOptions::of(&request, dialect, usize::MAX)
-        };
-        let joined = read_whole(dialect, joined, &options, &mut ResponseInfo::default())?;
-        request
-            .call
-            .resumed(ResumeMethod::Native, paused.text().len(), true);
+        let joined = pause::join(&request, &paused, &rest)?;
+        (request.call).resumed(ResumeMethod::Native, paused.text().len(), true);
         later.body_mut().put_back([joined].into());
         later.headers_mut().remove("content-length");
         response = later;
@@ -54,5 +42,87 @@ pub(crate) async fn whole_answer<F: Future<Output = Reply>>(
     match request.directives.translated_to {
         Some(_) => Err(failure),
         None => Ok(response),
+    }
+}
+
+/// Sends `request`, which streams. A pause that cannot be resumed ends the stream as a cut does.
+pub(crate) async fn stream(layer: &BackoffLayer, mut request: Outgoing, next: &Next) -> Reply {
+    let remember = !std::mem::replace(&mut request.directives.remembered_above, true);
+    let response = layer.retry(request.clone(), next).await?;
+    Ok(response.map(|body| {
+        if !body.has_source() && pause_in(&body).is_none() {
+            return body;
+        }
+        let limit = request.call.limits().output_bytes;
+        request.directives.purpose = Purpose::Continuation;
+        let joined = EventBody::from_source(Joined {
+            hop: Hop::Open(body),
+            hops: Hops::default(),
+            layer: layer.clone(),
+            next: next.clone(),
+            request,
+        });
+        joined.remembered_in(remember.then_some(pause::DIALECT), limit)
+    }))
+}
+
+fn pause_in(body: &EventBody) -> Option<Event> {
+    body.unread().find(|it| it.marks().contains(Marks::PAUSED))
+}
+
+fn unresumed() -> Failure {
+    Failure::new(FailureKind::Truncated, "the provider paused the answer")
+}
+
+struct Joined {
+    hop: Hop,
+    hops: Hops,
+    layer: BackoffLayer,
+    next: Next,
+    /// That of the latest hop.
+    request: Outgoing,
+}
+
+enum Hop {
+    Open(EventBody),
+    Sent(BoxFuture<'static, Result<EventBody, Failure>>),
+}
+
+impl Joined {
+    /// `offset` is how much text came before the pause.
+    fn send_hop(&mut self, paused: &Event, offset: usize) -> Result<Hop, Failure> {
+        pause::write_next_hop(&mut self.request, paused).ok_or_else(unresumed)?;
+        let (layer, next, request) = (self.layer.clone(), self.next.clone(), self.request.clone());
+        Ok(Hop::Sent(Box::pin(async move {
+            let reply = layer.retry(request.clone(), &next).await;
+            let response = reply.map_err(|failure| unresumed().with_source(failure))?;
+            request.call.resumed(ResumeMethod::Native, offset, true);
+            Ok(response.into_body())
+        })))
+    }
+}
+
+impl Source for Joined {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
+        let limit = self.request.call.limits().output_bytes;
+        loop {
+            if let Some(event) = self.hops.next_event()? {
+                return Poll::Ready(Some(Ok(event)));
+            }
+            match &mut self.hop {
+                Hop::Sent(reply) => self.hop = Hop::Open(ready!(reply.as_mut().poll(cx))?),
+                Hop::Open(body) => match ready!(body.poll_event(cx)?) {
+                    Some(event) => {
+                        if let Some(event) = self.hops.push(event, limit)? {
+                            return Poll::Ready(Some(Ok(event)));
+                        }
+                    }
+                    None => match self.hops.end_hop() {
+                        Some((paused, offset)) => self.hop = self.send_hop(&paused, offset)?,
+                        None => return Poll::Ready(None),
+                    },
+                },
+            }
+        }
     }
 }

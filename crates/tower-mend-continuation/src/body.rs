@@ -7,13 +7,12 @@ use http::Response;
 use tower_mend_core::api::{Event, EventBody, Failure};
 use tower_mend_core::service::Reply;
 use tower_mend_core::stream::{Polled, Source};
+use tower_mend_wire::Transcript;
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::{Transcript, data_of};
 
 use crate::delivery::Delivery;
 use crate::error::ReplyError;
 use crate::join::Join;
-use crate::pause::Pause;
 use crate::recovery::{BrokenReply, Reconnection, Recovery};
 
 pub(crate) struct ContinuedBody {
@@ -96,16 +95,6 @@ impl ContinuedBody {
     /// Takes what the response in use gave: an event, a failure or its end.
     #[inline(never)]
     fn take(&mut self, next: Option<Result<Event, Failure>>) -> Result<(), ReplyError> {
-        match &next {
-            Some(Ok(event)) if event.marks().contains(Marks::PAUSED) => self.note_pause(event),
-            None => {
-                if let Some(reconnection) = self.recovery.after_pause(&self.delivery) {
-                    self.phase = Phase::Reconnecting(reconnection);
-                    return Ok(());
-                }
-            }
-            _ => {}
-        }
         let (call, delivery) = (&self.recovery.planner.request.call, &mut self.delivery);
         if let (Phase::Later(_, join), Some(Err(_))) = (&mut self.phase, &next) {
             join.salvage(delivery, call);
@@ -126,18 +115,6 @@ impl ContinuedBody {
         self.delivery.release();
         self.phase = Phase::Over(None);
         Ok(())
-    }
-
-    #[cold]
-    fn note_pause(&mut self, event: &Event) {
-        let format = self.recovery.planner.dialect.format();
-        let mut data = data_of(event);
-        if let Phase::Later(_, join) = &self.phase {
-            data = join.with_counts_corrected(data);
-        }
-        if let Some(pause) = Pause::of(format, &data) {
-            self.recovery.note_pause(pause);
-        }
     }
 
     #[cold]

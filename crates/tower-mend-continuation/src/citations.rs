@@ -13,6 +13,8 @@ pub(crate) struct CitationCheck {
     delivered: Option<Citations>,
     /// Citations of the delivered text were still to come at the cut.
     is_pending: bool,
+    /// The citations that come once have come, so more text would have none.
+    is_closed: bool,
     /// The delivered text names a source by number.
     has_markers: bool,
     reply_has_cited: bool,
@@ -33,8 +35,14 @@ impl CitationCheck {
             let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
             after.len() < rest.len() && after.starts_with(']')
         };
+        let last_said = transcript.entries().filter_map(|entry| {
+            let cited = format.citations(&entry.data);
+            (cited.is_some() || !entry.text.is_empty()).then_some(cited)
+        });
         Self {
             format,
+            is_closed: format.cites_last(request)
+                && last_said.last() == Some(Some(Citations::Spans)),
             is_pending: (delivered.is_none() && format.cites_last(request))
                 || format.awaits_citation(transcript),
             delivered,
@@ -67,9 +75,11 @@ impl CitationCheck {
         }
     }
 
-    /// Before any new text goes out: its numbers mean nothing without the delivered list.
-    pub(crate) fn check_start(&self) -> Result<(), ReplyError> {
-        match matches!(self.delivered, Some(Citations::Numbered(_))) && !self.reply_has_cited {
+    /// Judges a reply before any of it goes out. Numbers in it mean nothing without the delivered list.
+    pub(crate) fn check_start(&self, adds_text: bool) -> Result<(), ReplyError> {
+        let lacks_list =
+            matches!(self.delivered, Some(Citations::Numbered(_))) && !self.reply_has_cited;
+        match lacks_list || (adds_text && self.is_closed) {
             true => Err(Misfit::Unproven.into()),
             false => Ok(()),
         }

@@ -33,7 +33,7 @@ impl Delivery {
     pub(crate) fn new(settings: &Settings, request: &Outgoing, dialect: Dialect) -> Self {
         let (reviews_calls, reviews_limit) =
             (settings.call_check.is_some(), settings.max_output.is_some());
-        let (mut holds, mut may_hold) = (settings.holds, Marks::PAUSED);
+        let (mut holds, mut may_hold) = (settings.holds, Marks::empty());
         if reviews_calls {
             holds |= Marks::CLIENT_TOOL;
         }
@@ -66,17 +66,6 @@ impl Delivery {
     }
 
     pub(crate) fn push(&mut self, event: Event, call: &CallState) -> Result<(), Failure> {
-        if event.marks().contains(Marks::PAUSED) {
-            // The answer goes on, so the caller gets the event without its finish reason.
-            let overlap = Overlap {
-                from_start: true,
-                ..Overlap::default()
-            };
-            let [events] = self.with_held().divide(self.dialect, &event, [overlap])?;
-            return events
-                .into_iter()
-                .try_for_each(|event| self.push(event, call));
-        }
         if !self.has_ending && event.marks().contains(Marks::FINISHED) {
             return self.push_finish(event, call);
         }
@@ -157,11 +146,6 @@ impl Delivery {
         self.transcript.push(&event);
         self.ready.push_as_it_is(event);
         Ok(())
-    }
-
-    /// The stream as it would be if what is held went out.
-    pub(crate) fn with_held(&self) -> Transcript {
-        self.transcript.with(self.held.iter())
     }
 
     /// Delivers the last of the text, if it shares an event with a call that is to be dropped.

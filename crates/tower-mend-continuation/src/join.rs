@@ -48,7 +48,7 @@ impl Join {
         if event.marks().contains(Marks::KEEP_ALIVE) {
             return Ok(());
         }
-        if !matches!(self.method, Method::Native | Method::Token) && refuses(&event) {
+        if self.method != Method::Native && refuses(&event) {
             let summary = "the model refused to go on with its answer";
             return Err(Failure::new(FailureKind::Refused, summary).into());
         }
@@ -108,23 +108,17 @@ impl Join {
         held.is_some_and(|marks| marks.contains(Marks::SIDE_EFFECTS))
     }
 
-    /// The reply's event with this `data`, with token counts that describe the whole answer.
-    pub(crate) fn with_counts_corrected(&self, data: String) -> String {
-        match &self.usage {
-            Some(usage) => self.format.usage_fields().correct(data, usage),
-            None => data,
-        }
-    }
-
     fn accept(
         &mut self,
         accepted: Accepted,
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
-        self.citations
-            .iter()
-            .try_for_each(CitationCheck::check_start)?;
+        if let Some(citations) = &self.citations {
+            let mut events = accepted.events.iter();
+            let adds_text = events.any(|(it, seam)| !seam.repeated && it.text().len() > seam.skip);
+            citations.check_start(adds_text)?;
+        }
         self.proof = None;
         self.requirements.tokens = accepted.overspent;
         if !accepted.proven {
@@ -154,11 +148,7 @@ impl Join {
         }
         let checked = self.requirements.check(event);
         let overlap = Overlap {
-            from_start: match self.method {
-                Method::Token => true,
-                Method::Correct => false,
-                _ => self.offset == 0,
-            },
+            from_start: self.offset == 0 && self.method != Method::Correct,
             withholds_finish: checked.is_err(),
             withholds_citations: self.method == Method::Correct,
             ..overlap
@@ -170,8 +160,8 @@ impl Join {
             if has_running_count && event.marks().contains(Marks::FINISHED) {
                 data = self.format.usage_fields().with_counts(data);
             }
+            data = self.format.usage_fields().correct(data, usage);
         }
-        let data = self.with_counts_corrected(data);
         self.splicer.splice(&data, overlap, &mut wires);
         let limit = call.limits().output_bytes;
         if self.splicer.waiting_bytes() > limit {

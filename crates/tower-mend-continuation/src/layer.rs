@@ -21,7 +21,7 @@ use crate::recovery::Recovery;
 use crate::request::{Wording, remove_cut_reasoning};
 use crate::review::CallCheck;
 use crate::stored::StoredResponses;
-use crate::{pause, unstreamed};
+use crate::unstreamed;
 
 /// Mends a stream that breaks after content has gone out.
 ///
@@ -69,8 +69,6 @@ use crate::{pause, unstreamed};
 ///   translates, if Anthropic's thinking is on, or if the turn has blocks other than text.
 /// - The rest of a Responses background generation is fetched, and the prompt is not paid for
 ///   again.
-/// - Gemini's `CONTINUATION` stop is resumed at once with its token. A stream that is translated or
-///   validated treats that stop as a cut.
 ///
 /// Anthropic's resumption beta and llama.cpp's stream reattachment are not used. One output limit
 /// covers all attempts, at an estimated four bytes a token. A cut after the finish reason needs no
@@ -94,9 +92,14 @@ use crate::{pause, unstreamed};
 /// - A backup at another origin is told to store nothing.
 ///
 /// A mended answer keeps the cut response's ids because OpenAI's SDKs raise if a stream's ids
-/// change. The ids of kept answers are remembered separately, in 32 MiB, and a new replica learns
-/// about the last 10,000. For any other id a call waits at most 250 ms for Redis, and after such a
-/// wait none does for 10 s.
+/// change. So that the provider cannot take those ids for the cut response, that and its
+/// continuations are deleted there before the closing event goes out. Each deletion is a call of its
+/// own, with one request and 2 s. One that meets a passing fault is sent again after each of the
+/// provider's next five answers to that credential.
+///
+/// The ids of kept answers are remembered separately, in 32 MiB, and a new replica learns about the
+/// last 10,000. For any other id a call waits at most 250 ms for Redis, and after such a wait none
+/// does for 10 s.
 #[derive(Clone, Default)]
 pub struct ContinuationLayer(pub(crate) Arc<Settings>);
 
@@ -110,7 +113,7 @@ pub(crate) struct Settings {
     pub(crate) mend_cut_reasoning: bool,
     pub(crate) accept_unproven: bool,
     pub(crate) trust: Trust,
-    stored: StoredResponses,
+    stored: Arc<StoredResponses>,
     /// `None` unless tool calls are checked.
     pub(crate) call_check: Option<Arc<CallCheck>>,
     pub(crate) max_output: Option<u64>,
@@ -129,7 +132,7 @@ impl Default for Settings {
             mend_cut_reasoning: false,
             accept_unproven: false,
             trust: Trust::default(),
-            stored: StoredResponses::default(),
+            stored: Arc::default(),
             call_check: None,
             max_output: None,
             holds: Marks::UNSETTLED | Marks::PROVIDER_TOOL | Marks::CLIENT_TOOL,
@@ -259,13 +262,13 @@ impl ContinuationLayer {
     /// id. Unset, it is the replicas' store if the stack has one, and else 256 MiB of memory.
     #[must_use]
     pub fn store(self, store: Store) -> Self {
-        self.with(|settings| settings.stored.chosen = Some(store))
+        self.with(|settings| Arc::make_mut(&mut settings.stored).chosen = Some(store))
     }
 
     /// How long those answers are kept: 30 days by default, as at the providers.
     #[must_use]
     pub fn keep_responses(self, lifetime: Duration) -> Self {
-        self.with(|settings| settings.stored.lifetime = lifetime)
+        self.with(|settings| Arc::make_mut(&mut settings.stored).lifetime = lifetime)
     }
 
     /// These settings, with the answers that `other` keeps in its own memory.
@@ -273,8 +276,9 @@ impl ContinuationLayer {
     #[must_use]
     pub fn sharing_state_with(self, other: &Self) -> Self {
         self.with(|settings| {
-            settings.stored.memory = other.0.stored.memory.clone();
-            settings.stored.marks = other.0.stored.marks.clone();
+            let (own, other) = (Arc::make_mut(&mut settings.stored), &other.0.stored);
+            (own.memory, own.marks) = (other.memory.clone(), other.marks.clone());
+            own.withdrawals = other.withdrawals.clone();
         })
     }
 
@@ -324,7 +328,6 @@ impl ContinuationLayer {
     /// Not an `async fn`, whose future would hold the request twice while the stream waits.
     fn mend_stream(&self, mut request: Outgoing, next: &Next) -> impl Future<Output = Reply> {
         remove_cut_reasoning(&mut request);
-        pause::expect(&mut request);
         request.directives.remembered_above = true;
         request.call.reserve(self.0.reserved_requests(&request));
         async move {
@@ -332,10 +335,8 @@ impl ContinuationLayer {
                 return Box::pin(self.resume(request, next)).await;
             }
             let response = next.send(request.clone()).await?;
-            // A response that has all arrived cannot be cut, but may yet be faulty or paused.
-            let body = response.body();
-            let is_open =
-                body.has_source() || self.0.reviews_answers() || pause::has_come(&request, body);
+            // A response that has all arrived cannot be cut, but may yet be faulty.
+            let is_open = response.body().has_source() || self.0.reviews_answers();
             let dialect = request.dialect().filter(|_| is_open);
             let Some(dialect) = dialect else {
                 return Ok(response);

@@ -34,7 +34,6 @@ mod error;
 mod join;
 mod layer;
 mod limit;
-mod pause;
 mod plan;
 mod planner;
 mod probe;

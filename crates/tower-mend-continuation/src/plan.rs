@@ -16,8 +16,6 @@ const SHORT_TEXT: usize = 400;
 pub(crate) enum Method {
     /// Fetch the rest of the same generation.
     Native,
-    /// Send the same request with the token at which the provider paused it.
-    Token,
     /// Send the same request again.
     Replay,
     /// End the conversation with the delivered text.
@@ -35,7 +33,7 @@ pub(crate) enum Method {
 impl From<Method> for ResumeMethod {
     fn from(method: Method) -> Self {
         match method {
-            Method::Native | Method::Token => Self::Native,
+            Method::Native => Self::Native,
             Method::Replay => Self::Replay,
             Method::Ask | Method::AskRewound => Self::Ask,
             Method::Prefill(_) => Self::Prefill,
@@ -164,7 +162,7 @@ fn is_possible(method: Method, cut: &Cut<'_>) -> bool {
     let (text, history) = (cut.delivered.text(), cut.delivered.history());
     let is_text = |part: &TurnPart| matches!(part, TurnPart::Text { .. });
     match method {
-        Method::Native | Method::Token | Method::Correct => false,
+        Method::Native | Method::Correct => false,
         Method::Replay => !history.side_effects,
         _ if cut.has_token || cut.awaits_citations || seam::whole_anchor(text).is_empty() => false,
         // After the caller's own prefill, the whole answer does not start with the delivered text.

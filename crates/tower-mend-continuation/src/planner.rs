@@ -15,7 +15,6 @@ use crate::citations::CitationCheck;
 use crate::early_stop::Evidence;
 use crate::join::Join;
 use crate::limit::{OutputLimit, TokensSpent};
-use crate::pause::Pause;
 use crate::plan::{Cut, Method, Tried, choose};
 use crate::proof::Proof;
 use crate::provider_tools::ToolRuns;
@@ -138,8 +137,6 @@ impl Planner {
             self.left = self.left.checked_sub(1).ok_or_else(|| self.why_spent())?;
         }
         let mut request = self.request.clone();
-        // A token would hold only for this request, whose reply may not even fit.
-        request.directives.follows_pauses = false;
         request.directives.purpose = Purpose::Continuation;
         request.directives.leave = leaves.then_some(FailureKind::InvalidOutput);
         let join = match (method, prefill) {
@@ -155,23 +152,6 @@ impl Planner {
             method,
             request,
             join: join.ok_or(UNWRITABLE)?,
-        })
-    }
-
-    /// Plans the request for what follows a `pause` in `transcript`.
-    pub(crate) fn plan_after(&self, pause: &Pause, transcript: &Transcript) -> Option<Planned> {
-        let mut request = self.request.clone();
-        pause.write(&mut request, self.dialect.format())?;
-        let mut join = self.join(Method::Token, transcript.so_far(), transcript)?;
-        join.usage = Some(UsageCorrection {
-            first_usage: pause.usage.clone(),
-            first_is_final: true,
-            ..UsageCorrection::default()
-        });
-        Some(Planned {
-            method: Method::Token,
-            request,
-            join: Some(join),
         })
     }
 

@@ -59,7 +59,7 @@ impl Draft<'_> {
         };
         let anchor = || find(self.text).unwrap_or(whole);
         match method {
-            Method::Native | Method::Token | Method::Correct => None,
+            Method::Native | Method::Correct => None,
             Method::Replay => Some(self.replay(request)),
             Method::Prefill(style) => self.prefill(request, style),
             Method::Ask => self.ask(request, method, self.turn, anchor()),

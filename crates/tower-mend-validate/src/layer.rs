@@ -101,8 +101,6 @@ impl ValidateLayer {
             self.admit(&request, dialect)?;
         }
         request.directives.needs_dialect = !self.pass_unknown;
-        // A paused answer is only a part, and could pass a check that the whole would fail.
-        request.directives.follows_pauses = false;
         request.directives.hold_whole = true;
         request.directives.remembered_above = true;
         let (call, mut corrections) = (request.call.clone(), Corrections::new(self.corrections));

@@ -42,6 +42,7 @@ mod write;
 pub use self::citations::Citations;
 pub use self::dialect::{Dialect, ParseDialectError};
 pub use self::format::{Format, RequestFeatures, Terminator};
+pub use self::gemini::pause;
 pub use self::info::{RequestInfo, info};
 pub use self::raw_request::{RawRequest, ScannedBody};
 pub use self::responses::stored;

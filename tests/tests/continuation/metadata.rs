@@ -140,6 +140,23 @@ async fn a_search_that_cannot_be_replayed_fails() {
     }
 }
 
+/// The answer had reached its output limit, and only its finish was cut off.
+#[tokio::test(start_paused = true)]
+async fn no_text_is_added_after_citations_that_come_once() {
+    let page = json!({"url": "https://a.example", "title": "A", "start_index": 0, "end_index": 60});
+    let notes = json!([{"type": "url_citation", "url_citation": page}]);
+    let deltas = [
+        json!({"role": "assistant", "content": &PROSE[..60]}),
+        json!({"annotations": notes}),
+    ];
+    let chunk = |delta| json!({"id": "1", "choices": [{"index": 0, "delta": delta}]});
+    let cut = Step::raw_stream(deltas.map(|delta| format!("data: {}\n\n", chunk(delta))));
+    let provider = Provider::new(cited()).steps([cut]);
+    let request = request_with(Api::Chat, json!({"web_search_options": {}})).await;
+    let seen = through(MendLayer::new(), &provider, request).await;
+    assert_eq!(seen.failed().partial().unwrap().text(), &PROSE[..60]);
+}
+
 /// A stream in Perplexity's manner, with its sources in every chunk.
 fn numbered(text: &str, sources: &[&str], finish: Option<&str>) -> Step {
     let delta = json!({"role": "assistant", "content": text});

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use tests::calls::{request_with, through};
-use tower_mend::{MendLayer, Outcome, ResumeMethod};
+use tower::Layer;
+use tower_mend::{BackoffLayer, ClassifyLayer, FailureKind, MendLayer, Outcome, ResumeMethod};
 use tower_mend_test::{Api, At, Provider, Step};
 
 use crate::{PROSE, call, call_with, methods};
@@ -144,16 +145,45 @@ async fn an_answer_that_does_not_stream_is_put_together_or_keeps_its_token() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_backups_pause_is_a_cut_for_a_caller_in_another_dialect() {
-    let steps = [
-        Step::error(402, "No credit."),
-        hop(text(&PROSE[..50]), Some("QQ==")),
-    ];
-    let provider = Provider::new(PROSE).steps(steps);
-    let backup = tower_mend::Route::gemini("backup").key("key-of-the-backup");
-    let seen = call_with(MendLayer::new().route(backup), Api::Chat, &provider).await;
-    assert_eq!(seen.message(Api::Chat).text, PROSE);
-    assert_eq!(provider.received()[2].api(), Some(API));
+async fn a_backups_pause_is_followed_for_a_caller_in_any_dialect() {
+    for api in [Api::Anthropic, Api::Chat, Api::Responses] {
+        let provider = Provider::new("").steps([
+            Step::error(402, "No credit."),
+            hop(text(&PROSE[..50]), Some("QQ==")),
+            hop(text(&PROSE[50..]), None),
+        ]);
+        let backup = tower_mend::Route::gemini("backup").key("key-of-the-backup");
+        let seen = call_with(MendLayer::new().route(backup), api, &provider).await;
+        assert_eq!(seen.message(api).text, PROSE);
+        assert_eq!(provider.received()[2].json()["continuationToken"], "QQ==");
+        assert_eq!(methods(&seen), [ResumeMethod::Native]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn validation_sees_the_answer_on_both_sides_of_a_pause() {
+    let steps = [hop(text("[1, "), Some("QQ==")), hop(text("2]"), None)];
+    let provider = Provider::new("").steps(steps);
+    let layer = MendLayer::new().validate(|it| it.text(tower_mend::Check::parses::<Vec<u8>>()));
+    assert_eq!(
+        call_with(layer, API, &provider).await.message(API).text,
+        "[1, 2]"
+    );
+    assert_eq!(tokens_sent(&provider), json!([null, "QQ=="]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_continuation_layer_a_failure_has_the_text_of_every_hop() {
+    let provider = Provider::new("").steps([
+        hop(text("One, "), Some("QQ==")),
+        hop(text("two, "), Some("Qg==")),
+        Step::error(400, "The token has expired."),
+    ]);
+    let client = BackoffLayer::new().layer(ClassifyLayer::new().layer(provider));
+    let response = client.send(API.streaming_request("Hi")).await.unwrap();
+    let failure = response.into_body().whole_answer().await.unwrap_err();
+    assert_eq!(failure.kind(), FailureKind::Truncated);
+    assert_eq!(failure.partial().unwrap().text(), "One, two, ");
 }
 
 #[tokio::test(start_paused = true)]

@@ -73,7 +73,7 @@ async fn observers_hear_of_a_dropped_tool_call_and_may_read_the_report() {
     assert!(
         heard
             .lines()
-            .contains(&"dropped a cut call to search".to_owned())
+            .contains(&"dropped a call to search".to_owned())
     );
     assert!(
         !serde_json::to_string(&seen.report)

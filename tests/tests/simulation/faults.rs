@@ -54,9 +54,7 @@ impl Health {
         settings: &Settings,
         question: &Question,
     ) -> Self {
-        // Chat's citations come once, so those of text after a limit and then a cut are lost.
-        let cites_once = question.searches && question.conversation.api == Api::Chat;
-        let is_limited = settings.extends_output && !cites_once && rng.one_in(2);
+        let is_limited = settings.extends_output && rng.one_in(2);
         Self {
             fault_rate,
             streams: question.streams,

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use tokio::time::Instant;
@@ -141,8 +141,7 @@ impl Upstream {
     }
 
     fn connect(self, host: Option<&str>) -> (Provider, Connection) {
-        let mut hosts = HOMES.into_iter().chain([ELSEWHERE, FOREIGN]);
-        let place = hosts.position(|it| Some(it) == host).expect("a known host");
+        let place = place_of(host);
         let (provider, index) = (self.providers[place].clone(), self.turn().log.len());
         self.turn().log.push(Exchange {
             // The planner is not asked about a request that the provider finds invalid.
@@ -155,6 +154,11 @@ impl Upstream {
         let upstream = self;
         (provider, Connection { upstream, index })
     }
+}
+
+fn place_of(host: Option<&str>) -> usize {
+    let mut hosts = HOMES.into_iter().chain([ELSEWHERE, FOREIGN]);
+    hosts.position(|it| Some(it) == host).expect("a known host")
 }
 
 struct Connection {
@@ -194,6 +198,11 @@ impl Service<Request<Full<Bytes>>> for Network {
             .remove()
             .expect("extensions are kept");
         Box::pin(async move {
+            // The deletion of a cut response is a call of its own, and always passes.
+            if request.method() == Method::DELETE {
+                let provider = upstream.providers[place_of(request.uri().host())].clone();
+                return Ok(provider.oneshot(request).await?.map(BodyExt::boxed_unsync));
+            }
             let (provider, connection) = upstream.connect(request.uri().host());
             Ok(provider.oneshot(request).await?.map(|body| {
                 let logged = body.map_frame(move |frame| {

@@ -6,4 +6,5 @@ mod naming;
 mod pools;
 mod provider;
 mod records;
+mod restart;
 mod support;

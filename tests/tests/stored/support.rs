@@ -56,7 +56,7 @@ impl World {
         };
         let primary = Provider::new(answer.clone()).strict(true).script(script);
         let backup = Provider::new(answer).strict(true);
-        let client = client(MendLayer::new(), trouble, [&primary, &backup]);
+        let client = client(MendLayer::new(), trouble, [&primary, &backup], &is_down);
         Self {
             primary,
             backup,
@@ -68,7 +68,12 @@ impl World {
 
     /// Replaces the stack, as a restart would.
     pub(crate) fn restart(&mut self, layer: MendLayer) {
-        self.client = client(layer, self.trouble, [&self.primary, &self.backup]);
+        self.client = client(
+            layer,
+            self.trouble,
+            [&self.primary, &self.backup],
+            &self.is_down,
+        );
     }
 
     pub(crate) fn set_down(&self, is_down: bool) {
@@ -109,7 +114,12 @@ impl World {
     }
 }
 
-fn client(layer: MendLayer, trouble: Trouble, providers: [&Provider; 2]) -> Mend {
+fn client(
+    layer: MendLayer,
+    trouble: Trouble,
+    providers: [&Provider; 2],
+    is_down: &Arc<AtomicBool>,
+) -> Mend {
     let layer = match trouble {
         Trouble::Cut => layer,
         Trouble::CutAndMovedTo(api) | Trouble::MovedTo(api) => {
@@ -123,10 +133,14 @@ fn client(layer: MendLayer, trouble: Trouble, providers: [&Provider; 2]) -> Mend
             )
         }
     };
-    let providers = providers.map(Provider::clone);
+    let (providers, is_down) = (providers.map(Provider::clone), is_down.clone());
     layer
         .seed(1)
-        .layer(service_fn(move |request: Request<Full<Bytes>>| {
+        .layer(service_fn(move |mut request: Request<Full<Bytes>>| {
+            // A deletion takes no step, so it is sent where it meets the outage.
+            if request.method() == Method::DELETE && is_down.load(Ordering::Relaxed) {
+                *request.uri_mut() = "http://provider.test/outage".parse().unwrap();
+            }
             let provider = &providers[usize::from(request.uri().host() == Some("backup.test"))];
             Box::pin(provider.clone().oneshot(request)) as Pin<Box<dyn Future<Output = _> + Send>>
         }))

@@ -13,10 +13,8 @@ use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, Transcript};
 
-use crate::delivery::Delivery;
 use crate::error::ReplyError;
 use crate::join::Join;
-use crate::pause::Pause;
 use crate::plan::Method;
 use crate::planner::{Planned, Planner};
 use crate::seam::Misfit;
@@ -33,8 +31,6 @@ pub(crate) struct Recovery {
     text_before: usize,
     /// How many of the call's requests retries must leave for later continuations.
     reserved: u32,
-    /// The latest pause, and whether the response in use has reached it.
-    pause: Option<Box<(Pause, bool)>>,
 }
 
 /// A request on its way.
@@ -79,7 +75,6 @@ impl Recovery {
             method: None,
             cause: None,
             text_before: 0,
-            pause: None,
         }
     }
 
@@ -97,7 +92,6 @@ impl Recovery {
         transcript: &Transcript,
         mut broken: BrokenReply,
     ) -> Result<Reconnection, Failure> {
-        self.pause.iter_mut().for_each(|pause| pause.1 = false);
         let cuts_call = broken.dropped.contains(Marks::CLIENT_TOOL);
         if broken.hit_limit && !cuts_call {
             // The provider closed the text only because it had to stop.
@@ -159,26 +153,6 @@ impl Recovery {
         self.reconnect(transcript, wait)
     }
 
-    /// Notes that the response in use ends at `pause`.
-    pub(crate) fn note_pause(&mut self, pause: Pause) {
-        // A token that has been used would give the same output again.
-        let is_new = self
-            .pause
-            .as_ref()
-            .is_none_or(|last| last.0.token != pause.token);
-        self.pause = Some(Box::new((pause, is_new)));
-    }
-
-    /// Sends the request for what follows the pause, if the response in use has ended at one.
-    pub(crate) fn after_pause(&mut self, delivery: &Delivery) -> Option<Reconnection> {
-        let (pause, is_due) = self.pause.as_deref_mut().filter(|pause| pause.1)?;
-        *is_due = false;
-        let planned = self.planner.plan_after(pause, &delivery.with_held())?;
-        let cause = Failure::new(FailureKind::Truncated, "the provider paused the answer");
-        self.cause = Some(cause.clone());
-        Some(self.start(planned, &delivery.transcript, Wait::None, cause))
-    }
-
     /// Plans what follows a probe that has shown whether the server `prefills`.
     pub(crate) fn probed(
         &mut self,
@@ -198,7 +172,7 @@ impl Recovery {
             self.planner.left = self.planner.layer.0.continuations;
             (dropped.text_ended, dropped.reasoning) = (false, false);
         }
-        if broken.joined || matches!(self.method, None | Some(Method::Token)) {
+        if broken.joined || self.method.is_none() {
             let has_text = !transcript.so_far().text().trim().is_empty() || self.method.is_some();
             dropped.text_ended |= marks.contains(Marks::TEXT_ENDED);
             dropped.call |= marks.contains(Marks::CLIENT_TOOL) && has_text;
@@ -277,7 +251,7 @@ impl Recovery {
             .iter()
             .any(|part| matches!(part, TurnPart::Native(_)));
         match method {
-            Method::Token | Method::Prefill(_) | Method::AskRewound | Method::Rewrite => {
+            Method::Prefill(_) | Method::AskRewound | Method::Rewrite => {
                 self.planner.tried.refused.push(method);
                 true
             }

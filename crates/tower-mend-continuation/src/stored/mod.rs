@@ -4,7 +4,9 @@
 
 mod body;
 mod lookup;
+mod withdraw;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
@@ -20,6 +22,7 @@ use tower_mend_wire::event::{Content, Event, EventQueue, Marks};
 use tower_mend_wire::stored::{self, History, KeptItem, KeptResponse};
 
 use self::lookup::{Found, unreachable_store};
+use self::withdraw::Withdrawals;
 
 /// As long as the providers store a response.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -34,6 +37,7 @@ pub(crate) struct StoredResponses {
     pub(crate) chosen: Option<Store>,
     pub(crate) memory: Store,
     pub(crate) marks: Store,
+    pub(crate) withdrawals: Arc<Withdrawals>,
     pub(crate) lifetime: Duration,
 }
 
@@ -43,6 +47,7 @@ impl Default for StoredResponses {
             chosen: None,
             memory: Store::new(),
             marks: Store::with_capacity(MARK_BYTES),
+            withdrawals: Arc::default(),
             lifetime: LIFETIME,
         }
     }
@@ -51,7 +56,7 @@ impl Default for StoredResponses {
 impl StoredResponses {
     /// Answers `request` by way of `send`, unless it is for a kept response.
     pub(crate) fn serve<F: Future<Output = Reply>>(
-        &self,
+        self: &Arc<Self>,
         mut request: Outgoing,
         next: &Next,
         send: impl FnOnce(Outgoing) -> F,
@@ -68,7 +73,7 @@ impl StoredResponses {
             }
             let response = send(request.clone()).await?;
             Ok(match stored::is_stored(&request, request.dialect()) {
-                true => body::keep_if_needed(response, request, self),
+                true => body::keep_if_needed(response, request, self, next),
                 false => response,
             })
         }
@@ -197,11 +202,13 @@ impl CallersResponses {
         request: &Outgoing,
         next: &Next,
     ) -> Result<(), Failure> {
-        for request in kept
+        for head in kept
             .attempts
             .iter()
-            .filter_map(|id| readdressed(request, id))
+            .filter_map(|id| stored::deletion(request, id))
         {
+            let mut request = request.clone();
+            *request.head_mut() = head;
             match next.send(request).await {
                 Ok(mut response) => while response.body_mut().next_event().await.is_some() {},
                 Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {}
@@ -215,11 +222,6 @@ impl CallersResponses {
         }
         Ok(())
     }
-}
-
-fn readdressed(request: &Outgoing, id: &str) -> Option<Outgoing> {
-    let mut request = request.clone();
-    stored::readdress(&mut request, id).map(|()| request)
 }
 
 fn json_response(json: String) -> Response<EventBody> {

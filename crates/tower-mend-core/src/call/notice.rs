@@ -103,7 +103,7 @@ pub enum Notice {
         /// [`Delta::Reasoning`].
         delta: Delta,
     },
-    /// A held tool call was cut and is gone; forget its provisional deltas.
+    /// A held tool call was cut or faulty, and is gone; forget its provisional deltas.
     #[non_exhaustive]
     ToolCallDropped {
         /// The call's place among the answer's calls.
@@ -208,7 +208,7 @@ impl fmt::Display for Notice {
             Self::Provisional { .. } => f.write_str("holding part of a tool call or of reasoning"),
             Self::ReasoningCut => f.write_str("the reasoning was cut"),
             Self::ToolCallDropped { name, .. } => {
-                write!(f, "dropped a cut call to {}", name.escape_debug())
+                write!(f, "dropped a call to {}", name.escape_debug())
             }
             Self::ToolUnchecked { name } => {
                 write!(f, "the schema of {} cannot be checked", name.escape_debug())

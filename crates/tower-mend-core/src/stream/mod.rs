@@ -4,6 +4,7 @@ mod body;
 mod corrections;
 mod held_response;
 mod reading;
+mod remembered;
 mod timer;
 
 pub use self::body::{BodyEnd, EventBody, Polled, Source};

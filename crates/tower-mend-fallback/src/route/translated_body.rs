@@ -9,20 +9,18 @@ use tokio::time::Instant;
 use tower_mend_core::api::{Event, EventBody, Failure};
 use tower_mend_core::service::Reply;
 use tower_mend_core::stream::{Polled, Source};
+use tower_mend_wire::endpoint;
 use tower_mend_wire::event::HeldEvents;
 use tower_mend_wire::translate::{ReturnPath, StreamTranslator};
-use tower_mend_wire::{Dialect, Transcript, endpoint};
 
 /// The least time between the keep-alives that stand for events with nothing to show.
 const KEEP_ALIVE_GAP: Duration = Duration::from_secs(1);
 
-/// `response` in the caller's dialect, with at most `limit` bytes of content. With `remember`,
-/// a stream's failure has the answer so far.
+/// `response` in the caller's dialect, with at most `limit` bytes of content.
 pub(super) async fn translated_response(
     back: ReturnPath,
     response: Response<EventBody>,
     limit: usize,
-    remember: bool,
 ) -> Reply {
     let (mut head, mut source) = response.into_parts();
     endpoint::strip_provider_headers(&mut head.headers);
@@ -40,7 +38,6 @@ pub(super) async fn translated_response(
     let body = match back.is_streaming() {
         true => EventBody::from_source(Translating {
             source,
-            transcript: remember.then(|| Box::new((Transcript::default(), back.caller()))),
             translator: StreamTranslator::new(back, limit, now),
             last_keep_alive: None,
             is_quiet: false,
@@ -62,7 +59,6 @@ pub(super) async fn translated_response(
 struct Translating {
     source: EventBody,
     translator: StreamTranslator,
-    transcript: Option<Box<(Transcript, Dialect)>>,
     last_keep_alive: Option<Instant>,
     /// Whether the target's last event has given the caller nothing yet.
     is_quiet: bool,
@@ -102,25 +98,11 @@ impl Translating {
 }
 
 impl Source for Translating {
-    fn transcript(&mut self) -> Option<&mut Transcript> {
-        Some(&mut self.transcript.as_mut()?.0)
-    }
-
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         loop {
-            match (self.ready_event(), self.transcript.as_deref_mut()) {
-                (Ok(Some(event)), transcript) => {
-                    transcript.into_iter().for_each(|(it, _)| it.push(&event));
-                    return Poll::Ready(Some(Ok(event)));
-                }
-                (Err(failure), Some((transcript, dialect))) => {
-                    let mut partial = transcript.partial(*dialect);
-                    partial.history_mut().call_dropped = failure.details().unwritten_call.is_some();
-                    return Poll::Ready(Some(Err(failure.with_partial(partial))));
-                }
-                (Err(failure), None) => return Poll::Ready(Some(Err(failure))),
-                (Ok(None), _) if self.end.is_some() => return Poll::Ready(None),
-                (Ok(None), _) => {}
+            match self.ready_event().transpose() {
+                None if self.end.is_none() => {}
+                next => return Poll::Ready(next),
             }
             let outcome = match ready!(self.source.poll_event(cx)) {
                 Some(Ok(event)) => self.translator.push(event).map_err(Failure::from),

@@ -65,6 +65,7 @@ use self::{api::Endpoint, format::Rejection, limit::Limiter, respond::Exchange, 
 ///
 /// Unless a request says `store: false`, its response is among the last 10,000 that can be named,
 /// fetched and deleted by id. One whose stream was broken is stored as cancelled, with no output.
+/// A deletion takes no step and is not counted, since the layers send their own after a cut.
 ///
 /// Clones share everything, settings included. In memory no task is spawned and all waits are on
 /// Tokio's clock, so tests can pause it.
@@ -203,7 +204,11 @@ impl Provider {
         let Shared { answer, stored, .. } = &*self.0;
         let mut request = Received::new(head, body, answer);
         request.rejection = self.check(&mut request).err();
-        let step = self.admit(&mut request).unwrap_or_else(|| {
+        let is_deletion = matches!(request.endpoint, Endpoint::Delete(_));
+        let step = is_deletion
+            .then(Step::ok)
+            .or_else(|| self.admit(&mut request));
+        let step = step.unwrap_or_else(|| {
             lock(&self.0.script)
                 .as_mut()
                 .map_or_else(Step::ok, |script| script(&request))

@@ -16,11 +16,6 @@ pub trait ContinuationFormat {
     /// Where its events keep their token counts.
     fn usage_fields(&self) -> &'static UsageFields;
 
-    /// How a generation that the provider has paused goes on, in a dialect that has such pauses.
-    fn pauses(&self) -> Option<&'static dyn Pauses> {
-        None
-    }
-
     /// Whether the request resumes a generation by a token, which holds only for the same request.
     fn is_resumption(&self, _request: &RawRequest) -> bool {
         false
@@ -114,16 +109,4 @@ pub trait ContinuationFormat {
     fn prefill_by_events(&self, _delivered: &Transcript) -> Option<Prefill> {
         None
     }
-}
-
-/// A provider's own way to go on with a generation that it has stopped partway.
-pub trait Pauses: Sync {
-    /// The token, as JSON, in the event with this `data` that has [`Marks::PAUSED`].
-    fn token(&self, data: &str) -> Option<String>;
-
-    /// The JSON `request`, asking for what follows `token`.
-    fn with_token(&self, request: &str, token: &str) -> String;
-
-    /// One non-streaming answer, made of one that `paused` and the one with its `rest`.
-    fn join_answers(&self, paused: &str, rest: &str) -> String;
 }

@@ -14,7 +14,7 @@ use crate::rewrite::Addition;
 use crate::turn::EndedStream;
 use crate::{FollowUp, RawRequest, Splicer, Transcript};
 
-pub(crate) use self::continuing::{ContinuationFormat, Pauses};
+pub(crate) use self::continuing::ContinuationFormat;
 
 /// How one dialect's answers are read, and its requests added to.
 ///

@@ -1,8 +1,6 @@
-pub(super) mod pause;
-
 use super::Gemini;
 use crate::format::tools::{OfferedTool, OfferedTools, objects};
-use crate::format::{ContinuationFormat, Pauses, offers_tool};
+use crate::format::{ContinuationFormat, offers_tool};
 use crate::json::{Object, Tree};
 use crate::translate::request::schema::from_openapi;
 use crate::{Citations, RawRequest, UsageFields, json};
@@ -15,10 +13,6 @@ const CALLING_CONFIG: [&str; 2] = ["functionCallingConfig", "function_calling_co
 impl ContinuationFormat for Gemini {
     fn usage_fields(&self) -> &'static UsageFields {
         &super::usage::FIELDS
-    }
-
-    fn pauses(&self) -> Option<&'static dyn Pauses> {
-        Some(&Gemini)
     }
 
     fn is_resumption(&self, request: &RawRequest) -> bool {

@@ -1,6 +1,7 @@
 //! Gemini: each chunk is a whole response with the next few parts, and nothing marks the end.
 
 mod continuing;
+pub mod pause;
 mod read;
 mod request;
 mod rewrite;

@@ -1,8 +1,7 @@
 use bytes::Bytes;
 
-use super::continuing::pause;
 use super::rewrite::{SIGNATURE, text_part};
-use super::{PARTS, is_thought};
+use super::{PARTS, is_thought, pause};
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
 use crate::{Overlap, Splicer, Transcript};
@@ -31,18 +30,23 @@ const OFFSETS: [[&str; 3]; 3] = [
 pub(super) struct GeminiSplicer {
     /// The first chunk's `responseId`, as JSON.
     id: Option<String>,
-    shift: OffsetShift,
+    pub(super) shift: OffsetShift,
 }
 
 impl GeminiSplicer {
     pub(super) fn after(delivered: &Transcript) -> Self {
-        let id = |data: &str| json::get(data, "responseId").map(str::to_owned);
+        let mut chunks = delivered.entries().map(|entry| entry.data);
+        let first = chunks.find(|data| json::get(data, "responseId").is_some());
+        let mut splicer = Self::beginning_with(&first.unwrap_or_default());
+        splicer.shift.delivered = delivered.so_far().text().len();
+        splicer
+    }
+
+    /// For a stream that has a chunk with this `data`.
+    pub(super) fn beginning_with(data: &str) -> Self {
         Self {
-            id: delivered.entries().find_map(|entry| id(&entry.data)),
-            shift: OffsetShift {
-                delivered: delivered.so_far().text().len(),
-                dropped: 0,
-            },
+            id: json::get(data, "responseId").map(str::to_owned),
+            shift: OffsetShift::default(),
         }
     }
 

@@ -245,20 +245,17 @@ impl<'a> Fitting<'a> {
 
     /// The route's `response` in the caller's dialect, and fit to go back to the caller's provider.
     pub(super) async fn answer(&self, fitted: Fitted, response: Response<EventBody>) -> Reply {
-        let remember = !self.original.directives.remembered_above;
-        match fitted.back {
+        let limit = self.original.call.limits().output_bytes;
+        let edited = match (fitted.back, self.foreign_answer()) {
             #[cfg(feature = "translate")]
-            Some(back) => {
-                let limit = self.original.call.limits().output_bytes;
-                crate::route::translated_body::translated_response(back, response, limit, remember)
-                    .await
+            (Some(back), _) => {
+                crate::route::translated_body::translated_response(back, response, limit).await?
             }
-            _ => match self.foreign_answer() {
-                Some(answer) => {
-                    foreign_response(answer, response, self.dialect.filter(|_| remember)).await
-                }
-                None => Ok(response),
-            },
-        }
+            (_, Some(answer)) => foreign_response(answer, response).await?,
+            (_, None) => return Ok(response),
+        };
+        let remember = edited.body().has_source() && !self.original.directives.remembered_above;
+        let dialect = self.original.dialect().filter(|_| remember);
+        Ok(edited.map(|body| body.remembered_in(dialect, limit)))
     }
 }

@@ -9,23 +9,16 @@ use tower_mend_core::service::Reply;
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::event::EventQueue;
 use tower_mend_wire::fit::ForeignAnswer;
-use tower_mend_wire::{Dialect, Transcript};
 
-/// `response` as the caller's own provider would take it back. With a dialect to `remember` it in,
-/// a stream's failure has the answer so far.
+/// `response` as the caller's own provider would take it back.
 pub(super) async fn foreign_response(
     answer: ForeignAnswer,
     response: Response<EventBody>,
-    remember: Option<Dialect>,
 ) -> Reply {
     let (mut head, source) = response.into_parts();
     head.headers.remove(CONTENT_LENGTH);
     let is_live = source.has_source();
-    let mut body = EventBody::from_source(Foreign {
-        source,
-        answer,
-        transcript: remember.map(|dialect| (Transcript::default(), dialect)),
-    });
+    let mut body = EventBody::from_source(Foreign { source, answer });
     // A body with no source tells the layers above that it is whole already.
     if !is_live {
         let mut events = EventQueue::default();
@@ -41,11 +34,10 @@ pub(super) async fn foreign_response(
 struct Foreign {
     source: EventBody,
     answer: ForeignAnswer,
-    transcript: Option<(Transcript, Dialect)>,
 }
 
-impl Foreign {
-    fn poll_edited(&mut self, cx: &mut Context<'_>) -> Polled {
+impl Source for Foreign {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         loop {
             if let Some(event) = self.answer.next_event()? {
                 return Poll::Ready(Some(Ok(event)));
@@ -55,24 +47,5 @@ impl Foreign {
                 None => return Poll::Ready(None),
             }
         }
-    }
-}
-
-impl Source for Foreign {
-    fn transcript(&mut self) -> Option<&mut Transcript> {
-        Some(&mut self.transcript.as_mut()?.0)
-    }
-
-    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
-        Poll::Ready(match (ready!(self.poll_edited(cx)), &mut self.transcript) {
-            (Some(Ok(event)), Some((transcript, _))) => {
-                transcript.push(&event);
-                Some(Ok(event))
-            }
-            (Some(Err(failure)), Some((transcript, dialect))) => {
-                Some(Err(failure.with_partial(transcript.partial(*dialect))))
-            }
-            (polled, _) => polled,
-        })
     }
 }

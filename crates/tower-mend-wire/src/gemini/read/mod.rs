@@ -1,7 +1,7 @@
 mod partial_args;
 
 use self::partial_args::ArgumentWriter;
-use super::continuing::pause;
+use super::pause;
 use super::{is_thought, usage};
 use crate::answer::Finish;
 use crate::event::Marks;

@@ -39,21 +39,29 @@ pub fn addressed(head: &Parts) -> Option<&str> {
     folder.ends_with("/responses").then_some(id)
 }
 
-/// `request`, for the response with `id` in place of the one that it [addresses](addressed).
-pub fn readdress(request: &mut RawRequest, id: &str) -> Option<()> {
+/// The head of a request that deletes the response with `id`, where `request` creates or
+/// [addresses](addressed) one.
+pub fn deletion(request: &RawRequest, id: &str) -> Option<Parts> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-=".contains(&byte);
     let id = Some(id).filter(|id| !id.is_empty() && id.bytes().all(is_plain))?;
-    let uri = &mut request.head_mut().uri;
-    let (folder, _) = uri.path().rsplit_once('/')?;
-    let target = match uri.query() {
+    let mut request = request.clone();
+    let path = request.head().uri.path().trim_end_matches('/');
+    let folder = match addressed(request.head()) {
+        Some(_) => path.rsplit_once('/')?.0,
+        None => path,
+    };
+    let target = match request.head().uri.query() {
         Some(query) => format!("{folder}/{id}?{query}"),
         None => format!("{folder}/{id}"),
     };
-    let mut parts = uri.clone().into_parts();
-    parts.path_and_query = Some(target.parse().ok()?);
-    *uri = Uri::from_parts(parts).ok()?;
-    request.make_distinct();
-    Some(())
+    request.make_get();
+    let (mut head, _) = request.into_parts();
+    let mut uri = head.uri.into_parts();
+    uri.path_and_query = Some(target.parse().ok()?);
+    (head.method, head.uri) = (Method::DELETE, Uri::from_parts(uri).ok()?);
+    // What it gets back is no answer.
+    head.extensions.remove::<Dialect>();
+    Some(head)
 }
 
 /// The body that confirms a deletion.

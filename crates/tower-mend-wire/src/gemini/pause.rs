@@ -1,0 +1,131 @@
+//! A long generation stops with `CONTINUATION` and a token. The same request with that token added
+//! gets exactly what follows. Each such request is a hop.
+
+use super::splice::GeminiSplicer;
+use super::{PARTS, usage::FIELDS};
+use crate::errors::WireError;
+use crate::event::{Event, Marks};
+use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
+
+pub(super) const REASON: &str = "CONTINUATION";
+pub(super) const TOKEN: &str = "candidates.0.continuationToken";
+/// The only dialect that pauses.
+pub const DIALECT: Dialect = Dialect::Gemini;
+
+/// Turns `request` into the next hop's, given the event that `paused`. A token that has been used
+/// gives `None`, since it would get the same output again.
+pub fn write_next_hop(request: &mut RawRequest, paused: &Event) -> Option<()> {
+    let (data, before) = (data_of(paused), request.body().clone());
+    request.rewrite(|body| {
+        let body = json::remove(body, "continuation_token");
+        Some(json::set(
+            &body,
+            "continuationToken",
+            json::get(&data, TOKEN)?,
+        ))
+    })?;
+    (*request.body() != before).then_some(())
+}
+
+/// One non-streaming answer to `request`, made of one that `paused` and the one with its `rest`.
+pub fn join(request: &RawRequest, paused: &Event, rest: &Event) -> Result<Event, WireError> {
+    let (paused, rest) = (data_of(paused), data_of(rest));
+    let parts = [&paused, &rest].into_iter();
+    let parts = json::array(parts.flat_map(|answer| json::list(answer, PARTS)));
+    let content = json::set(r#"{"role":"model"}"#, "parts", &parts);
+    let joined = json::set(&rest, "candidates.0.content", &content);
+    let joined = FIELDS.correct(joined, &counts_after(&paused));
+    let options = ReaderOptions {
+        follows_pauses: true,
+        ..ReaderOptions::of(request, DIALECT, usize::MAX)
+    };
+    read_whole(
+        DIALECT,
+        joined.into(),
+        &options,
+        &mut ResponseInfo::default(),
+    )
+}
+
+/// Each hop counts only its own tokens.
+fn counts_after(paused: &str) -> UsageCorrection {
+    UsageCorrection {
+        first_usage: FIELDS.find(paused).map(str::to_owned),
+        first_is_final: true,
+        ..UsageCorrection::default()
+    }
+}
+
+/// Makes one stream of the hops of a streamed answer. Until it pauses, its events pass as they are.
+#[derive(Default)]
+#[expect(missing_debug_implementations, reason = "holds the answer")]
+pub struct Hops {
+    /// The events that are more than text, from which a reader can take over.
+    shape: Option<Box<Transcript>>,
+    text_bytes: usize,
+    joined: Option<Box<Joined>>,
+}
+
+struct Joined {
+    splicer: GeminiSplicer,
+    /// Reads the edited events, so that their marks describe the one stream.
+    reader: StreamReader,
+    /// `None` in the first hop.
+    counts: Option<UsageCorrection>,
+    /// The event at which the hop has paused, and the counts of the whole answer by then.
+    pause: Option<(Event, UsageCorrection)>,
+}
+
+impl Hops {
+    /// Takes the hop's next event, and gives it back if it needs no change. No more than `limit`
+    /// bytes are remembered.
+    pub fn push(&mut self, event: Event, limit: usize) -> Result<Option<Event>, WireError> {
+        let is_pause = event.marks().contains(Marks::PAUSED);
+        if event.marks().contains(Marks::KEEP_ALIVE) {
+            return Ok(Some(event));
+        }
+        self.text_bytes += event.text().len();
+        if self.joined.is_none() && !is_pause {
+            if !event.marks().contains(Marks::PLAIN) {
+                (self.shape.get_or_insert_default()).push_within(&event, limit)?;
+            }
+            return Ok(Some(event));
+        }
+        let mut data = data_of(&event);
+        let joined = self.joined.get_or_insert_with(|| {
+            let shape = self.shape.take().unwrap_or_default();
+            Box::new(Joined {
+                splicer: GeminiSplicer::beginning_with(&data),
+                reader: StreamReader::after(&shape, DIALECT, ReaderOptions::default()),
+                counts: None,
+                pause: None,
+            })
+        });
+        if let Some(counts) = &joined.counts {
+            data = FIELDS.correct(data, counts);
+        }
+        if is_pause {
+            joined.pause = Some((event, counts_after(&data)));
+        }
+        let (mut wires, mut overlap) = (Vec::new(), Overlap::default());
+        overlap.from_start = true;
+        joined.splicer.splice(&data, overlap, &mut wires);
+        wires.into_iter().for_each(|wire| joined.reader.push(wire));
+        Ok(None)
+    }
+
+    /// The next of the events that [`push`](Self::push) has changed.
+    pub fn next_event(&mut self) -> Result<Option<Event>, WireError> {
+        (self.joined.as_mut()).map_or(Ok(None), |joined| joined.reader.next_event())
+    }
+
+    /// Ends a hop. If it paused, gives the event that did, and how much text there has been.
+    pub fn end_hop(&mut self) -> Option<(Event, usize)> {
+        let joined = self.joined.as_mut()?;
+        let (paused, counts) = joined.pause.take()?;
+        joined.counts = Some(counts);
+        joined.splicer.shift.delivered = self.text_bytes;
+        Some((paused, self.text_bytes))
+    }
+}
