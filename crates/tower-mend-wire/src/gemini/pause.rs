@@ -4,7 +4,7 @@
 use super::splice::GeminiSplicer;
 use super::{PARTS, usage::FIELDS};
 use crate::errors::WireError;
-use crate::event::{Event, Marks};
+use crate::event::{Channel, Content, Event, Marks};
 use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
 use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
 
@@ -64,6 +64,8 @@ pub struct Hops {
     /// The events that are more than text, from which a reader can take over.
     shape: Option<Box<Transcript>>,
     text_bytes: usize,
+    /// Room for one event's text, so that measuring it allocates nothing.
+    piece: String,
     joined: Option<Box<Joined>>,
 }
 
@@ -85,7 +87,7 @@ impl Hops {
         if event.marks().contains(Marks::KEEP_ALIVE) {
             return Ok(Some(event));
         }
-        self.text_bytes += event.text().len();
+        self.count_text(&event);
         if self.joined.is_none() && !is_pause {
             if !event.marks().contains(Marks::PLAIN) {
                 (self.shape.get_or_insert_default()).push_within(&event, limit)?;
@@ -113,6 +115,19 @@ impl Hops {
         joined.splicer.splice(&data, overlap, &mut wires);
         wires.into_iter().for_each(|wire| joined.reader.push(wire));
         Ok(None)
+    }
+
+    fn count_text(&mut self, event: &Event) {
+        self.piece.clear();
+        match event.content() {
+            Content::Piece {
+                channel: Channel::Text,
+                ..
+            } => event.append_piece(&mut self.piece),
+            Content::Many(_) => self.text_bytes += event.text().len(),
+            _ => {}
+        }
+        self.text_bytes += self.piece.len();
     }
 
     /// The next of the events that [`push`](Self::push) has changed.
