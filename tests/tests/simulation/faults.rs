@@ -79,8 +79,9 @@ impl Plan {
     /// For how long the stack may avoid the key that this refuses, for other calls too.
     pub(crate) fn locks_key_for(&self) -> Option<Duration> {
         match self.fault.as_deref()? {
-            "4xx" => Some(LONGEST_COOLDOWN + LONGEST_LATENCY),
+            "401" | "402" => Some(LONGEST_COOLDOWN + LONGEST_LATENCY),
             "429" => Some(self.hint.unwrap_or(Duration::from_secs(1)) + LONGEST_LATENCY),
+            "overload" => Some(self.hint? + LONGEST_LATENCY),
             // When this one is read is up to the caller.
             inside if inside.starts_with("429 inside") => Some(FOR_EVER),
             _ => None,
@@ -191,10 +192,11 @@ impl Plan {
                 "no head",
                 Step::server_error().latency(Duration::from_secs(100)),
             ),
-            _ => (
-                "4xx",
-                Step::error(rng.pick(&[400, 401, 402, 408]), "No.\n\ndata: [DONE]\n\n"),
-            ),
+            _ => {
+                let (name, status) =
+                    rng.pick(&[("400", 400), ("401", 401), ("402", 402), ("408", 408)]);
+                (name, Step::error(status, "No.\n\ndata: [DONE]\n\n"))
+            }
         };
         // A hint in a body would be lost with the end of that body.
         let may_hint = matches!(name, "429" | "overload") && !settings.has_small_buffers;

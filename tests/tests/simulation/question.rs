@@ -22,7 +22,7 @@ pub(crate) struct Question {
     pub(crate) sets_temperature: bool,
     sets_limit: bool,
     offers_tools: bool,
-    priority: Option<&'static str>,
+    pub(crate) priority: Option<&'static str>,
 }
 
 impl Question {

@@ -28,6 +28,8 @@ pub(crate) const POOL: [&str; 3] = ["sk-pooled-1", "sk-pooled-2", "sk-pooled-3"]
 /// What the faults and the checks must know of a stack.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
+    /// Whether nothing is set but routes and keys.
+    pub(crate) is_default: bool,
     pub(crate) requests: u32,
     pub(crate) waiting: Duration,
     pub(crate) deadline: Option<Duration>,
@@ -64,6 +66,24 @@ pub(crate) struct Settings {
     pub(crate) hedge: Option<Duration>,
     /// The layers, from the bottom up, for the account of a failure.
     pub(crate) layers: Vec<String>,
+}
+
+/// What the manual says of `MendLayer::new()`.
+pub(crate) fn defaults(rng: &mut Rng) -> Settings {
+    Settings {
+        is_default: true,
+        requests: 24,
+        waiting: Duration::from_secs(120),
+        permits: AMPLE_PERMITS,
+        watches: true,
+        retries: true,
+        continues: true,
+        continuations: 5,
+        tries: u32::MAX,
+        has_fussy_routes: rng.one_in(2),
+        holds_tool_calls: true,
+        ..Settings::default()
+    }
 }
 
 pub(crate) fn limits(rng: &mut Rng) -> Settings {
@@ -153,9 +173,18 @@ pub(crate) fn validate(rng: &mut Rng) -> ValidateLayer {
 }
 
 pub(crate) fn fallback(rng: &mut Rng, settings: &mut Settings) -> FallbackLayer {
-    let mut layer = FallbackLayer::new()
+    let mut layer = routes(rng, settings)
         .open_after(rng.random_range(1..=4))
         .cooldown(rng.time(LONGEST_COOLDOWN.as_secs()));
+    if rng.one_in(4) {
+        layer = layer.on(rng.pick(&[FailureKind::RateLimited, FailureKind::Truncated]));
+    }
+    settings.hedge = rng.one_in(3).then(|| rng.time(3));
+    settings.hedge.into_iter().fold(layer, FallbackLayer::hedge)
+}
+
+pub(crate) fn routes(rng: &mut Rng, settings: &mut Settings) -> FallbackLayer {
+    let mut layer = FallbackLayer::new();
     let origin = |host| format!("http://{host}").parse::<Uri>().unwrap();
     for host in &HOMES[1..=rng.pick(&[0, 0, 0, 1, 2])] {
         layer = layer.replica(origin(*host));
@@ -175,16 +204,8 @@ pub(crate) fn fallback(rng: &mut Rng, settings: &mut Settings) -> FallbackLayer 
         layer = layer.to(route.dialect(dialect).model("foreign").key(FOREIGN_KEY));
         settings.routes.push(("foreign", FOREIGN));
     }
-    if rng.one_in(4) {
-        layer = layer.on(rng.pick(&[FailureKind::RateLimited, FailureKind::Truncated]));
-    }
     settings.keys = rng.pick(&[0, 0, 0, 1, 2, 3]);
-    settings.hedge = rng.one_in(3).then(|| rng.time(3));
-    let layer = POOL[..settings.keys]
-        .iter()
-        .copied()
-        .fold(layer, FallbackLayer::key);
-    settings.hedge.into_iter().fold(layer, FallbackLayer::hedge)
+    (POOL[..settings.keys].iter().copied()).fold(layer, FallbackLayer::key)
 }
 
 pub(crate) fn continuation(rng: &mut Rng, settings: &mut Settings) -> ContinuationLayer {

@@ -23,7 +23,8 @@ use tower_mend::{
 use crate::caller::FOR_EVER;
 use crate::dice::{Dice, Rng};
 use crate::settings::{
-    Settings, backoff, continuation, fallback, limits, relay, retry_after, validate, watchdog,
+    Settings, backoff, continuation, defaults, fallback, limits, relay, retry_after, routes,
+    validate, watchdog,
 };
 use crate::upstream::Network;
 
@@ -71,8 +72,15 @@ pub(crate) struct Stack {
     pub(crate) client: Client,
     pub(crate) settings: Settings,
     pub(crate) permits: Arc<Semaphore>,
-    /// Each host that has refused a key to any call, and when the stack must have forgotten that.
-    pub(crate) lockouts: Mutex<Vec<(String, Instant)>>,
+    pub(crate) lockouts: Mutex<Vec<Lockout>>,
+}
+
+/// A server's word, to any call, that a key will not work for a while.
+#[derive(Clone)]
+pub(crate) struct Lockout {
+    pub(crate) host: String,
+    pub(crate) key: Option<String>,
+    pub(crate) until: Instant,
 }
 
 /// A preset has every part but validation; a stack built by hand has most.
@@ -89,6 +97,9 @@ struct Parts {
 
 impl Stack {
     pub(crate) fn draw(rng: &mut Rng) -> Self {
+        if rng.one_in(4) {
+            return Self::on_defaults(rng);
+        }
         let (mut settings, is_preset) = (limits(rng), rng.random::<bool>());
         let [watches, pauses, retries, falls_back, continues] =
             [(); 5].map(|()| is_preset || !rng.one_in(4));
@@ -125,6 +136,21 @@ impl Stack {
             client,
             settings,
             permits,
+            lockouts: Mutex::default(),
+        }
+    }
+
+    fn on_defaults(rng: &mut Rng) -> Self {
+        let (mut settings, mut layer) = (defaults(rng), MendLayer::new());
+        if rng.random::<bool>() {
+            let routes = routes(rng, &mut settings);
+            layer = layer.fallback(|_| routes);
+        }
+        let relay = rng.one_in(3).then(RelayLayer::new);
+        Self {
+            client: client(layer.layer(Network), relay, &settings),
+            permits: Arc::new(Semaphore::new(settings.permits)),
+            settings,
             lockouts: Mutex::default(),
         }
     }

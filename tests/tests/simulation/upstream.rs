@@ -40,7 +40,8 @@ impl Exchange {
     pub(crate) fn was_not_processed(&self) -> bool {
         // A refusal may come inside a stream, and then ends the generation.
         let refusals = ["server_is_overloaded", "rate_limit_exceeded"];
-        self.met(&["429", "overload", "refused", "4xx", "rejected", MENDABLE])
+        self.met(&["429", "overload", "refused", "rejected", MENDABLE])
+            || self.met(&["400", "401", "402", "408"])
             || self.has_any(&refusals)
     }
 

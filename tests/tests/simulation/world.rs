@@ -14,9 +14,9 @@ use crate::faults::{Health, Plan};
 use crate::promises::{Breach, Case};
 use crate::question::Question;
 use crate::script::{FOREIGN_THOUGHT, Script};
-use crate::stack::Stack;
+use crate::stack::{Lockout, Stack};
 use crate::upstream::Upstream;
-use crate::wire::is_at_home;
+use crate::wire::{is_at_home, key};
 
 /// The calls of one seed.
 pub(crate) const CALLS: u64 = 25;
@@ -97,8 +97,11 @@ impl Talk {
                 let draw = || Plan::draw(&mut rng, health, &stack.settings, &script, attempt);
                 let plan = Plan::refusal(&stack.settings, script.api, request).unwrap_or_else(draw);
                 if let Some((time, host)) = plan.locks_key_for().zip(request.uri().host()) {
-                    let lockout = (host.to_owned(), Instant::now() + time);
-                    stack.lockouts.lock().unwrap().push(lockout);
+                    stack.lockouts.lock().unwrap().push(Lockout {
+                        host: host.to_owned(),
+                        key: key(request).map(str::to_owned),
+                        until: Instant::now() + time,
+                    });
                 }
                 plan
             }
@@ -152,7 +155,7 @@ async fn aftermath(stack: &Stack, apis: [Api; 3]) -> Result<(), String> {
         sleep(FOR_EVER).await;
         let upstream = Upstream::new(CALLS, false, true);
         let step = Step::error(400, "Arriving is all that this request is for.");
-        upstream.plan_with(move |_, _| Plan::fault("4xx", step.clone()));
+        upstream.plan_with(move |_, _| Plan::fault("400", step.clone()));
         let question = Question::plain(Conversation::new(api, Tenant::ALL[0], CALLS), streams);
         let report = Caller::patient(question)
             .call(stack, &upstream)

@@ -28,7 +28,7 @@ impl Case<'_> {
             .waited
             .max(self.time_between_requests().unwrap_or_default());
         ensure!(
-            waited <= settings.waiting + self.rounding(),
+            waited <= self.waiting() + self.rounding(),
             "it waited {waited:?}"
         );
         if let Some(deadline) = settings.deadline.filter(|_| self.caller.dawdle.is_zero()) {

@@ -14,10 +14,12 @@ mod features;
 mod history;
 mod never_worse;
 mod privacy;
+mod sdk;
 mod transparency;
 
+use std::time::Duration;
+
 use tests::strict::Message;
-use tokio::time::Instant;
 use tower_mend_test::Received;
 
 pub(crate) use self::features::features;
@@ -26,6 +28,7 @@ use crate::question::Question;
 use crate::script::{Says, Script};
 use crate::seen::Seen;
 use crate::settings::Settings;
+use crate::stack::Lockout;
 use crate::upstream::{Exchange, Upstream};
 use crate::wire::{is_callers_own, turns};
 
@@ -42,7 +45,7 @@ pub(crate) struct Case<'a> {
     pub(crate) question: &'a Question,
     pub(crate) seen: &'a Seen,
     pub(crate) upstream: &'a Upstream,
-    pub(crate) lockouts: &'a [(String, Instant)],
+    pub(crate) lockouts: &'a [Lockout],
     pub(crate) requests: &'a [Received],
     pub(crate) exchanges: &'a [Exchange],
 }
@@ -69,7 +72,8 @@ impl Case<'_> {
         (self.nothing_hidden(message))
             .and_then(|()| self.no_silent_fitting())
             .map_err(of("nothing hidden"))?;
-        self.never_worse(message)
+        (self.never_worse(message))
+            .and_then(|()| self.does_as_well_as_an_sdk())
             .map_err(of("never worse than without us"))?;
         let counted = self.features_shown(outcome).chain([outcome]).collect();
         Ok((read, counted))
@@ -77,6 +81,14 @@ impl Case<'_> {
 
     pub(crate) fn stayed_at_home(&self) -> bool {
         (self.requests.iter()).all(|request| is_callers_own(request, self.script.api))
+    }
+
+    /// The most that the call may wait.
+    fn waiting(&self) -> Duration {
+        match self.settings.is_default && self.question.priority == Some("low") {
+            true => Duration::from_secs(3600),
+            false => self.settings.waiting,
+        }
     }
 
     fn succeeded(&self) -> bool {

@@ -6,17 +6,17 @@ use tests::strict::Message;
 use tower_mend::{FailureKind, Notice, Outcome, Purpose};
 use tower_mend_test::Manner;
 
+use super::sdk::SDK_TRIES;
 use super::{Case, Checked};
 use crate::script::Says;
 use crate::seen::End;
-use crate::settings::{AMPLE_PERMITS, FOREIGN, HOMES};
+use crate::settings::{AMPLE_PERMITS, FOREIGN, FOREIGN_KEY, HOMES, POOL};
+use crate::stack::Lockout;
 use crate::upstream::Exchange;
 use crate::wire::names_stored;
 
 /// The faults that say at once that a server is down, and that the official SDKs retry.
 const OUTAGES: &[&str] = &["overload", "500", "refused"];
-/// How many requests the official SDKs send.
-const SDK_TRIES: usize = 3;
 /// No backoff here is longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
@@ -28,7 +28,7 @@ impl Case<'_> {
             let is_free = self.has_its_key_to_itself() && settings.permits == AMPLE_PERMITS;
             ensure!(delay.is_zero() || !is_free, "it was sent after {delay:?}");
         }
-        if matches!(seen.end, End::Left) || settings.has_small_buffers {
+        if matches!(seen.end, End::Left) || self.filled_a_buffer() {
             return Ok(());
         }
         if message.is_some_and(Message::hit_limit) {
@@ -68,9 +68,7 @@ impl Case<'_> {
             return Ok(());
         }
         // Only Backoff holds a response back, and only until it has content.
-        let signs = ["delta", "content_block", "output_item", "candidates"];
-        let had_content = |it: &Exchange| self.question.streams && it.has_any(&signs);
-        let has_nothing = settings.retries && !self.exchanges.iter().any(had_content);
+        let has_nothing = settings.retries && !self.exchanges.iter().any(|it| self.had_content(it));
         let is_outage = kind.is_transient() && kind != FailureKind::RateLimited;
         // A prefill is written for one server, so each move with one takes another continuation.
         let rounds = seen.count(|it| {
@@ -84,21 +82,52 @@ impl Case<'_> {
         });
         let may_move =
             !settings.prefills || rounds == 0 || rounds < settings.continuations as usize;
-        if is_outage && may_move && (has_nothing || (last.met(OUTAGES) && !self.was_hedged())) {
+        if is_outage && may_move && (has_nothing || last.met(OUTAGES)) {
             self.left_no_route_untried()?;
         }
         let is_all_down = self
             .exchanges
             .iter()
             .all(|it| it.met(OUTAGES) && it.plan.hint.is_none());
-        let may_wait = seen.report.waited + LONGEST_DELAY < settings.waiting;
-        let may_retry = may_wait && !settings.has_budget && !settings.has_stated_limit;
+        let may_wait = seen.report.waited + LONGEST_DELAY < self.waiting();
+        let may_retry = may_wait && !self.failure_names("budget") && !self.was_queued_in_vain();
         let is_early = seen.report.attempts.len() < SDK_TRIES.min(settings.tries as usize);
         ensure!(
             !(is_all_down && may_retry && is_early),
             "it gave up sooner than an SDK"
         );
         Ok(())
+    }
+
+    pub(super) fn had_content(&self, exchange: &Exchange) -> bool {
+        let signs = ["delta", "content_block", "output_item", "candidates"];
+        self.question.streams && exchange.has_any(&signs)
+    }
+
+    /// Whether the call says that it ended at the user's setting with this `name`.
+    fn failure_names(&self, name: &str) -> bool {
+        let told = self.seen.failure().map(|it| format!("{it} {it:?}"));
+        told.unwrap_or_else(|| String::from_utf8_lossy(&self.seen.body).into())
+            .contains(name)
+    }
+
+    fn filled_a_buffer(&self) -> bool {
+        let at_limit = Outcome::Failed(FailureKind::LimitExceeded);
+        let mut outcomes = self.seen.report.attempts.iter().map(|it| it.outcome);
+        self.settings.has_small_buffers
+            && (self.seen.report.outcome == at_limit || outcomes.any(|it| it == at_limit))
+    }
+
+    /// Whether the user's own rate limit had no room for the call's next request in time.
+    fn was_queued_in_vain(&self) -> bool {
+        self.settings.has_stated_limit
+            && self.seen.report.outcome == Outcome::Failed(FailureKind::RateLimited)
+    }
+
+    pub(super) fn is_about_its_key(&self, lockout: &Lockout) -> bool {
+        let own = self.question.conversation.tenant.key;
+        let key = lockout.key.as_deref();
+        key.is_none_or(|key| key == own || key == FOREIGN_KEY || POOL.contains(&key))
     }
 
     /// Under `max_output`, a model that does as it is told gets to the end of its answer.
@@ -150,7 +179,7 @@ impl Case<'_> {
         };
         let routes = self.settings.routes.iter().copied();
         let untried = Vec::from_iter(routes.filter(|it| !is_tried(*it) && self.could_serve(*it)));
-        // The call may have turned to a route and found its queue full, or its key paused.
+        // The call may have turned to a route and found no room under the user's own rate limit.
         let visits = self.seen.notices.split(|it| {
             matches!(
                 it,
@@ -166,7 +195,9 @@ impl Case<'_> {
                 .take_while(|it| !matches!(it, Notice::PassedOver { .. }));
             !stay.any(|it| matches!(it, Notice::Sending { .. }))
         };
-        let in_vain = visits.filter(is_in_vain).count();
+        let in_vain = visits
+            .filter(|it| self.settings.has_stated_limit && is_in_vain(it))
+            .count();
         ensure!(untried.len() <= in_vain, "it never tried {untried:?}");
         Ok(())
     }
@@ -177,7 +208,9 @@ impl Case<'_> {
                 .count(|it| matches!(it, Notice::Switched { cause, .. } if *cause == kind))
                 > 0
         };
-        let is_locked = |(locked, until): &(String, _)| locked == host && *until >= self.seen.began;
+        let is_locked = |it: &Lockout| {
+            it.host == host && it.until >= self.seen.began && self.is_about_its_key(it)
+        };
         let is_home = HOMES.contains(&host);
         let is_replica = is_home && model == "primary";
         let is_translated =
