@@ -33,7 +33,7 @@ impl Transcript {
             Some(_) => None,
             None => finished.next(),
         });
-        let turn = dialect.format().whole_turn(&EndedStream {
+        let turn = (dialect.format().definition().whole_turn)(&EndedStream {
             transcript: self,
             calls: calls.collect(),
             last: last.map(data_of).unwrap_or_default(),

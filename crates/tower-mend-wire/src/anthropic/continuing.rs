@@ -5,13 +5,9 @@ use crate::format::ContinuationFormat;
 use crate::format::tools::{OfferedTools, objects};
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{RawRequest, Transcript, UsageFields, json};
+use crate::{RawRequest, Transcript, json};
 
 impl ContinuationFormat for Anthropic {
-    fn usage_fields(&self) -> &'static UsageFields {
-        &super::usage::FIELDS
-    }
-
     /// A block's signature comes just before the event that closes it.
     fn lacks_signature(&self, delivered: &Transcript) -> bool {
         let last = delivered.entries().last();
@@ -25,14 +21,6 @@ impl ContinuationFormat for Anthropic {
                 .then(|| block.to_owned())
         };
         edit_each(answer, "content", keep)
-    }
-
-    fn binds_reasoning(&self) -> bool {
-        true
-    }
-
-    fn conversation_field(&self) -> &'static str {
-        "messages"
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {

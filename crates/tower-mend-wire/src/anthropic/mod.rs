@@ -14,16 +14,39 @@ use http::StatusCode;
 use http::request::Parts;
 use serde_json::Value;
 
-use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::posts_to;
 use crate::errors::{ErrorReply, FailureKind, StreamPosition};
-use crate::format::uses_mcp;
+use crate::format::{Definition, uses_mcp};
 use crate::json::{Encode, object};
-use crate::read::{Parser, ReaderOptions};
-use crate::rewrite::{Addition, ends_with_text_by};
+use crate::rewrite::ends_with_text_by;
 use crate::splice::named_event;
-use crate::turn::EndedStream;
-use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Terminator, Transcript, json};
+use crate::{Format, RawRequest, RequestFeatures, Terminator, json};
+
+const DEFINITION: Definition = Definition {
+    name: "anthropic",
+    conversation_field: "messages",
+    previous_response_field: None,
+    output_limit_paths: &["max_tokens"],
+    usage_fields: usage::FIELDS,
+    volatile_keys: &[],
+    counts_as_it_goes: false,
+    restates: false,
+    binds_reasoning: true,
+    terminator: Some(Terminator {
+        wire: "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n",
+        optional: false,
+    }),
+    ends_with_done: false,
+    allows_ids: true,
+    keep_alive: "event: ping\ndata: {\"type\": \"ping\"}\n\n",
+    parser: |options| Box::new(read::AnthropicParser::new(options)),
+    write_as_stream: write::as_stream,
+    turn: turn::parts,
+    whole_turn: |stream| Some(turn::whole(stream)),
+    extend: rewrite::extend,
+    append: rewrite::append,
+    splicer: |delivered| Some(Box::new(splice::AnthropicSplicer::after(delivered))),
+};
 
 pub(crate) struct Anthropic;
 
@@ -32,8 +55,8 @@ fn is_thinking(block_kind: &str) -> bool {
 }
 
 impl Format for Anthropic {
-    fn name(&self) -> &'static str {
-        "anthropic"
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
     }
 
     fn claims(&self, head: &Parts) -> bool {
@@ -60,45 +83,6 @@ impl Format for Anthropic {
         }
     }
 
-    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
-        Box::new(read::AnthropicParser::new(options))
-    }
-
-    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
-        write::as_stream(answer, out)
-    }
-
-    fn terminator(&self) -> Option<Terminator> {
-        Some(Terminator {
-            wire: "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n",
-            optional: false,
-        })
-    }
-
-    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
-        turn::parts(transcript)
-    }
-
-    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
-        rewrite::extend(request, turn, follow_up)
-    }
-
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
-        Some(turn::whole(stream))
-    }
-
-    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
-        rewrite::append(request, addition)
-    }
-
-    fn output_limit_paths(&self) -> &'static [&'static str] {
-        &["max_tokens"]
-    }
-
-    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
-        Some(Box::new(splice::AnthropicSplicer::after(delivered)))
-    }
-
     fn fingerprint(&self, events: &[String]) -> String {
         let all = |path| {
             events
@@ -111,10 +95,6 @@ impl Format for Anthropic {
         let inputs = inputs.map_while(Result::ok).map(|input| input.to_string());
         let names = all("content_block.type").chain(all("content_block.name"));
         names.chain(inputs.filter(|input| input != "{}")).collect()
-    }
-
-    fn keep_alive(&self) -> &'static str {
-        "event: ping\ndata: {\"type\": \"ping\"}\n\n"
     }
 
     fn error_status(&self, reply: &ErrorReply) -> StatusCode {

@@ -4,15 +4,11 @@ use crate::format::tools::{OfferedTools, objects};
 use crate::json::{self, Object};
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{Citations, Prefill, RawRequest, Transcript, UsageFields};
+use crate::{Citations, Prefill, RawRequest, Transcript};
 
 pub(super) const DETAILS: &str = "reasoning_details";
 
 impl ContinuationFormat for Chat {
-    fn usage_fields(&self) -> &'static UsageFields {
-        &super::usage::FIELDS
-    }
-
     fn cites_last(&self, request: &RawRequest) -> bool {
         let model = request.string("model").unwrap_or_default();
         let plugins = json::elements(request.field("plugins").unwrap_or_default());
@@ -50,15 +46,6 @@ impl ContinuationFormat for Chat {
                     .is_none()
             });
         (!signed.is_empty()).then(|| json::set(answer, PATH, &json::array(kept)))
-    }
-
-    /// OpenRouter passes on Claude's signatures.
-    fn binds_reasoning(&self) -> bool {
-        true
-    }
-
-    fn conversation_field(&self) -> &'static str {
-        "messages"
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {

@@ -12,14 +12,10 @@ mod write;
 
 use http::request::Parts;
 
-use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::posts_to;
-use crate::errors::ErrorReply;
-use crate::format::uses_mcp;
-use crate::read::{Parser, ReaderOptions};
-use crate::rewrite::{Addition, ends_with_text_by};
-use crate::turn::EndedStream;
-use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Terminator, Transcript, json};
+use crate::format::{Definition, uses_mcp};
+use crate::rewrite::ends_with_text_by;
+use crate::{Format, RawRequest, RequestFeatures, Terminator, json};
 
 /// How self-hosted servers are asked for constrained output.
 const GRAMMAR_FIELDS: [&str; 7] = [
@@ -32,11 +28,41 @@ const GRAMMAR_FIELDS: [&str; 7] = [
     "structured_outputs",
 ];
 
+/// With a blank line after it, the Python SDK would parse an empty event once it has seen an id.
+pub(crate) const KEEP_ALIVE: &str = ": keep-alive\n";
+
+const DEFINITION: Definition = Definition {
+    name: "chat",
+    conversation_field: "messages",
+    previous_response_field: None,
+    output_limit_paths: &["max_tokens", "max_completion_tokens"],
+    usage_fields: usage::FIELDS,
+    volatile_keys: &["obfuscation", "created", "p"],
+    counts_as_it_goes: false,
+    restates: false,
+    // OpenRouter passes on Claude's signatures.
+    binds_reasoning: true,
+    terminator: Some(Terminator {
+        wire: "data: [DONE]\n\n",
+        optional: true,
+    }),
+    ends_with_done: true,
+    allows_ids: true,
+    keep_alive: KEEP_ALIVE,
+    parser: |options| Box::new(read::ChatParser::new(options)),
+    write_as_stream: write::as_stream,
+    turn: turn::parts,
+    whole_turn: |stream| Some(turn::whole(stream)),
+    extend: rewrite::extend,
+    append: rewrite::append,
+    splicer: |delivered| Some(Box::new(splice::ChatSplicer::after(delivered))),
+};
+
 pub(crate) struct Chat;
 
 impl Format for Chat {
-    fn name(&self) -> &'static str {
-        "chat"
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
     }
 
     fn claims(&self, head: &Parts) -> bool {
@@ -66,61 +92,5 @@ impl Format for Chat {
             prefilled: ends_with_text_by(request.field("messages"), "assistant", "content"),
             ..RequestFeatures::default()
         }
-    }
-
-    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
-        Box::new(read::ChatParser::new(options))
-    }
-
-    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
-        write::as_stream(answer, out)
-    }
-
-    fn volatile_keys(&self) -> &'static [&'static str] {
-        &["obfuscation", "created", "p"]
-    }
-
-    fn terminator(&self) -> Option<Terminator> {
-        Some(Terminator {
-            wire: "data: [DONE]\n\n",
-            optional: true,
-        })
-    }
-
-    fn ends_with_done(&self) -> bool {
-        true
-    }
-
-    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
-        turn::parts(transcript)
-    }
-
-    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
-        rewrite::extend(request, turn, follow_up)
-    }
-
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
-        Some(turn::whole(stream))
-    }
-
-    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
-        rewrite::append(request, addition)
-    }
-
-    fn output_limit_paths(&self) -> &'static [&'static str] {
-        &["max_tokens", "max_completion_tokens"]
-    }
-
-    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
-        Some(Box::new(splice::ChatSplicer::after(delivered)))
-    }
-
-    /// With a blank line after it, the Python SDK would parse an empty event once it has seen an id.
-    fn keep_alive(&self) -> &'static str {
-        ": keep-alive\n"
-    }
-
-    fn error_body(&self, reply: &ErrorReply) -> String {
-        reply.common_json()
     }
 }

@@ -137,7 +137,8 @@ pub fn without_bound_reasoning(
     let is_signed = { events.iter() }.any(|event| event.marks().contains(Marks::AWAITS_SIGNATURE));
     // A splicer drops the reasoning of any response that does not answer the caller's own request.
     let splicer = format.splicer(&Transcript::default());
-    let Some(mut splicer) = splicer.filter(|_| is_signed && format.binds_reasoning()) else {
+    let Some(mut splicer) = splicer.filter(|_| is_signed && format.definition().binds_reasoning)
+    else {
         return Ok(None);
     };
     let mut reader = StreamReader::new(dialect, ReaderOptions::default());

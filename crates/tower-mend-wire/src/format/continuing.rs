@@ -6,16 +6,10 @@ use http::header::SERVER;
 use super::tools::OfferedTools;
 use crate::answer::TurnPart;
 use crate::event::Marks;
-use crate::{Citations, Prefill, RawRequest, Transcript, UsageFields};
+use crate::{Citations, Prefill, RawRequest, Transcript};
 
 /// The part of a [`Format`](crate::Format) that only a continuation uses.
 pub trait ContinuationFormat {
-    /// The request's field that holds its conversation.
-    fn conversation_field(&self) -> &'static str;
-
-    /// Where its events keep their token counts.
-    fn usage_fields(&self) -> &'static UsageFields;
-
     /// Whether the request resumes a generation by a token, which holds only for the same request.
     fn is_resumption(&self, _request: &RawRequest) -> bool {
         false
@@ -39,11 +33,6 @@ pub trait ContinuationFormat {
     /// Whether the `delivered` stream ends in reasoning that is invalid without a signature.
     fn lacks_signature(&self, delivered: &Transcript) -> bool {
         delivered.marks().contains(Marks::AWAITS_SIGNATURE)
-    }
-
-    /// Whether a signature ties reasoning to the exact turns that came before it.
-    fn binds_reasoning(&self) -> bool {
-        false
     }
 
     /// The non-streaming `answer` without the reasoning that is tied to earlier turns, if it has any.

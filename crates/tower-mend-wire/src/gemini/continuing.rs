@@ -3,7 +3,7 @@ use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::format::{ContinuationFormat, offers_tool};
 use crate::json::{Object, Tree};
 use crate::translate::request::schema::from_openapi;
-use crate::{Citations, RawRequest, UsageFields, json};
+use crate::{Citations, RawRequest, json};
 
 /// Parts of the names of the tools that ground an answer, such as `googleSearch` and `url_context`.
 const GROUNDING_TOOLS: [&str; 4] = ["search", "retrieval", "maps", "url"];
@@ -11,10 +11,6 @@ const TOOL_CONFIG: [&str; 2] = ["toolConfig", "tool_config"];
 const CALLING_CONFIG: [&str; 2] = ["functionCallingConfig", "function_calling_config"];
 
 impl ContinuationFormat for Gemini {
-    fn usage_fields(&self) -> &'static UsageFields {
-        &super::usage::FIELDS
-    }
-
     fn is_resumption(&self, request: &RawRequest) -> bool {
         let mut names = ["continuationToken", "continuation_token"].into_iter();
         names.any(|name| request.field(name).is_some())
@@ -33,10 +29,6 @@ impl ContinuationFormat for Gemini {
     fn citations(&self, data: &str) -> Option<Citations> {
         json::get(data, "candidates.0.groundingMetadata.groundingSupports.0")
             .map(|_| Citations::Spans)
-    }
-
-    fn conversation_field(&self) -> &'static str {
-        "contents"
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {

@@ -12,18 +12,48 @@ mod write;
 
 use http::request::Parts;
 
-use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::{has_parameter, posts_to};
 use crate::errors::ErrorReply;
-use crate::format::uses_mcp;
-use crate::json::{self, Object};
-use crate::json::{Encode, object};
-use crate::read::{Parser, ReaderOptions};
-use crate::rewrite::{Addition, ends_with_text_by};
-use crate::turn::EndedStream;
-use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
+use crate::format::{Definition, uses_mcp};
+use crate::json::{self, Encode, Object, object};
+use crate::rewrite::ends_with_text_by;
+use crate::{Format, RawRequest, RequestFeatures};
 
 const PARTS: &str = "candidates.0.content.parts";
+
+const DEFINITION: Definition = Definition {
+    name: "gemini",
+    conversation_field: "contents",
+    previous_response_field: None,
+    output_limit_paths: &[
+        "generationConfig.maxOutputTokens",
+        "generation_config.max_output_tokens",
+    ],
+    usage_fields: usage::FIELDS,
+    volatile_keys: &[
+        "candidatesTokenCount",
+        "createTime",
+        "promptTokenCount",
+        "thoughtsTokenCount",
+        "tokenCount",
+        "totalTokenCount",
+    ],
+    counts_as_it_goes: true,
+    restates: false,
+    binds_reasoning: false,
+    terminator: None,
+    ends_with_done: false,
+    allows_ids: false,
+    // The Python SDK raises on a comment.
+    keep_alive: "\n",
+    parser: |options| Box::new(read::GeminiParser::new(options)),
+    write_as_stream: write::as_stream,
+    turn: turn::parts,
+    whole_turn: |stream| Some(turn::whole(stream)),
+    extend: rewrite::extend,
+    append: rewrite::append,
+    splicer: |delivered| Some(Box::new(splice::GeminiSplicer::after(delivered))),
+};
 
 pub(crate) struct Gemini;
 
@@ -64,8 +94,8 @@ fn is_thought(part: &Object<'_>) -> bool {
 }
 
 impl Format for Gemini {
-    fn name(&self) -> &'static str {
-        "gemini"
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
     }
 
     /// Without `alt=sse` the stream is one JSON array, which passes through unread.
@@ -95,70 +125,11 @@ impl Format for Gemini {
         }
     }
 
-    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
-        Box::new(read::GeminiParser::new(options))
-    }
-
-    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
-        write::as_stream(answer, out)
-    }
-
-    fn volatile_keys(&self) -> &'static [&'static str] {
-        &[
-            "candidatesTokenCount",
-            "createTime",
-            "promptTokenCount",
-            "thoughtsTokenCount",
-            "tokenCount",
-            "totalTokenCount",
-        ]
-    }
-
-    fn counts_as_it_goes(&self) -> bool {
-        true
-    }
-
-    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
-        turn::parts(transcript)
-    }
-
-    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
-        rewrite::extend(request, turn, follow_up)
-    }
-
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
-        Some(turn::whole(stream))
-    }
-
-    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
-        rewrite::append(request, addition)
-    }
-
-    fn output_limit_paths(&self) -> &'static [&'static str] {
-        &[
-            "generationConfig.maxOutputTokens",
-            "generation_config.max_output_tokens",
-        ]
-    }
-
-    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
-        Some(Box::new(splice::GeminiSplicer::after(delivered)))
-    }
-
     fn fingerprint(&self, events: &[String]) -> String {
         let parts = events.iter().flat_map(|event| json::list(event, PARTS));
         let asked =
             |part| json::get(part, "executableCode.code").or(json::get(part, "toolCall.args"));
         parts.filter_map(asked).collect()
-    }
-
-    fn allows_ids(&self) -> bool {
-        false
-    }
-
-    /// The Python SDK raises on a comment.
-    fn keep_alive(&self) -> &'static str {
-        "\n"
     }
 
     fn error_body(&self, reply: &ErrorReply) -> String {

@@ -45,16 +45,17 @@ pub(super) struct FrameReader {
 
 impl FrameReader {
     pub(super) fn new(format: &'static dyn Format, options: ReaderOptions) -> Self {
+        let restates = format.definition().restates;
         let mut state = Marks::empty();
         state.set(Marks::RESUMABLE, options.fetches);
         state.set(Marks::UNSPLICEABLE, options.choices > 1);
         Self {
             format,
-            parser: format.parser(&options),
+            parser: (format.definition().parser)(&options),
             state,
             terminated: false,
             evidence: Evidence::default(),
-            progress: Progress::new(format.ends_with_done(), &options).counting(format.restates()),
+            progress: Progress::new(format.ends_with_done(), &options).counting(restates),
             expects_usage: options.expects_usage,
             awaits_count: false,
             request: options.request,
@@ -205,7 +206,7 @@ impl FrameReader {
         );
         if let Some((channel, escaped)) = builder.plain_piece().filter(|_| self.half_pair.is_none())
         {
-            let volatile = self.format.volatile_keys();
+            let volatile = self.format.definition().volatile_keys;
             let learned = self.template.learn(frame.wire(), data, escaped, volatile);
             self.repeat = learned.map(|()| (channel, builder.marks));
         }

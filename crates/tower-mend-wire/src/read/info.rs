@@ -31,7 +31,7 @@ impl InfoReader {
             ..ReaderOptions::default()
         };
         Self {
-            parser: dialect.format().parser(&options),
+            parser: (dialect.format().definition().parser)(&options),
             state: Marks::empty(),
             info: ResponseInfo::default(),
         }

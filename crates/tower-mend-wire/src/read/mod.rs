@@ -56,10 +56,7 @@ pub fn read_whole(
     let mut builder = EventBuilder::new(Marks::empty(), served);
     let outcome = match errors::reported_in(&answer) {
         true => Err(ParseError::Reported(text)),
-        false => dialect
-            .format()
-            .parser(options)
-            .whole(&answer, &mut builder),
+        false => (dialect.format().definition().parser)(options).whole(&answer, &mut builder),
     };
     let outcome = ask_rule(options.unknown.as_ref(), builder.unknown).and(outcome);
     outcome.map_err(|problem| problem.into_error(text))?;

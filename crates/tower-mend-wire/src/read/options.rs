@@ -33,13 +33,14 @@ pub struct ReaderOptions {
 impl ReaderOptions {
     /// What `request` leads one to expect.
     pub fn of(request: &RawRequest, dialect: Dialect, event_bytes: usize) -> Self {
+        let format = dialect.format();
         Self {
-            choices: dialect.format().choices(request),
-            output_limit: dialect.format().output_limit(request),
+            choices: format.choices(request),
+            output_limit: format.output_limit(request),
             fetches: request.head().method == Method::GET,
-            expects_usage: dialect.format().asks_for_usage(request),
+            expects_usage: format.asks_for_usage(request),
             event_bytes: Some(event_bytes),
-            request: dialect.format().restates().then(|| request.clone()),
+            request: format.definition().restates.then(|| request.clone()),
             ..Self::default()
         }
     }

@@ -51,7 +51,7 @@ impl Unstreamed {
             if errors::reported_in(&object) {
                 return Err(errors::in_stream(answer));
             }
-            let written = format.write_as_stream(answer, &mut events);
+            let written = (format.definition().write_as_stream)(answer, &mut events);
             written.ok_or_else(|| not_a_stream(text))?;
         }
         Ok(events.into())

@@ -7,16 +7,12 @@ use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::json::Object;
 use crate::rewrite::edit_each;
 use crate::turn::is_cut;
-use crate::{RawRequest, Transcript, UsageFields, json};
+use crate::{RawRequest, Transcript, json};
 
 /// The phase of a message that comes before the answer.
 pub(super) const COMMENTARY: &str = "commentary";
 
 impl ContinuationFormat for Responses {
-    fn usage_fields(&self) -> &'static UsageFields {
-        &super::usage::FIELDS
-    }
-
     /// After a web search, each source is written as `([name](url))`, and then annotated.
     fn awaits_citation(&self, delivered: &Transcript) -> bool {
         let items = Output::of(delivered).items;
@@ -34,10 +30,6 @@ impl ContinuationFormat for Responses {
                 .collect();
             rest.contains("([") || rest.contains("](http")
         })
-    }
-
-    fn conversation_field(&self) -> &'static str {
-        "input"
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {

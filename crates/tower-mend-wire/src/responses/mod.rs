@@ -19,16 +19,36 @@ use bytes::Bytes;
 use http::Method;
 use http::request::Parts;
 
-use crate::answer::{TurnPart, WholeTurn};
 use crate::endpoint::{has_parameter, is_streaming, posts_to};
 use crate::errors::{ErrorReply, StreamPosition};
 use crate::event::Event;
-use crate::format::{offers_tool, uses_mcp};
+use crate::format::{Definition, offers_tool, uses_mcp};
 use crate::json::{self, Object};
-use crate::read::{Parser, ReaderOptions};
-use crate::rewrite::{Addition, ends_with_text_by};
-use crate::turn::EndedStream;
-use crate::{FollowUp, Format, RawRequest, RequestFeatures, Splicer, Transcript};
+use crate::rewrite::ends_with_text_by;
+use crate::{Format, RawRequest, RequestFeatures, Splicer, Transcript};
+
+const DEFINITION: Definition = Definition {
+    name: "responses",
+    conversation_field: "input",
+    previous_response_field: Some("previous_response_id"),
+    output_limit_paths: &["max_output_tokens"],
+    usage_fields: usage::FIELDS,
+    volatile_keys: &["obfuscation", "sequence_number"],
+    counts_as_it_goes: false,
+    restates: true,
+    binds_reasoning: false,
+    terminator: None,
+    ends_with_done: false,
+    allows_ids: true,
+    keep_alive: crate::chat::KEEP_ALIVE,
+    parser: |options| Box::new(read::ResponsesParser::new(options)),
+    write_as_stream: write::as_stream,
+    turn: turn::parts,
+    whole_turn: |stream| Some(turn::whole(stream)),
+    extend: rewrite::extend,
+    append: rewrite::append,
+    splicer: |delivered| Some(Box::new(splice::ResponsesSplicer::after(delivered))),
+};
 
 pub(crate) struct Responses;
 
@@ -43,8 +63,8 @@ fn is_hosted(shell: &Object<'_>) -> bool {
 }
 
 impl Format for Responses {
-    fn name(&self) -> &'static str {
-        "responses"
+    fn definition(&self) -> &'static Definition {
+        &DEFINITION
     }
 
     fn claims(&self, head: &Parts) -> bool {
@@ -79,46 +99,6 @@ impl Format for Responses {
         }
     }
 
-    fn parser(&self, options: &ReaderOptions) -> Box<dyn Parser> {
-        Box::new(read::ResponsesParser::new(options))
-    }
-
-    fn write_as_stream(&self, answer: &str, out: &mut String) -> Option<()> {
-        write::as_stream(answer, out)
-    }
-
-    fn volatile_keys(&self) -> &'static [&'static str] {
-        &["obfuscation", "sequence_number"]
-    }
-
-    fn turn(&self, transcript: &Transcript) -> Vec<TurnPart> {
-        turn::parts(transcript)
-    }
-
-    fn extend(&self, request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
-        rewrite::extend(request, turn, follow_up)
-    }
-
-    fn whole_turn(&self, stream: &EndedStream<'_>) -> Option<WholeTurn> {
-        Some(turn::whole(stream))
-    }
-
-    fn append(&self, request: &str, addition: Addition<'_>) -> Option<String> {
-        rewrite::append(request, addition)
-    }
-
-    fn output_limit_paths(&self) -> &'static [&'static str] {
-        &["max_output_tokens"]
-    }
-
-    fn restates(&self) -> bool {
-        true
-    }
-
-    fn splicer(&self, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
-        Some(Box::new(splice::ResponsesSplicer::after(delivered)))
-    }
-
     fn fingerprint(&self, events: &[String]) -> String {
         let events = events.iter().filter_map(|data| Object::parse(data));
         let done = events.filter(|event| step(event.kind()) == "output_item.done");
@@ -132,18 +112,6 @@ impl Format for Responses {
 
     fn resume(&self, request: &mut RawRequest, delivered: &Transcript) -> Option<Box<dyn Splicer>> {
         resume::resume(request, delivered)
-    }
-
-    fn previous_response_field(&self) -> Option<&'static str> {
-        Some("previous_response_id")
-    }
-
-    fn keep_alive(&self) -> &'static str {
-        crate::chat::Chat.keep_alive()
-    }
-
-    fn error_body(&self, reply: &ErrorReply) -> String {
-        reply.common_json()
     }
 
     fn follow(&self, position: &mut StreamPosition, event: &Event) {
