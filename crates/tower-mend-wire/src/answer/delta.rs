@@ -66,23 +66,3 @@ pub enum Finish {
     /// short. The stream's own events name it.
     Other,
 }
-
-/// The start of the tool call at `index`.
-pub(crate) fn tool_call(index: usize, id: String, name: String) -> Delta {
-    Delta::ToolCall { index, id, name }
-}
-
-/// The id of the tool call at `index`, which began without one.
-pub(crate) fn tool_id(index: usize, id: String) -> Delta {
-    Delta::ToolId { index, id }
-}
-
-/// A piece of the name of the tool call at `index`.
-pub(crate) fn tool_name(index: usize, name: String) -> Delta {
-    Delta::ToolName { index, name }
-}
-
-/// A piece of the arguments of the tool call at `index`.
-pub(crate) fn tool_arguments(index: usize, json: String) -> Delta {
-    Delta::ToolArguments { index, json }
-}

@@ -10,7 +10,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::builder::AnswerBuilder;
 pub use self::delta::{Delta, Finish};
-pub(crate) use self::delta::{tool_arguments, tool_call, tool_id, tool_name};
 pub use self::loops::LoopDetector;
 use self::turn::KeptTurn;
 pub use self::turn::WholeTurn;

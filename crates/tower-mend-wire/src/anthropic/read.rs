@@ -5,7 +5,7 @@ use crate::answer::Finish;
 use crate::errors::FailureKind;
 use crate::event::Marks;
 use crate::json::Object;
-use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, string_or_empty};
+use crate::read::{EventBuilder, ParseError, Parsed, Parser, ReaderOptions, string_or_empty};
 
 #[derive(Default)]
 pub(super) struct AnthropicParser {
@@ -41,8 +41,8 @@ impl Parser for AnthropicParser {
         &mut self,
         kind: &str,
         event: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         let (index, latest) = (event.number("index"), self.latest.unwrap_or(0));
         match kind {
             "message_start" if self.started => self.start_again(event, builder)?,
@@ -96,11 +96,7 @@ impl Parser for AnthropicParser {
         Ok(())
     }
 
-    fn whole<'a>(
-        &mut self,
-        message: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+    fn whole<'a>(&mut self, message: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a> {
         message.get("content").ok_or(ParseError::SHAPE)?;
         builder.identity(message, "id", "model");
         self.count(message, builder);
@@ -122,7 +118,7 @@ impl AnthropicParser {
         }
     }
 
-    fn count(&self, holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+    fn count(&self, holder: &Object<'_>, builder: &mut EventBuilder<'_>) {
         let (counts, before) = (holder.object("usage"), builder.served.usage);
         builder.usage(usage::read(&counts, before, self.counts_message_only));
     }
@@ -131,8 +127,8 @@ impl AnthropicParser {
     fn start_message<'a>(
         &mut self,
         message: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         self.started = true;
         builder.identity(message, "id", "model");
         self.count(message, builder);
@@ -156,8 +152,8 @@ impl AnthropicParser {
     fn start_again(
         &mut self,
         event: &Object<'_>,
-        builder: &mut EventBuilder<'_, '_>,
-    ) -> Result<(), ParseError<'static>> {
+        builder: &mut EventBuilder<'_>,
+    ) -> Parsed<'static> {
         let is_same = event.object("message").string("id") == builder.served.id;
         if !is_same || builder.marks.contains(Marks::FINISHED) {
             return Err(ParseError::STARTED_OVER);
@@ -168,13 +164,13 @@ impl AnthropicParser {
     }
 
     /// Gives the last call the input that it started with, since no delta has.
-    fn end_input(&mut self, builder: &mut EventBuilder<'_, '_>) {
+    fn end_input(&mut self, builder: &mut EventBuilder<'_>) {
         if let Some((call, input)) = self.opening_input.take() {
             builder.arguments_json(call, &input);
         }
     }
 
-    fn start<'a>(&mut self, block: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> BlockKind {
+    fn start<'a>(&mut self, block: &Object<'a>, builder: &mut EventBuilder<'a>) -> BlockKind {
         self.end_input(builder);
         // Until a block has something to show, a cut would leave it empty, which history may not be.
         builder.marks |= Marks::UNSETTLED;
@@ -217,8 +213,8 @@ impl AnthropicParser {
         &mut self,
         index: u64,
         delta: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         let string = |name| string_or_empty(delta, name);
         match (delta.kind(), self.open.get(&index)) {
             ("text_delta", _) => builder.text(string("text")?),
@@ -242,7 +238,7 @@ impl AnthropicParser {
         Ok(())
     }
 
-    fn stop(&mut self, block: Option<BlockKind>, builder: &mut EventBuilder<'_, '_>) {
+    fn stop(&mut self, block: Option<BlockKind>, builder: &mut EventBuilder<'_>) {
         self.end_input(builder);
         builder.marks -= Marks::UNSETTLED;
         match block {
@@ -258,10 +254,7 @@ impl AnthropicParser {
     }
 }
 
-fn finish<'a>(
-    reason: Option<&'a str>,
-    builder: &mut EventBuilder<'a, '_>,
-) -> Result<(), ParseError<'static>> {
+fn finish<'a>(reason: Option<&'a str>, builder: &mut EventBuilder<'a>) -> Parsed<'static> {
     let finish = builder.finish_of(reason)?.unwrap_or(Finish::Other);
     builder.finish(finish);
     Ok(())

@@ -37,7 +37,7 @@ impl Calls {
         &mut self,
         piece: &Object<'a>,
         function: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
+        builder: &mut EventBuilder<'a>,
     ) -> bool {
         let (theirs, id, name) = (
             piece.number("index"),

@@ -7,7 +7,8 @@ use crate::errors::reported_in;
 use crate::event::Marks;
 use crate::json::{self, Object, Syntax};
 use crate::read::{
-    EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptions, given_calls, is_unparsed,
+    EventBuilder, FinishedChoices, ParseError, Parsed, Parser, ReaderOptions, given_calls,
+    is_unparsed,
 };
 
 pub(super) struct ChatParser {
@@ -24,8 +25,8 @@ impl Parser for ChatParser {
         &mut self,
         _: &str,
         chunk: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         let has_choices = chunk.get("choices").is_some_and(|list| list.contains('{'));
         if !has_choices && chunk.get("usage").is_none() {
             builder.unknown_event();
@@ -37,11 +38,7 @@ impl Parser for ChatParser {
         self.completion(chunk, "delta", builder)
     }
 
-    fn whole<'a>(
-        &mut self,
-        answer: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+    fn whole<'a>(&mut self, answer: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a> {
         answer
             .get("choices")
             .filter(|list| list.contains('{'))
@@ -69,8 +66,8 @@ impl ChatParser {
         &mut self,
         chunk: &Object<'a>,
         body: &str,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         builder.identity(chunk, "id", "model");
         read_usage(chunk, builder);
         if let Some(groq) = chunk.get("x_groq") {
@@ -123,7 +120,7 @@ impl ChatParser {
         choice: u64,
         delta: &Object<'_>,
         finish: Option<Finish>,
-    ) -> Result<(), ParseError<'static>> {
+    ) -> Parsed<'static> {
         for (place, call) in (0..).zip(delta.objects("tool_calls")) {
             let key = (choice, call.number("index").unwrap_or(place));
             let syntax = self.other_calls.entry(key).or_default();
@@ -145,7 +142,7 @@ impl ChatParser {
     }
 
     /// Reads a delta, and says whether its event can be marked [`Marks::PLAIN`].
-    fn delta<'a>(&mut self, delta: &Object<'a>, builder: &mut EventBuilder<'a, '_>) -> bool {
+    fn delta<'a>(&mut self, delta: &Object<'a>, builder: &mut EventBuilder<'a>) -> bool {
         let reasoning = delta
             .escaped("reasoning_content")
             .filter(|text| !text.is_empty());
@@ -196,7 +193,7 @@ impl ChatParser {
 }
 
 /// Follows the signatures that OpenRouter passes on. Says whether the event can still be plain.
-fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> bool {
+fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_>) -> bool {
     let signature = detail.escaped("signature");
     if signature
         .or(detail.escaped("data"))
@@ -219,8 +216,8 @@ fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> 
 fn finish<'a>(
     chunk: &Object<'_>,
     choice: &Object<'a>,
-    builder: &mut EventBuilder<'a, '_>,
-) -> Result<Option<Finish>, ParseError<'static>> {
+    builder: &mut EventBuilder<'a>,
+) -> Parsed<'static, Option<Finish>> {
     let finish = builder.finish_of(choice.escaped("finish_reason"))?;
     let native = builder.finish_of(choice.escaped("native_finish_reason"))?;
     let is_filtered = |flag| chunk.get(flag) == Some("true");
@@ -231,7 +228,7 @@ fn finish<'a>(
     }))
 }
 
-fn read_usage(holder: &Object<'_>, builder: &mut EventBuilder<'_, '_>) {
+fn read_usage(holder: &Object<'_>, builder: &mut EventBuilder<'_>) {
     if let Some(usage) = holder.get("usage").and_then(Object::parse) {
         builder.usage(usage::NAMES.read(&usage));
     }

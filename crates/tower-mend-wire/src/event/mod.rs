@@ -62,7 +62,10 @@ impl Channel {
             Self::Text => Delta::Text(text),
             Self::Reasoning => Delta::Reasoning(text),
             Self::Refusal => Delta::Refusal(text),
-            Self::Arguments(index) => crate::answer::tool_arguments(index as usize, text),
+            Self::Arguments(index) => Delta::ToolArguments {
+                index: index as usize,
+                json: text,
+            },
         }
     }
 }

@@ -3,18 +3,18 @@
 use smallvec::SmallVec;
 
 use super::progress::Progress;
-use super::{ParseError, Unknown, claims_whole, finish};
-use crate::answer::{self, Delta, Finish, Usage};
+use super::{Parsed, Unknown, claims_whole, finish};
+use crate::answer::{Delta, Finish, Usage};
 use crate::event::{Channel, Content, Marks};
 use crate::json::{self, Object};
 use crate::read::ResponseInfo;
 
 /// Collects what one event says, and moves the stream's state along.
 #[derive(Debug)]
-pub struct EventBuilder<'a, 's> {
+pub struct EventBuilder<'a> {
     /// The event's marks, which start as the stream's state.
     pub(crate) marks: Marks,
-    pub(crate) served: &'s mut ResponseInfo,
+    pub(crate) served: &'a mut ResponseInfo,
     /// Whether an earlier event had content.
     pub(crate) follows_content: bool,
     /// What the event has that the dialect's parser does not know.
@@ -37,11 +37,10 @@ pub(super) enum Fragment<'a> {
     Delta(Delta),
 }
 
-impl<'a, 's> EventBuilder<'a, 's> {
+impl<'a> EventBuilder<'a> {
     const NOT_REASONING: Marks = Marks::REASONING.union(Marks::UNSETTLED);
 
-    pub(super) fn new(marks: Marks, served: &'s mut ResponseInfo) -> Self {
-        let fragments = SmallVec::new();
+    pub(super) fn new(marks: Marks, served: &'a mut ResponseInfo) -> Self {
         Self {
             marks,
             served,
@@ -49,7 +48,7 @@ impl<'a, 's> EventBuilder<'a, 's> {
             unknown: None,
             admits_cut: false,
             restated: Vec::new(),
-            fragments,
+            fragments: SmallVec::new(),
         }
     }
 
@@ -84,19 +83,18 @@ impl<'a, 's> EventBuilder<'a, 's> {
         name: Option<String>,
         is_freeform: bool,
     ) {
-        let start = answer::tool_call(index, id.unwrap_or_default(), name.unwrap_or_default());
+        let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
+        let start = Delta::ToolCall { index, id, name };
         self.fragments.push(Fragment::Call { start, is_freeform });
         self.begin_tool(Marks::CLIENT_TOOL);
     }
 
     pub(crate) fn tool_name(&mut self, index: usize, name: String) {
-        self.fragments
-            .push(Fragment::Delta(answer::tool_name(index, name)));
+        self.delta(Delta::ToolName { index, name });
     }
 
     pub(crate) fn tool_id(&mut self, index: usize, id: String) {
-        self.fragments
-            .push(Fragment::Delta(answer::tool_id(index, id)));
+        self.delta(Delta::ToolId { index, id });
     }
 
     pub(crate) fn provider_tool(&mut self, side_effects: bool) {
@@ -124,8 +122,8 @@ impl<'a, 's> EventBuilder<'a, 's> {
 
     /// Arguments that come as JSON.
     pub(crate) fn arguments_json(&mut self, index: usize, json: &str) {
-        let arguments = answer::tool_arguments(index, json.to_owned());
-        self.fragments.push(Fragment::Delta(arguments));
+        let json = json.to_owned();
+        self.delta(Delta::ToolArguments { index, json });
         self.marks |= Marks::CONTENT;
     }
 
@@ -150,10 +148,7 @@ impl<'a, 's> EventBuilder<'a, 's> {
     }
 
     /// The finish that the provider's `reason` stands for, if the answer has finished.
-    pub(crate) fn finish_of(
-        &mut self,
-        reason: Option<&'a str>,
-    ) -> Result<Option<Finish>, ParseError<'static>> {
+    pub(crate) fn finish_of(&mut self, reason: Option<&'a str>) -> Parsed<'static, Option<Finish>> {
         let Some(reason) = reason else {
             return Ok(None);
         };
@@ -176,8 +171,7 @@ impl<'a, 's> EventBuilder<'a, 's> {
             // Whatever breaks from here on, a policy's stop must not be continued past.
             self.marks |= Marks::REFUSING;
         }
-        self.fragments
-            .push(Fragment::Delta(Delta::Finished(finish)));
+        self.delta(Delta::Finished(finish));
     }
 
     pub(crate) fn finished(&mut self) {
@@ -210,6 +204,10 @@ impl<'a, 's> EventBuilder<'a, 's> {
         self.served.usage = latest.or(self.served.usage);
     }
 
+    fn delta(&mut self, delta: Delta) {
+        self.fragments.push(Fragment::Delta(delta));
+    }
+
     fn begin_tool(&mut self, tool: Marks) {
         self.marks = (self.marks - Self::NOT_REASONING) | tool | Marks::TEXT_ENDED | Marks::CONTENT;
     }
@@ -224,13 +222,11 @@ impl<'a, 's> EventBuilder<'a, 's> {
 
     /// The finish that the event gives.
     pub(super) fn finish_given(&self) -> Option<Finish> {
-        self.fragments
-            .iter()
-            .rev()
-            .find_map(|fragment| match fragment {
-                Fragment::Delta(Delta::Finished(finish)) => Some(*finish),
-                _ => None,
-            })
+        let mut latest_first = self.fragments.iter().rev();
+        latest_first.find_map(|fragment| match fragment {
+            Fragment::Delta(Delta::Finished(finish)) => Some(*finish),
+            _ => None,
+        })
     }
 
     /// Whether a client would take the event's finish for that of a whole answer, if it has one.
@@ -276,12 +272,7 @@ impl<'a, 's> EventBuilder<'a, 's> {
         let content = match self.fragments[..] {
             [] => Content::None,
             [Fragment::Piece(channel, escaped)] => piece(channel, escaped, wire, self.marks),
-            _ => Content::Many(
-                self.fragments
-                    .into_iter()
-                    .map(Fragment::into_delta)
-                    .collect(),
-            ),
+            _ => Content::Many(self.fragments.into_iter().map(Delta::from).collect()),
         };
         (content, self.marks)
     }
@@ -298,11 +289,11 @@ pub(super) fn piece(channel: Channel, escaped: &str, wire: &[u8], marks: Marks) 
     }
 }
 
-impl Fragment<'_> {
-    fn into_delta(self) -> Delta {
-        match self {
-            Self::Piece(channel, escaped) => channel.delta(json::unescape(escaped)),
-            Self::Call { start: delta, .. } | Self::Delta(delta) => delta,
+impl From<Fragment<'_>> for Delta {
+    fn from(fragment: Fragment<'_>) -> Self {
+        match fragment {
+            Fragment::Piece(channel, escaped) => channel.delta(json::unescape(escaped)),
+            Fragment::Call { start: delta, .. } | Fragment::Delta(delta) => delta,
         }
     }
 }

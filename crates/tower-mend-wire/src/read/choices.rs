@@ -18,7 +18,7 @@ impl FinishedChoices {
     }
 
     /// Notes an event of one answer. Content after its finish takes that finish back.
-    pub(crate) fn note(&mut self, index: u64, finishes: bool, builder: &mut EventBuilder<'_, '_>) {
+    pub(crate) fn note(&mut self, index: u64, finishes: bool, builder: &mut EventBuilder<'_>) {
         let bit = 1 << index.min(127);
         self.seen |= bit;
         if finishes {

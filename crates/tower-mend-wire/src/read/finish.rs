@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use self::Meaning::{Ends, Fails, NotYet};
-use super::ParseError;
+use super::{ParseError, Parsed};
 use crate::answer::Finish;
 use crate::errors::FailureKind;
 
@@ -61,7 +61,7 @@ const FAILURE_WORDS: &[&str] = &[
 ];
 
 /// The finish, or `None` if the answer goes on.
-type Reading = Result<Option<Finish>, ParseError<'static>>;
+type Reading = Parsed<'static, Option<Finish>>;
 
 /// What `reason` stands for, if it is in the table.
 pub(super) fn known(reason: &str) -> Option<Reading> {

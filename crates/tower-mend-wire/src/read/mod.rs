@@ -33,7 +33,7 @@ pub(crate) use self::finish::{claims_whole, given_calls};
 pub(crate) use self::info::InfoReader;
 pub use self::info::ResponseInfo;
 pub use self::options::ReaderOptions;
-pub use self::parser::{ParseError, Parser};
+pub use self::parser::{ParseError, Parsed, Parser};
 use self::progress::Progress;
 pub(crate) use self::progress::is_unparsed;
 pub use self::stream::StreamReader;
@@ -83,27 +83,21 @@ pub fn read_whole(
 }
 
 /// Fails if the user's `rule` names a failure for what is `unknown`.
-fn ask_rule(
-    rule: Option<&UnknownRule>,
-    unknown: Option<Unknown<'_>>,
-) -> Result<(), ParseError<'static>> {
+fn ask_rule(rule: Option<&UnknownRule>, unknown: Option<Unknown<'_>>) -> Parsed<'static> {
     let summary = "the response has an event or a finish reason that was named as a failure";
     let kind = rule.zip(unknown).and_then(|(rule, unknown)| rule(unknown));
     kind.map_or(Ok(()), |kind| Err(ParseError::Means(kind, summary)))
 }
 
 /// `bare_finish` is the finish of an answer that has had no content.
-fn mark_if_empty(builder: &mut EventBuilder<'_, '_>, bare_finish: Option<Finish>) {
+fn mark_if_empty(builder: &mut EventBuilder<'_>, bare_finish: Option<Finish>) {
     let is_empty =
         bare_finish == Some(Finish::Stop) && builder.served.usage.output_tokens == Some(0);
     builder.marks.set(Marks::EMPTY, is_empty);
 }
 
 /// The inside of a string that a server may leave out when it is empty.
-pub(crate) fn string_or_empty<'a>(
-    object: &Object<'a>,
-    name: &str,
-) -> Result<&'a str, ParseError<'static>> {
+pub(crate) fn string_or_empty<'a>(object: &Object<'a>, name: &str) -> Parsed<'static, &'a str> {
     let string = object.get(name).map_or(Some(""), json::unquote);
     string.ok_or(ParseError::SHAPE)
 }

@@ -14,21 +14,20 @@ pub trait Parser: Send {
         &mut self,
         kind: &str,
         event: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>>;
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a>;
 
     /// Reads a non-streaming answer.
-    fn whole<'a>(
-        &mut self,
-        answer: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>>;
+    fn whole<'a>(&mut self, answer: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a>;
 
     /// Whether a finish reason at this point is one that the provider is known to send early.
     fn may_go_on(&self) -> bool {
         false
     }
 }
+
+/// What was read, or why the stream ends here.
+pub type Parsed<'a, T = ()> = Result<T, ParseError<'a>>;
 
 /// Why an event ends its stream.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use super::builder::{EventBuilder, Fragment};
 use crate::event::{Channel, Marks};
 use crate::json;
 
-impl EventBuilder<'_, '_> {
+impl EventBuilder<'_> {
     /// Moves the first half of a surrogate pair to the piece that has the second. `half` is the
     /// one that awaits it.
     pub(super) fn join_surrogates(&mut self, half: &mut Option<Box<(Channel, String)>>) {

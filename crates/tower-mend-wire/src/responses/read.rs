@@ -6,7 +6,9 @@ use crate::answer::Finish;
 use crate::errors::{FailureKind, reported_in};
 use crate::event::{Channel, Marks};
 use crate::json::Object;
-use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, given_calls, string_or_empty};
+use crate::read::{
+    EventBuilder, ParseError, Parsed, Parser, ReaderOptions, given_calls, string_or_empty,
+};
 
 #[derive(Default)]
 pub(super) struct ResponsesParser {
@@ -54,8 +56,8 @@ impl Parser for ResponsesParser {
         &mut self,
         kind: &str,
         event: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         // The rest of a background response restates items that came before it.
         let is_fetched = builder.marks.contains(Marks::RESUMABLE);
         match step(kind) {
@@ -150,11 +152,7 @@ impl Parser for ResponsesParser {
         Ok(())
     }
 
-    fn whole<'a>(
-        &mut self,
-        response: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+    fn whole<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a> {
         response.get("output").ok_or(ParseError::SHAPE)?;
         self.output(response, builder);
         self.conclude(response, "completed", builder)
@@ -169,7 +167,7 @@ impl ResponsesParser {
         }
     }
 
-    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> ItemKind {
+    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_>) -> ItemKind {
         let after_shown_reasoning =
             builder.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
         builder.marks -= Marks::REASONING | Marks::UNSETTLED;
@@ -229,8 +227,8 @@ impl ResponsesParser {
         &mut self,
         what: &str,
         event: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         let delta = || string_or_empty(event, "delta");
         let index = self.cursor.follow(event);
         let open = self.open.get_mut(&index);
@@ -265,7 +263,7 @@ impl ResponsesParser {
         Ok(())
     }
 
-    fn end<'a>(&mut self, open: &OpenItem, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    fn end<'a>(&mut self, open: &OpenItem, item: &Object<'a>, builder: &mut EventBuilder<'a>) {
         if !open.streamed {
             read_item(open.item, item, builder);
         }
@@ -292,21 +290,21 @@ impl ResponsesParser {
         }
     }
 
-    fn provider_tools_done(&mut self, count: usize, builder: &mut EventBuilder<'_, '_>) {
+    fn provider_tools_done(&mut self, count: usize, builder: &mut EventBuilder<'_>) {
         self.awaited = self.awaited.saturating_sub(count);
         if self.awaited == 0 {
             builder.provider_tools_done();
         }
     }
 
-    fn output<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    fn output<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a>) {
         for item in response.objects("output") {
             read_item(self.begin(&item, builder), &item, builder);
         }
     }
 
     /// Reads what the finished `response` has that no event before it has said.
-    fn catch_up<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    fn catch_up<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a>) {
         let (mut calls, mut messages) = (self.tool_calls, self.messages);
         let is_new = |seen: &mut usize| seen.checked_sub(1).map(|left| *seen = left).is_none();
         for (index, item) in (0..).zip(response.objects("output")) {
@@ -325,8 +323,8 @@ impl ResponsesParser {
         &self,
         response: &Object<'a>,
         step: &str,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'static>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'static> {
         builder.identity(response, "id", "model");
         let usage = response.object("usage");
         builder.usage(usage::NAMES.read(&usage));
@@ -369,7 +367,7 @@ fn is_known(step: &str) -> bool {
 }
 
 /// Has what a finished item says checked against the pieces that came before it.
-fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a>) {
     // The rest of a background response lacks the first pieces.
     if builder.marks.contains(Marks::RESUMABLE) {
         return;
@@ -391,7 +389,7 @@ fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a,
 }
 
 /// Reads all of a finished item, for which no deltas have come.
-fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a>) {
     match kind {
         ItemKind::Message => item.objects("content").for_each(|part| {
             builder.text(part.escaped("text").unwrap_or_default());

@@ -6,7 +6,9 @@ use super::{is_thought, usage};
 use crate::answer::Finish;
 use crate::event::Marks;
 use crate::json::Object;
-use crate::read::{EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptions, given_calls};
+use crate::read::{
+    EventBuilder, FinishedChoices, ParseError, Parsed, Parser, ReaderOptions, given_calls,
+};
 
 #[derive(Default)]
 pub(super) struct GeminiParser {
@@ -26,8 +28,8 @@ impl Parser for GeminiParser {
         &mut self,
         _: &str,
         chunk: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         builder.identity(chunk, "responseId", "modelVersion");
         let counts = chunk.object("usageMetadata");
         builder.usage(usage::read(&counts));
@@ -82,11 +84,7 @@ impl Parser for GeminiParser {
         Ok(())
     }
 
-    fn whole<'a>(
-        &mut self,
-        answer: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+    fn whole<'a>(&mut self, answer: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a> {
         let said = answer.get("candidates").or(answer.get("promptFeedback"));
         said.ok_or(ParseError::SHAPE)?;
         self.event("", answer, builder)?;
@@ -116,7 +114,7 @@ impl GeminiParser {
         &mut self,
         part: &Object<'a>,
         is_alone: bool,
-        builder: &mut EventBuilder<'a, '_>,
+        builder: &mut EventBuilder<'a>,
     ) -> bool {
         let has = |names: &[&str]| names.iter().any(|name| part.get(name).is_some());
         if let Some(text) = part.escaped("text") {
@@ -162,7 +160,7 @@ impl GeminiParser {
         &mut self,
         call: &Object<'a>,
         is_alone: bool,
-        builder: &mut EventBuilder<'a, '_>,
+        builder: &mut EventBuilder<'a>,
     ) -> bool {
         let (name, values) = (call.string("name"), call.list("partialArgs"));
         let goes_on = call.get("willContinue") == Some("true");
@@ -200,7 +198,7 @@ impl GeminiParser {
         false
     }
 
-    fn end_call(&mut self, builder: &mut EventBuilder<'_, '_>) {
+    fn end_call(&mut self, builder: &mut EventBuilder<'_>) {
         if let Some(open) = self.open_call.take() {
             builder.arguments_json(self.tool_calls - 1, &open.1.end());
         }
