@@ -3,12 +3,10 @@
 #[cfg(feature = "json-schema")]
 mod schema;
 
-use bytes::Bytes;
-
 use crate::answer::{Answer, Finish, ToolCall};
 use crate::errors::WireError;
 use crate::event::{EventQueue, Marks};
-use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use crate::read::{ReaderOptions, StreamReader, read_written};
 use crate::{Dialect, FollowUp, Overlap, RawRequest, Transcript, data_of};
 
 #[cfg(feature = "json-schema")]
@@ -124,14 +122,7 @@ pub fn without_bound_reasoning(
         .find(|event| event.marks().contains(Marks::WHOLE))
     {
         let edited = format.without_bound_reasoning(&data_of(&whole));
-        let read = |json| {
-            read_whole(
-                dialect,
-                Bytes::from(json),
-                &Default::default(),
-                &mut ResponseInfo::default(),
-            )
-        };
+        let read = |json| read_written(dialect, json, &ReaderOptions::default());
         return Ok(edited.map(read).transpose()?.map(|event| [event].into()));
     }
     let is_signed = { events.iter() }.any(|event| event.marks().contains(Marks::AWAITS_SIGNATURE));

@@ -5,7 +5,7 @@ use super::splice::GeminiSplicer;
 use super::{PARTS, usage::FIELDS};
 use crate::errors::WireError;
 use crate::event::{Event, Marks};
-use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use crate::read::{ReaderOptions, StreamReader, read_written};
 use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
 
 pub(super) const REASON: &str = "CONTINUATION";
@@ -40,12 +40,7 @@ pub fn join(request: &RawRequest, paused: &Event, rest: &Event) -> Result<Event,
         follows_pauses: true,
         ..ReaderOptions::of(request, DIALECT, usize::MAX)
     };
-    read_whole(
-        DIALECT,
-        joined.into(),
-        &options,
-        &mut ResponseInfo::default(),
-    )
+    read_written(DIALECT, joined, &options)
 }
 
 /// Each hop counts only its own tokens.

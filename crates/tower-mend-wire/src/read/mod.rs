@@ -82,6 +82,15 @@ pub fn read_whole(
     Ok(Event::from_parts(body, content, marks))
 }
 
+/// Reads a non-streaming answer that we have written or edited.
+pub(crate) fn read_written(
+    dialect: Dialect,
+    json: String,
+    options: &ReaderOptions,
+) -> Result<Event, WireError> {
+    read_whole(dialect, json.into(), options, &mut ResponseInfo::default())
+}
+
 /// Fails if the user's `rule` names a failure for what is `unknown`.
 fn ask_rule(rule: Option<&UnknownRule>, unknown: Option<Unknown<'_>>) -> Parsed<'static> {
     let summary = "the response has an event or a finish reason that was named as a failure";
@@ -107,7 +116,7 @@ fn not_a_stream(text: &str) -> WireError {
     errors::quoting(malformed(summary), text)
 }
 
-fn malformed(summary: &'static str) -> WireError {
+pub(crate) fn malformed(summary: &'static str) -> WireError {
     WireError::new(FailureKind::Malformed, summary)
 }
 

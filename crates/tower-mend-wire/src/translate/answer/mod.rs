@@ -13,11 +13,25 @@ use crate::Dialect;
 use crate::endpoint::Platform;
 use crate::errors::WireError;
 use crate::event::Event;
-use crate::read::{ReaderOptions, ResponseInfo, read_whole};
+use crate::read::{ReaderOptions, read_written};
 use crate::translate::Target;
 use crate::translate::codec::Codec;
 use crate::translate::request::Request;
-use crate::write::Block;
+use crate::write::{Block, Writer};
+
+type Result<T = ()> = std::result::Result<T, WireError>;
+
+/// The writer of the caller's dialect, and where it writes.
+struct Sink<'a> {
+    writer: &'a mut dyn Writer,
+    out: &'a mut String,
+}
+
+impl<'a> Sink<'a> {
+    fn new(writer: &'a mut dyn Writer, out: &'a mut String) -> Self {
+        Self { writer, out }
+    }
+}
 
 /// What is needed to bring one request's answer back into the caller's dialect.
 #[expect(missing_debug_implementations, reason = "holds parts of the prompt")]
@@ -67,23 +81,19 @@ impl ReturnPath {
         events: impl Iterator<Item = Event>,
         limit: usize,
         now: u64,
-    ) -> Result<Event, WireError> {
+    ) -> Result<Event> {
         let (caller, codec) = (self.caller, self.callers_codec);
         let mut target_reader = TargetReader::new(self, limit, now);
         let (mut blocks, mut json, mut identity) = (Vec::<Block>::new(), String::new(), None);
+        let mut sink = Sink::new(&mut blocks, &mut json);
         for event in events {
             target_reader.read_info(&event)?;
             identity.get_or_insert_with(|| target_reader.identity());
-            target_reader.read_content(&event, &mut blocks, &mut json)?;
+            target_reader.read_content(&event, &mut sink)?;
         }
         let identity = identity.unwrap_or_else(|| target_reader.identity());
-        let ending = target_reader.end(&mut blocks, &mut json)?;
+        let ending = target_reader.end(&mut sink)?;
         (codec.write_whole)(&identity, &blocks, &ending, &mut json);
-        read_whole(
-            caller,
-            json.into(),
-            &ReaderOptions::default(),
-            &mut ResponseInfo::default(),
-        )
+        read_written(caller, json, &ReaderOptions::default())
     }
 }

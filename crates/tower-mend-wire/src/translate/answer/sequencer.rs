@@ -6,19 +6,17 @@
 use std::collections::HashMap;
 
 use super::stops::Stops;
+use super::{Result, Sink};
 use crate::answer::Finish;
-use crate::errors::{FailureKind, WireError};
+
 use crate::json::{Escaped, Object, escape, unescape};
-use crate::read::given_calls;
+use crate::read::{given_calls, malformed};
 use crate::translate::ids::{Ids, is_minted_shape};
 use crate::translate::request::{CUSTOM_INPUT, Declared, Request, ToolKind, ToolNames};
-use crate::write::{OutputCall, Piece, Writer};
+use crate::write::{OutputCall, Piece};
 
 pub(super) struct Sequencer {
-    tools: ToolNames,
-    ids: Ids,
-    /// What makes minted ids differ from other answers'.
-    pub(super) seed: String,
+    pub(super) naming: Naming,
     /// The call that streams, then what waits for it.
     pending: Vec<Pending>,
     /// Where each call is in `pending`, by the target's index.
@@ -28,6 +26,14 @@ pub(super) struct Sequencer {
     /// Any calls after this many are left out.
     most_calls: usize,
     stops: Option<Stops>,
+}
+
+/// Gives calls the names and the ids that the caller knows them by.
+pub(super) struct Naming {
+    tools: ToolNames,
+    ids: Ids,
+    /// What makes minted ids differ from other answers'.
+    pub(super) seed: String,
 }
 
 enum Pending {
@@ -47,18 +53,17 @@ struct OpenCall {
 
 impl Sequencer {
     pub(super) fn new(request: Request<'_>) -> Self {
+        let first_only = request.first_call_only;
         Self {
-            tools: request.tools.renamed,
-            ids: request.ids,
-            seed: String::new(),
+            naming: Naming {
+                tools: request.tools.renamed,
+                ids: request.ids,
+                seed: String::new(),
+            },
             pending: Vec::new(),
             places: HashMap::new(),
             calls: 0,
-            most_calls: if request.first_call_only {
-                1
-            } else {
-                usize::MAX
-            },
+            most_calls: if first_only { 1 } else { usize::MAX },
             stops: Stops::new(request.emulated_stops),
         }
     }
@@ -69,70 +74,50 @@ impl Sequencer {
     }
 
     #[inline]
-    pub(super) fn text(
-        &mut self,
-        piece: Piece<'_>,
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<(), WireError> {
+    pub(super) fn text(&mut self, piece: Piece<'_>, to: &mut Sink<'_>) -> Result {
         let Some(stops) = &mut self.stops else {
-            return self.write_text(piece, to, out);
+            return self.write_text(piece, to);
         };
         let text = stops.push(&unescape(piece.0));
         if stops.has_matched() {
             self.most_calls = self.calls;
         }
-        self.write_text(Escaped(&escape(&text)), to, out)
+        self.write_text(Escaped(&escape(&text)), to)
     }
 
     /// Writes the text that was held back because it might have begun a stop string.
-    fn release_text(&mut self, to: &mut dyn Writer, out: &mut String) -> Result<(), WireError> {
+    fn release_text(&mut self, to: &mut Sink<'_>) -> Result {
         let held = self.stops.as_mut().map(Stops::release).unwrap_or_default();
-        self.write_text(Escaped(&escape(&held)), to, out)
+        self.write_text(Escaped(&escape(&held)), to)
     }
 
     #[inline]
-    fn write_text(
-        &mut self,
-        piece: Piece<'_>,
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<(), WireError> {
+    fn write_text(&mut self, piece: Piece<'_>, to: &mut Sink<'_>) -> Result {
         if piece.0.is_empty() {
             return Ok(());
         }
-        match self.pending.is_empty() || self.end_whole_call(to, out)? {
-            true => to.text(piece, out),
+        match self.pending.is_empty() || self.end_whole_call(to)? {
+            true => to.writer.text(piece, to.out),
             false => self.pending.push(Pending::Text(piece.0.to_owned())),
         }
         Ok(())
     }
 
-    pub(super) fn refusal(
-        &mut self,
-        piece: Piece<'_>,
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<(), WireError> {
+    pub(super) fn refusal(&mut self, piece: Piece<'_>, to: &mut Sink<'_>) -> Result {
         if self.has_stopped() {
             return Ok(());
         }
-        self.release_text(to, out)?;
-        match self.end_whole_call(to, out)? {
-            true => to.refusal(piece, out),
+        self.release_text(to)?;
+        match self.end_whole_call(to)? {
+            true => to.writer.refusal(piece, to.out),
             false => self.pending.push(Pending::Refusal(piece.0.to_owned())),
         }
         Ok(())
     }
 
-    pub(super) fn call(
-        &mut self,
-        (index, id, name): (usize, String, String),
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<(), WireError> {
-        self.release_text(to, out)?;
-        self.end_whole_call(to, out)?;
+    pub(super) fn call(&mut self, index: usize, id: &str, name: &str, to: &mut Sink<'_>) -> Result {
+        self.release_text(to)?;
+        self.end_whole_call(to)?;
         if self.is_left_out(index) {
             return Ok(());
         }
@@ -140,15 +125,15 @@ impl Sequencer {
         self.places.insert(index, self.pending.len());
         self.pending.push(Pending::Call(OpenCall {
             index,
-            id,
-            name,
+            id: id.to_owned(),
+            name: name.to_owned(),
             arguments: String::new(),
             begun: None,
         }));
         Ok(())
     }
 
-    pub(super) fn name(&mut self, index: usize, more: &str) -> Result<(), WireError> {
+    pub(super) fn name(&mut self, index: usize, more: &str) -> Result {
         if self.is_left_out(index) {
             return Ok(());
         }
@@ -165,13 +150,7 @@ impl Sequencer {
         }
     }
 
-    pub(super) fn arguments(
-        &mut self,
-        index: usize,
-        escaped: &str,
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<(), WireError> {
+    pub(super) fn arguments(&mut self, index: usize, escaped: &str, to: &mut Sink<'_>) -> Result {
         if self.is_left_out(index) {
             return Ok(());
         }
@@ -189,40 +168,26 @@ impl Sequencer {
         match &first.begun {
             _ if first.index != index => {}
             Some(call) if call.tool.kind != ToolKind::Function => {}
-            Some(_) => to.arguments(Escaped(escaped), out),
+            Some(_) => to.writer.arguments(Escaped(escaped), to.out),
             None if first.name.is_empty() || first.arguments.trim().is_empty() => {}
-            None => {
-                first.begun = Some(begin(
-                    first,
-                    &self.tools,
-                    &mut self.ids,
-                    &self.seed,
-                    to,
-                    out,
-                ))
-            }
+            None => first.begun = Some(self.naming.begin(first, to)),
         }
         Ok(())
     }
 
     /// Writes all that waits, and says how the answer ends.
-    pub(super) fn finish(
-        &mut self,
-        finish: Finish,
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<Finish, WireError> {
-        self.release_text(to, out)?;
+    pub(super) fn finish(&mut self, finish: Finish, to: &mut Sink<'_>) -> Result<Finish> {
+        self.release_text(to)?;
         let finish = given_calls(finish, self.calls > 0);
         let mut pending = std::mem::take(&mut self.pending).into_iter().peekable();
         while let Some(next) = pending.next() {
             match next {
-                Pending::Text(text) => to.text(Escaped(&text), out),
-                Pending::Refusal(text) => to.refusal(Escaped(&text), out),
+                Pending::Text(text) => to.writer.text(Escaped(&text), to.out),
+                Pending::Refusal(text) => to.writer.refusal(Escaped(&text), to.out),
                 Pending::Call(call) => {
                     // A provider may close the object itself when the answer stops inside it.
                     let is_cut = finish != Finish::ToolUse && pending.peek().is_none();
-                    self.end(call, is_cut, to, out)?;
+                    self.end(call, is_cut, to)?;
                 }
             }
         }
@@ -250,27 +215,20 @@ impl Sequencer {
 
     /// Ends the streaming call if its arguments are whole and nothing waits behind it. Says whether
     /// what comes next can be written at once.
-    fn end_whole_call(&mut self, to: &mut dyn Writer, out: &mut String) -> Result<bool, WireError> {
+    fn end_whole_call(&mut self, to: &mut Sink<'_>) -> Result<bool> {
         if matches!(&self.pending[..], [Pending::Call(call)] if is_object(&call.arguments)) {
             self.places.clear();
             if let Some(Pending::Call(call)) = self.pending.pop() {
-                self.end(call, false, to, out)?;
+                self.end(call, false, to)?;
             }
         }
         Ok(self.pending.is_empty())
     }
 
-    fn end(
-        &mut self,
-        mut open: OpenCall,
-        is_cut: bool,
-        to: &mut dyn Writer,
-        out: &mut String,
-    ) -> Result<(), WireError> {
+    fn end(&mut self, mut open: OpenCall, is_cut: bool, to: &mut Sink<'_>) -> Result {
         if open.name.is_empty() {
-            return is_cut
-                .then_some(())
-                .ok_or_else(|| malformed("a tool call has no name"));
+            let nameless = || malformed("a tool call has no name");
+            return is_cut.then_some(()).ok_or_else(nameless);
         }
         if !is_cut && open.arguments.trim().is_empty() {
             open.arguments = "{}".into();
@@ -278,10 +236,8 @@ impl Sequencer {
         if !is_cut && !is_object(&open.arguments) {
             return Err(malformed("a tool call's arguments are not a JSON object"));
         }
-        let mut call = match open.begun.take() {
-            Some(call) => call,
-            None => begin(&open, &self.tools, &mut self.ids, &self.seed, to, out),
-        };
+        let begun = open.begun.take();
+        let mut call = begun.unwrap_or_else(|| self.naming.begin(&open, to));
         call.is_cut = is_cut;
         call.arguments = match call.tool.kind == ToolKind::Custom {
             false => open.arguments,
@@ -291,44 +247,36 @@ impl Sequencer {
                 unescape(input.ok_or_else(|| malformed("a custom tool's call has no input"))?)
             }
         };
-        to.end_call(&call, out);
+        to.writer.end_call(&call, to.out);
         Ok(())
     }
 }
 
-/// Tells the writer of a call, and of its arguments so far.
-fn begin(
-    open: &OpenCall,
-    tools: &ToolNames,
-    ids: &mut Ids,
-    seed: &str,
-    to: &mut dyn Writer,
-    out: &mut String,
-) -> OutputCall {
-    let as_named = || Declared {
-        name: escape(&open.name),
-        ..Declared::default()
-    };
-    let call = OutputCall {
-        // The caller's own provider may take no other form back.
-        id: match is_minted_shape(&open.id) && ids.reserve(&open.id) {
-            true => open.id.clone(),
-            false => ids.mint(seed),
-        },
-        tool: tools.get(&open.name).cloned().unwrap_or_else(as_named),
-        ..OutputCall::default()
-    };
-    to.begin_call(&call, out);
-    if call.tool.kind == ToolKind::Function && !open.arguments.trim().is_empty() {
-        to.arguments(Escaped(&escape(&open.arguments)), out);
+impl Naming {
+    /// Tells the writer of a call, and of its arguments so far.
+    fn begin(&mut self, open: &OpenCall, to: &mut Sink<'_>) -> OutputCall {
+        let as_named = || Declared {
+            name: escape(&open.name),
+            ..Declared::default()
+        };
+        let call = OutputCall {
+            // The caller's own provider may take no other form back.
+            id: match is_minted_shape(&open.id) && self.ids.reserve(&open.id) {
+                true => open.id.clone(),
+                false => self.ids.mint(&self.seed),
+            },
+            tool: self.tools.get(&open.name).cloned().unwrap_or_else(as_named),
+            ..OutputCall::default()
+        };
+        to.writer.begin_call(&call, to.out);
+        if call.tool.kind == ToolKind::Function && !open.arguments.trim().is_empty() {
+            to.writer
+                .arguments(Escaped(&escape(&open.arguments)), to.out);
+        }
+        call
     }
-    call
 }
 
 fn is_object(arguments: &str) -> bool {
     Object::parse(arguments).is_some()
-}
-
-pub(super) fn malformed(summary: &'static str) -> WireError {
-    WireError::new(FailureKind::Malformed, summary)
 }

@@ -4,13 +4,11 @@ use std::fmt;
 
 use bytes::BytesMut;
 
-use super::ReturnPath;
 use super::reader::TargetReader;
-use crate::Format;
+use super::{ReturnPath, Sink};
 use crate::errors::WireError;
 use crate::event::{Content, Event, Marks};
 use crate::read::{ReaderOptions, StreamReader};
-use crate::translate::codec::Codec;
 use crate::write::Writer;
 
 /// Events are cut from blocks of this size, so that few of them allocate.
@@ -20,9 +18,6 @@ const BLOCK: usize = 4096;
 /// so the layers above find the marks that they expect.
 pub struct StreamTranslator {
     target_reader: TargetReader,
-    caller: &'static dyn Format,
-    callers_codec: &'static Codec,
-    wants_usage: bool,
     /// `None` before the first content, and after the end.
     writer: Option<Box<dyn Writer>>,
     has_ended: bool,
@@ -35,9 +30,6 @@ impl StreamTranslator {
     /// `limit` is the most content, and `now` is in seconds since 1970.
     pub fn new(back: ReturnPath, limit: usize, now: u64) -> Self {
         Self {
-            caller: back.caller.format(),
-            callers_codec: back.callers_codec,
-            wants_usage: back.wants_usage,
             writer: None,
             has_ended: false,
             written: String::new(),
@@ -62,9 +54,8 @@ impl StreamTranslator {
             }
         }
         if let Some(writer) = &mut self.writer {
-            let read = self
-                .target_reader
-                .read_content(&event, &mut **writer, &mut self.written);
+            let mut sink = Sink::new(&mut **writer, &mut self.written);
+            let read = self.target_reader.read_content(&event, &mut sink);
             self.flush();
             read?;
         }
@@ -87,7 +78,8 @@ impl StreamTranslator {
         let Some(mut writer) = self.writer.take() else {
             return Ok(());
         };
-        let ending = self.target_reader.end(&mut *writer, &mut self.written);
+        let mut sink = Sink::new(&mut *writer, &mut self.written);
+        let ending = self.target_reader.end(&mut sink);
         let ended = ending.map(|ending| writer.finish(&ending, &mut self.written));
         self.flush();
         ended
@@ -96,7 +88,7 @@ impl StreamTranslator {
     /// Whether the text has reached a stop string. The rest of the target's stream then brings
     /// only its token counts, so the answer is whole even if that breaks.
     pub fn has_stopped(&self) -> bool {
-        self.target_reader.sequencer.has_stopped()
+        self.target_reader.back.sequencer.has_stopped()
     }
 
     /// The caller's next event, or `None` if more of the target's are needed.
@@ -108,21 +100,22 @@ impl StreamTranslator {
     /// An event that only shows the caller that the target is at work, unless the stream has ended.
     pub fn keep_alive(&self) -> Option<Event> {
         let marks = self.callers_reader.state() | Marks::KEEP_ALIVE;
-        (!self.has_ended)
-            .then(|| Event::from_parts(self.caller.keep_alive().into(), Content::None, marks))
+        let wire = self.target_reader.back.caller.format().keep_alive();
+        (!self.has_ended).then(|| Event::from_parts(wire.into(), Content::None, marks))
     }
 
     /// For a stream that broke, the name of a call that the target had begun and of which nothing
     /// was written yet. The text before it would otherwise be taken for the whole answer.
     pub fn unwritten_call(&self) -> Option<String> {
-        let call = self.target_reader.sequencer.latest_call();
+        let call = self.target_reader.back.sequencer.latest_call();
         call.filter(|_| !self.callers_reader.state().contains(Marks::CLIENT_TOOL))
     }
 
     fn open(&mut self) {
         if self.writer.is_none() {
             let identity = self.target_reader.identity();
-            let writer = (self.callers_codec.stream_writer)(identity, self.wants_usage);
+            let back = &self.target_reader.back;
+            let writer = (back.callers_codec.stream_writer)(identity, back.wants_usage);
             self.writer.insert(writer).open(&mut self.written);
         }
     }
