@@ -40,6 +40,11 @@ impl<'a> Object<'a> {
         self.member(name).filter(|value| *value != "null")
     }
 
+    /// The first of several members that the object has.
+    pub(crate) fn any_of<const N: usize>(&self, names: [&str; N]) -> Option<&'a str> {
+        names.into_iter().find_map(|name| self.get(name))
+    }
+
     /// The inside of a string, still escaped.
     #[inline]
     pub(crate) fn escaped(&self, name: &str) -> Option<&'a str> {

@@ -17,17 +17,11 @@ impl ContinuationFormat for Responses {
     fn awaits_citation(&self, delivered: &Transcript) -> bool {
         let items = Output::of(delivered).items;
         let has_searched = items.iter().any(|item| item.is("web_search_call"));
-        let part = items.last().and_then(|item| item.open_part.as_ref());
+        let part = items.last().and_then(|item| item.content.open.as_ref());
         part.filter(|_| has_searched).is_some_and(|part| {
-            let ends = part
-                .annotations
-                .iter()
-                .filter_map(|note| json::number(note, "end_index"));
-            let rest: String = part
-                .text
-                .chars()
-                .skip(ends.max().unwrap_or(0) as usize)
-                .collect();
+            let end = |note: &String| json::number(note, "end_index");
+            let cited = part.annotations.iter().filter_map(end).max().unwrap_or(0);
+            let rest: String = part.text.chars().skip(cited as usize).collect();
             rest.contains("([") || rest.contains("](http")
         })
     }

@@ -3,7 +3,7 @@
 use super::step;
 use crate::Transcript;
 use crate::event::Marks;
-use crate::json::{self, Object};
+use crate::json::{self, Encode, Object, object, quote};
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -13,16 +13,21 @@ pub(super) struct Output {
     pub(super) items: Vec<Item>,
 }
 
+#[derive(Default)]
 pub(super) struct Item {
     /// As it was added or, once done, as it was restated.
     pub(super) json: String,
     pub(super) done: bool,
-    /// The content parts that are done, as JSON.
-    pub(super) parts: Vec<String>,
-    pub(super) open_part: Option<Part>,
-    /// The parts of a reasoning summary that are done, as JSON.
-    pub(super) summary: Vec<String>,
-    pub(super) open_summary: Option<Part>,
+    pub(super) content: Parts,
+    pub(super) summary: Parts,
+}
+
+/// An item's content, or the summary of its reasoning.
+#[derive(Default)]
+pub(super) struct Parts {
+    /// As JSON.
+    pub(super) done: Vec<String>,
+    pub(super) open: Option<Part>,
 }
 
 #[derive(Clone, Default)]
@@ -60,54 +65,54 @@ impl Output {
             self.id = event.object("response").get("id").map(str::to_owned);
         }
         let own = |field| event.get(field).map(str::to_owned);
-        if step(event.kind()) == "output_item.added" {
-            self.items
-                .push(Item::new(event.get("item").unwrap_or("{}"), false));
+        let restated = |done| Item::new(event.get("item").unwrap_or("{}"), done);
+        let step = step(event.kind());
+        if step == "output_item.added" {
+            self.items.push(restated(false));
         }
-        let item = match event.number("output_index") {
-            Some(index) => usize::try_from(index)
-                .ok()
-                .and_then(|index| self.items.get_mut(index)),
+        let item = match event.number("output_index").map(usize::try_from) {
+            Some(index) => index.ok().and_then(|index| self.items.get_mut(index)),
             None => self.items.last_mut(),
         };
         let Some(item) = item else { return };
-        match step(event.kind()) {
-            "content_part.added" => item.open_part.get_or_insert_default().json = own("part"),
-            "output_text.delta" | "reasoning_text.delta" => {
-                let part = item.open_part.get_or_insert_default();
-                part.text
-                    .push_str(run.unwrap_or(&event.string("delta").unwrap_or_default()));
+        let parts = match step.starts_with("reasoning_summary") {
+            true => &mut item.summary,
+            false => &mut item.content,
+        };
+        match step {
+            "content_part.added" | "reasoning_summary_part.added" => {
+                parts.open().json = own("part")
+            }
+            "output_text.delta" | "reasoning_text.delta" | "reasoning_summary_text.delta" => {
+                let (part, delta) = (parts.open(), event.string("delta").unwrap_or_default());
+                part.text.push_str(run.unwrap_or(&delta));
                 part.logprobs
                     .extend(event.list("logprobs").into_iter().map(str::to_owned));
             }
-            "output_text.annotation.added" => {
-                item.open_part
-                    .get_or_insert_default()
-                    .annotations
-                    .extend(own("annotation"));
+            "output_text.annotation.added" => parts.open().annotations.extend(own("annotation")),
+            "reasoning_summary_text.done" => parts.open().is_restated = true,
+            "content_part.done" | "reasoning_summary_part.done" => {
+                parts.done.extend(own("part"));
+                parts.open = None;
             }
-            "content_part.done" => {
-                item.parts.extend(own("part"));
-                item.open_part = None;
-            }
-            "reasoning_summary_part.added" => {
-                item.open_summary.get_or_insert_default().json = own("part")
-            }
-            "reasoning_summary_text.delta" => {
-                let part = item.open_summary.get_or_insert_default();
-                part.text
-                    .push_str(run.unwrap_or(&event.string("delta").unwrap_or_default()));
-            }
-            "reasoning_summary_text.done" => {
-                item.open_summary.get_or_insert_default().is_restated = true
-            }
-            "reasoning_summary_part.done" => {
-                item.summary.extend(own("part"));
-                item.open_summary = None;
-            }
-            "output_item.done" => *item = Item::new(event.get("item").unwrap_or("{}"), true),
+            "output_item.done" => *item = restated(true),
             _ => {}
         }
+    }
+}
+
+impl Parts {
+    fn open(&mut self) -> &mut Part {
+        self.open.get_or_insert_default()
+    }
+}
+
+impl Part {
+    /// Its JSON with all its text. A part that was never added gets the type `kind`.
+    pub(super) fn whole(&self, kind: &str) -> String {
+        let bare = object! { "type": kind }.to_json();
+        let json = self.json.as_deref().unwrap_or(&bare);
+        json::set(json, "text", &quote(&self.text))
     }
 }
 
@@ -116,10 +121,7 @@ impl Item {
         Self {
             json: json.to_owned(),
             done,
-            parts: Vec::new(),
-            open_part: None,
-            summary: Vec::new(),
-            open_summary: None,
+            ..Self::default()
         }
     }
 
@@ -129,14 +131,11 @@ impl Item {
 
     /// The text of a message.
     pub(super) fn text(&self) -> String {
-        let restated = json::list(&self.json, "content")
-            .into_iter()
-            .filter(|_| self.done);
-        let closed = restated.chain(self.parts.iter().map(String::as_str));
-        let open = self.open_part.iter().map(|part| part.text.clone());
-        closed
-            .filter_map(|part| json::string(part, "text"))
-            .chain(open)
-            .collect()
+        let restated = json::list(&self.json, "content").into_iter();
+        let streamed = self.content.done.iter().map(String::as_str);
+        let closed = restated.filter(|_| self.done).chain(streamed);
+        let texts = closed.filter_map(|part| json::string(part, "text"));
+        let open = self.content.open.iter().map(|part| part.text.clone());
+        texts.chain(open).collect()
     }
 }

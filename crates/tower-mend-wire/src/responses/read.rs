@@ -12,7 +12,8 @@ use crate::read::{
 
 #[derive(Default)]
 pub(super) struct ResponsesParser {
-    open: BTreeMap<u64, OpenItem>,
+    /// The open items, each with whether deltas have come; some servers send only the finished item.
+    open: BTreeMap<u64, (ItemKind, bool)>,
     cursor: Cursor,
     tool_calls: usize,
     messages: usize,
@@ -31,12 +32,6 @@ pub(super) struct ResponsesParser {
     commentary_is_reasoning: bool,
 }
 
-struct OpenItem {
-    item: ItemKind,
-    /// Whether deltas have come; some servers send only the finished item.
-    streamed: bool,
-}
-
 #[derive(Clone, Copy)]
 enum ItemKind {
     Message,
@@ -46,9 +41,9 @@ enum ItemKind {
         encrypted: bool,
     },
     ToolCall(usize),
-    ProviderTool {
-        answered_apart: bool,
-    },
+    ProviderTool,
+    /// A provider-run tool whose result will be an item of its own.
+    AnsweredApart,
 }
 
 impl Parser for ResponsesParser {
@@ -102,32 +97,19 @@ impl Parser for ResponsesParser {
                     return Err(ParseError::STARTED_OVER);
                 }
                 let item = self.begin(&event.object("item"), builder);
-                self.open.insert(
-                    index,
-                    OpenItem {
-                        item,
-                        streamed: false,
-                    },
-                );
+                self.open.insert(index, (item, false));
             }
             "output_item.done" => {
                 let item = event.object("item");
                 let index = self.cursor.follow(event);
-                if let Some(open) = self.open.remove(&index) {
-                    self.end(&open, &item, builder);
+                if let Some((kind, streamed)) = self.open.remove(&index) {
+                    self.end(kind, streamed, &item, builder);
                 } else if (!self.announces_items || index >= self.next_item) && !is_fetched {
                     self.next_item = self.next_item.max(index.saturating_add(1));
                     let kind = self.begin(&item, builder);
                     let is_said = matches!(kind, ItemKind::Message | ItemKind::Reasoning { .. });
                     let streamed = std::mem::take(&mut self.has_loose_deltas) && is_said;
-                    self.end(
-                        &OpenItem {
-                            item: kind,
-                            streamed,
-                        },
-                        &item,
-                        builder,
-                    );
+                    self.end(kind, streamed, &item, builder);
                 }
             }
             "content_part.added"
@@ -197,12 +179,8 @@ impl ResponsesParser {
             }
             kind if items::is_run_by_caller(item) => {
                 let id = item.string("call_id").or_else(|| item.string("id"));
-                builder.tool_call(
-                    self.tool_calls,
-                    id,
-                    item.string("name").or(Some(kind.to_owned())),
-                    kind == "custom_tool_call",
-                );
+                let name = item.string("name").or(Some(kind.to_owned()));
+                builder.tool_call(self.tool_calls, id, name, kind == "custom_tool_call");
                 self.tool_calls += 1;
                 ItemKind::ToolCall(self.tool_calls - 1)
             }
@@ -216,8 +194,9 @@ impl ResponsesParser {
                 if kind == "image_generation_call" {
                     builder.marks |= Marks::MEDIA;
                 }
-                ItemKind::ProviderTool {
-                    answered_apart: items::is_answered_apart(item),
+                match items::is_answered_apart(item) {
+                    true => ItemKind::AnsweredApart,
+                    false => ItemKind::ProviderTool,
                 }
             }
         }
@@ -232,7 +211,7 @@ impl ResponsesParser {
         let delta = || string_or_empty(event, "delta");
         let index = self.cursor.follow(event);
         let open = self.open.get_mut(&index);
-        match (what, open.as_ref().map(|open| open.item)) {
+        match (what, open.as_ref().map(|(kind, _)| *kind)) {
             ("output_text", Some(ItemKind::Commentary)) => builder.reasoning(delta()?),
             ("output_text", _) => builder.text(delta()?),
             ("refusal", _) => builder.refusal(delta()?),
@@ -255,7 +234,7 @@ impl ResponsesParser {
                 return Ok(());
             }
         }
-        let streamed = open.map_or(&mut self.has_loose_deltas, |open| &mut open.streamed);
+        let streamed = open.map_or(&mut self.has_loose_deltas, |(_, streamed)| streamed);
         *streamed |= builder.marks.contains(Marks::CONTENT);
         if event.list("logprobs").is_empty() {
             builder.plain();
@@ -263,30 +242,34 @@ impl ResponsesParser {
         Ok(())
     }
 
-    fn end<'a>(&mut self, open: &OpenItem, item: &Object<'a>, builder: &mut EventBuilder<'a>) {
-        if !open.streamed {
-            read_item(open.item, item, builder);
+    fn end<'a>(
+        &mut self,
+        kind: ItemKind,
+        streamed: bool,
+        item: &Object<'a>,
+        builder: &mut EventBuilder<'a>,
+    ) {
+        if !streamed {
+            read_item(kind, item, builder);
         }
-        restate(open.item, item, builder);
+        restate(kind, item, builder);
         // An empty message is nothing to show, and may yet be retried unseen.
-        if open.streamed || !matches!(open.item, ItemKind::Message) {
+        if streamed || !matches!(kind, ItemKind::Message) {
             builder.marks |= Marks::CONTENT;
         }
-        match open.item {
+        match kind {
             ItemKind::Message => {
                 builder.marks = (builder.marks - Marks::UNSETTLED) | Marks::TEXT_ENDED
             }
             ItemKind::Reasoning { .. } => {
                 builder.marks -= Marks::AWAITS_SIGNATURE;
-                if open.streamed {
+                if streamed {
                     builder.marks -= Marks::UNSETTLED;
                 }
             }
             ItemKind::Commentary | ItemKind::ToolCall(_) => {}
-            ItemKind::ProviderTool {
-                answered_apart: true,
-            } => self.unanswered += 1,
-            ItemKind::ProviderTool { .. } => self.provider_tools_done(1, builder),
+            ItemKind::AnsweredApart => self.unanswered += 1,
+            ItemKind::ProviderTool => self.provider_tools_done(1, builder),
         }
     }
 
@@ -313,8 +296,8 @@ impl ResponsesParser {
             } else if item.kind() == "message" && is_new(&mut messages) {
                 // Its text may have come under another item, so it is only checked.
                 restate(ItemKind::Message, &item, builder);
-            } else if let Some(open) = self.open.remove(&index) {
-                self.end(&open, &item, builder);
+            } else if let Some((kind, streamed)) = self.open.remove(&index) {
+                self.end(kind, streamed, &item, builder);
             }
         }
     }
@@ -335,10 +318,8 @@ impl ResponsesParser {
         builder.admits_cut = matches!(status.unwrap_or(step), "cancelled" | "incomplete");
         let finish = match (status.unwrap_or(step), reason) {
             ("failed", _) => {
-                return Err(ParseError::Means(
-                    FailureKind::Server,
-                    "the response failed",
-                ));
+                let summary = "the response failed";
+                return Err(ParseError::Means(FailureKind::Server, summary));
             }
             (_, Some(finish)) => given_calls(finish, self.tool_calls > 0),
             ("completed" | "done", None) if has_cut_item => Finish::Other,
@@ -379,10 +360,8 @@ fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a>
         }),
         ItemKind::ToolCall(index) => {
             let arguments = item.escaped("arguments").or(item.escaped("input"));
-            builder.restates(
-                Channel::Arguments(index as u32),
-                arguments.unwrap_or_default(),
-            );
+            let channel = Channel::Arguments(index as u32);
+            builder.restates(channel, arguments.unwrap_or_default());
         }
         _ => {}
     }
@@ -403,12 +382,10 @@ fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'
         ItemKind::ToolCall(index) => match item.escaped("arguments").or(item.escaped("input")) {
             Some(arguments) => builder.arguments(index, arguments),
             None => {
-                let action = ["action", "operation", "arguments"]
-                    .iter()
-                    .find_map(|name| item.get(name));
+                let action = item.any_of(["action", "operation", "arguments"]);
                 builder.arguments_json(index, action.unwrap_or("{}"));
             }
         },
-        ItemKind::ProviderTool { .. } => {}
+        ItemKind::ProviderTool | ItemKind::AnsweredApart => {}
     }
 }

@@ -20,6 +20,7 @@ use crate::{Overlap, Splicer, Transcript};
 
 const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
 
+#[derive(Default)]
 pub(super) struct ResponsesSplicer {
     stream: SplicedStream,
     /// Whether the delivered stream had opened.
@@ -72,12 +73,7 @@ impl ResponsesSplicer {
                 output,
                 written: Vec::new(),
             },
-            places: HashMap::new(),
-            cursor: Cursor::default(),
-            message: PendingMessage::default(),
-            reasoning: Vec::new(),
-            reasoning_bytes: 0,
-            has_dropped_reasoning: false,
+            ..Self::default()
         }
     }
 
@@ -171,10 +167,8 @@ impl ResponsesSplicer {
         if new.is_empty() {
             return;
         }
-        let open = self
-            .stream
-            .open_message()
-            .filter(|open| !self.leaves_commentary(*open));
+        let open = self.stream.open_message();
+        let open = open.filter(|open| !self.leaves_commentary(*open));
         let index = open.unwrap_or_else(|| {
             let added = self.message.added.take();
             self.add_item(&added.unwrap_or_else(|| event("output_item.added", "item", MESSAGE)))
@@ -215,42 +209,27 @@ impl ResponsesSplicer {
         };
         // A citation of the echo starts where the echo does, and not where the delivered one did.
         let place = |note: &str| json::remove(note, "start_index");
-        let is_new = |moved: &String| {
-            part.annotations
-                .iter()
-                .all(|old| place(old) != place(moved))
-        };
+        let is_same = |old: &str, new: &str| place(old) == place(new);
+        let is_new = |moved: &String| !part.annotations.iter().any(|old| is_same(old, moved));
         let Some(moved) = moved.filter(is_new) else {
             return;
         };
         let added = event("output_text.annotation.added", "annotation", &moved);
-        let added = json::set(
-            &added,
-            "annotation_index",
-            &part.annotations.len().to_string(),
-        );
+        let number = part.annotations.len().to_string();
+        let added = json::set(&added, "annotation_index", &number);
         self.stream.write_in_part(index, &added);
     }
 
     fn message_done(&mut self, item: &Object<'_>, overlap: Overlap) {
         if !self.message.streamed {
-            let text: String = item
-                .objects("content")
-                .filter_map(|part| part.string("text"))
-                .collect();
-            self.add_text(
-                &event("output_text.delta", "logprobs", "[]"),
-                &text,
-                overlap,
-            );
+            let parts = item.objects("content");
+            let text: String = parts.filter_map(|part| part.string("text")).collect();
+            let delta = event("output_text.delta", "logprobs", "[]");
+            self.add_text(&delta, &text, overlap);
         }
         let has_text = |index: &usize| !self.stream.output.items[*index].text().is_empty();
-        if let Some(index) = self
-            .stream
-            .open_message()
-            .filter(has_text)
-            .filter(|_| !overlap.repeated)
-        {
+        let open = self.stream.open_message().filter(|_| !overlap.repeated);
+        if let Some(index) = open.filter(has_text) {
             self.drop_reasoning();
             self.stream
                 .close(index, item.escaped("status").unwrap_or("completed"));
@@ -260,31 +239,24 @@ impl ResponsesSplicer {
     /// Splices the items of a response that came only in its last event, as if they had streamed.
     fn splice_unstreamed(&mut self, data: &str, mut overlap: Overlap, out: &mut Vec<Bytes>) {
         for item in json::list(data, "response.output") {
-            let text = Item::new(item, true).text();
-            let is_message = json::get(item, "type") == Some("\"message\"");
+            let text_bytes = match json::get(item, "type") {
+                Some("\"message\"") => Item::new(item, true).text().len(),
+                _ => 0,
+            };
             let is_call = Object::parse(item).is_some_and(|item| is_run_by_caller(&item));
-            overlap.repeated = !is_call && overlap.skip > if is_message { text.len() } else { 0 };
+            overlap.repeated = !is_call && overlap.skip > text_bytes;
             for step in ["output_item.added", "output_item.done"] {
                 self.splice(&event(step, "item", item), overlap, out);
             }
-            overlap.skip -= if is_message {
-                text.len().min(overlap.skip)
-            } else {
-                0
-            };
+            overlap.skip = overlap.skip.saturating_sub(text_bytes);
         }
     }
 
     /// The last event restates the whole output, and clients take their final answer from it.
     fn conclude(&mut self, data: &str) {
         // Reasoning with nothing after it is worth keeping only if it is all there is.
-        if self
-            .stream
-            .output
-            .items
-            .iter()
-            .all(|item| item.is("reasoning"))
-        {
+        let items = &self.stream.output.items;
+        if items.iter().all(|item| item.is("reasoning")) {
             self.release_reasoning();
         }
         self.stream.close_streamed_items();
@@ -322,9 +294,7 @@ impl Splicer for ResponsesSplicer {
         let Some(event) = Object::parse(data) else {
             return out.push(tower_mend_sse::encode(None, data));
         };
-        let about_item = ["output_index", "item_id", "item"]
-            .iter()
-            .any(|field| event.get(field).is_some());
+        let about_item = event.any_of(["output_index", "item_id", "item"]).is_some();
         if std::mem::take(&mut self.in_cut_reasoning) {
             self.stream.close_cut_reasoning();
         }
@@ -345,16 +315,11 @@ impl Splicer for ResponsesSplicer {
             }
             step if about_item || step == "output_text.delta" => {
                 let index = self.cursor.follow(&event);
-                match self
-                    .places
-                    .get(&index)
-                    .copied()
-                    .unwrap_or(ItemTarget::Message)
-                {
-                    ItemTarget::Message => self.message_event(data, &event, overlap),
-                    ItemTarget::Waiting => self.keep_waiting(index, data),
-                    ItemTarget::Kept(place) => self.stream.write_at(place, data),
-                    ItemTarget::Dropped => {}
+                match self.places.get(&index).copied() {
+                    Some(ItemTarget::Message) | None => self.message_event(data, &event, overlap),
+                    Some(ItemTarget::Waiting) => self.keep_waiting(index, data),
+                    Some(ItemTarget::Kept(place)) => self.stream.write_at(place, data),
+                    Some(ItemTarget::Dropped) => {}
                 }
             }
             _ if overlap.repeated => {}

@@ -10,6 +10,7 @@ use crate::splice::named_event;
 
 const EMPTY_PART: &str = r#"{"type":"output_text","text":"","annotations":[]}"#;
 
+#[derive(Default)]
 pub(super) struct SplicedStream {
     pub(super) output: Output,
     pub(super) written: Vec<Bytes>,
@@ -34,11 +35,8 @@ impl SplicedStream {
     /// Writes an event about the item at `index`.
     pub(super) fn write_at(&mut self, index: usize, data: &str) {
         let mut data = json::set(data, "output_index", &index.to_string());
-        let id = self
-            .output
-            .items
-            .get(index)
-            .and_then(|item| json::get(&item.json, "id"));
+        let item = self.output.items.get(index);
+        let id = item.and_then(|item| json::get(&item.json, "id"));
         for path in ["item_id", "item.id"] {
             if let Some(id) = id.filter(|_| json::get(&data, path).is_some()) {
                 data = json::set(&data, path, id);
@@ -52,26 +50,19 @@ impl SplicedStream {
         let Some(item) = self.output.items.get(index) else {
             return;
         };
-        let data = json::set(data, "content_index", &item.parts.len().to_string());
+        let data = json::set(data, "content_index", &item.content.done.len().to_string());
         self.write_at(index, &json::set(&data, "item_id", "\"\""));
     }
 
     /// Begins the item that `added` announces, and gives its index.
     pub(super) fn add_item(&mut self, added: &str) -> usize {
-        let (index, id) = (self.output.items.len(), json::string(added, "item.id"));
+        let (items, index) = (&self.output.items, self.output.items.len());
+        let mut ids = items.iter().filter_map(|it| json::string(&it.json, "id"));
         // Some servers number their items afresh in each response, and clients refuse a repeated id.
-        let mut ids = self
-            .output
-            .items
-            .iter()
-            .map(|item| json::string(&item.json, "id"));
-        match id.as_ref().filter(|_| ids.any(|used| used == id)) {
-            Some(id) => self.write_at(
-                index,
-                &json::set(added, "item.id", &quote(&format!("{id}_{index}"))),
-            ),
-            None => self.write_at(index, added),
-        }
+        let repeated = json::string(added, "item.id").filter(|id| ids.any(|used| used == *id));
+        let renamed =
+            repeated.map(|id| json::set(added, "item.id", &quote(&format!("{id}_{index}"))));
+        self.write_at(index, renamed.as_deref().unwrap_or(added));
         index
     }
 
@@ -82,7 +73,7 @@ impl SplicedStream {
     }
 
     pub(super) fn open_part(&self, index: usize) -> Option<&Part> {
-        self.output.items.get(index)?.open_part.as_ref()
+        self.output.items.get(index)?.content.open.as_ref()
     }
 
     pub(super) fn ensure_part(&mut self, index: usize) {
@@ -113,47 +104,41 @@ impl SplicedStream {
 
     fn close_summary(&mut self, index: usize) {
         let item = &self.output.items[index];
-        let Some(part) = item.open_summary.clone() else {
+        let Some(part) = item.summary.open.clone() else {
             return;
         };
-        let (text, place) = (quote(&part.text), item.summary.len().to_string());
-        let whole = json::set(
-            part.json.as_deref().unwrap_or(r#"{"type":"summary_text"}"#),
-            "text",
-            &text,
-        );
-        let restated =
-            (!part.is_restated).then(|| event("reasoning_summary_text.done", "text", &text));
-        for done in
-            restated
-                .into_iter()
-                .chain([event("reasoning_summary_part.done", "part", &whole)])
-        {
-            let done = json::set(&done, "summary_index", &place);
+        let (text, place) = (quote(&part.text), item.summary.done.len().to_string());
+        let mut write = |step, field, value: &str| {
+            let done = json::set(&event(step, field, value), "summary_index", &place);
             self.write_at(index, &json::set(&done, "item_id", "\"\""));
+        };
+        if !part.is_restated {
+            write("reasoning_summary_text.done", "text", &text);
         }
+        write(
+            "reasoning_summary_part.done",
+            "part",
+            &part.whole("summary_text"),
+        );
     }
 
     pub(super) fn close(&mut self, index: usize, status: &str) {
-        if self.open_message() == Some(index) && self.output.items[index].parts.is_empty() {
+        if self.open_message() == Some(index) && self.output.items[index].content.done.is_empty() {
             self.ensure_part(index);
         }
         self.close_summary(index);
         let item = &self.output.items[index];
-        let (mut json, mut parts) = (item.json.clone(), item.parts.clone());
-        if !item.summary.is_empty() {
-            json = json::set(&json, "summary", &json::array(&item.summary));
+        let (mut json, mut parts) = (item.json.clone(), item.content.done.clone());
+        if !item.summary.done.is_empty() {
+            json = json::set(&json, "summary", &json::array(&item.summary.done));
         }
-        let kind = if item.is("message") {
-            "output_text"
-        } else {
-            "reasoning_text"
+        let kind = match item.is("message") {
+            true => "output_text",
+            false => "reasoning_text",
         };
-        if let Some(part) = item.open_part.clone() {
-            let text = quote(&part.text);
-            let bare = object! { "type": kind }.to_json();
-            let mut whole = json::set(part.json.as_deref().unwrap_or(&bare), "text", &text);
-            let mut done = event(&format!("{kind}.done"), "text", &text);
+        if let Some(part) = item.content.open.clone() {
+            let mut whole = part.whole(kind);
+            let mut done = event(&format!("{kind}.done"), "text", &quote(&part.text));
             if kind == "output_text" {
                 let logprobs = json::array(&part.logprobs);
                 whole = json::set(&whole, "annotations", &json::array(&part.annotations));

@@ -1,6 +1,6 @@
 //! The events of a Responses stream, each with its number and its place.
 
-use crate::json::{EMPTY_ARRAY, Encode, FromFn, ObjectWriter, Raw};
+use crate::json::{EMPTY_ARRAY, Encode, Escaped, FromFn, ObjectWriter, Raw, members};
 use crate::write::frame;
 
 /// A string that streams: the names of its events, and the field in which the last restates it.
@@ -35,7 +35,7 @@ pub(super) struct Events {
     /// The index of the open item, or else of the next.
     item: usize,
     /// The open item's id, as JSON.
-    item_id: String,
+    item_id: Option<Raw<String>>,
     /// The field that numbers the open part, and its number.
     part: Option<(&'static str, usize)>,
 }
@@ -48,14 +48,14 @@ impl Events {
 
     /// Writes the event that says that the `response` has this `status`.
     pub(super) fn response(&mut self, status: &str, response: impl Encode, out: &mut String) {
-        self.write(&format!("response.{status}"), out, |event| {
-            _ = event.member("response", &response)
-        });
+        let kind = format!("response.{status}");
+        self.item_id = None;
+        self.write(&kind, out, |event| event.member("response", &response));
     }
 
     pub(super) fn add_item(&mut self, id: impl Encode, item: impl Encode, out: &mut String) {
-        self.item_id = id.to_json();
         self.item_event("response.output_item.added", item, out);
+        self.item_id = Some(Raw(id.to_json()));
     }
 
     pub(super) fn end_item(&mut self, item: impl Encode, out: &mut String) {
@@ -65,94 +65,82 @@ impl Events {
 
     pub(super) fn add_part(
         &mut self,
-        string: Streamed,
-        index: usize,
+        of: Streamed,
+        at: usize,
         part: impl Encode,
         out: &mut String,
     ) {
-        let (numbered_by, kind) = match string {
+        let (numbered_by, kind) = match of {
             SUMMARY => ("summary_index", "response.reasoning_summary_part.added"),
             _ => ("content_index", "response.content_part.added"),
         };
-        self.part = Some((numbered_by, index));
-        self.in_place(kind, out, |event| _ = event.member("part", &part));
+        self.part = Some((numbered_by, at));
+        self.write(kind, out, |event| event.member("part", &part));
     }
 
-    pub(super) fn end_part(&mut self, string: Streamed, part: impl Encode, out: &mut String) {
-        let kind = match string {
+    pub(super) fn end_part(&mut self, of: Streamed, part: impl Encode, out: &mut String) {
+        let kind = match of {
             SUMMARY => "response.reasoning_summary_part.done",
             _ => "response.content_part.done",
         };
-        self.in_place(kind, out, |event| _ = event.member("part", &part));
+        self.write(kind, out, |event| event.member("part", &part));
         self.part = None;
     }
 
     #[inline]
-    pub(super) fn delta(&mut self, string: Streamed, piece: impl Encode, out: &mut String) {
-        let logprobs = (string == TEXT).then_some(EMPTY_ARRAY);
-        self.in_place(string.delta, out, |event| {
-            event
-                .optional("logprobs", &logprobs)
-                .member("delta", &piece);
-        });
+    pub(super) fn delta(&mut self, of: Streamed, piece: impl Encode, out: &mut String) {
+        let logprobs = (of == TEXT).then_some(EMPTY_ARRAY);
+        self.write(
+            of.delta,
+            out,
+            |event| members!(event, "logprobs"?: logprobs, "delta": piece),
+        );
     }
 
-    /// Restates the `whole` string. A function's arguments come with its `name`.
+    /// Restates the `whole` string. A function's arguments come with its `name`, still escaped.
     pub(super) fn done(
         &mut self,
-        string: Streamed,
+        of: Streamed,
         whole: impl Encode,
-        name: Option<&dyn Encode>,
+        name: Option<&str>,
         out: &mut String,
     ) {
-        let logprobs = (string == TEXT).then_some(EMPTY_ARRAY);
-        self.in_place(string.done, out, |event| {
-            event
-                .optional("logprobs", &logprobs)
-                .optional("name", &name);
-            event.member(string.field, &whole);
+        let (logprobs, name) = ((of == TEXT).then_some(EMPTY_ARRAY), name.map(Escaped));
+        self.write(of.done, out, |event| {
+            members!(event, "logprobs"?: logprobs, "name"?: name).member(of.field, &whole)
         });
     }
 
     fn item_event(&mut self, kind: &str, item: impl Encode, out: &mut String) {
         let index = self.item;
-        self.write(kind, out, |event| {
-            _ = event.member("output_index", index).member("item", &item)
-        });
-    }
-
-    #[inline]
-    fn in_place(&mut self, kind: &str, out: &mut String, members: impl Fn(&mut ObjectWriter<'_>)) {
-        numbered(kind, &mut self.sequence, out, |event| {
-            event
-                .member("item_id", Raw(&self.item_id))
-                .member("output_index", self.item);
-            if let Some((numbered_by, index)) = self.part {
-                event.member(numbered_by, index);
-            }
-            members(event);
-        });
-    }
-
-    fn write(&mut self, kind: &str, out: &mut String, members: impl Fn(&mut ObjectWriter<'_>)) {
-        numbered(kind, &mut self.sequence, out, members);
-    }
-}
-
-#[inline]
-fn numbered(
-    kind: &str,
-    sequence: &mut u64,
-    out: &mut String,
-    members: impl Fn(&mut ObjectWriter<'_>),
-) {
-    let event = FromFn(|out: &mut String| {
-        members(
-            ObjectWriter::new(out)
-                .member("type", kind)
-                .member("sequence_number", *sequence),
+        self.item_id = None;
+        self.write(
+            kind,
+            out,
+            |event| members!(event, "output_index": index, "item": item),
         );
-    });
-    frame(kind, event, out);
-    *sequence += 1;
+    }
+
+    /// Writes an event: its number, its place if an item is open, and then the `rest` of it.
+    #[inline]
+    fn write(
+        &mut self,
+        kind: &str,
+        out: &mut String,
+        rest: impl for<'e, 'o> Fn(&'e mut ObjectWriter<'o>) -> &'e mut ObjectWriter<'o>,
+    ) {
+        let event = FromFn(|out: &mut String| {
+            let mut event = ObjectWriter::new(out);
+            members!(event, "type": kind, "sequence_number": self.sequence);
+            if let Some(id) = &self.item_id {
+                members!(event, "item_id": id, "output_index": self.item);
+                if let Some((numbered_by, index)) = self.part {
+                    event.member(numbered_by, index);
+                }
+            }
+            rest(&mut event);
+        });
+        frame(kind, event, out);
+        self.sequence += 1;
+    }
 }

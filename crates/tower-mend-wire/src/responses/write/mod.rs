@@ -83,10 +83,8 @@ impl Stream {
 
 impl Writer for Stream {
     fn open(&mut self, out: &mut String) {
-        self.events.open(
-            response(&self.identity, IN_PROGRESS, None, EMPTY_ARRAY, None),
-            out,
-        );
+        let opening = response(&self.identity, IN_PROGRESS, None, EMPTY_ARRAY, None);
+        self.events.open(opening, out);
     }
 
     fn text(&mut self, piece: Piece<'_>, out: &mut String) {
@@ -106,18 +104,12 @@ impl Writer for Stream {
     }
 
     fn end_call(&mut self, call: &OutputCall, out: &mut String) {
+        let (name, arguments) = (&call.tool.name, &call.arguments);
         match call.tool.kind {
-            ToolKind::Function => {
-                self.events.done(
-                    ARGUMENTS,
-                    &call.arguments,
-                    Some(&Escaped(&call.tool.name)),
-                    out,
-                );
-            }
+            ToolKind::Function => self.events.done(ARGUMENTS, arguments, Some(name), out),
             ToolKind::Custom => {
-                self.events.delta(INPUT, &call.arguments, out);
-                self.events.done(INPUT, &call.arguments, None, out);
+                self.events.delta(INPUT, arguments, out);
+                self.events.done(INPUT, arguments, None, out);
             }
             ToolKind::Search => {}
         }
@@ -142,14 +134,8 @@ pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &m
         };
         item(identity, index, block, status(is_complete))
     });
-    response(
-        identity,
-        status(reason.is_none()),
-        reason,
-        Array(items),
-        end.usage,
-    )
-    .encode(out);
+    let status = status(reason.is_none());
+    response(identity, status, reason, Array(items), end.usage).encode(out);
 }
 
 /// The members that the SDKs' types require are there, but do not echo the request.
@@ -187,10 +173,9 @@ fn incomplete_reason(blocks: &[Block], end: &Ending) -> Option<&'static str> {
 }
 
 fn status(is_complete: bool) -> &'static str {
-    if is_complete {
-        "completed"
-    } else {
-        "incomplete"
+    match is_complete {
+        true => "completed",
+        false => "incomplete",
     }
 }
 
