@@ -188,6 +188,11 @@ pub(crate) fn edit_each(
     (new != old).then(|| json::set(request, field, &json::array(new)))
 }
 
+/// `json` without the elements of the array `field` that are `unwanted`, if it has any.
+pub(crate) fn without(json: &str, field: &str, unwanted: impl Fn(&str) -> bool) -> Option<String> {
+    edit_each(json, field, |it| (!unwanted(it)).then(|| it.to_owned()))
+}
+
 /// The JSON of a message.
 pub(crate) fn message(role: &str, content: impl Encode) -> String {
     object! { "role": role, "content": content }.to_json()

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::json::{self, Object};
+use crate::json;
 
 /// Rewrites the events of a later response so that they go on from a delivered stream.
 pub trait Splicer: Send {
@@ -43,8 +43,7 @@ impl Overlap {
 
 /// Encodes an event that is named after its `type`.
 pub(crate) fn named_event(data: &str) -> Bytes {
-    let name = Object::parse(data).map(|event| event.kind());
-    tower_mend_sse::encode(name.filter(|name| !name.is_empty()), data)
+    tower_mend_sse::encode(Some(json::kind(data)).filter(|name| !name.is_empty()), data)
 }
 
 /// Moves offsets in a later response's text to their place in the spliced text.

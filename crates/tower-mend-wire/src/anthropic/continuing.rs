@@ -3,7 +3,7 @@ use crate::answer::TurnPart;
 use crate::event::Marks;
 use crate::format::ContinuationFormat;
 use crate::format::tools::{OfferedTools, objects};
-use crate::rewrite::edit_each;
+use crate::rewrite::{edit_each, without};
 use crate::turn::is_cut;
 use crate::{RawRequest, Transcript, json};
 
@@ -16,11 +16,8 @@ impl ContinuationFormat for Anthropic {
     }
 
     fn without_bound_reasoning(&self, answer: &str) -> Option<String> {
-        let keep = |block: &str| {
-            (!is_thinking(&json::string(block, "type").unwrap_or_default()))
-                .then(|| block.to_owned())
-        };
-        edit_each(answer, "content", keep)
+        let kind = |block: &str| json::string(block, "type").unwrap_or_default();
+        without(answer, "content", |block| is_thinking(&kind(block)))
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
@@ -65,9 +62,8 @@ impl ContinuationFormat for Anthropic {
     }
 
     fn without_cut_reasoning(&self, request: &str) -> Option<String> {
-        let keep = |block: &str| (!is_cut(block, "signature")).then(|| block.to_owned());
         edit_each(request, "messages", |message| {
-            match edit_each(message, "content", keep) {
+            match without(message, "content", |block| is_cut(block, "signature")) {
                 Some(edited) => json::get(&edited, "content.0").is_some().then_some(edited),
                 None => Some(message.to_owned()),
             }

@@ -4,12 +4,12 @@ use super::is_thinking;
 use super::turn::CONTAINER;
 use crate::FollowUp;
 use crate::answer::TurnPart;
-use crate::json::{self, Encode, Object, Raw, object, quote};
+use crate::json::{self, Encode, Raw, object, quote};
 use crate::rewrite::{Addition, ToolResult, blocks, message, owned_list, pop_prefill, pop_results};
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
     let blocks = blocks(turn, |text, _| text_block(text)).into_iter();
-    let (container, blocks): (Vec<_>, _) = blocks.partition(|block| is(block, CONTAINER));
+    let (container, blocks): (Vec<_>, _) = blocks.partition(|it| json::kind(it) == CONTAINER);
     let container = container.first().and_then(|part| json::string(part, "id"));
     follow_up.after(with_turn(request, blocks, container.as_deref())?, append)
 }
@@ -23,7 +23,8 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
         }
         Addition::User(text) => quote(text),
         Addition::ToolResults(results) => {
-            let earlier = pop_results(&mut messages, "content", |block| is(block, "tool_result"));
+            let is_result = |block: &str| json::kind(block) == "tool_result";
+            let earlier = pop_results(&mut messages, "content", is_result);
             json::array(earlier.into_iter().chain(results.iter().map(tool_result)))
         }
     };
@@ -40,7 +41,7 @@ fn with_turn(request: &str, blocks: Vec<String>, container: Option<&str>) -> Opt
         .map(|own| content_blocks(&own))
         .unwrap_or_default();
     content.extend(blocks);
-    while content.last().is_some_and(|block| is_thinking_block(block)) {
+    while content.last().is_some_and(|it| is_thinking(json::kind(it))) {
         content.pop();
     }
     if !content.is_empty() {
@@ -51,11 +52,9 @@ fn with_turn(request: &str, blocks: Vec<String>, container: Option<&str>) -> Opt
         return Some(request);
     };
     // As an object, the field also names skills.
-    let is_object = json::get(&request, "container").is_some_and(|old| old.starts_with('{'));
-    let path = if is_object {
-        "container.id"
-    } else {
-        "container"
+    let path = match json::get(&request, "container") {
+        Some(old) if old.starts_with('{') => "container.id",
+        _ => "container",
     };
     Some(json::set(&request, path, &quote(id)))
 }
@@ -70,10 +69,6 @@ fn tool_result(result: &ToolResult<'_>) -> String {
     block.to_json()
 }
 
-fn is(block: &str, kind: &str) -> bool {
-    Object::parse(block).is_some_and(|block| block.kind() == kind)
-}
-
 fn content_blocks(message: &str) -> Vec<String> {
     match json::get(message, "content") {
         Some("\"\"") => Vec::new(),
@@ -84,8 +79,4 @@ fn content_blocks(message: &str) -> Vec<String> {
 
 fn text_block(text: impl Encode) -> String {
     object! { "type": "text", "text": text }.to_json()
-}
-
-fn is_thinking_block(block: &str) -> bool {
-    Object::parse(block).is_some_and(|block| is_thinking(block.kind()))
 }

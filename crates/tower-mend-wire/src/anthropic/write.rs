@@ -179,12 +179,9 @@ pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
     fields
         .get("content")
         .filter(|content| content.starts_with('['))?;
-    let mut opening = json::set(message, "content", "[]");
-    for field in ["stop_reason", "stop_sequence", "stop_details"] {
-        if fields.get(field).is_some() {
-            opening = json::set(&opening, field, "null");
-        }
-    }
+    let stops = ["stop_reason", "stop_sequence", "stop_details"].into_iter();
+    let stops = stops.filter_map(|field| fields.get(field).and(Some((field, "null"))));
+    let opening = json::set_all(message, [("content", "[]")].into_iter().chain(stops));
     event!(out, "message_start", "message": Raw(&opening));
     let mut blocks = BlockEvents::default();
     for block in fields.list("content") {

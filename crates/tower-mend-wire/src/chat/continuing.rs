@@ -2,7 +2,7 @@ use super::Chat;
 use crate::format::ContinuationFormat;
 use crate::format::tools::{OfferedTools, objects};
 use crate::json::{self, Object};
-use crate::rewrite::edit_each;
+use crate::rewrite::{edit_each, without};
 use crate::turn::is_cut;
 use crate::{Citations, Prefill, RawRequest, Transcript};
 
@@ -38,14 +38,9 @@ impl ContinuationFormat for Chat {
     }
 
     fn without_bound_reasoning(&self, answer: &str) -> Option<String> {
-        const PATH: &str = "choices.0.message.reasoning_details";
-        let (signed, kept): (Vec<_>, Vec<_>) =
-            json::list(answer, PATH).into_iter().partition(|detail| {
-                json::get(detail, "id")
-                    .and(json::get(detail, "data"))
-                    .is_none()
-            });
-        (!signed.is_empty()).then(|| json::set(answer, PATH, &json::array(kept)))
+        without(answer, "choices.0.message.reasoning_details", |it| {
+            !signs_call(it)
+        })
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
@@ -89,18 +84,21 @@ impl ContinuationFormat for Chat {
     }
 }
 
+/// Whether a detail names a tool call. It is then that call's signature, which history must have.
+pub(super) fn signs_call(detail: &str) -> bool {
+    json::get(detail, "id").is_some() && json::get(detail, "data").is_some()
+}
+
 /// Clients keep a block's details merged or piece by piece, so all with its index go.
 fn without_cut_details(message: &str) -> String {
     let details = json::list(message, DETAILS);
     let index = |detail: &str| json::number(detail, "index");
-    let Some(last_cut) = details
-        .iter()
-        .rposition(|detail| is_cut(detail, "signature"))
-    else {
+    let was_cut = |detail: &&str| is_cut(detail, "signature");
+    let Some(last_cut) = details.iter().rposition(was_cut) else {
         return message.to_owned();
     };
-    let cut = details.iter().filter(|detail| is_cut(detail, "signature"));
-    let mut cut: Vec<_> = cut.filter_map(|detail| index(detail)).collect();
+    let cut = details.iter().copied().filter(was_cut);
+    let mut cut: Vec<_> = cut.filter_map(index).collect();
     cut.sort_unstable();
     let kept = details.iter().enumerate().filter_map(|(place, detail)| {
         let Some(index) = index(detail) else {

@@ -30,10 +30,8 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
         Prefill::PrefixFlag => json::set(&assistant, "prefix", "true"),
         Prefill::Plain | Prefill::Vllm => assistant,
     });
-    let mut request = request.to_owned();
-    for (flag, value) in VLLM_FLAGS.iter().filter(|_| style == Prefill::Vllm) {
-        request = json::set(&request, flag, value);
-    }
+    let flags = VLLM_FLAGS.into_iter().filter(|_| style == Prefill::Vllm);
+    let request = json::set_all(request, flags);
     Some(json::set(&request, "messages", &json::array(messages)))
 }
 
@@ -42,15 +40,12 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     match addition {
         Addition::Turn(turn) => {
             let turn = json::get(&turn.messages, "0");
-            let own = pop_prefill(&mut messages);
-            messages.extend(match own {
-                Some(own) => {
-                    let turn = turn.unwrap_or(ASSISTANT);
-                    let text = content_text(&own) + &content_text(turn);
-                    Some(json::set(turn, "content", &quote(&text)))
-                }
-                None => turn.map(str::to_owned),
+            let joined = pop_prefill(&mut messages).map(|own| {
+                let turn = turn.unwrap_or(ASSISTANT);
+                let text = content_text(&own) + &content_text(turn);
+                json::set(turn, "content", &quote(&text))
             });
+            messages.extend(joined.or_else(|| turn.map(str::to_owned)));
         }
         Addition::User(text) => messages.push(message("user", text)),
         Addition::ToolResults(results) => {
@@ -72,8 +67,7 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
 /// The caller's own prefill settings would apply to the new last turn.
 fn without_prefill(request: &str, messages: Vec<String>) -> String {
     let request = json::set(request, "messages", &json::array(messages));
-    let flags = VLLM_FLAGS.iter();
-    flags.fold(request, |request, (flag, _)| json::remove(&request, flag))
+    json::remove_all(&request, VLLM_FLAGS.map(|(flag, _)| flag))
 }
 
 /// The text of a message or a delta, whose content is a string or an array of parts.

@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use tower_mend_sse::encode;
 
-use super::continuing::DETAILS;
+use super::continuing::{DETAILS, signs_call};
 use super::rewrite::content_text;
 use crate::event::Marks;
 use crate::json::{self, Array, Encode, NULL, Object, object, quote};
@@ -63,14 +63,10 @@ impl ChatSplicer {
         self.shift.dropped += dropped.chars().count();
         let mut delta = json::remove(delta, "role");
         if !overlap.from_start || self.reasoning_is_signed {
-            // One that names a tool call is that call's signature, which history must have.
-            let mut seals = json::list(&delta, DETAILS).to_vec();
-            seals.retain(|seal| json::get(seal, "data").and(json::get(seal, "id")).is_some());
-            let seals = (!seals.is_empty()).then(|| json::array(seals));
-            for field in REASONING_FIELDS {
-                delta = json::remove(&delta, field);
-            }
-            if let Some(seals) = seals {
+            let details = json::list(&delta, DETAILS).into_iter();
+            let seals = json::array(details.filter(|detail| signs_call(detail)));
+            delta = json::remove_all(&delta, REASONING_FIELDS);
+            if seals != "[]" {
                 delta = json::set(&delta, DETAILS, &seals);
             }
             if json::get(&delta, "content").is_some() {
@@ -80,17 +76,13 @@ impl ChatSplicer {
         if self.reasoning_blocks > 0 && json::get(&delta, DETAILS).is_some() {
             let details = json::list(&delta, DETAILS).into_iter().map(|detail| {
                 let index = json::number(detail, "index").unwrap_or(0);
-                json::set(
-                    detail,
-                    "index",
-                    &index.saturating_add(self.reasoning_blocks).to_string(),
-                )
+                let index = index.saturating_add(self.reasoning_blocks);
+                json::set(detail, "index", &index.to_string())
             });
             delta = json::set(&delta, DETAILS, &json::array(details));
         }
         if overlap.withholds_calls {
-            let fields = ["tool_calls", "function_call", DETAILS].into_iter();
-            delta = fields.fold(delta, |delta, field| json::remove(&delta, field));
+            delta = json::remove_all(&delta, ["tool_calls", "function_call", DETAILS]);
         }
         if self.annotations_sent {
             delta = json::remove(&delta, "annotations");
@@ -145,9 +137,7 @@ impl Splicer for ChatSplicer {
         let closing = self.close_reasoning(data);
         for mut chunk in closing.into_iter().chain(self.chunk(data, overlap)) {
             if json::string(data, "id").is_some_and(|id| !id.is_empty()) {
-                for (field, value) in &self.identity {
-                    chunk = json::set(&chunk, field, value);
-                }
+                chunk = json::set_all(&chunk, self.identity.iter().map(|(k, v)| (*k, v)));
             }
             out.push(encode(None, &chunk));
         }

@@ -91,21 +91,17 @@ impl Message {
             None => ("tool_calls", list(&calls)),
         };
         let reasoning = &self.reasoning;
+        let thought = reasoning.field.map(|_| quote(&reasoning.text));
         let fields = [
-            (
-                reasoning.field.unwrap_or_default(),
-                reasoning.field.map(|_| quote(&reasoning.text)),
-            ),
+            (reasoning.field.unwrap_or_default(), thought),
             ("reasoning_details", list(&reasoning.details)),
             ("annotations", list(&self.annotations)),
             ("extra_content", self.extra_content.clone()),
             ("audio.id", self.audio_id.as_deref().map(quote)),
             calls,
         ];
-        let given = fields.iter().filter_map(|(k, v)| Some((k, v.as_ref()?)));
-        given.fold(ASSISTANT.to_owned(), |message, (name, value)| {
-            json::set(&message, name, value)
-        })
+        let given = fields.iter().filter_map(|(k, v)| Some((*k, v.as_ref()?)));
+        json::set_all(ASSISTANT, given)
     }
 }
 
@@ -168,10 +164,8 @@ fn whole_call(call: &ToolCall, opening: Option<&String>) -> String {
         ("function.name", &call.name),
         ("function.arguments", arguments),
     ];
-    let opening = opening.map_or("{}", String::as_str).to_owned();
-    fields.iter().fold(opening, |call, (path, value)| {
-        json::set(&call, path, &quote(value))
-    })
+    let opening = opening.map_or("{}", String::as_str);
+    json::set_all(opening, fields.map(|(path, value)| (path, quote(value))))
 }
 
 /// The turn so far: its text and, if it has calls, the rest of its message as one native part.

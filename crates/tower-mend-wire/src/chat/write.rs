@@ -169,7 +169,7 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
             "finish_reason": NULL,
         };
         messages.push(opening.to_json());
-        let finish = json::remove(&json::remove(choice, "message"), "logprobs");
+        let finish = json::remove_all(choice, ["message", "logprobs"]);
         let mut finish = json::set(&finish, "index", &index.to_json());
         if json::string(&finish, "finish_reason").is_none_or(|reason| reason.is_empty()) {
             let calls = !json::list(message, "tool_calls").is_empty();
@@ -179,17 +179,13 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
         finishes.push(json::set(&finish, "delta", "{}"));
     }
     messages.first()?;
-    let last = json::set(
-        &json::set(completion, "choices", "[]"),
-        "object",
-        &CHUNK.to_json(),
+    let last = json::set_all(
+        completion,
+        [("choices", "[]"), ("object", &CHUNK.to_json())],
     );
     for (chunk, choices) in [(&json::remove(&last, "usage"), messages), (&last, finishes)] {
-        frame(
-            "",
-            Raw(json::set(chunk, "choices", &json::array(choices))),
-            out,
-        );
+        let chunk = json::set(chunk, "choices", &json::array(choices));
+        frame("", Raw(chunk), out);
     }
     frame("", DONE, out);
     Some(())

@@ -36,19 +36,13 @@ impl ContinuationFormat for Gemini {
         let mut stored = ["cachedContent", "cached_content"].into_iter();
         offered.has_others = stored.any(|name| request.field(name).is_some());
         for tool in objects(request.field("tools")) {
-            offered.has_others |= tool
-                .get("computerUse")
-                .or(tool.get("computer_use"))
-                .is_some();
-            let functions = tool
-                .get("functionDeclarations")
-                .or(tool.get("function_declarations"));
-            offered
-                .tools
-                .extend(objects(functions).map(|function| OfferedTool {
-                    name: function.string("name").unwrap_or_default(),
-                    schema: json_schema(&function),
-                }));
+            offered.has_others |= tool.any_of(["computerUse", "computer_use"]).is_some();
+            for function in objects(tool.any_of(["functionDeclarations", "function_declarations"]))
+            {
+                let name = function.string("name").unwrap_or_default();
+                let schema = json_schema(&function);
+                offered.tools.push(OfferedTool { name, schema });
+            }
         }
         offered
     }
@@ -74,9 +68,7 @@ impl ContinuationFormat for Gemini {
 }
 
 fn json_schema(function: &Object<'_>) -> Option<String> {
-    let own = function
-        .get("parametersJsonSchema")
-        .or(function.get("parameters_json_schema"));
+    let own = function.any_of(["parametersJsonSchema", "parameters_json_schema"]);
     let converted = || from_openapi(Tree::parse(function.get("parameters")?)?.root()).ok();
     own.map(str::to_owned).or_else(converted)
 }

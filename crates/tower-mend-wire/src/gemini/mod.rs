@@ -86,7 +86,7 @@ fn constrains(format: &str) -> bool {
 /// Whether `json` is a response, which is also the form of each chunk of a stream.
 fn is_response(json: &Object<'_>) -> bool {
     let fields = ["candidates", "promptFeedback", "usageMetadata"];
-    fields.iter().any(|field| json.get(field).is_some())
+    json.any_of(fields).is_some()
 }
 
 fn is_thought(part: &Object<'_>) -> bool {

@@ -64,8 +64,8 @@ fn push_plain(parts: &mut Vec<Part>, more: &str, is_thought: bool) {
 }
 
 fn whole_call(first_part: &str, call: &ToolCall) -> String {
-    let part = json::remove(first_part, "functionCall.partialArgs");
-    let part = json::remove(&part, "functionCall.willContinue");
+    let streaming = ["functionCall.partialArgs", "functionCall.willContinue"];
+    let part = json::remove_all(first_part, streaming);
     match Object::parse(&call.arguments) {
         Some(_) if part != first_part => json::set(&part, "functionCall.args", &call.arguments),
         _ => part,

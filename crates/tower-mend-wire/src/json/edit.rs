@@ -25,6 +25,21 @@ pub fn remove(json: &str, path: &str) -> String {
     patch.apply()
 }
 
+/// `json` with each of `values` [`set`] in turn.
+pub(crate) fn set_all<'a>(
+    json: &str,
+    values: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>,
+) -> String {
+    let set = |json: String, (path, value)| set(&json, path, AsRef::as_ref(&value));
+    values.into_iter().fold(json.to_owned(), set)
+}
+
+/// `json` without the object members at `paths`.
+pub(crate) fn remove_all<'a>(json: &str, paths: impl IntoIterator<Item = &'a str>) -> String {
+    let remove = |json: String, path| remove(&json, path);
+    paths.into_iter().fold(json.to_owned(), remove)
+}
+
 /// Applies a merge patch (RFC 7386): objects merge, `null` removes, anything else replaces.
 pub fn merge(json: &str, changes: &serde_json::Value) -> String {
     let Some(changes) = changes.as_object() else {

@@ -16,7 +16,7 @@ mod tree;
 
 use std::ops::Range;
 
-pub(crate) use self::edit::Patch;
+pub(crate) use self::edit::{Patch, remove_all, set_all};
 pub use self::edit::{merge, remove, set};
 pub(crate) use self::encode::{
     Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
@@ -48,6 +48,11 @@ pub fn string(json: &str, path: &str) -> Option<String> {
 /// The whole number at `path`.
 pub fn number(json: &str, path: &str) -> Option<u64> {
     get(json, path)?.parse().ok()
+}
+
+/// The `type` of an object; empty if it has none, or is no object.
+pub(crate) fn kind(json: &str) -> &str {
+    Object::parse(json).map_or("", |object| object.kind())
 }
 
 /// The elements of the array at `path`; none if it is anything else.

@@ -1,12 +1,12 @@
 use super::Responses;
 use super::output::Output;
+use super::turn::was_cut;
 use crate::answer::TurnPart;
 use crate::chat::Chat;
 use crate::format::ContinuationFormat;
 use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::json::Object;
-use crate::rewrite::edit_each;
-use crate::turn::is_cut;
+use crate::rewrite::without;
 use crate::{RawRequest, Transcript, json};
 
 /// The phase of a message that comes before the answer.
@@ -64,8 +64,7 @@ impl ContinuationFormat for Responses {
     }
 
     fn without_cut_reasoning(&self, request: &str) -> Option<String> {
-        let keep = |item: &str| (!is_cut(item, "encrypted_content")).then(|| item.to_owned());
-        edit_each(request, "input", keep)
+        without(request, "input", was_cut)
     }
 
     fn awaits_answer(&self, turn: &[TurnPart]) -> bool {

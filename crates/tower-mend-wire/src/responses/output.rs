@@ -126,7 +126,7 @@ impl Item {
     }
 
     pub(super) fn is(&self, kind: &str) -> bool {
-        Object::parse(&self.json).is_some_and(|item| item.kind() == kind)
+        json::kind(&self.json) == kind
     }
 
     /// The text of a message.

@@ -13,20 +13,16 @@ pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) 
 }
 
 pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
+    let has = |field| json::get(request, field).is_some();
     let mut input = match json::get(request, "input") {
         Some(text) if text.starts_with('"') => vec![message("user", Raw(text))],
         Some(_) => owned_list(request, "input")?,
-        None if ["messages", "contents"]
-            .iter()
-            .any(|other| json::get(request, other).is_some()) =>
-        {
-            return None;
-        }
+        None if has("messages") || has("contents") => return None,
         None => Vec::new(),
     };
     match addition {
         // The provider has added both the input and the output to a conversation that it keeps.
-        Addition::Turn(_) if json::get(request, "conversation").is_some() => input.clear(),
+        Addition::Turn(_) if has("conversation") => input.clear(),
         Addition::Turn(turn) => {
             let is_stored = json::get(request, "store") != Some("false");
             input.extend(acceptable(&json::elements(&turn.messages), is_stored));
@@ -53,7 +49,7 @@ fn acceptable(items: &[&str], is_stored: bool) -> Vec<String> {
     let (mut kept, mut has_sequel) = (Vec::new(), false);
     for &item in items.iter().rev() {
         let has = |path| json::get(item, path).is_some();
-        if !is_reasoning(item) {
+        if json::kind(item) != "reasoning" {
             has_sequel = has("id");
         } else if !has_sequel || !(is_stored || has("encrypted_content") || has("content.0")) {
             continue;
@@ -74,8 +70,4 @@ pub(super) fn text_item(text: &str, phase: Option<&str>) -> String {
     let part = object! { "type": "output_text", "text": text };
     let item = object! { "role": "assistant", "content": Array([&part]), "type": "message", "phase"?: phase };
     item.to_json()
-}
-
-pub(super) fn is_reasoning(item: &str) -> bool {
-    Object::parse(item).is_some_and(|item| item.kind() == "reasoning")
 }

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use super::output::Output;
-use super::rewrite::{is_reasoning, text_item};
+use super::rewrite::text_item;
 use crate::answer::{TurnPart, WholeTurn};
 use crate::turn::{EndedStream, is_cut};
 use crate::{Transcript, json};
 
-fn was_cut(item: &str) -> bool {
+/// Whether `item` is reasoning that a cut left open, and that we closed.
+pub(super) fn was_cut(item: &str) -> bool {
     is_cut(item, "encrypted_content")
 }
 
@@ -44,7 +45,7 @@ pub(super) fn whole(stream: &EndedStream<'_>) -> WholeTurn {
         !was_cut(item) && !id.is_some_and(|id| unfinished.contains(&id))
     });
     // The API refuses reasoning without the item that followed it.
-    while items.last().is_some_and(|item| is_reasoning(item)) {
+    while items.last().is_some_and(|it| json::kind(it) == "reasoning") {
         items.pop();
     }
     WholeTurn::of(items)

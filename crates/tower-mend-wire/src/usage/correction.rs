@@ -53,15 +53,12 @@ impl UsageFields {
 
     /// The event with this `data`, with counts of zero if it has none. Zeros are then estimated.
     pub fn with_counts(&self, data: String) -> String {
-        let Some(path) = self
-            .objects
-            .first()
-            .filter(|path| json::get(&data, path).is_none())
-        else {
+        let path = self.objects.first();
+        let Some(path) = path.filter(|path| json::get(&data, path).is_none()) else {
             return data;
         };
         let names = [self.input, self.output].into_iter().chain(self.total);
-        let zeros = names.fold("{}".to_owned(), |usage, name| json::set(&usage, name, "0"));
+        let zeros = json::set_all("{}", names.map(|name| (name, "0")));
         json::set(&data, path, &zeros)
     }
 

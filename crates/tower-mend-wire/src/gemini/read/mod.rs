@@ -1,8 +1,8 @@
 mod partial_args;
 
 use self::partial_args::ArgumentWriter;
-use super::pause;
-use super::{is_thought, usage};
+use super::rewrite::SIGNATURE;
+use super::{is_thought, pause, usage};
 use crate::answer::Finish;
 use crate::event::Marks;
 use crate::json::Object;
@@ -116,7 +116,7 @@ impl GeminiParser {
         is_alone: bool,
         builder: &mut EventBuilder<'a>,
     ) -> bool {
-        let has = |names: &[&str]| names.iter().any(|name| part.get(name).is_some());
+        let is_signed = || part.get(SIGNATURE).is_some();
         if let Some(text) = part.escaped("text") {
             if is_thought(part) {
                 builder.reasoning(text);
@@ -128,21 +128,24 @@ impl GeminiParser {
                     builder.provider_tools_done();
                 }
             }
-            return !has(&["thoughtSignature"]);
+            return !is_signed();
         }
-        if has(&["functionCall"]) {
-            let is_alone = is_alone && !has(&["thoughtSignature"]);
+        if part.get("functionCall").is_some() {
+            let is_alone = is_alone && !is_signed();
             return self.call(&part.object("functionCall"), is_alone, builder);
         }
-        if has(&["executableCode", "toolCall"]) {
+        if part.any_of(["executableCode", "toolCall"]).is_some() {
             (self.awaited, self.awaits_answer) = (self.awaited + 1, true);
             builder.provider_tool(false);
-        } else if has(&["codeExecutionResult", "toolResponse"]) {
+        } else if part
+            .any_of(["codeExecutionResult", "toolResponse"])
+            .is_some()
+        {
             self.awaited = self.awaited.saturating_sub(1);
             if self.awaited == 0 {
                 builder.provider_tools_done();
             }
-        } else if has(&["inlineData", "fileData"]) {
+        } else if part.any_of(["inlineData", "fileData"]).is_some() {
             builder.media();
         } else if part
             .members()

@@ -12,10 +12,10 @@ use super::cursor::Cursor;
 use super::items::is_run_by_caller;
 use super::output::{Item, Output};
 use super::step;
+use super::turn::was_cut;
 use crate::event::Marks;
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
-use crate::turn::is_cut;
 use crate::{Overlap, Splicer, Transcript};
 
 const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
@@ -60,9 +60,8 @@ struct PendingMessage {
 impl ResponsesSplicer {
     pub(super) fn after(delivered: &Transcript) -> Self {
         let output = Output::of(delivered);
-        let ends_in_reasoning = output.items.last().filter(|item| {
-            item.done && item.is("reasoning") && !is_cut(&item.json, "encrypted_content")
-        });
+        let is_signed = |item: &&Item| item.done && item.is("reasoning") && !was_cut(&item.json);
+        let ends_in_reasoning = output.items.last().filter(is_signed);
         let is_readable = |json: &str| json::get(json, "content.0").is_some();
         Self {
             opened: output.id.is_some(),

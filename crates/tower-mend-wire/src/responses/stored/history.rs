@@ -6,7 +6,8 @@ use http::Method;
 
 use super::{KeptItem, KeptResponse};
 use crate::errors::{WireError, too_large};
-use crate::json::{self, Encode, Object, object};
+use crate::json::{self, Encode, Object, Raw};
+use crate::rewrite::message;
 use crate::translate::ids::{digest, letters};
 use crate::{Dialect, RawRequest};
 
@@ -125,7 +126,7 @@ impl<'a> History<'a> {
     /// followed it, so it is dropped. The items of tools that the provider runs must have an id,
     /// and their own would make the provider demand the reasoning that came before them.
     fn standalone(&mut self, item: &str) -> Option<String> {
-        match Object::parse(item).unwrap_or_default().kind() {
+        match json::kind(item) {
             "reasoning" => {
                 self.has_dropped_reasoning = true;
                 None
@@ -157,17 +158,8 @@ fn is_reference(item: &str) -> bool {
 
 /// The items of a request's `input`. A bare string is one user message.
 pub(super) fn input_items(request: &RawRequest) -> Vec<Cow<'_, str>> {
-    match request.field("input") {
-        Some(text) if text.starts_with('"') => {
-            vec![
-                object! { "role": "user", "content": json::Raw(text) }
-                    .to_json()
-                    .into(),
-            ]
-        }
-        input => json::elements(input.unwrap_or_default())
-            .into_iter()
-            .map(Cow::from)
-            .collect(),
+    match request.field("input").unwrap_or_default() {
+        text if text.starts_with('"') => vec![message("user", Raw(text)).into()],
+        list => json::elements(list).into_iter().map(Cow::from).collect(),
     }
 }

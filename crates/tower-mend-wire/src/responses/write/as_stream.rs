@@ -16,7 +16,7 @@ pub(crate) fn as_stream(response: &str, out: &mut String) -> Option<()> {
         ("incomplete_details", "null"),
     ];
     let mut events = Events::default();
-    events.open(with(response, blanks), out);
+    events.open(Raw(json::set_all(response, blanks)), out);
     for item in fields.list("output") {
         item_as_events(item, &mut events, out)?;
     }
@@ -38,15 +38,10 @@ fn item_as_events(item: &str, events: &mut Events, out: &mut String) -> Option<(
         .chain(input.map(|input| (input.field, "\"\"")))
         .chain([("status", "\"in_progress\"")])
         .filter(|(field, _)| fields.get(field).is_some());
-    events.add_item(
-        Raw(fields.get("id").unwrap_or("\"\"")),
-        with(item, blanks),
-        out,
-    );
-    for (index, part) in lists
-        .iter()
-        .flat_map(|list| fields.list(list).into_iter().enumerate())
-    {
+    let id = fields.get("id").unwrap_or("\"\"");
+    events.add_item(Raw(id), Raw(json::set_all(item, blanks)), out);
+    let numbered = |list: &&str| fields.list(list).into_iter().enumerate();
+    for (index, part) in lists.iter().flat_map(numbered) {
         let part_fields = Object::parse(part)?;
         let string = match part_fields.kind() {
             "refusal" => REFUSAL,
@@ -56,8 +51,8 @@ fn item_as_events(item: &str, events: &mut Events, out: &mut String) -> Option<(
         };
         let blank = part_fields
             .get(string.field)
-            .map(|_| (string.field, "\"\""));
-        events.add_part(string, index, with(part, blank), out);
+            .and(Some((string.field, "\"\"")));
+        events.add_part(string, index, Raw(json::set_all(part, blank)), out);
         string_as_events(string, &part_fields, events, out);
         events.end_part(string, Raw(part), out);
     }
@@ -71,10 +66,4 @@ fn string_as_events(string: Streamed, holder: &Object<'_>, events: &mut Events, 
         events.delta(string, Raw(whole), out);
         events.done(string, Raw(whole), None, out);
     }
-}
-
-/// `object` with each field set to the JSON beside it.
-fn with<'a>(object: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Raw<String> {
-    let set = |object: String, (field, value)| json::set(&object, field, value);
-    Raw(fields.into_iter().fold(object.to_owned(), set))
 }
