@@ -7,7 +7,6 @@ mod request;
 mod rewrite;
 mod splice;
 mod turn;
-mod usage;
 mod write;
 
 use http::request::Parts;
@@ -15,6 +14,7 @@ use http::request::Parts;
 use crate::endpoint::posts_to;
 use crate::format::{Definition, uses_mcp};
 use crate::rewrite::ends_with_text_by;
+use crate::usage::openai;
 use crate::{Format, RawRequest, RequestFeatures, Terminator, json};
 
 /// How self-hosted servers are asked for constrained output.
@@ -36,7 +36,8 @@ const DEFINITION: Definition = Definition {
     conversation_field: "messages",
     previous_response_field: None,
     output_limit_paths: &["max_tokens", "max_completion_tokens"],
-    usage_fields: usage::FIELDS,
+    // Groq and Moonshot each have a place of their own.
+    usage_fields: openai::CHAT.fields(&["usage", "x_groq.usage", "choices.0.usage"]),
     volatile_keys: &["obfuscation", "created", "p"],
     counts_as_it_goes: false,
     restates: false,

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 
 use super::calls::Calls;
-use super::usage;
 use crate::answer::Finish;
 use crate::errors::reported_in;
 use crate::event::Marks;
@@ -10,6 +9,7 @@ use crate::read::{
     EventBuilder, FinishedChoices, ParseError, Parsed, Parser, ReaderOptions, given_calls,
     is_unparsed,
 };
+use crate::usage::openai;
 
 pub(super) struct ChatParser {
     choices: FinishedChoices,
@@ -230,6 +230,6 @@ fn finish<'a>(
 
 fn read_usage(holder: &Object<'_>, builder: &mut EventBuilder<'_>) {
     if let Some(usage) = holder.get("usage").and_then(Object::parse) {
-        builder.usage(usage::NAMES.read(&usage));
+        builder.usage(openai::CHAT.read(&usage));
     }
 }

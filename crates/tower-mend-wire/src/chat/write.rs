@@ -1,9 +1,9 @@
 //! Writes a completion, whole or as chunks.
 
-use super::usage;
 use crate::answer::{Finish, Usage};
 use crate::endpoint::Platform;
 use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
+use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
 
 const CHUNK: &str = "chat.completion.chunk";
@@ -35,7 +35,7 @@ impl Heading {
             "created": self.created,
             "model": self.model,
             "choices": choices,
-            "usage"?: usage.map(|usage| usage::NAMES.write(usage)),
+            "usage"?: usage.map(|usage| openai::CHAT.write(usage)),
         }
     }
 }

@@ -12,7 +12,6 @@ mod rewrite;
 mod splice;
 pub mod stored;
 mod turn;
-mod usage;
 mod write;
 
 use bytes::Bytes;
@@ -25,6 +24,7 @@ use crate::event::Event;
 use crate::format::{Definition, offers_tool, uses_mcp};
 use crate::json::{self, Object};
 use crate::rewrite::ends_with_text_by;
+use crate::usage::openai;
 use crate::{Format, RawRequest, RequestFeatures, Splicer, Transcript};
 
 const DEFINITION: Definition = Definition {
@@ -32,7 +32,8 @@ const DEFINITION: Definition = Definition {
     conversation_field: "input",
     previous_response_field: Some("previous_response_id"),
     output_limit_paths: &["max_output_tokens"],
-    usage_fields: usage::FIELDS,
+    // A stream has its counts in the response that its last event restates.
+    usage_fields: openai::RESPONSES.fields(&["response.usage"]),
     volatile_keys: &["obfuscation", "sequence_number"],
     counts_as_it_goes: false,
     restates: true,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::cursor::Cursor;
-use super::{items, step, usage};
+use super::{items, step};
 use crate::answer::Finish;
 use crate::errors::{FailureKind, reported_in};
 use crate::event::{Channel, Marks};
@@ -9,6 +9,7 @@ use crate::json::Object;
 use crate::read::{
     EventBuilder, ParseError, Parsed, Parser, ReaderOptions, given_calls, string_or_empty,
 };
+use crate::usage::openai;
 
 #[derive(Default)]
 pub(super) struct ResponsesParser {
@@ -310,7 +311,7 @@ impl ResponsesParser {
     ) -> Parsed<'static> {
         builder.identity(response, "id", "model");
         let usage = response.object("usage");
-        builder.usage(usage::NAMES.read(&usage));
+        builder.usage(openai::RESPONSES.read(&usage));
         let reason = builder.finish_of(response.object("incomplete_details").escaped("reason"))?;
         let status = response.escaped("status");
         let last = response.list("output").pop().and_then(Object::parse);

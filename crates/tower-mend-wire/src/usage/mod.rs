@@ -1,5 +1,5 @@
-//! Token counts as they are on the wire. Each dialect spells its counts once, in its `usage.rs`:
-//! its reader, its writer and its [`UsageFields`] all take their names from there.
+//! Token counts as they are on the wire. Each dialect spells its counts once, in its `usage.rs` or
+//! in [`openai`]: its reader, its writer and its [`UsageFields`] take their names from there.
 
 mod correction;
 pub(crate) mod openai;

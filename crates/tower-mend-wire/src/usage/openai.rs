@@ -1,23 +1,53 @@
 //! Token counts in the form that OpenAI's two dialects share, with the variations of the servers
 //! that copy them.
 
+use super::{Reasoning, UsageFields};
 use crate::answer::Usage;
 use crate::json::{Encode, Object, object};
 
-pub(crate) const TOTAL: &str = "total_tokens";
-pub(crate) const REASONING: &str = "reasoning_tokens";
+const TOTAL: &str = "total_tokens";
+const REASONING: &str = "reasoning_tokens";
 pub(super) const CACHED: &str = "cached_tokens";
 const CACHE_WRITE: &str = "cache_write_tokens";
 
+pub(crate) const CHAT: Names = Names {
+    input: "prompt_tokens",
+    input_details: "prompt_tokens_details",
+    output: "completion_tokens",
+    output_details: "completion_tokens_details",
+};
+
+pub(crate) const RESPONSES: Names = Names {
+    input: "input_tokens",
+    input_details: "input_tokens_details",
+    output: "output_tokens",
+    output_details: "output_tokens_details",
+};
+
 /// The names in which the two dialects differ.
 pub(crate) struct Names {
-    pub(crate) input: &'static str,
-    pub(crate) input_details: &'static str,
-    pub(crate) output: &'static str,
-    pub(crate) output_details: &'static str,
+    input: &'static str,
+    input_details: &'static str,
+    output: &'static str,
+    output_details: &'static str,
 }
 
 impl Names {
+    /// The fields of events that have their counts in these `objects`.
+    pub(crate) const fn fields(&'static self, objects: &'static [&'static str]) -> UsageFields {
+        UsageFields {
+            objects,
+            input: self.input,
+            input_details: std::slice::from_ref(&self.input_details),
+            output: self.output,
+            reasoning: Reasoning::InOutput {
+                details: self.output_details,
+                name: REASONING,
+            },
+            total: Some(TOTAL),
+        }
+    }
+
     pub(crate) fn read(&self, usage: &Object<'_>) -> Usage {
         let (mut input, mut output) = (usage.number(self.input), usage.number(self.output));
         let input_details = usage.object(self.input_details);
@@ -57,12 +87,8 @@ impl Names {
     }
 
     pub(crate) fn write(self, usage: Usage) -> impl Encode {
-        let Self {
-            input,
-            input_details,
-            output,
-            output_details,
-        } = self;
+        let (input, input_details) = (self.input, self.input_details);
+        let (output, output_details) = (self.output, self.output_details);
         object! { move
             input: usage.input_tokens.unwrap_or(0),
             input_details: object! {

@@ -9,8 +9,8 @@ use crate::answer::{Finish, Usage};
 use crate::json::{
     Array, EMPTY_ARRAY, Encode, Escaped, FromFn, NULL, ObjectWriter, Raw, members, object,
 };
-use crate::responses::usage;
 use crate::translate::request::ToolKind;
+use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer};
 
 const IN_PROGRESS: &str = "in_progress";
@@ -159,7 +159,7 @@ fn response(
         "status": status,
         "incomplete_details"?: reason.map(|reason| object! { move "reason": reason }),
         "output": output,
-        "usage"?: usage.map(|usage| usage::NAMES.write(usage)),
+        "usage"?: usage.map(|usage| openai::RESPONSES.write(usage)),
     }
 }
 
