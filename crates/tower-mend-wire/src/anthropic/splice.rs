@@ -89,10 +89,8 @@ impl AnthropicSplicer {
         overlap: Overlap,
         out: &mut Vec<Bytes>,
     ) {
-        let (index, block) = (
-            event.number("index").unwrap_or(0),
-            event.object("content_block"),
-        );
+        let index = event.number("index").unwrap_or(0);
+        let block = event.object("content_block");
         if block.kind() == "text" {
             self.places.remove(&index);
             self.text = PendingText {
@@ -126,10 +124,8 @@ impl AnthropicSplicer {
         self.open_text = Some(index);
         out.extend(self.text.citations.drain(..).map(|data| at(index, &data)));
         let text = std::mem::take(&mut self.blank) + new;
-        out.push(delta_event(
-            index,
-            object! { "type": "text_delta", "text": text },
-        ));
+        let delta = object! { "type": "text_delta", "text": text };
+        out.push(delta_event(index, delta));
     }
 
     fn begin(&mut self, start: &str, out: &mut Vec<Bytes>) -> u64 {

@@ -16,6 +16,15 @@ macro_rules! event {
     };
 }
 
+/// A delta's type, and the field that has its value.
+type DeltaKind = (&'static str, &'static str);
+
+const TEXT: DeltaKind = ("text_delta", "text");
+const THINKING: DeltaKind = ("thinking_delta", "thinking");
+const SIGNATURE: DeltaKind = ("signature_delta", "signature");
+const CITATION: DeltaKind = ("citations_delta", "citation");
+const INPUT: DeltaKind = ("input_json_delta", "partial_json");
+
 /// Writes the events of one content block after another. It holds the index of the open block, or
 /// else of the next.
 #[derive(Default)]
@@ -27,7 +36,9 @@ impl BlockEvents {
     }
 
     #[inline]
-    fn delta(&self, delta: impl Encode, out: &mut String) {
+    fn delta(&self, kind: DeltaKind, value: impl Encode, out: &mut String) {
+        let (kind, field) = (Escaped(kind.0), Escaped(kind.1));
+        let delta = object! { "type": kind, field: value };
         event!(out, "content_block_delta", "index": self.0, "delta": delta);
     }
 
@@ -84,9 +95,7 @@ impl Writer for Stream {
 
     fn text(&mut self, piece: Piece<'_>, out: &mut String) {
         if self.in_text {
-            return self
-                .blocks
-                .delta(object! { "type": "text_delta", "text": piece }, out);
+            return self.blocks.delta(TEXT, piece, out);
         }
         self.blank.0.push_str(piece.0);
         if !is_blank(piece.0) {
@@ -108,10 +117,7 @@ impl Writer for Stream {
     }
 
     fn arguments(&mut self, piece: Piece<'_>, out: &mut String) {
-        self.blocks.delta(
-            object! { "type": "input_json_delta", "partial_json": piece },
-            out,
-        );
+        self.blocks.delta(INPUT, piece, out);
     }
 
     fn end_call(&mut self, _: &OutputCall, out: &mut String) {
@@ -200,18 +206,15 @@ pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
 /// Writes the block as it starts, and then the deltas that fill it.
 fn block_as_events(block: &str, blocks: &mut BlockEvents, out: &mut String) -> Option<()> {
     let (fields, mut empty, mut deltas) = (Object::parse(block)?, block.to_owned(), String::new());
-    let strings: &[(&str, &str)] = match fields.kind() {
-        "text" => &[("text", "text_delta")],
-        "thinking" => &[
-            ("thinking", "thinking_delta"),
-            ("signature", "signature_delta"),
-        ],
+    let strings: &[DeltaKind] = match fields.kind() {
+        "text" => &[TEXT],
+        "thinking" => &[THINKING, SIGNATURE],
         _ => &[],
     };
-    for (name, kind) in strings {
+    for &(kind, name) in strings {
         if let Some(value) = fields.get(name) {
             empty = json::set(&empty, name, "\"\"");
-            blocks.delta(object! { "type": kind, name: Raw(value) }, &mut deltas);
+            blocks.delta((kind, name), Raw(value), &mut deltas);
         }
     }
     let citations = fields.list("citations");
@@ -219,20 +222,12 @@ fn block_as_events(block: &str, blocks: &mut BlockEvents, out: &mut String) -> O
         empty = json::set(&empty, "citations", "[]");
     }
     for citation in citations {
-        blocks.delta(
-            object! { "type": "citations_delta", "citation": Raw(citation) },
-            &mut deltas,
-        );
+        blocks.delta(CITATION, Raw(citation), &mut deltas);
     }
-    if let Some(input) = fields
-        .get("input")
-        .filter(|_| fields.kind().ends_with("tool_use"))
-    {
+    let is_call = fields.kind().ends_with("tool_use");
+    if let Some(input) = fields.get("input").filter(|_| is_call) {
         empty = json::set(&empty, "input", "{}");
-        blocks.delta(
-            object! { "type": "input_json_delta", "partial_json": input },
-            &mut deltas,
-        );
+        blocks.delta(INPUT, input, &mut deltas);
     }
     blocks.start(Raw(empty), out);
     out.push_str(&deltas);
