@@ -102,10 +102,8 @@ pub(crate) fn blocks(
             TurnPart::Native(json) => blocks.push(json.clone()),
             TurnPart::Text { text, .. } if text.trim().is_empty() => blank.push_str(text),
             TurnPart::Text { text, label } => {
-                blocks.push(block(
-                    &(std::mem::take(&mut blank) + text),
-                    label.as_deref(),
-                ));
+                let text = std::mem::take(&mut blank) + text;
+                blocks.push(block(&text, label.as_deref()));
             }
         }
     }
@@ -121,15 +119,11 @@ pub(crate) fn owned_list(json: &str, path: &str) -> Option<Vec<String>> {
 
 /// Takes off a last message of the assistant's: the caller's own prefill, which the answer extends.
 pub(crate) fn pop_prefill(messages: &mut Vec<String>) -> Option<String> {
-    let is_prefill = |message: &String| {
-        Object::parse(message).is_some_and(|message| {
-            message.escaped("role") == Some("assistant") && message.list("tool_calls").is_empty()
-        })
-    };
-    messages
-        .last()
-        .is_some_and(is_prefill)
-        .then(|| messages.pop())?
+    let last = Object::parse(messages.last()?)?;
+    let is_prefill =
+        last.escaped("role") == Some("assistant") && last.list("tool_calls").is_empty();
+    drop(last);
+    is_prefill.then(|| messages.pop())?
 }
 
 /// Takes off a last message whose list `field` ends with a tool's result, and gives that list.

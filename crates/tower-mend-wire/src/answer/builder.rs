@@ -93,10 +93,7 @@ impl AnswerBuilder {
 
     /// The answer of a stream that broke.
     pub fn partial(mut self) -> Answer {
-        self.answer.finish = self
-            .answer
-            .finish
-            .filter(|finish| *finish == Finish::Length);
+        self.answer.finish.take_if(|it| *it != Finish::Length);
         let mut answer = self.sort_tool_calls();
         answer.finish = None;
         answer

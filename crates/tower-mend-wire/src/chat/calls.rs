@@ -39,11 +39,8 @@ impl Calls {
         function: &Object<'a>,
         builder: &mut EventBuilder<'a>,
     ) -> bool {
-        let (theirs, id, name) = (
-            piece.number("index"),
-            piece.string("id"),
-            function.string("name"),
-        );
+        let theirs = piece.number("index");
+        let (id, name) = (piece.string("id"), function.string("name"));
         let has_arguments = function
             .escaped("arguments")
             .is_some_and(|text| !text.is_empty());

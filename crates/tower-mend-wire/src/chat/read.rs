@@ -162,30 +162,20 @@ impl ChatParser {
         }
         builder.refusal(delta.escaped("refusal").unwrap_or_default());
         for call in delta.objects("tool_calls") {
-            let function = if call.get("custom").is_some() {
-                "custom"
-            } else {
-                "function"
-            };
+            let function = call.get("custom").map_or("function", |_| "custom");
             plain &= self.calls.read(&call, &call.object(function), builder);
             plain &= call.get("extra_content").is_none();
         }
         let legacy = delta.object("function_call");
         // Some servers send this field blank in every chunk.
-        if legacy
-            .string("name")
-            .or(legacy.string("arguments"))
-            .is_some()
-        {
+        if legacy.string("name").is_some() || legacy.string("arguments").is_some() {
             plain &= self.calls.read(&Object::default(), &legacy, builder);
         }
         if delta.get("audio").is_some() || !delta.list("images").is_empty() {
             builder.media();
         }
-        if !builder
-            .marks
-            .intersects(Marks::REASONING | Marks::UNSETTLED)
-        {
+        let in_reasoning = Marks::REASONING | Marks::UNSETTLED;
+        if !builder.marks.intersects(in_reasoning) {
             builder.marks -= Marks::AWAITS_SIGNATURE;
         }
         plain
@@ -195,10 +185,8 @@ impl ChatParser {
 /// Follows the signatures that OpenRouter passes on. Says whether the event can still be plain.
 fn reasoning_detail(detail: &Object<'_>, builder: &mut EventBuilder<'_>) -> bool {
     let signature = detail.escaped("signature");
-    if signature
-        .or(detail.escaped("data"))
-        .is_some_and(|seal| !seal.is_empty())
-    {
+    let seal = signature.or(detail.escaped("data"));
+    if seal.is_some_and(|seal| !seal.is_empty()) {
         builder.marks -= Marks::AWAITS_SIGNATURE | Marks::UNSETTLED;
         return false;
     }

@@ -83,10 +83,8 @@ impl Writer for Stream {
     }
 
     fn begin_call(&mut self, call: &OutputCall, out: &mut String) {
-        let (call, blank) = (
-            tool_call(call, Some(self.calls)),
-            self.blank_reasoning.take(),
-        );
+        let call = tool_call(call, Some(self.calls));
+        let blank = self.blank_reasoning.take();
         let delta = object! { "reasoning_content"?: blank, "tool_calls": Array([&call]) };
         self.chunk(delta, None, out);
     }
@@ -101,11 +99,8 @@ impl Writer for Stream {
     }
 
     fn finish(&mut self, end: &Ending, out: &mut String) {
-        self.chunk(
-            EMPTY_OBJECT,
-            Some(reason(end.finish, self.has_refused)),
-            out,
-        );
+        let reason = reason(end.finish, self.has_refused);
+        self.chunk(EMPTY_OBJECT, Some(reason), out);
         if self.wants_usage && end.usage.is_some() {
             frame("", self.heading.with(EMPTY_ARRAY, end.usage), out);
         }

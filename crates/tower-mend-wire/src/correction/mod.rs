@@ -5,7 +5,7 @@ mod schema;
 
 use crate::answer::{Answer, Finish, ToolCall};
 use crate::errors::WireError;
-use crate::event::{EventQueue, Marks};
+use crate::event::{Event, EventQueue, Marks};
 use crate::read::{ReaderOptions, StreamReader, read_written};
 use crate::{Dialect, FollowUp, Overlap, RawRequest, Transcript, data_of};
 
@@ -98,11 +98,8 @@ impl Faults {
                 let results = calls.iter().map(|(call, error)| {
                     (call, error.as_deref().map_or(NOT_RUN.to_owned(), feedback))
                 });
-                format.extend(
-                    body,
-                    &turn,
-                    FollowUp::ToolErrors(&results.collect::<Vec<_>>()),
-                )
+                let results: Vec<_> = results.collect();
+                format.extend(body, &turn, FollowUp::ToolErrors(&results))
             }
         });
         rewritten.ok_or("the request has no conversation to add feedback to")
@@ -117,15 +114,13 @@ pub fn without_bound_reasoning(
     events: &EventQueue,
 ) -> Result<Option<EventQueue>, WireError> {
     let format = dialect.format();
-    if let Some(whole) = events
-        .iter()
-        .find(|event| event.marks().contains(Marks::WHOLE))
-    {
+    let has = |event: &Event, marks| event.marks().contains(marks);
+    if let Some(whole) = events.iter().find(|it| has(it, Marks::WHOLE)) {
         let edited = format.without_bound_reasoning(&data_of(&whole));
         let read = |json| read_written(dialect, json, &ReaderOptions::default());
         return Ok(edited.map(read).transpose()?.map(|event| [event].into()));
     }
-    let is_signed = { events.iter() }.any(|event| event.marks().contains(Marks::AWAITS_SIGNATURE));
+    let is_signed = events.iter().any(|it| has(&it, Marks::AWAITS_SIGNATURE));
     // A splicer drops the reasoning of any response that does not answer the caller's own request.
     let splicer = format.splicer(&Transcript::default());
     let Some(mut splicer) = splicer.filter(|_| is_signed && format.definition().binds_reasoning)
@@ -134,10 +129,7 @@ pub fn without_bound_reasoning(
     };
     let mut reader = StreamReader::new(dialect, ReaderOptions::default());
     let (mut kept, mut wires) = (EventQueue::default(), Vec::new());
-    for event in events
-        .iter()
-        .filter(|event| !event.marks().contains(Marks::KEEP_ALIVE))
-    {
+    for event in events.iter().filter(|it| !has(it, Marks::KEEP_ALIVE)) {
         splicer.splice(&data_of(&event), Overlap::default(), &mut wires);
         wires.drain(..).for_each(|wire| reader.push(wire));
         while let Some(event) = reader.next_event()? {

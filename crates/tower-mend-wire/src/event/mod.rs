@@ -105,11 +105,6 @@ impl Event {
         one.into_iter().chain(many)
     }
 
-    /// The same event over a `copy` of its bytes.
-    fn with_wire(self, copy: Bytes) -> Self {
-        Self { wire: copy, ..self }
-    }
-
     #[inline]
     pub(crate) fn append_piece(&self, text: &mut String) {
         if self.marks.contains(Marks::VERBATIM) {

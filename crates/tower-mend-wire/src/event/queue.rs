@@ -44,8 +44,8 @@ impl EventQueue {
         if event.wire().len() >= LARGE_EVENT_BYTES {
             return self.push_as_it_is(event);
         }
-        let copy = Bytes::copy_from_slice(event.wire());
-        let event = event.with_wire(copy);
+        let wire = Bytes::copy_from_slice(event.wire());
+        let event = Event { wire, ..event };
         let packed = self.runs.back_mut().and_then(|run| run.add(&event));
         packed.unwrap_or_else(|| self.push_as_it_is(event))
     }

@@ -19,11 +19,8 @@ pub fn write_next_hop(request: &mut RawRequest, paused: &Event) -> Option<()> {
     let (data, before) = (data_of(paused), request.body().clone());
     request.rewrite(|body| {
         let body = json::remove(body, "continuation_token");
-        Some(json::set(
-            &body,
-            "continuationToken",
-            json::get(&data, TOKEN)?,
-        ))
+        let token = json::get(&data, TOKEN)?;
+        Some(json::set(&body, "continuationToken", token))
     })?;
     (*request.body() != before).then_some(())
 }

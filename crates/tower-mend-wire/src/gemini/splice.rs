@@ -9,23 +9,13 @@ use crate::{Overlap, Splicer, Transcript};
 const FINISH: &str = "candidates.0.finishReason";
 
 /// Lists of notes with byte offsets into the text: the list, then the start and the end in a note.
-const OFFSETS: [[&str; 3]; 3] = [
-    [
-        "candidates.0.groundingMetadata.groundingSupports",
-        "segment.startIndex",
-        "segment.endIndex",
-    ],
-    [
-        "candidates.0.citationMetadata.citationSources",
-        "startIndex",
-        "endIndex",
-    ],
-    [
-        "candidates.0.citationMetadata.citations",
-        "startIndex",
-        "endIndex",
-    ],
+const OFFSETS: [(&str, [&str; 2]); 3] = [
+    ("candidates.0.groundingMetadata.groundingSupports", SEGMENT),
+    ("candidates.0.citationMetadata.citationSources", SPAN),
+    ("candidates.0.citationMetadata.citations", SPAN),
 ];
+const SEGMENT: [&str; 2] = ["segment.startIndex", "segment.endIndex"];
+const SPAN: [&str; 2] = ["startIndex", "endIndex"];
 
 pub(super) struct GeminiSplicer {
     /// The first chunk's `responseId`, as JSON.
@@ -100,7 +90,7 @@ impl Splicer for GeminiSplicer {
             }
             chunk = json::set(&chunk, PARTS, &json::array(parts));
         }
-        for [list, start, end] in OFFSETS {
+        for (list, [start, end]) in OFFSETS {
             chunk = self.shift.apply_to_list(chunk, list, start, end);
         }
         if let Some(id) = &self.id {

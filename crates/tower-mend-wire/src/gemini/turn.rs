@@ -30,11 +30,8 @@ fn read<'a>(
         let chunk = Object::parse(&entry.data).unwrap_or_default();
         let is_first = |candidate: &Object<'_>| candidate.number("index").unwrap_or(0) == 0;
         let candidate = chunk.objects("candidates").find(is_first);
-        for native in candidate
-            .unwrap_or_default()
-            .object("content")
-            .list("parts")
-        {
+        let content = candidate.unwrap_or_default().object("content");
+        for native in content.list("parts") {
             let part = Object::parse(native).unwrap_or_default();
             if part.get("functionCall").is_some() {
                 // Where arguments are streamed, only a call's first part has its name.
@@ -75,10 +72,8 @@ fn whole_call(first_part: &str, call: &ToolCall) -> String {
 /// The turn so far. Each text is labelled with its thought signature, if it has one.
 pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
     let mut turn = Vec::new();
-    for part in read(
-        transcript,
-        transcript.so_far().tool_calls().iter().map(Some),
-    ) {
+    let calls = transcript.so_far().tool_calls().iter().map(Some);
+    for part in read(transcript, calls) {
         let native = match part {
             Part::Plain { text, thought } => {
                 push_text(&mut turn, if thought { "" } else { &text });

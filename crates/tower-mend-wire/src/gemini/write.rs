@@ -22,10 +22,8 @@ impl Stream {
 
     #[inline]
     fn part(&self, part: impl Encode, end: Option<&Ending>, out: &mut String) {
-        chunk(
-            response(&self.identity, Array([&part]), end, &self.refusal),
-            out,
-        );
+        let parts = Array([&part]);
+        chunk(response(&self.identity, parts, end, &self.refusal), out);
     }
 }
 

@@ -77,12 +77,8 @@ impl StreamReader {
             if let Some(last) = events.last_mut() {
                 *last = with_blank_line(last);
             }
-            let marks = self.state() | Marks::LAST;
-            events.push(Event::from_parts(
-                terminator.wire.into(),
-                Content::None,
-                marks,
-            ));
+            let (wire, marks) = (terminator.wire.into(), self.state() | Marks::LAST);
+            events.push(Event::from_parts(wire, Content::None, marks));
         }
         let failure = None;
         StreamEnd { events, failure }
@@ -94,7 +90,7 @@ impl StreamReader {
         self.state().contains(Marks::FINISHED)
             && match is_broken {
                 true => frames.evidence.proves_the_end() && !frames.parser.may_go_on(),
-                false => ends_with_body || !frames.evidence.finishes_early(),
+                false => ends_with_body || !frames.evidence.finishes_early,
             }
     }
 

@@ -13,11 +13,12 @@ pub(super) struct Evidence {
     pub(super) claims_whole: bool,
     pub(super) had_content: bool,
     had_content_without_finish: bool,
-    content_followed_finish: bool,
+    /// Whether the stream has shown that its finish reasons end nothing: content has followed one.
+    pub(super) finishes_early: bool,
     /// Whether content has come since the latest finish reason.
     pub(super) ends_unfinished: bool,
     /// Whether the stream's terminator stood in for a finish reason.
-    finish_is_implied: bool,
+    pub(super) finish_is_implied: bool,
     /// Whether an unknown event, which could be an error, has come since the last content.
     pub(super) ends_with_unknown: bool,
 }
@@ -25,7 +26,7 @@ pub(super) struct Evidence {
 impl Evidence {
     /// Notes an event that is not a keep-alive.
     pub(super) fn note(&mut self, has_content: bool, finish: Option<Finish>, is_unknown: bool) {
-        self.content_followed_finish |= has_content && self.finish.is_some();
+        self.finishes_early |= has_content && self.finish.is_some();
         self.had_content_without_finish |= has_content && finish.is_none();
         self.ends_unfinished = finish.is_none() && (self.ends_unfinished || has_content);
         self.had_content |= has_content;
@@ -33,23 +34,14 @@ impl Evidence {
         self.finish = finish.or(self.finish);
     }
 
-    pub(super) fn note_implied_finish(&mut self) {
-        self.finish_is_implied = true;
-    }
-
     /// The finish reason that the provider gave itself.
     pub(super) fn stated_finish(&self) -> Option<Finish> {
         self.finish.filter(|_| !self.finish_is_implied)
     }
 
-    /// Whether the stream has shown that its finish reasons end nothing.
-    pub(super) fn finishes_early(&self) -> bool {
-        self.content_followed_finish
-    }
-
     /// Whether the answer is whole even if the connection breaks now. A relay that finishes every
     /// chunk does not do so with a limit or a refusal, so those are believed.
     pub(super) fn proves_the_end(&self) -> bool {
-        !self.claims_whole || (self.had_content_without_finish && !self.finishes_early())
+        !self.claims_whole || (self.had_content_without_finish && !self.finishes_early)
     }
 }

@@ -45,7 +45,8 @@ pub(super) struct FrameReader {
 
 impl FrameReader {
     pub(super) fn new(format: &'static dyn Format, options: ReaderOptions) -> Self {
-        let restates = format.definition().restates;
+        let mut progress = Progress::new(format.ends_with_done(), &options);
+        progress.unrestated = format.definition().restates.then_some(0);
         let mut state = Marks::empty();
         state.set(Marks::RESUMABLE, options.fetches);
         state.set(Marks::UNSPLICEABLE, options.choices > 1);
@@ -55,7 +56,7 @@ impl FrameReader {
             state,
             terminated: false,
             evidence: Evidence::default(),
-            progress: Progress::new(format.ends_with_done(), &options).counting(restates),
+            progress,
             expects_usage: options.expects_usage,
             awaits_count: false,
             request: options.request,
@@ -150,7 +151,7 @@ impl FrameReader {
                     if looks_cut || is_empty || self.state.contains(Marks::UNSPLICEABLE) {
                         return Err(no_finish_reason());
                     }
-                    self.evidence.note_implied_finish();
+                    self.evidence.finish_is_implied = true;
                     builder.finish_reason(given_calls(Finish::Stop, self.progress.has_calls()));
                 } else if self.parser.may_go_on() || (looks_cut && self.evidence.ends_unfinished) {
                     return Err(no_finish_reason());
@@ -179,10 +180,8 @@ impl FrameReader {
             features().is_some_and(|it| it.prefilled)
         });
         builder.join_surrogates(&mut self.half_pair);
-        let (has_content, finish) = (
-            builder.marks.contains(Marks::CONTENT),
-            builder.finish_given(),
-        );
+        let has_content = builder.marks.contains(Marks::CONTENT);
+        let finish = builder.finish_given();
         self.evidence.note(has_content, finish, is_unknown);
         self.evidence.claims_whole = builder.claims_whole().unwrap_or(self.evidence.claims_whole);
         let (is_last, usage) = (builder.marks.contains(Marks::LAST), &builder.served.usage);
@@ -200,10 +199,8 @@ impl FrameReader {
                 builder.marks = (builder.marks - Marks::FINISHED) | Marks::CLIENT_TOOL;
             }
         }
-        mark_if_empty(
-            &mut builder,
-            self.evidence.finish.filter(|_| !self.evidence.had_content),
-        );
+        let bare_finish = self.evidence.finish.filter(|_| !self.evidence.had_content);
+        mark_if_empty(&mut builder, bare_finish);
         if let Some((channel, escaped)) = builder.plain_piece().filter(|_| self.half_pair.is_none())
         {
             let volatile = self.format.definition().volatile_keys;

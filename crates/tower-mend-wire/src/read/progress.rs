@@ -25,7 +25,7 @@ pub(super) struct Progress {
     output_limit: Option<u64>,
     /// The characters of text and arguments that have come in pieces and have not been restated.
     /// Counted only in a dialect that restates them. Servers differ in the whitespace.
-    unrestated: Option<u32>,
+    pub(super) unrestated: Option<u32>,
 }
 
 impl Progress {
@@ -35,15 +35,6 @@ impl Progress {
             text: follows_text.then(Openness::default),
             ..Self::default()
         }
-    }
-
-    pub(super) fn counting(mut self, counts: bool) -> Self {
-        self.unrestated = counts.then_some(0);
-        self
-    }
-
-    pub(super) fn stop_counting(&mut self) {
-        self.unrestated = None;
     }
 
     /// Takes the whole of a text or of a call's arguments, and says whether its pieces have all come.
@@ -70,11 +61,7 @@ impl Progress {
     /// Says whether the inside of a JSON string is progress.
     #[inline]
     pub(super) fn piece(&mut self, channel: Channel, escaped: &str) -> bool {
-        if let Some(count) = self
-            .unrestated
-            .as_mut()
-            .filter(|_| channel != Channel::Reasoning)
-        {
+        if let (Some(count), false) = (&mut self.unrestated, channel == Channel::Reasoning) {
             *count = count.saturating_add(visible(escaped));
         }
         match (channel, &mut self.text) {

@@ -55,7 +55,7 @@ impl StreamReader {
     pub fn after(transcript: &Transcript, dialect: Dialect, expected: ReaderOptions) -> Self {
         let mut reader = Self::new(dialect, expected);
         // A transcript keeps only the first of a run of pieces.
-        reader.frames.progress.stop_counting();
+        reader.frames.progress.unrestated = None;
         for wire in transcript.wires() {
             reader.push(wire);
             while let Ok(Some(_)) = reader.next_event() {}

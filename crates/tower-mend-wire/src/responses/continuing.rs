@@ -30,11 +30,8 @@ impl ContinuationFormat for Responses {
         let mut offered = OfferedTools::default();
         // Items such as `additional_tools` and a tool search's result offer tools too.
         let items = objects(request.field("input")).filter_map(|item| item.get("tools"));
-        for tool in items
-            .chain(request.field("tools"))
-            .flat_map(|list| objects(Some(list)))
-        {
-            add_tool(&mut offered, &tool);
+        for list in items.chain(request.field("tools")) {
+            objects(Some(list)).for_each(|tool| add_tool(&mut offered, &tool));
         }
         let searches = offered
             .tools

@@ -54,11 +54,8 @@ pub(super) fn events(reply: &ErrorReply, position: &StreamPosition) -> Bytes {
     };
     frame("error", error, &mut events);
 
-    let opening = position
-        .response
-        .as_deref()
-        .and_then(Object::parse)
-        .unwrap_or_default();
+    let opening = position.response.as_deref().unwrap_or_default();
+    let opening = Object::parse(opening).unwrap_or_default();
     let own = |name| opening.get(name).map(Raw);
     let response = object! {
         "id": Escaped(opening.escaped("id").unwrap_or("resp_failed")),
@@ -70,11 +67,8 @@ pub(super) fn events(reply: &ErrorReply, position: &StreamPosition) -> Bytes {
         "output": EMPTY_ARRAY,
     };
     let (kind, number) = ("response.failed", number.saturating_add(1));
-    frame(
-        kind,
-        object! { "type": kind, "sequence_number": number, "response": response },
-        &mut events,
-    );
+    let failed = object! { "type": kind, "sequence_number": number, "response": response };
+    frame(kind, failed, &mut events);
     events.into()
 }
 

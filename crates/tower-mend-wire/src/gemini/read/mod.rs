@@ -44,10 +44,8 @@ impl Parser for GeminiParser {
         let mut plain = candidates.len() == 1;
         for candidate in candidates {
             let candidate = Object::parse(candidate).ok_or(ParseError::SHAPE)?;
-            let (index, content) = (
-                candidate.number("index").unwrap_or(0),
-                candidate.object("content"),
-            );
+            let index = candidate.number("index").unwrap_or(0);
+            let content = candidate.object("content");
             if index == 0 {
                 let parts = content.list("parts");
                 let is_alone = plain && parts.len() == 1 && candidate.get("finishReason").is_none();
