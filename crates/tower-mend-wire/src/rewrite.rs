@@ -119,11 +119,11 @@ pub(crate) fn owned_list(json: &str, path: &str) -> Option<Vec<String>> {
 
 /// Takes off a last message of the assistant's: the caller's own prefill, which the answer extends.
 pub(crate) fn pop_prefill(messages: &mut Vec<String>) -> Option<String> {
-    let last = Object::parse(messages.last()?)?;
-    let is_prefill =
-        last.escaped("role") == Some("assistant") && last.list("tool_calls").is_empty();
-    drop(last);
-    is_prefill.then(|| messages.pop())?
+    let is_prefill = |last: &Object<'_>| {
+        last.escaped("role") == Some("assistant") && last.list("tool_calls").is_empty()
+    };
+    Object::parse(messages.last()?).filter(is_prefill)?;
+    messages.pop()
 }
 
 /// Takes off a last message whose list `field` ends with a tool's result, and gives that list.

@@ -63,10 +63,11 @@ impl ChatSplicer {
         self.shift.dropped += dropped.chars().count();
         let mut delta = json::remove(delta, "role");
         if !overlap.from_start || self.reasoning_is_signed {
-            let details = json::list(&delta, DETAILS).into_iter();
-            let seals = json::array(details.filter(|detail| signs_call(detail)));
+            let mut seals = json::list(&delta, DETAILS).to_vec();
+            seals.retain(|detail| signs_call(detail));
+            let seals = (!seals.is_empty()).then(|| json::array(seals));
             delta = json::remove_all(&delta, REASONING_FIELDS);
-            if seals != "[]" {
+            if let Some(seals) = seals {
                 delta = json::set(&delta, DETAILS, &seals);
             }
             if json::get(&delta, "content").is_some() {

@@ -2,6 +2,7 @@
 //! every byte outside them stays as it was. [`set`], [`remove`] and [`merge`] are short for the
 //! commonest patches.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -30,14 +31,17 @@ pub(crate) fn set_all<'a>(
     json: &str,
     values: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>,
 ) -> String {
-    let set = |json: String, (path, value)| set(&json, path, AsRef::as_ref(&value));
-    values.into_iter().fold(json.to_owned(), set)
+    let mut json = Cow::from(json);
+    for (path, value) in values {
+        json = set(&json, path, value.as_ref()).into();
+    }
+    json.into_owned()
 }
 
 /// `json` without the object members at `paths`.
 pub(crate) fn remove_all<'a>(json: &str, paths: impl IntoIterator<Item = &'a str>) -> String {
-    let remove = |json: String, path| remove(&json, path);
-    paths.into_iter().fold(json.to_owned(), remove)
+    let remove = |json: Cow<'_, str>, path| remove(&json, path).into();
+    paths.into_iter().fold(json.into(), remove).into_owned()
 }
 
 /// Applies a merge patch (RFC 7386): objects merge, `null` removes, anything else replaces.

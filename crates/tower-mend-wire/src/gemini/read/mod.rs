@@ -114,7 +114,7 @@ impl GeminiParser {
         is_alone: bool,
         builder: &mut EventBuilder<'a>,
     ) -> bool {
-        let is_signed = || part.get(SIGNATURE).is_some();
+        let has = |names: &[&str]| names.iter().any(|name| part.get(name).is_some());
         if let Some(text) = part.escaped("text") {
             if is_thought(part) {
                 builder.reasoning(text);
@@ -126,24 +126,21 @@ impl GeminiParser {
                     builder.provider_tools_done();
                 }
             }
-            return !is_signed();
+            return !has(&[SIGNATURE]);
         }
-        if part.get("functionCall").is_some() {
-            let is_alone = is_alone && !is_signed();
+        if has(&["functionCall"]) {
+            let is_alone = is_alone && !has(&[SIGNATURE]);
             return self.call(&part.object("functionCall"), is_alone, builder);
         }
-        if part.any_of(["executableCode", "toolCall"]).is_some() {
+        if has(&["executableCode", "toolCall"]) {
             (self.awaited, self.awaits_answer) = (self.awaited + 1, true);
             builder.provider_tool(false);
-        } else if part
-            .any_of(["codeExecutionResult", "toolResponse"])
-            .is_some()
-        {
+        } else if has(&["codeExecutionResult", "toolResponse"]) {
             self.awaited = self.awaited.saturating_sub(1);
             if self.awaited == 0 {
                 builder.provider_tools_done();
             }
-        } else if part.any_of(["inlineData", "fileData"]).is_some() {
+        } else if has(&["inlineData", "fileData"]) {
             builder.media();
         } else if part
             .members()

@@ -115,11 +115,8 @@ impl SplicedStream {
         if !part.is_restated {
             write("reasoning_summary_text.done", "text", &text);
         }
-        write(
-            "reasoning_summary_part.done",
-            "part",
-            &part.whole("summary_text"),
-        );
+        let whole = part.whole("summary_text");
+        write("reasoning_summary_part.done", "part", &whole);
     }
 
     pub(super) fn close(&mut self, index: usize, status: &str) {

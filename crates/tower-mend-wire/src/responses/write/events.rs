@@ -65,21 +65,21 @@ impl Events {
 
     pub(super) fn add_part(
         &mut self,
-        of: Streamed,
-        at: usize,
+        string: Streamed,
+        index: usize,
         part: impl Encode,
         out: &mut String,
     ) {
-        let (numbered_by, kind) = match of {
+        let (numbered_by, kind) = match string {
             SUMMARY => ("summary_index", "response.reasoning_summary_part.added"),
             _ => ("content_index", "response.content_part.added"),
         };
-        self.part = Some((numbered_by, at));
+        self.part = Some((numbered_by, index));
         self.write(kind, out, |event| event.member("part", &part));
     }
 
-    pub(super) fn end_part(&mut self, of: Streamed, part: impl Encode, out: &mut String) {
-        let kind = match of {
+    pub(super) fn end_part(&mut self, string: Streamed, part: impl Encode, out: &mut String) {
+        let kind = match string {
             SUMMARY => "response.reasoning_summary_part.done",
             _ => "response.content_part.done",
         };
@@ -88,10 +88,10 @@ impl Events {
     }
 
     #[inline]
-    pub(super) fn delta(&mut self, of: Streamed, piece: impl Encode, out: &mut String) {
-        let logprobs = (of == TEXT).then_some(EMPTY_ARRAY);
+    pub(super) fn delta(&mut self, string: Streamed, piece: impl Encode, out: &mut String) {
+        let logprobs = (string == TEXT).then_some(EMPTY_ARRAY);
         self.write(
-            of.delta,
+            string.delta,
             out,
             |event| members!(event, "logprobs"?: logprobs, "delta": piece),
         );
@@ -100,14 +100,14 @@ impl Events {
     /// Restates the `whole` string. A function's arguments come with its `name`, still escaped.
     pub(super) fn done(
         &mut self,
-        of: Streamed,
+        string: Streamed,
         whole: impl Encode,
         name: Option<&str>,
         out: &mut String,
     ) {
-        let (logprobs, name) = ((of == TEXT).then_some(EMPTY_ARRAY), name.map(Escaped));
-        self.write(of.done, out, |event| {
-            members!(event, "logprobs"?: logprobs, "name"?: name).member(of.field, &whole)
+        let (logprobs, name) = ((string == TEXT).then_some(EMPTY_ARRAY), name.map(Escaped));
+        self.write(string.done, out, |event| {
+            members!(event, "logprobs"?: logprobs, "name"?: name).member(string.field, &whole)
         });
     }
 

@@ -8,7 +8,6 @@ use std::collections::HashMap;
 use super::stops::Stops;
 use super::{Result, Sink};
 use crate::answer::Finish;
-
 use crate::json::{Escaped, Object, escape, unescape};
 use crate::read::{given_calls, malformed};
 use crate::translate::ids::{Ids, is_minted_shape};
