@@ -102,10 +102,8 @@ pub(crate) fn blocks(
             TurnPart::Native(json) => blocks.push(json.clone()),
             TurnPart::Text { text, .. } if text.trim().is_empty() => blank.push_str(text),
             TurnPart::Text { text, label } => {
-                blocks.push(block(
-                    &(std::mem::take(&mut blank) + text),
-                    label.as_deref(),
-                ));
+                let text = std::mem::take(&mut blank) + text;
+                blocks.push(block(&text, label.as_deref()));
             }
         }
     }
@@ -121,15 +119,11 @@ pub(crate) fn owned_list(json: &str, path: &str) -> Option<Vec<String>> {
 
 /// Takes off a last message of the assistant's: the caller's own prefill, which the answer extends.
 pub(crate) fn pop_prefill(messages: &mut Vec<String>) -> Option<String> {
-    let is_prefill = |message: &String| {
-        Object::parse(message).is_some_and(|message| {
-            message.escaped("role") == Some("assistant") && message.list("tool_calls").is_empty()
-        })
+    let is_prefill = |last: &Object<'_>| {
+        last.escaped("role") == Some("assistant") && last.list("tool_calls").is_empty()
     };
-    messages
-        .last()
-        .is_some_and(is_prefill)
-        .then(|| messages.pop())?
+    Object::parse(messages.last()?).filter(is_prefill)?;
+    messages.pop()
 }
 
 /// Takes off a last message whose list `field` ends with a tool's result, and gives that list.
@@ -186,6 +180,11 @@ pub(crate) fn edit_each(
     let old = owned_list(request, field)?;
     let new: Vec<_> = old.iter().filter_map(|element| edit(element)).collect();
     (new != old).then(|| json::set(request, field, &json::array(new)))
+}
+
+/// `json` without the elements of the array `field` that are `unwanted`, if it has any.
+pub(crate) fn without(json: &str, field: &str, unwanted: impl Fn(&str) -> bool) -> Option<String> {
+    edit_each(json, field, |it| (!unwanted(it)).then(|| it.to_owned()))
 }
 
 /// The JSON of a message.

@@ -1,9 +1,9 @@
 //! Writes a completion, whole or as chunks.
 
-use super::usage;
 use crate::answer::{Finish, Usage};
 use crate::endpoint::Platform;
 use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
+use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
 
 const CHUNK: &str = "chat.completion.chunk";
@@ -35,7 +35,7 @@ impl Heading {
             "created": self.created,
             "model": self.model,
             "choices": choices,
-            "usage"?: usage.map(|usage| usage::NAMES.write(usage)),
+            "usage"?: usage.map(|usage| openai::CHAT.write(usage)),
         }
     }
 }
@@ -83,10 +83,8 @@ impl Writer for Stream {
     }
 
     fn begin_call(&mut self, call: &OutputCall, out: &mut String) {
-        let (call, blank) = (
-            tool_call(call, Some(self.calls)),
-            self.blank_reasoning.take(),
-        );
+        let call = tool_call(call, Some(self.calls));
+        let blank = self.blank_reasoning.take();
         let delta = object! { "reasoning_content"?: blank, "tool_calls": Array([&call]) };
         self.chunk(delta, None, out);
     }
@@ -101,11 +99,8 @@ impl Writer for Stream {
     }
 
     fn finish(&mut self, end: &Ending, out: &mut String) {
-        self.chunk(
-            EMPTY_OBJECT,
-            Some(reason(end.finish, self.has_refused)),
-            out,
-        );
+        let reason = reason(end.finish, self.has_refused);
+        self.chunk(EMPTY_OBJECT, Some(reason), out);
         if self.wants_usage && end.usage.is_some() {
             frame("", self.heading.with(EMPTY_ARRAY, end.usage), out);
         }
@@ -169,7 +164,7 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
             "finish_reason": NULL,
         };
         messages.push(opening.to_json());
-        let finish = json::remove(&json::remove(choice, "message"), "logprobs");
+        let finish = json::remove_all(choice, ["message", "logprobs"]);
         let mut finish = json::set(&finish, "index", &index.to_json());
         if json::string(&finish, "finish_reason").is_none_or(|reason| reason.is_empty()) {
             let calls = !json::list(message, "tool_calls").is_empty();
@@ -179,17 +174,13 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
         finishes.push(json::set(&finish, "delta", "{}"));
     }
     messages.first()?;
-    let last = json::set(
-        &json::set(completion, "choices", "[]"),
-        "object",
-        &CHUNK.to_json(),
+    let last = json::set_all(
+        completion,
+        [("choices", "[]"), ("object", &CHUNK.to_json())],
     );
     for (chunk, choices) in [(&json::remove(&last, "usage"), messages), (&last, finishes)] {
-        frame(
-            "",
-            Raw(json::set(chunk, "choices", &json::array(choices))),
-            out,
-        );
+        let chunk = json::set(chunk, "choices", &json::array(choices));
+        frame("", Raw(chunk), out);
     }
     frame("", DONE, out);
     Some(())

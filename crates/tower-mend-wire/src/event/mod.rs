@@ -62,7 +62,10 @@ impl Channel {
             Self::Text => Delta::Text(text),
             Self::Reasoning => Delta::Reasoning(text),
             Self::Refusal => Delta::Refusal(text),
-            Self::Arguments(index) => crate::answer::tool_arguments(index as usize, text),
+            Self::Arguments(index) => Delta::ToolArguments {
+                index: index as usize,
+                json: text,
+            },
         }
     }
 }
@@ -100,11 +103,6 @@ impl Event {
             Content::Many(deltas) => (None, deltas.to_vec()),
         };
         one.into_iter().chain(many)
-    }
-
-    /// The same event over a `copy` of its bytes.
-    fn with_wire(self, copy: Bytes) -> Self {
-        Self { wire: copy, ..self }
     }
 
     #[inline]

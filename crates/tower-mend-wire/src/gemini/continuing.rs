@@ -3,7 +3,7 @@ use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::format::{ContinuationFormat, offers_tool};
 use crate::json::{Object, Tree};
 use crate::translate::request::schema::from_openapi;
-use crate::{Citations, RawRequest, UsageFields, json};
+use crate::{Citations, RawRequest, json};
 
 /// Parts of the names of the tools that ground an answer, such as `googleSearch` and `url_context`.
 const GROUNDING_TOOLS: [&str; 4] = ["search", "retrieval", "maps", "url"];
@@ -11,10 +11,6 @@ const TOOL_CONFIG: [&str; 2] = ["toolConfig", "tool_config"];
 const CALLING_CONFIG: [&str; 2] = ["functionCallingConfig", "function_calling_config"];
 
 impl ContinuationFormat for Gemini {
-    fn usage_fields(&self) -> &'static UsageFields {
-        &super::usage::FIELDS
-    }
-
     fn is_resumption(&self, request: &RawRequest) -> bool {
         let mut names = ["continuationToken", "continuation_token"].into_iter();
         names.any(|name| request.field(name).is_some())
@@ -35,28 +31,18 @@ impl ContinuationFormat for Gemini {
             .map(|_| Citations::Spans)
     }
 
-    fn conversation_field(&self) -> &'static str {
-        "contents"
-    }
-
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
         let mut offered = OfferedTools::default();
         let mut stored = ["cachedContent", "cached_content"].into_iter();
         offered.has_others = stored.any(|name| request.field(name).is_some());
         for tool in objects(request.field("tools")) {
-            offered.has_others |= tool
-                .get("computerUse")
-                .or(tool.get("computer_use"))
-                .is_some();
-            let functions = tool
-                .get("functionDeclarations")
-                .or(tool.get("function_declarations"));
-            offered
-                .tools
-                .extend(objects(functions).map(|function| OfferedTool {
-                    name: function.string("name").unwrap_or_default(),
-                    schema: json_schema(&function),
-                }));
+            offered.has_others |= tool.any_of(["computerUse", "computer_use"]).is_some();
+            for function in objects(tool.any_of(["functionDeclarations", "function_declarations"]))
+            {
+                let name = function.string("name").unwrap_or_default();
+                let schema = json_schema(&function);
+                offered.tools.push(OfferedTool { name, schema });
+            }
         }
         offered
     }
@@ -82,9 +68,7 @@ impl ContinuationFormat for Gemini {
 }
 
 fn json_schema(function: &Object<'_>) -> Option<String> {
-    let own = function
-        .get("parametersJsonSchema")
-        .or(function.get("parameters_json_schema"));
+    let own = function.any_of(["parametersJsonSchema", "parameters_json_schema"]);
     let converted = || from_openapi(Tree::parse(function.get("parameters")?)?.root()).ok();
     own.map(str::to_owned).or_else(converted)
 }

@@ -5,7 +5,7 @@ use super::splice::GeminiSplicer;
 use super::{PARTS, usage::FIELDS};
 use crate::errors::WireError;
 use crate::event::{Channel, Content, Event, Marks};
-use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use crate::read::{ReaderOptions, StreamReader, read_written};
 use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
 
 pub(super) const REASON: &str = "CONTINUATION";
@@ -19,11 +19,8 @@ pub fn write_next_hop(request: &mut RawRequest, paused: &Event) -> Option<()> {
     let (data, before) = (data_of(paused), request.body().clone());
     request.rewrite(|body| {
         let body = json::remove(body, "continuation_token");
-        Some(json::set(
-            &body,
-            "continuationToken",
-            json::get(&data, TOKEN)?,
-        ))
+        let token = json::get(&data, TOKEN)?;
+        Some(json::set(&body, "continuationToken", token))
     })?;
     (*request.body() != before).then_some(())
 }
@@ -40,12 +37,7 @@ pub fn join(request: &RawRequest, paused: &Event, rest: &Event) -> Result<Event,
         follows_pauses: true,
         ..ReaderOptions::of(request, DIALECT, usize::MAX)
     };
-    read_whole(
-        DIALECT,
-        joined.into(),
-        &options,
-        &mut ResponseInfo::default(),
-    )
+    read_written(DIALECT, joined, &options)
 }
 
 /// Each hop counts only its own tokens.

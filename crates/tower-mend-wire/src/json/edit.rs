@@ -2,6 +2,7 @@
 //! every byte outside them stays as it was. [`set`], [`remove`] and [`merge`] are short for the
 //! commonest patches.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -23,6 +24,24 @@ pub fn remove(json: &str, path: &str) -> String {
     let mut patch = Patch::new(json);
     patch.remove_member(&holder.and_then(Object::parse).unwrap_or_default(), name);
     patch.apply()
+}
+
+/// `json` with each of `values` [`set`] in turn.
+pub(crate) fn set_all<'a>(
+    json: &str,
+    values: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>,
+) -> String {
+    let mut json = Cow::from(json);
+    for (path, value) in values {
+        json = set(&json, path, value.as_ref()).into();
+    }
+    json.into_owned()
+}
+
+/// `json` without the object members at `paths`.
+pub(crate) fn remove_all<'a>(json: &str, paths: impl IntoIterator<Item = &'a str>) -> String {
+    let remove = |json: Cow<'_, str>, path| remove(&json, path).into();
+    paths.into_iter().fold(json.into(), remove).into_owned()
 }
 
 /// Applies a merge patch (RFC 7386): objects merge, `null` removes, anything else replaces.

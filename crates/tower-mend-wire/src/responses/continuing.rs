@@ -1,54 +1,37 @@
 use super::Responses;
 use super::output::Output;
+use super::turn::was_cut;
 use crate::answer::TurnPart;
 use crate::chat::Chat;
 use crate::format::ContinuationFormat;
 use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::json::Object;
-use crate::rewrite::edit_each;
-use crate::turn::is_cut;
-use crate::{RawRequest, Transcript, UsageFields, json};
+use crate::rewrite::without;
+use crate::{RawRequest, Transcript, json};
 
 /// The phase of a message that comes before the answer.
 pub(super) const COMMENTARY: &str = "commentary";
 
 impl ContinuationFormat for Responses {
-    fn usage_fields(&self) -> &'static UsageFields {
-        &super::usage::FIELDS
-    }
-
     /// After a web search, each source is written as `([name](url))`, and then annotated.
     fn awaits_citation(&self, delivered: &Transcript) -> bool {
         let items = Output::of(delivered).items;
         let has_searched = items.iter().any(|item| item.is("web_search_call"));
-        let part = items.last().and_then(|item| item.open_part.as_ref());
+        let part = items.last().and_then(|item| item.content.open.as_ref());
         part.filter(|_| has_searched).is_some_and(|part| {
-            let ends = part
-                .annotations
-                .iter()
-                .filter_map(|note| json::number(note, "end_index"));
-            let rest: String = part
-                .text
-                .chars()
-                .skip(ends.max().unwrap_or(0) as usize)
-                .collect();
+            let end = |note: &String| json::number(note, "end_index");
+            let cited = part.annotations.iter().filter_map(end).max().unwrap_or(0);
+            let rest: String = part.text.chars().skip(cited as usize).collect();
             rest.contains("([") || rest.contains("](http")
         })
-    }
-
-    fn conversation_field(&self) -> &'static str {
-        "input"
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
         let mut offered = OfferedTools::default();
         // Items such as `additional_tools` and a tool search's result offer tools too.
         let items = objects(request.field("input")).filter_map(|item| item.get("tools"));
-        for tool in items
-            .chain(request.field("tools"))
-            .flat_map(|list| objects(Some(list)))
-        {
-            add_tool(&mut offered, &tool);
+        for list in items.chain(request.field("tools")) {
+            objects(Some(list)).for_each(|tool| add_tool(&mut offered, &tool));
         }
         let searches = offered
             .tools
@@ -78,8 +61,7 @@ impl ContinuationFormat for Responses {
     }
 
     fn without_cut_reasoning(&self, request: &str) -> Option<String> {
-        let keep = |item: &str| (!is_cut(item, "encrypted_content")).then(|| item.to_owned());
-        edit_each(request, "input", keep)
+        without(request, "input", was_cut)
     }
 
     fn awaits_answer(&self, turn: &[TurnPart]) -> bool {

@@ -1,16 +1,20 @@
 use std::collections::BTreeMap;
 
 use super::cursor::Cursor;
-use super::{items, step, usage};
+use super::{items, step};
 use crate::answer::Finish;
 use crate::errors::{FailureKind, reported_in};
 use crate::event::{Channel, Marks};
 use crate::json::Object;
-use crate::read::{EventBuilder, ParseError, Parser, ReaderOptions, given_calls, string_or_empty};
+use crate::read::{
+    EventBuilder, ParseError, Parsed, Parser, ReaderOptions, given_calls, string_or_empty,
+};
+use crate::usage::openai;
 
 #[derive(Default)]
 pub(super) struct ResponsesParser {
-    open: BTreeMap<u64, OpenItem>,
+    /// The open items, each with whether deltas have come; some servers send only the finished item.
+    open: BTreeMap<u64, (ItemKind, bool)>,
     cursor: Cursor,
     tool_calls: usize,
     messages: usize,
@@ -29,12 +33,6 @@ pub(super) struct ResponsesParser {
     commentary_is_reasoning: bool,
 }
 
-struct OpenItem {
-    item: ItemKind,
-    /// Whether deltas have come; some servers send only the finished item.
-    streamed: bool,
-}
-
 #[derive(Clone, Copy)]
 enum ItemKind {
     Message,
@@ -44,9 +42,9 @@ enum ItemKind {
         encrypted: bool,
     },
     ToolCall(usize),
-    ProviderTool {
-        answered_apart: bool,
-    },
+    ProviderTool,
+    /// A provider-run tool whose result will be an item of its own.
+    AnsweredApart,
 }
 
 impl Parser for ResponsesParser {
@@ -54,8 +52,8 @@ impl Parser for ResponsesParser {
         &mut self,
         kind: &str,
         event: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         // The rest of a background response restates items that came before it.
         let is_fetched = builder.marks.contains(Marks::RESUMABLE);
         match step(kind) {
@@ -100,32 +98,19 @@ impl Parser for ResponsesParser {
                     return Err(ParseError::STARTED_OVER);
                 }
                 let item = self.begin(&event.object("item"), builder);
-                self.open.insert(
-                    index,
-                    OpenItem {
-                        item,
-                        streamed: false,
-                    },
-                );
+                self.open.insert(index, (item, false));
             }
             "output_item.done" => {
                 let item = event.object("item");
                 let index = self.cursor.follow(event);
-                if let Some(open) = self.open.remove(&index) {
-                    self.end(&open, &item, builder);
+                if let Some((kind, streamed)) = self.open.remove(&index) {
+                    self.end(kind, streamed, &item, builder);
                 } else if (!self.announces_items || index >= self.next_item) && !is_fetched {
                     self.next_item = self.next_item.max(index.saturating_add(1));
                     let kind = self.begin(&item, builder);
                     let is_said = matches!(kind, ItemKind::Message | ItemKind::Reasoning { .. });
                     let streamed = std::mem::take(&mut self.has_loose_deltas) && is_said;
-                    self.end(
-                        &OpenItem {
-                            item: kind,
-                            streamed,
-                        },
-                        &item,
-                        builder,
-                    );
+                    self.end(kind, streamed, &item, builder);
                 }
             }
             "content_part.added"
@@ -150,11 +135,7 @@ impl Parser for ResponsesParser {
         Ok(())
     }
 
-    fn whole<'a>(
-        &mut self,
-        response: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+    fn whole<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a> {
         response.get("output").ok_or(ParseError::SHAPE)?;
         self.output(response, builder);
         self.conclude(response, "completed", builder)
@@ -169,7 +150,7 @@ impl ResponsesParser {
         }
     }
 
-    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_, '_>) -> ItemKind {
+    fn begin(&mut self, item: &Object<'_>, builder: &mut EventBuilder<'_>) -> ItemKind {
         let after_shown_reasoning =
             builder.marks & (Marks::REASONING | Marks::UNSETTLED) == Marks::REASONING;
         builder.marks -= Marks::REASONING | Marks::UNSETTLED;
@@ -199,12 +180,8 @@ impl ResponsesParser {
             }
             kind if items::is_run_by_caller(item) => {
                 let id = item.string("call_id").or_else(|| item.string("id"));
-                builder.tool_call(
-                    self.tool_calls,
-                    id,
-                    item.string("name").or(Some(kind.to_owned())),
-                    kind == "custom_tool_call",
-                );
+                let name = item.string("name").or(Some(kind.to_owned()));
+                builder.tool_call(self.tool_calls, id, name, kind == "custom_tool_call");
                 self.tool_calls += 1;
                 ItemKind::ToolCall(self.tool_calls - 1)
             }
@@ -218,8 +195,9 @@ impl ResponsesParser {
                 if kind == "image_generation_call" {
                     builder.marks |= Marks::MEDIA;
                 }
-                ItemKind::ProviderTool {
-                    answered_apart: items::is_answered_apart(item),
+                match items::is_answered_apart(item) {
+                    true => ItemKind::AnsweredApart,
+                    false => ItemKind::ProviderTool,
                 }
             }
         }
@@ -229,12 +207,12 @@ impl ResponsesParser {
         &mut self,
         what: &str,
         event: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         let delta = || string_or_empty(event, "delta");
         let index = self.cursor.follow(event);
         let open = self.open.get_mut(&index);
-        match (what, open.as_ref().map(|open| open.item)) {
+        match (what, open.as_ref().map(|(kind, _)| *kind)) {
             ("output_text", Some(ItemKind::Commentary)) => builder.reasoning(delta()?),
             ("output_text", _) => builder.text(delta()?),
             ("refusal", _) => builder.refusal(delta()?),
@@ -257,7 +235,7 @@ impl ResponsesParser {
                 return Ok(());
             }
         }
-        let streamed = open.map_or(&mut self.has_loose_deltas, |open| &mut open.streamed);
+        let streamed = open.map_or(&mut self.has_loose_deltas, |(_, streamed)| streamed);
         *streamed |= builder.marks.contains(Marks::CONTENT);
         if event.list("logprobs").is_empty() {
             builder.plain();
@@ -265,48 +243,52 @@ impl ResponsesParser {
         Ok(())
     }
 
-    fn end<'a>(&mut self, open: &OpenItem, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
-        if !open.streamed {
-            read_item(open.item, item, builder);
+    fn end<'a>(
+        &mut self,
+        kind: ItemKind,
+        streamed: bool,
+        item: &Object<'a>,
+        builder: &mut EventBuilder<'a>,
+    ) {
+        if !streamed {
+            read_item(kind, item, builder);
         }
-        restate(open.item, item, builder);
+        restate(kind, item, builder);
         // An empty message is nothing to show, and may yet be retried unseen.
-        if open.streamed || !matches!(open.item, ItemKind::Message) {
+        if streamed || !matches!(kind, ItemKind::Message) {
             builder.marks |= Marks::CONTENT;
         }
-        match open.item {
+        match kind {
             ItemKind::Message => {
                 builder.marks = (builder.marks - Marks::UNSETTLED) | Marks::TEXT_ENDED
             }
             ItemKind::Reasoning { .. } => {
                 builder.marks -= Marks::AWAITS_SIGNATURE;
-                if open.streamed {
+                if streamed {
                     builder.marks -= Marks::UNSETTLED;
                 }
             }
             ItemKind::Commentary | ItemKind::ToolCall(_) => {}
-            ItemKind::ProviderTool {
-                answered_apart: true,
-            } => self.unanswered += 1,
-            ItemKind::ProviderTool { .. } => self.provider_tools_done(1, builder),
+            ItemKind::AnsweredApart => self.unanswered += 1,
+            ItemKind::ProviderTool => self.provider_tools_done(1, builder),
         }
     }
 
-    fn provider_tools_done(&mut self, count: usize, builder: &mut EventBuilder<'_, '_>) {
+    fn provider_tools_done(&mut self, count: usize, builder: &mut EventBuilder<'_>) {
         self.awaited = self.awaited.saturating_sub(count);
         if self.awaited == 0 {
             builder.provider_tools_done();
         }
     }
 
-    fn output<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    fn output<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a>) {
         for item in response.objects("output") {
             read_item(self.begin(&item, builder), &item, builder);
         }
     }
 
     /// Reads what the finished `response` has that no event before it has said.
-    fn catch_up<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+    fn catch_up<'a>(&mut self, response: &Object<'a>, builder: &mut EventBuilder<'a>) {
         let (mut calls, mut messages) = (self.tool_calls, self.messages);
         let is_new = |seen: &mut usize| seen.checked_sub(1).map(|left| *seen = left).is_none();
         for (index, item) in (0..).zip(response.objects("output")) {
@@ -315,8 +297,8 @@ impl ResponsesParser {
             } else if item.kind() == "message" && is_new(&mut messages) {
                 // Its text may have come under another item, so it is only checked.
                 restate(ItemKind::Message, &item, builder);
-            } else if let Some(open) = self.open.remove(&index) {
-                self.end(&open, &item, builder);
+            } else if let Some((kind, streamed)) = self.open.remove(&index) {
+                self.end(kind, streamed, &item, builder);
             }
         }
     }
@@ -325,11 +307,11 @@ impl ResponsesParser {
         &self,
         response: &Object<'a>,
         step: &str,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'static>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'static> {
         builder.identity(response, "id", "model");
         let usage = response.object("usage");
-        builder.usage(usage::NAMES.read(&usage));
+        builder.usage(openai::RESPONSES.read(&usage));
         let reason = builder.finish_of(response.object("incomplete_details").escaped("reason"))?;
         let status = response.escaped("status");
         let last = response.list("output").pop().and_then(Object::parse);
@@ -337,10 +319,8 @@ impl ResponsesParser {
         builder.admits_cut = matches!(status.unwrap_or(step), "cancelled" | "incomplete");
         let finish = match (status.unwrap_or(step), reason) {
             ("failed", _) => {
-                return Err(ParseError::Means(
-                    FailureKind::Server,
-                    "the response failed",
-                ));
+                let summary = "the response failed";
+                return Err(ParseError::Means(FailureKind::Server, summary));
             }
             (_, Some(finish)) => given_calls(finish, self.tool_calls > 0),
             ("completed" | "done", None) if has_cut_item => Finish::Other,
@@ -369,7 +349,7 @@ fn is_known(step: &str) -> bool {
 }
 
 /// Has what a finished item says checked against the pieces that came before it.
-fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a>) {
     // The rest of a background response lacks the first pieces.
     if builder.marks.contains(Marks::RESUMABLE) {
         return;
@@ -381,17 +361,15 @@ fn restate<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a,
         }),
         ItemKind::ToolCall(index) => {
             let arguments = item.escaped("arguments").or(item.escaped("input"));
-            builder.restates(
-                Channel::Arguments(index as u32),
-                arguments.unwrap_or_default(),
-            );
+            let channel = Channel::Arguments(index as u32);
+            builder.restates(channel, arguments.unwrap_or_default());
         }
         _ => {}
     }
 }
 
 /// Reads all of a finished item, for which no deltas have come.
-fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a, '_>) {
+fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'a>) {
     match kind {
         ItemKind::Message => item.objects("content").for_each(|part| {
             builder.text(part.escaped("text").unwrap_or_default());
@@ -405,12 +383,10 @@ fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'
         ItemKind::ToolCall(index) => match item.escaped("arguments").or(item.escaped("input")) {
             Some(arguments) => builder.arguments(index, arguments),
             None => {
-                let action = ["action", "operation", "arguments"]
-                    .iter()
-                    .find_map(|name| item.get(name));
+                let action = item.any_of(["action", "operation", "arguments"]);
                 builder.arguments_json(index, action.unwrap_or("{}"));
             }
         },
-        ItemKind::ProviderTool { .. } => {}
+        ItemKind::ProviderTool | ItemKind::AnsweredApart => {}
     }
 }

@@ -1,12 +1,14 @@
 mod partial_args;
 
 use self::partial_args::ArgumentWriter;
-use super::pause;
-use super::{is_thought, usage};
+use super::rewrite::SIGNATURE;
+use super::{is_thought, pause, usage};
 use crate::answer::Finish;
 use crate::event::Marks;
 use crate::json::Object;
-use crate::read::{EventBuilder, FinishedChoices, ParseError, Parser, ReaderOptions, given_calls};
+use crate::read::{
+    EventBuilder, FinishedChoices, ParseError, Parsed, Parser, ReaderOptions, given_calls,
+};
 
 #[derive(Default)]
 pub(super) struct GeminiParser {
@@ -26,8 +28,8 @@ impl Parser for GeminiParser {
         &mut self,
         _: &str,
         chunk: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+        builder: &mut EventBuilder<'a>,
+    ) -> Parsed<'a> {
         builder.identity(chunk, "responseId", "modelVersion");
         let counts = chunk.object("usageMetadata");
         builder.usage(usage::read(&counts));
@@ -42,10 +44,8 @@ impl Parser for GeminiParser {
         let mut plain = candidates.len() == 1;
         for candidate in candidates {
             let candidate = Object::parse(candidate).ok_or(ParseError::SHAPE)?;
-            let (index, content) = (
-                candidate.number("index").unwrap_or(0),
-                candidate.object("content"),
-            );
+            let index = candidate.number("index").unwrap_or(0);
+            let content = candidate.object("content");
             if index == 0 {
                 let parts = content.list("parts");
                 let is_alone = plain && parts.len() == 1 && candidate.get("finishReason").is_none();
@@ -82,11 +82,7 @@ impl Parser for GeminiParser {
         Ok(())
     }
 
-    fn whole<'a>(
-        &mut self,
-        answer: &Object<'a>,
-        builder: &mut EventBuilder<'a, '_>,
-    ) -> Result<(), ParseError<'a>> {
+    fn whole<'a>(&mut self, answer: &Object<'a>, builder: &mut EventBuilder<'a>) -> Parsed<'a> {
         let said = answer.get("candidates").or(answer.get("promptFeedback"));
         said.ok_or(ParseError::SHAPE)?;
         self.event("", answer, builder)?;
@@ -116,7 +112,7 @@ impl GeminiParser {
         &mut self,
         part: &Object<'a>,
         is_alone: bool,
-        builder: &mut EventBuilder<'a, '_>,
+        builder: &mut EventBuilder<'a>,
     ) -> bool {
         let has = |names: &[&str]| names.iter().any(|name| part.get(name).is_some());
         if let Some(text) = part.escaped("text") {
@@ -130,10 +126,10 @@ impl GeminiParser {
                     builder.provider_tools_done();
                 }
             }
-            return !has(&["thoughtSignature"]);
+            return !has(&[SIGNATURE]);
         }
         if has(&["functionCall"]) {
-            let is_alone = is_alone && !has(&["thoughtSignature"]);
+            let is_alone = is_alone && !has(&[SIGNATURE]);
             return self.call(&part.object("functionCall"), is_alone, builder);
         }
         if has(&["executableCode", "toolCall"]) {
@@ -162,7 +158,7 @@ impl GeminiParser {
         &mut self,
         call: &Object<'a>,
         is_alone: bool,
-        builder: &mut EventBuilder<'a, '_>,
+        builder: &mut EventBuilder<'a>,
     ) -> bool {
         let (name, values) = (call.string("name"), call.list("partialArgs"));
         let goes_on = call.get("willContinue") == Some("true");
@@ -200,7 +196,7 @@ impl GeminiParser {
         false
     }
 
-    fn end_call(&mut self, builder: &mut EventBuilder<'_, '_>) {
+    fn end_call(&mut self, builder: &mut EventBuilder<'_>) {
         if let Some(open) = self.open_call.take() {
             builder.arguments_json(self.tool_calls - 1, &open.1.end());
         }
