@@ -7,7 +7,7 @@ use http::HeaderName;
 use super::union::{ROOT_UNION, flatten_tools};
 use super::{Drops, history, limit, reasoning};
 use crate::endpoint::Platform;
-use crate::json::{Patch, Raw, Tree, Value};
+use crate::json::{Patch, Raw, Value};
 use crate::translate::ids::digest;
 use crate::{Dialect, RawRequest};
 
@@ -210,7 +210,7 @@ impl Adjustments {
 
 /// Says whether the body has changed.
 fn edit(request: &mut RawRequest, change: impl for<'a> FnOnce(Value<'a>, &mut Patch<'a>)) -> bool {
-    let edited = request.json().and_then(Tree::parse).and_then(|tree| {
+    let edited = request.tree().and_then(|tree| {
         let mut patch = Patch::new(tree.root());
         change(tree.root(), &mut patch);
         patch.finish()

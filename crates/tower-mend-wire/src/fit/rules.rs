@@ -8,7 +8,7 @@ use super::{limit, reasoning};
 use crate::Dialect::{self, Anthropic, Chat, Gemini, Responses};
 use crate::RawRequest;
 use crate::errors::WireError;
-use crate::json::{Tree, Value};
+use crate::json::Value;
 
 /// How much of a refusal is read. Some servers go on to quote the whole request.
 const LONGEST_MESSAGE: usize = 2000;
@@ -98,8 +98,7 @@ pub struct Remedy {
 
 /// The adjustments that may mend `request`, which `error` refused, the likeliest first.
 pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Vec<Remedy> {
-    let tree = request.json().filter(|_| is_refusal(error));
-    let Some(tree) = tree.and_then(Tree::parse) else {
+    let Some(tree) = is_refusal(error).then(|| request.tree()).flatten() else {
         return Vec::new();
     };
     let body = || String::from_utf8_lossy(&error.body).into_owned();

@@ -5,7 +5,7 @@
 use http::Method;
 
 use super::{Drops, Ineligible, Result};
-use crate::json::{self, Patch, Tree, Value, unescape};
+use crate::json::{self, Patch, Value, unescape};
 use crate::{Dialect, RawRequest, stored};
 
 /// A part of a request that only its own provider should get.
@@ -164,7 +164,7 @@ pub fn leave_origin(
         let reason = "a stored response cannot be carried";
         return Err(tied(Ineligible::because(reason)));
     }
-    let Some(tree) = request.json().and_then(Tree::parse) else {
+    let Some(tree) = request.tree() else {
         return Ok(());
     };
     let (root, mut patch) = (tree.root(), Patch::new(tree.root()));

@@ -77,10 +77,20 @@ impl RawRequest {
         Arc::make_mut(&mut self.head)
     }
 
-    /// The body, if it is a JSON object.
+    /// The body, if it is UTF-8.
+    pub fn text(&self) -> Option<&str> {
+        simdutf8::basic::from_utf8(&self.body.bytes).ok()
+    }
+
+    /// The body, if it is a JSON object. Each use checks all of it.
     pub fn json(&self) -> Option<&str> {
-        let text = simdutf8::basic::from_utf8(&self.body.bytes).ok()?;
+        let text = self.text()?;
         json::Object::parse(text).map(|_| text)
+    }
+
+    /// Every value in the body, if it is a JSON object.
+    pub(crate) fn tree(&self) -> Option<json::Tree<'_>> {
+        json::Tree::parse(self.text()?).filter(|tree| tree.root().is_object())
     }
 
     /// A top-level field of the body, as JSON text. The first use scans the body. The inside of an

@@ -144,8 +144,11 @@ impl<'a> Fitting<'a> {
             takes_implied_strict: !adjustments.has(&Adjustment::WithoutImpliedStrict),
             ..Target::new(to, self.model.as_deref().ok_or_else(no_model)?)
         };
-        let translated = translate(request.json().ok_or_else(not_json)?, from, &target, drops)
-            .map_err(|why| why.explained(format_args!("(in translation to {to})")))?;
+        let translated = translate(request.text().ok_or_else(not_json)?, from, &target, drops);
+        let translated = translated.map_err(|why| match request.json() {
+            Some(_) => why.explained(format_args!("(in translation to {to})")),
+            None => not_json(),
+        })?;
         request.replace_body(translated.body.into());
         request.directives.translated_to = Some(to);
         // What was delivered is the translation, so that is what a failure should hold.
