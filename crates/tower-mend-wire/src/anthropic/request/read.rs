@@ -4,7 +4,7 @@ use crate::fit::{Drops, Ineligible, Result, required, required_list};
 use crate::json::{Value, each};
 use crate::translate::request::{
     Arguments, Choice, Effort, FieldNames, Media, MediaKind, Name, OutputFormat, Part, Request,
-    Role, Source, Strict, Tool, ToolResult,
+    Role, Source, Strict, Tool,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -28,7 +28,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
         "messages", "system", "max_tokens", "stop_sequences", "temperature", "tools", "tool_choice",
         "thinking", "output_config", "output_format", "model", "stream", "anthropic_version",
     ])?;
-    let mut request = Request::new(&NAMES);
+    let mut request = Request::new(NAMES);
     request.read_limit(limit)?;
     request.read_stops(stops)?;
     request.read_temperature(temperature, drops);
@@ -111,7 +111,7 @@ fn message<'a>(
                 let parts = each(content).map(|it| part(it, drops));
                 let parts = parts.collect::<Result<_>>()?;
                 let id = required(id, "tool_use_id")?;
-                conversation.answer(&[id], ToolResult { parts, failed })?;
+                conversation.answer(&[id], parts, failed)?;
             }
             (kind @ ("tool_addition" | "tool_removal"), Role::System) => {
                 let [changed, _] = drops.fields(block, ["tool", "type"])?;

@@ -6,8 +6,8 @@ use crate::json::{
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    AssistantPart, Capabilities, Choice, Effort, MediaKind, OutputFormat, Part, Request, Source,
-    Tools, Turn, calls,
+    Capabilities, Choice, Effort, Media, MediaKind, OutputFormat, Part, Request, Role, Source,
+    Tools, Turn,
 };
 
 /// The API needs a limit, and charges nothing for a high one. A model that allows less says so.
@@ -79,90 +79,74 @@ pub(super) fn request(
     messages(&request.conversation.turns, body.array("messages"));
 }
 
+/// System turns have been moved to the front.
 fn messages(turns: &[Turn<'_>], mut out: ArrayWriter<'_>) {
     let mut turns = turns.iter().peekable();
     while let Some(turn) = turns.next() {
-        let said = match turn {
-            Turn::Assistant(said) => said,
-            Turn::User(parts) => {
-                out.push(object! { "role": "user", "content": Array(parts.iter().map(block)) });
-                continue;
-            }
-            Turn::System(_) => continue,
+        let role = if turn.role == Role::User {
+            "user"
+        } else {
+            "assistant"
         };
-        out.push(object! { "role": "assistant", "content": Array(said.iter().map(own_block)) });
-        if calls(said).next().is_none() {
+        out.push(object! { "role": role, "content": Array(turn.parts.iter().map(block)) });
+        if !turn.has_calls() {
             continue;
         }
         let mut message = out.object();
         let mut content = message.member("role", "user").array("content");
-        for call in calls(said) {
+        for call in turn.calls() {
             content.push(object! {
                 "type": "tool_result",
                 "tool_use_id": call.id,
-                "content": Array(call.result.parts.iter().map(block)),
-                "is_error"?: call.result.failed.then_some(true),
+                "content": Array(call.result.iter().map(block)),
+                "is_error"?: call.failed.then_some(true),
             });
         }
         // What the user says next shares the message of the results.
-        if let Some(Turn::User(parts)) = turns.next_if(|next| matches!(next, Turn::User(_))) {
-            parts.iter().for_each(|part| _ = content.push(block(part)));
+        if let Some(next) = turns.next_if(|next| next.role == Role::User) {
+            next.parts
+                .iter()
+                .for_each(|part| _ = content.push(block(part)));
         }
     }
 }
 
-fn own_block(part: &AssistantPart<'_>) -> impl Encode {
+fn block(part: &Part<'_>) -> impl Encode {
     FromFn(move |out: &mut String| {
         let mut block = ObjectWriter::new(out);
         match part {
-            AssistantPart::Text(text) => members!(block, "type": "text", "text": text),
-            AssistantPart::Call(call) => members!(
+            Part::Text(text) => members!(block, "type": "text", "text": text),
+            Part::Call(call) => members!(
                 block,
                 "type": "tool_use",
                 "id": call.id,
                 "name": call.name.flat,
                 "input": call.arguments.object(),
             ),
+            Part::Media(media) if media.kind == MediaKind::Image => {
+                members!(block, "type": "image", "source": source(media))
+            }
+            Part::Media(media) => {
+                let title = media.file_name.map(Escaped);
+                members!(block, "type": "document", "title"?: title, "source": source(media))
+            }
         };
     })
 }
 
-fn block(part: &Part<'_>) -> impl Encode {
-    FromFn(move |out: &mut String| {
-        let mut block = ObjectWriter::new(out);
-        let media = match part {
-            Part::Media(media) => media,
-            Part::Text(text) => {
-                members!(block, "type": "text", "text": text);
-                return;
-            }
-        };
-        match media.kind {
-            MediaKind::Image => members!(block, "type": "image"),
-            _ => members!(block, "type": "document", "title"?: media.file_name.map(Escaped)),
-        };
-        let mut source = block.object("source");
-        match &media.source {
-            Source::Url(url) => members!(source, "type": "url", "url": Escaped(url)),
-            Source::Base64(data) => members!(
-                source,
-                "type": "base64",
-                "media_type": media.media_type,
-                "data": Escaped(data),
-            ),
-        };
+fn source(media: &Media<'_>) -> impl Encode {
+    FromFn(move |out: &mut String| match &media.source {
+        Source::Url(url) => object! { "type": "url", "url": Escaped(url) }.encode(out),
+        Source::Base64(data) => {
+            let (kind, data) = (&media.media_type, Escaped(data));
+            object! { "type": "base64", "media_type": kind, "data": data }.encode(out);
+        }
     })
 }
 
 fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
-    let declarations = tools.list.iter().map(|tool| {
-        object! { move
-            "name": tool.name.flat,
-            "description"?: tool.description,
-            "strict"?: tool.is_strict().then_some(true),
-            "input_schema": Raw(&tool.parameters),
-        }
-    });
+    let declarations = tools.list.iter();
+    let declarations = declarations.map(|tool| tool.declaration("input_schema", tool.is_strict()));
     let kind = match (tools.forced(), tools.choice) {
         (Some(_), _) => "tool",
         (None, Choice::Required) => "any",

@@ -3,7 +3,7 @@ use crate::json::{Value, each};
 use crate::translate::openai;
 use crate::translate::request::{
     Arguments, Conversation, FieldNames, Media, MediaKind, Name, Part, Request, Role, Source,
-    Strict, ToolResult,
+    Strict,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -28,7 +28,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     drops.refuse_unless(logprobs, "logprobs", "false")?;
     drops.refuse_unless(modalities, "modalities", "\"text\"")?;
     drops.add_if_set(store, "store");
-    let mut request = Request::new(&NAMES);
+    let mut request = Request::new(NAMES);
     request.read_limit(limit.or(old_limit))?;
     request.read_stops(stops)?;
     request.read_temperature(temperature, drops);
@@ -94,7 +94,7 @@ fn message<'a>(
     if role == "tool" {
         let parts = content.map(|it| part(it, drops)).collect::<Result<_>>()?;
         let id = required(answered, "tool_call_id")?;
-        return conversation.answer(&[id], ToolResult::new(parts));
+        return conversation.answer(&[id], parts, false);
     }
     let role = Role::named(role)?;
     conversation.begin(role);

@@ -1,10 +1,9 @@
 use crate::endpoint::Platform;
 use crate::fit::Drops;
-use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, Raw, members, object};
+use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, members, object};
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    AssistantPart, Capabilities, Media, MediaKind, Part, Request, Source, Tools, Turn, calls,
-    paragraphs, texts,
+    Capabilities, Media, MediaKind, Part, Request, Role, Source, Tools, Turn, paragraphs, texts,
 };
 use crate::translate::{Target, openai};
 
@@ -58,12 +57,12 @@ pub(super) fn request(
         messages.push(object! { "role": "system", "content": text });
     }
     for turn in &request.conversation.turns {
-        match turn {
-            Turn::System(texts) => {
-                messages.push(object! { "role": "system", "content": paragraphs(texts.iter()) });
+        match turn.role {
+            Role::System => {
+                messages.push(object! { "role": "system", "content": paragraphs(&turn.parts) });
             }
-            Turn::User(parts) => user(parts, messages.object()),
-            Turn::Assistant(said) => assistant(said, &mut messages),
+            Role::User => user(&turn.parts, messages.object()),
+            Role::Assistant => assistant(turn, &mut messages),
         }
     }
 }
@@ -79,8 +78,8 @@ fn user(parts: &[Part<'_>], mut message: ObjectWriter<'_>) {
     }
 }
 
-fn assistant(said: &[AssistantPart<'_>], messages: &mut ArrayWriter<'_>) {
-    let made = calls(said).map(|call| {
+fn assistant(turn: &Turn<'_>, messages: &mut ArrayWriter<'_>) {
+    let made = turn.calls().map(|call| {
         object! { move
             "id": call.id,
             "type": "function",
@@ -89,11 +88,11 @@ fn assistant(said: &[AssistantPart<'_>], messages: &mut ArrayWriter<'_>) {
     });
     messages.push(object! {
         "role": "assistant",
-        "content": texts(said).next().map(|_| paragraphs(texts(said))),
-        "tool_calls"?: calls(said).next().map(|_| Array(made.clone())),
+        "content": texts(&turn.parts).next().map(|_| paragraphs(&turn.parts)),
+        "tool_calls"?: turn.has_calls().then(|| Array(made.clone())),
     });
-    for call in calls(said) {
-        let text = call.result.text();
+    for call in turn.calls() {
+        let text = paragraphs(&call.result);
         messages.push(object! { "role": "tool", "tool_call_id": call.id, "content": text });
     }
 }
@@ -101,6 +100,8 @@ fn assistant(said: &[AssistantPart<'_>], messages: &mut ArrayWriter<'_>) {
 fn part(part: &Part<'_>, content: &mut ArrayWriter<'_>) {
     match part {
         Part::Text(text) => content.push(object! { "type": "text", "text": text }),
+        // Calls have a list of their own.
+        Part::Call(_) => content,
         Part::Media(media) => match (media.kind, &media.source) {
             (MediaKind::Other, Source::Base64(data)) => content.push(object! {
                 "type": "input_audio",
@@ -128,12 +129,7 @@ fn sound_format(media: &Media<'_>) -> Option<&'static str> {
 
 fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
     let declarations = tools.list.iter().map(|tool| {
-        let function = object! { move
-            "name": tool.name.flat,
-            "description"?: tool.description,
-            "strict"?: tool.is_strict().then_some(true),
-            "parameters": Raw(&tool.parameters),
-        };
+        let function = tool.declaration("parameters", tool.is_strict());
         object! { move "type": "function", "function": function }
     });
     body.member("tools", Array(declarations));

@@ -5,7 +5,7 @@ use crate::json::{Value, each, escape, unescape};
 use crate::translate::request::schema::from_openapi;
 use crate::translate::request::{
     Arguments, Choice, Conversation, Effort, FieldNames, Media, MediaKind, Name, OutputFormat,
-    Part, Request, Role, Source, Strict, Tool, ToolResult, Tools,
+    Part, Request, Role, Source, Strict, Tool, Tools,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -28,7 +28,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     let [contents, system, config, tools, choice, _] = drops.fields(body, [
         "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "model",
     ])?;
-    let mut request = Request::new(&NAMES);
+    let mut request = Request::new(NAMES);
     if let Some(system) = system {
         content(system, Some(Role::System), &mut request.conversation, drops)?;
     }
@@ -149,7 +149,7 @@ fn function_response<'a>(
     let failed = matches!(only, Some(("error", error)) if !error.is_nothing());
     // Without an id, the order of a tool's calls pairs them with its responses.
     let id = id.and_then(Value::text).unwrap_or_default();
-    conversation.answer(&[id, required(name, "name")?], ToolResult { parts, failed })
+    conversation.answer(&[id, required(name, "name")?], parts, failed)
 }
 
 fn media<'a>(

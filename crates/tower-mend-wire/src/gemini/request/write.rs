@@ -1,10 +1,10 @@
 use crate::fit::Drops;
-use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, Raw, members, object};
+use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Raw, members, object};
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    AssistantPart, Capabilities, Choice, Effort, OutputFormat, Part, Request, Source, Tool, Tools,
-    Turn, calls,
+    Capabilities, Choice, Effort, OutputFormat, Part, PastCall, Request, Role, Source, Tool, Tools,
+    paragraphs,
 };
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
@@ -38,16 +38,18 @@ pub(super) fn request(
         body.member("systemInstruction", object! { "parts": parts });
     }
     let mut contents = body.array("contents");
+    let signature = target.platform.placeholder_signature();
+    // System turns have been moved to the front.
     for turn in &request.conversation.turns {
-        match turn {
-            Turn::System(_) => {}
-            Turn::User(parts) => content("user", &mut contents, |out| {
-                parts.iter().for_each(|it| part(it, out.object()));
-            }),
-            Turn::Assistant(said) => {
-                model(said, target.platform.placeholder_signature(), &mut contents);
-                responses(said, &mut contents);
-            }
+        let role = if turn.role == Role::User {
+            "user"
+        } else {
+            "model"
+        };
+        let parts = Array(turn.parts.iter().map(|it| part(it, signature)));
+        contents.push(object! { "role": role, "parts": parts });
+        if turn.has_calls() {
+            contents.push(object! { "role": "user", "parts": Array(turn.calls().map(response)) });
         }
     }
 }
@@ -78,69 +80,39 @@ fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: Obje
     }
 }
 
-fn content(role: &str, contents: &mut ArrayWriter<'_>, parts: impl FnOnce(&mut ArrayWriter<'_>)) {
-    parts(&mut contents.object().member("role", role).array("parts"));
-}
-
-fn model(said: &[AssistantPart<'_>], signature: &str, contents: &mut ArrayWriter<'_>) {
-    content("model", contents, |out| {
-        for said in said {
-            match said {
-                AssistantPart::Text(text) => out.push(object! { "text": text }),
-                AssistantPart::Call(call) => out.push(object! {
-                    "functionCall": object! {
-                        "id": call.id,
-                        "name": call.name.flat,
-                        "args": call.arguments.object(),
-                    },
-                    "thoughtSignature": signature,
-                }),
-            };
-        }
-    });
+fn part(part: &Part<'_>, signature: &str) -> impl Encode {
+    FromFn(move |out: &mut String| {
+        let mut out = ObjectWriter::new(out);
+        match part {
+            Part::Text(text) => out.member("text", text),
+            Part::Call(call) => {
+                let (name, args) = (&call.name.flat, call.arguments.object());
+                let call = object! { "id": call.id, "name": name, "args": args };
+                members!(out, "functionCall": call, "thoughtSignature": signature)
+            }
+            Part::Media(media) => {
+                let (holder, key, value) = match &media.source {
+                    Source::Base64(data) => ("inlineData", "data", &**data),
+                    Source::Url(url) => ("fileData", "fileUri", *url),
+                };
+                let inside = object! { key: Escaped(value), "mimeType": media.media_type };
+                out.member(holder, inside)
+            }
+        };
+    })
 }
 
 /// A result is always a string: in an object, any `$ref` would be taken for a media reference.
-fn responses(said: &[AssistantPart<'_>], contents: &mut ArrayWriter<'_>) {
-    if calls(said).next().is_some() {
-        content("user", contents, |out| {
-            for call in calls(said) {
-                let result = &call.result;
-                let key = if result.failed { "error" } else { "output" };
-                let mut part = out.object();
-                let mut response = part.object("functionResponse");
-                members!(response, "id": call.id, "name": call.name.flat);
-                response.object("response").member(key, result.text());
-            }
-        });
-    }
-}
-
-fn part(part: &Part<'_>, mut out: ObjectWriter<'_>) {
-    let media = match part {
-        Part::Media(media) => media,
-        Part::Text(text) => {
-            out.member("text", text);
-            return;
-        }
-    };
-    let (holder, key, value) = match &media.source {
-        Source::Base64(data) => ("inlineData", "data", &**data),
-        Source::Url(url) => ("fileData", "fileUri", *url),
-    };
-    let mut holder = out.object(holder);
-    holder.member(key, Escaped(value));
-    holder.member("mimeType", &media.media_type);
+fn response(call: &PastCall<'_>) -> impl Encode {
+    let key = if call.failed { "error" } else { "output" };
+    let result = object! { move key: paragraphs(&call.result) };
+    let response = object! { move "id": call.id, "name": call.name.flat, "response": result };
+    object! { move "functionResponse": response }
 }
 
 fn tools(tools: &Tools<'_>, body: &mut ObjectWriter<'_>) {
-    let declarations = Array(tools.list.iter().map(|tool| {
-        object! { move
-            "name": tool.name.flat,
-            "description"?: tool.description,
-            "parametersJsonSchema": Raw(&tool.parameters),
-        }
-    }));
+    let declarations = tools.list.iter();
+    let declarations = Array(declarations.map(|it| it.declaration("parametersJsonSchema", false)));
     let is_limited = !tools.allowed.is_empty();
     let mode = match tools.choice {
         // Only this mode holds calls to their schemas, or to a list, while it allows text.

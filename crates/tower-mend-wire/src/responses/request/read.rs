@@ -3,7 +3,7 @@ use crate::fit::{Drops, Ineligible, Result, required};
 use crate::json::{Encode, Escaped, Value, each, object};
 use crate::translate::openai;
 use crate::translate::request::{
-    Arguments, CUSTOM_INPUT, FieldNames, Media, MediaKind, Name, Part, Request, Role, ToolResult,
+    Arguments, CUSTOM_INPUT, FieldNames, Media, MediaKind, Name, Part, Request, Role,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -33,7 +33,7 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
         }
     }
     drops.add_if_set(store, "store");
-    let mut request = Request::new(&NAMES);
+    let mut request = Request::new(NAMES);
     request.read_limit(limit)?;
     request.read_temperature(temperature, drops);
     read_reasoning(reasoning, &mut request, drops);
@@ -113,7 +113,7 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             ])?;
             let parts = each(output);
             let parts = parts.map(|it| part(it, drops)).collect::<Result<_>>()?;
-            conversation.answer(&[required(id, "call_id")?], ToolResult::new(parts))?;
+            conversation.answer(&[required(id, "call_id")?], parts, false)?;
         }
         "tool_search_call" if is_run_by_caller(item) => {
             let names = ["call_id", "arguments", "execution", "type", "id", "status"];
@@ -130,7 +130,7 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             let names = Vec::from_iter(found.map(|it| &*it.name.flat.0)).join(", ");
             let text = format!("Tools found, which you can now call: [{names}]");
             let parts = vec![Part::text(text)];
-            conversation.answer(&[required(id, "call_id")?], ToolResult::new(parts))?;
+            conversation.answer(&[required(id, "call_id")?], parts, false)?;
         }
         "tool_search_call" | "tool_search_output" => drops.add(SEARCH),
         other => return Err(Ineligible::part(other)),

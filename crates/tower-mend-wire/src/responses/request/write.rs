@@ -4,8 +4,7 @@ use crate::json::{
 };
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    AssistantPart, Capabilities, MediaKind, Part, Request, Source, Tools, Turn, calls, paragraphs,
-    texts,
+    Capabilities, MediaKind, Part, Request, Role, Source, Tools, Turn, paragraphs, texts,
 };
 use crate::translate::{Target, openai};
 
@@ -32,10 +31,7 @@ pub(super) fn request(
     drops: &mut Drops<'_>,
     mut body: ObjectWriter<'_>,
 ) {
-    if request
-        .output_limit
-        .is_some_and(|limit| limit < LEAST_LIMIT)
-    {
+    if matches!(request.output_limit, Some(..LEAST_LIMIT)) {
         drops.add(request.names.output_limit);
     }
     members!(
@@ -57,10 +53,10 @@ pub(super) fn request(
     }
     let mut input = body.array("input");
     for turn in &request.conversation.turns {
-        match turn {
-            Turn::System(texts) => message("system", paragraphs(texts.iter()), &mut input),
-            Turn::User(parts) => message("user", Array(parts.iter().map(part)), &mut input),
-            Turn::Assistant(said) => assistant(said, &mut input),
+        match turn.role {
+            Role::System => message("system", paragraphs(&turn.parts), &mut input),
+            Role::User => message("user", Array(turn.parts.iter().map(part)), &mut input),
+            Role::Assistant => assistant(turn, &mut input),
         }
     }
 }
@@ -71,22 +67,17 @@ fn message(role: &str, content: impl Encode, input: &mut ArrayWriter<'_>) {
 
 /// Text goes first, since some servers refuse a message between a call and its output. No item has
 /// an id: the server would look for it among those that it has stored.
-fn assistant(said: &[AssistantPart<'_>], input: &mut ArrayWriter<'_>) {
-    texts(said).for_each(|text| message("assistant", text, input));
-    for call in calls(said) {
-        input.push(object! {
-            "type": "function_call",
-            "call_id": call.id,
-            "name": call.name.flat,
-            "arguments": call.arguments,
-        });
+fn assistant(turn: &Turn<'_>, input: &mut ArrayWriter<'_>) {
+    texts(&turn.parts).for_each(|text| message("assistant", text, input));
+    for call in turn.parts.iter().filter(|it| matches!(it, Part::Call(_))) {
+        input.push(part(call));
     }
-    for call in calls(said) {
+    for call in turn.calls() {
         let mut item = input.object();
         members!(item, "type": "function_call_output", "call_id": call.id);
-        match call.result.parts.iter().any(Part::is_media) {
-            false => item.member("output", call.result.text()),
-            true => item.member("output", Array(call.result.parts.iter().map(part))),
+        match call.result.iter().any(Part::is_media) {
+            false => item.member("output", paragraphs(&call.result)),
+            true => item.member("output", Array(call.result.iter().map(part))),
         };
     }
 }
@@ -96,6 +87,13 @@ fn part(part: &Part<'_>) -> impl Encode {
         let mut out = ObjectWriter::new(out);
         match part {
             Part::Text(text) => members!(out, "type": "input_text", "text": text),
+            Part::Call(call) => members!(
+                out,
+                "type": "function_call",
+                "call_id": call.id,
+                "name": call.name.flat,
+                "arguments": call.arguments,
+            ),
             Part::Media(media) => match (media.kind, &media.source) {
                 (MediaKind::Image, _) => {
                     members!(out, "type": "input_image", "detail": "auto", "image_url": media)

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Name, Part, Text, is_blank, paragraphs};
+use super::{Name, Part, Text, is_blank};
 use crate::fit::{Ineligible, Result};
 use crate::json::{Encode, Escaped, Object, Raw, Value, unescape};
 
@@ -10,20 +10,15 @@ pub(crate) struct PastCall<'a> {
     pub(crate) id: Text<'a>,
     pub(crate) name: Name<'a>,
     pub(crate) arguments: Arguments<'a>,
-    /// Empty until it has come; a finished conversation has them all.
-    pub(crate) result: ToolResult<'a>,
-    pub(super) is_answered: bool,
+    /// Empty until it has come, and never after; a finished conversation has them all.
+    pub(crate) result: Vec<Part<'a>>,
+    /// Whether the tool failed.
+    pub(crate) failed: bool,
 }
 
 pub(crate) enum Arguments<'a> {
     Json(Cow<'a, str>),
     InString(&'a str),
-}
-
-#[derive(Default)]
-pub(crate) struct ToolResult<'a> {
-    pub(crate) parts: Vec<Part<'a>>,
-    pub(crate) failed: bool,
 }
 
 impl<'a> Arguments<'a> {
@@ -71,35 +66,19 @@ impl Encode for Arguments<'_> {
     }
 }
 
-impl<'a> ToolResult<'a> {
-    /// The result of a tool that did not fail.
-    pub(crate) fn new(parts: Vec<Part<'a>>) -> Self {
-        let failed = false;
-        Self { parts, failed }
-    }
-
-    /// All its text, as one string.
-    pub(crate) fn text(&self) -> impl Encode {
-        paragraphs(self.parts.iter().filter_map(|part| match part {
-            Part::Text(text) => Some(text),
-            Part::Media(_) => None,
-        }))
-    }
-
+impl<'a> PastCall<'a> {
     /// Says in words that the tool failed, for a dialect that has no flag for that.
     pub(super) fn spell_out_failure(&mut self) {
-        match self.parts.first_mut() {
+        match self.result.first_mut() {
             _ if !self.failed => {}
             Some(Part::Text(Escaped(text))) => text.to_mut().insert_str(0, "Error: "),
-            _ => self.parts.insert(0, Part::text("Error: ")),
+            _ => self.result.insert(0, Part::text("Error: ")),
         }
     }
-}
 
-impl<'a> PastCall<'a> {
     /// Takes any media out of the result, and gives it after words that say where it belongs.
     pub(super) fn take_media(&mut self) -> Vec<Part<'a>> {
-        let parts = &mut self.result.parts;
+        let parts = &mut self.result;
         if !parts.iter().any(Part::is_media) {
             return Vec::new();
         }

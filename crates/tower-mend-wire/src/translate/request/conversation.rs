@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use super::{Arguments, Media, Name, PastCall, Text, ToolResult, is_blank, paragraphs};
+use super::{Arguments, Media, Name, PastCall, Text, is_blank, paragraphs};
 use crate::fit::{Drops, Ineligible, Result};
 use crate::json::{Encode, Escaped};
 use crate::translate::ids::Ids;
@@ -15,7 +15,7 @@ const NOTHING: &str = "(empty)";
 #[derive(Default)]
 pub(crate) struct Conversation<'a> {
     /// The instructions that come before the first turn.
-    pub(crate) system: Vec<Text<'a>>,
+    system: Vec<Part<'a>>,
     pub(crate) turns: Vec<Turn<'a>>,
     /// The places of calls that may still lack a result, by id or else by the tool's name.
     awaited: HashMap<&'a str, VecDeque<(usize, usize)>>,
@@ -32,15 +32,16 @@ pub(crate) enum Role {
     Assistant,
 }
 
-pub(crate) enum Turn<'a> {
-    System(Vec<Text<'a>>),
-    User(Vec<Part<'a>>),
-    Assistant(Vec<AssistantPart<'a>>),
+/// Only the user's turns have media, and only the assistant's have calls.
+pub(crate) struct Turn<'a> {
+    pub(crate) role: Role,
+    pub(crate) parts: Vec<Part<'a>>,
 }
 
 pub(crate) enum Part<'a> {
     Text(Text<'a>),
     Media(Media<'a>),
+    Call(Box<PastCall<'a>>),
 }
 
 impl<'a> Part<'a> {
@@ -56,44 +57,33 @@ impl<'a> Part<'a> {
     fn is_blank(&self) -> bool {
         matches!(self, Self::Text(text) if is_blank(&text.0))
     }
-}
 
-pub(crate) enum AssistantPart<'a> {
-    Text(Text<'a>),
-    Call(PastCall<'a>),
-}
-
-impl<'a> AssistantPart<'a> {
     fn call_mut(&mut self) -> Option<&mut PastCall<'a>> {
         match self {
             Self::Call(call) => Some(call),
-            Self::Text(_) => None,
+            _ => None,
         }
     }
 }
 
 impl<'a> Turn<'a> {
-    /// What the assistant said in it; nothing, if it is another's turn.
-    fn said(&self) -> &[AssistantPart<'a>] {
-        match self {
-            Self::Assistant(said) => said,
-            _ => &[],
-        }
+    fn new(role: Role, parts: Vec<Part<'a>>) -> Self {
+        Self { role, parts }
     }
 
-    fn said_mut(&mut self) -> &mut [AssistantPart<'a>] {
-        match self {
-            Self::Assistant(said) => said,
-            _ => &mut [],
-        }
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &PastCall<'a>> + Clone {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(&**call),
+            _ => None,
+        })
     }
 
-    fn has_calls(&self) -> bool {
-        calls(self.said()).next().is_some()
+    pub(crate) fn has_calls(&self) -> bool {
+        self.calls().next().is_some()
     }
 
     fn is_system(&self) -> bool {
-        matches!(self, Self::System(_))
+        self.role == Role::System
     }
 }
 
@@ -101,23 +91,20 @@ impl<'a> Conversation<'a> {
     /// Starts a message. It joins the turn before it if that has the same role.
     pub(crate) fn begin(&mut self, role: Role) {
         self.in_text = false;
-        if role == Role::User && !matches!(self.turns.last(), Some(Turn::User(_))) {
-            self.turns.push(Turn::User(Vec::new()));
+        if role == Role::User {
+            self.turn_of(role);
         }
     }
 
     pub(crate) fn push(&mut self, role: Role, part: Part<'a>) -> Result {
-        match (role, part, self.turns.last_mut()) {
-            (Role::Assistant, Part::Text(text), _) => self.say(text),
-            (_, part, _) if part.is_blank() => {}
-            (Role::User, part, Some(Turn::User(parts))) => parts.push(part),
-            (Role::User, part, _) => self.turns.push(Turn::User(vec![part])),
-            (Role::System, Part::Text(text), None) => self.system.push(text),
-            (Role::System, Part::Text(text), Some(Turn::System(texts))) => texts.push(text),
-            (Role::System, Part::Text(text), _) => self.turns.push(Turn::System(vec![text])),
-            (_, Part::Media(_), _) => {
+        match (role, part) {
+            (Role::Assistant, Part::Text(text)) => self.say(text),
+            (_, part) if part.is_blank() => {}
+            (Role::System | Role::Assistant, Part::Media(_)) => {
                 return Err(Ineligible::because("only the user's media can be carried"));
             }
+            (Role::System, part) if self.turns.is_empty() => self.system.push(part),
+            (_, part) => self.turn_of(role).push(part),
         }
         Ok(())
     }
@@ -125,23 +112,21 @@ impl<'a> Conversation<'a> {
     /// Citations and streaming split the assistant's text anywhere, so its pieces are joined.
     fn say(&mut self, text: Text<'a>) {
         let goes_on = std::mem::replace(&mut self.in_text, true);
-        let Some(said) = self.assistant() else { return };
+        let said = self.turn_of(Role::Assistant);
         match said.last_mut() {
-            Some(AssistantPart::Text(earlier)) if goes_on => earlier.0.to_mut().push_str(&text.0),
-            _ => said.push(AssistantPart::Text(text)),
+            Some(Part::Text(earlier)) if goes_on => earlier.0.to_mut().push_str(&text.0),
+            _ => said.push(Part::Text(text)),
         }
     }
 
-    fn assistant(&mut self) -> Option<&mut Vec<AssistantPart<'a>>> {
-        if std::mem::take(&mut self.answered)
-            || !matches!(self.turns.last(), Some(Turn::Assistant(_)))
-        {
-            self.turns.push(Turn::Assistant(Vec::new()));
+    /// The parts of the turn that `role` is taking. A result ends the assistant's.
+    fn turn_of(&mut self, role: Role) -> &mut Vec<Part<'a>> {
+        let is_over = role == Role::Assistant && std::mem::take(&mut self.answered);
+        if is_over || self.turns.last().is_none_or(|last| last.role != role) {
+            self.turns.push(Turn::new(role, Vec::new()));
         }
-        match self.turns.last_mut() {
-            Some(Turn::Assistant(said)) => Some(said),
-            _ => None,
-        }
+        let last = self.turns.len() - 1;
+        &mut self.turns[last].parts
     }
 
     /// Adds a call, whose result will name one of `keys`.
@@ -152,15 +137,15 @@ impl<'a> Conversation<'a> {
         arguments: Arguments<'a>,
         keys: &[&'a str],
     ) {
-        let Some(said) = self.assistant() else { return };
+        let said = self.turn_of(Role::Assistant);
         let place = said.len();
-        said.push(AssistantPart::Call(PastCall {
+        said.push(Part::Call(Box::new(PastCall {
             id: Escaped(id.into()),
             name,
             arguments,
-            result: ToolResult::default(),
-            is_answered: false,
-        }));
+            result: Vec::new(),
+            failed: false,
+        })));
         for key in keys {
             let places = self.awaited.entry(key).or_default();
             places.push_back((self.turns.len() - 1, place));
@@ -168,18 +153,23 @@ impl<'a> Conversation<'a> {
     }
 
     /// Gives `result` to the first call that awaits one under the first of `keys` that has any.
-    pub(crate) fn answer(&mut self, keys: &[&'a str], mut result: ToolResult<'a>) -> Result {
-        result.parts.retain(|part| !part.is_blank());
-        if result.parts.is_empty() {
-            result.parts.push(Part::text(NOTHING));
+    pub(crate) fn answer(
+        &mut self,
+        keys: &[&'a str],
+        mut result: Vec<Part<'a>>,
+        failed: bool,
+    ) -> Result {
+        result.retain(|part| !part.is_blank());
+        if result.is_empty() {
+            result.push(Part::text(NOTHING));
         }
         self.answered = true;
         for key in keys {
             while let Some((turn, place)) = self.awaited.get_mut(key).and_then(VecDeque::pop_front)
             {
-                let call = self.turns[turn].said_mut()[place].call_mut();
-                if let Some(call) = call.filter(|call| !call.is_answered) {
-                    (call.result, call.is_answered) = (result, true);
+                let call = self.turns[turn].parts[place].call_mut();
+                if let Some(call) = call.filter(|call| call.result.is_empty()) {
+                    (call.result, call.failed) = (result, failed);
                     return Ok(());
                 }
             }
@@ -189,31 +179,21 @@ impl<'a> Conversation<'a> {
 
     /// Removes what is blank, and checks that the conversation waits for the assistant.
     pub(super) fn finish(&mut self) -> Result {
-        if self.calls_mut().any(|call| !call.is_answered) {
+        if self.calls_mut().any(|call| call.result.is_empty()) {
             return Err(Ineligible::because("a tool call has no result"));
         }
         let mut turns = Vec::with_capacity(self.turns.len());
         // Whether the last turn, system turns aside, leaves the assistant something to answer.
         let mut asks = false;
         for mut turn in self.turns.drain(..) {
-            match &mut turn {
-                Turn::System(_) => {}
-                Turn::User(parts) if parts.is_empty() && asks => continue,
-                Turn::User(parts) => {
-                    if parts.is_empty() {
-                        parts.push(Part::text(NOTHING));
-                    }
-                    asks = true;
-                }
-                Turn::Assistant(said) => {
-                    said.retain(
-                        |said| !matches!(said, AssistantPart::Text(text) if is_blank(&text.0)),
-                    );
-                    if said.is_empty() {
-                        continue;
-                    }
-                    asks = calls(said).next().is_some();
-                }
+            turn.parts.retain(|part| !part.is_blank());
+            match (turn.role, turn.parts.is_empty()) {
+                (Role::User, true) if !asks => turn.parts.push(Part::text(NOTHING)),
+                (_, true) => continue,
+                (_, false) => {}
+            }
+            if !turn.is_system() {
+                asks = turn.role == Role::User || turn.has_calls();
             }
             push_joined(&mut turns, turn);
         }
@@ -223,7 +203,8 @@ impl<'a> Conversation<'a> {
         }
         // Every request needs a user's turn, and calls must follow one.
         if !asks || self.turns.first().is_some_and(Turn::has_calls) {
-            self.turns.insert(0, Turn::User(vec![Part::text(NOTHING)]));
+            let opening = Turn::new(Role::User, vec![Part::text(NOTHING)]);
+            self.turns.insert(0, opening);
         }
         Ok(())
     }
@@ -235,14 +216,12 @@ impl<'a> Conversation<'a> {
         }
         let turns = Vec::with_capacity(self.turns.len());
         for mut turn in std::mem::replace(&mut self.turns, turns) {
-            let calls = turn
-                .said_mut()
-                .iter_mut()
-                .filter_map(AssistantPart::call_mut);
+            let calls = turn.parts.iter_mut().filter_map(Part::call_mut);
             let media: Vec<_> = calls.flat_map(PastCall::take_media).collect();
             self.turns.push(turn);
-            self.turns
-                .extend((!media.is_empty()).then_some(Turn::User(media)));
+            if !media.is_empty() {
+                self.turns.push(Turn::new(Role::User, media));
+            }
         }
     }
 
@@ -253,9 +232,9 @@ impl<'a> Conversation<'a> {
         }
         drops.add("system.position");
         for turn in std::mem::take(&mut self.turns) {
-            match turn {
-                Turn::System(texts) => self.system.extend(texts),
-                turn => push_joined(&mut self.turns, turn),
+            match turn.role {
+                Role::System => self.system.extend(turn.parts),
+                _ => push_joined(&mut self.turns, turn),
             }
         }
     }
@@ -273,61 +252,42 @@ impl<'a> Conversation<'a> {
     }
 
     pub(super) fn calls_mut(&mut self) -> impl Iterator<Item = &mut PastCall<'a>> {
-        let said = self.turns.iter_mut().flat_map(Turn::said_mut);
-        said.filter_map(AssistantPart::call_mut)
+        let parts = self.turns.iter_mut().flat_map(|turn| &mut turn.parts);
+        parts.filter_map(Part::call_mut)
     }
 
     /// All the media, the tools' too.
     pub(super) fn media(&self) -> impl Iterator<Item = &Media<'a>> {
         let parts = self.turns.iter().flat_map(|turn| {
-            let own = match turn {
-                Turn::User(parts) => &parts[..],
-                _ => &[],
-            };
-            (own.iter()).chain(calls(turn.said()).flat_map(|call| &call.result.parts))
+            let in_results = turn.calls().flat_map(|call| &call.result);
+            turn.parts.iter().chain(in_results)
         });
         parts.filter_map(|part| match part {
             Part::Media(media) => Some(media),
-            Part::Text(_) => None,
+            _ => None,
         })
     }
 
     /// The instructions that come before the first turn as one string, if there are any.
     pub(crate) fn instructions(&self) -> Option<impl Encode> {
-        (!self.system.is_empty()).then(|| paragraphs(self.system.iter()))
+        (!self.system.is_empty()).then(|| paragraphs(&self.system))
     }
 
     /// Whether the assistant is in the middle of using tools.
     pub(crate) fn is_in_tool_loop(&self) -> bool {
-        let last = self.turns.iter().rfind(|turn| !turn.said().is_empty());
+        let last = self.turns.iter().rfind(|turn| turn.role == Role::Assistant);
         last.is_some_and(Turn::has_calls)
     }
 }
 
 /// Some servers want roles to alternate.
 fn push_joined<'a>(turns: &mut Vec<Turn<'a>>, turn: Turn<'a>) {
-    match (turns.last_mut(), turn) {
-        (Some(Turn::User(parts)), Turn::User(more)) => parts.extend(more),
-        (_, turn) => turns.push(turn),
+    match turns.last_mut() {
+        Some(last) if last.role == Role::User && turn.role == Role::User => {
+            last.parts.extend(turn.parts)
+        }
+        _ => turns.push(turn),
     }
-}
-
-pub(crate) fn calls<'s, 'a>(
-    said: &'s [AssistantPart<'a>],
-) -> impl Iterator<Item = &'s PastCall<'a>> + Clone {
-    said.iter().filter_map(|said| match said {
-        AssistantPart::Call(call) => Some(call),
-        AssistantPart::Text(_) => None,
-    })
-}
-
-pub(crate) fn texts<'s, 'a>(
-    said: &'s [AssistantPart<'a>],
-) -> impl Iterator<Item = &'s Text<'a>> + Clone {
-    said.iter().filter_map(|said| match said {
-        AssistantPart::Text(text) => Some(text),
-        AssistantPart::Call(_) => None,
-    })
 }
 
 impl Role {

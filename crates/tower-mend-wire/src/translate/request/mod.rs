@@ -10,11 +10,11 @@ mod tools;
 
 use std::borrow::Cow;
 
-pub(crate) use self::call::{Arguments, PastCall, ToolResult};
-pub(crate) use self::conversation::{AssistantPart, Conversation, Part, Role, Turn, calls, texts};
+pub(crate) use self::call::{Arguments, PastCall};
+pub(crate) use self::conversation::{Conversation, Part, Role, Turn};
 pub(crate) use self::media::{Media, MediaKind, Source};
 pub(crate) use self::prepare::Capabilities;
-pub(crate) use self::text::{Text, is_blank, paragraphs};
+pub(crate) use self::text::{Text, is_blank, paragraphs, texts};
 pub(crate) use self::tools::{
     CUSTOM_INPUT, Choice, Declared, Name, Strict, Tool, ToolKind, ToolNames, Tools,
 };
@@ -22,8 +22,9 @@ use crate::fit::{Drops, Ineligible, Result, required};
 use crate::json::{Array, Encode, Escaped, Value, each};
 use crate::translate::ids::Ids;
 
+#[derive(Default)]
 pub(crate) struct Request<'a> {
-    pub(crate) names: &'static FieldNames,
+    pub(crate) names: FieldNames,
     pub(crate) conversation: Conversation<'a>,
     pub(crate) tools: Tools<'a>,
     pub(crate) output_limit: Option<u64>,
@@ -43,6 +44,7 @@ pub(crate) struct Request<'a> {
 }
 
 /// The caller's names for what a writer may have to refuse or drop.
+#[derive(Default)]
 pub(crate) struct FieldNames {
     pub(crate) output_limit: &'static str,
     pub(crate) stops: &'static str,
@@ -115,20 +117,11 @@ impl Effort {
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn new(names: &'static FieldNames) -> Self {
+    pub(crate) fn new(names: FieldNames) -> Self {
         Self {
             names,
-            conversation: Conversation::default(),
-            tools: Tools::default(),
-            output_limit: None,
-            stops: Vec::new(),
-            effort: None,
-            is_greedy: false,
-            format: None,
             wants_usage: true,
-            first_call_only: false,
-            emulated_stops: Vec::new(),
-            ids: Ids::default(),
+            ..Self::default()
         }
     }
 

@@ -88,7 +88,7 @@ impl Request<'_> {
             call.name.fit(can);
             match can.structured_calls {
                 true => call.arguments.make_object()?,
-                false => call.result.spell_out_failure(),
+                false => call.spell_out_failure(),
             }
         }
         if !can.media_in_results {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::Part;
 use crate::json::{Encode, Escaped};
 
 pub(crate) type Text<'a> = Escaped<Cow<'a, str>>;
@@ -17,11 +18,16 @@ impl<'a, I: IntoIterator<Item = &'a str> + Clone> Encode for Joined<I> {
     }
 }
 
-/// One string of `texts`, with a blank line between them.
-pub(crate) fn paragraphs<'t, 'a: 't>(
-    texts: impl Iterator<Item = &'t Text<'a>> + Clone,
-) -> impl Encode {
-    Joined(texts.flat_map(|text| ["\\n\\n", &*text.0]).skip(1))
+pub(crate) fn texts<'p, 'a>(parts: &'p [Part<'a>]) -> impl Iterator<Item = &'p Text<'a>> + Clone {
+    parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(text),
+        _ => None,
+    })
+}
+
+/// One string of the texts among `parts`, with a blank line between them.
+pub(crate) fn paragraphs(parts: &[Part<'_>]) -> impl Encode {
+    Joined(texts(parts).flat_map(|text| ["\\n\\n", &*text.0]).skip(1))
 }
 
 /// Whether escaped text is nothing but whitespace.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Capabilities, Text};
 use crate::fit::{Drops, Ineligible, Result};
-use crate::json::{Escaped, Value, unescape};
+use crate::json::{Encode, Escaped, Raw, Value, object, unescape};
 use crate::translate::ids::{digest, is_word, is_word_byte, letters};
 
 const LONGEST_NAME: usize = 64;
@@ -83,6 +83,16 @@ impl<'a> Tool<'a> {
 
     pub(crate) fn is_strict(&self) -> bool {
         self.strict != Strict::No
+    }
+
+    /// Its declaration, with the schema under `key`. That says `strict` only if it `is_strict`.
+    pub(crate) fn declaration(&self, key: &'static str, is_strict: bool) -> impl Encode {
+        object! { move
+            "name": self.name.flat,
+            "description"?: self.description,
+            "strict"?: is_strict.then_some(true),
+            key: Raw(&self.parameters),
+        }
     }
 }
 
