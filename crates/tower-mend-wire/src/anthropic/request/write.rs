@@ -104,9 +104,9 @@ fn messages(turns: &[Turn<'_>], mut out: ArrayWriter<'_>) {
         }
         // What the user says next shares the message of the results.
         if let Some(next) = turns.next_if(|next| next.role == Role::User) {
-            next.parts
-                .iter()
-                .for_each(|part| _ = content.push(block(part)));
+            for part in &next.parts {
+                content.push(block(part));
+            }
         }
     }
 }
