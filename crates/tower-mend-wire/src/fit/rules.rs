@@ -25,24 +25,13 @@ struct Refused<'a> {
     dialect: Dialect,
 }
 
-struct Rule {
-    dialects: &'static [Dialect],
-    /// The message must have, from each of these lists, one of the phrases between the bars.
-    phrases: &'static [&'static str],
-    remedy: fn(&Refused<'_>) -> Option<Adjustment>,
-}
-
-const fn rule(
-    dialects: &'static [Dialect],
-    phrases: &'static [&'static str],
-    remedy: fn(&Refused<'_>) -> Option<Adjustment>,
-) -> Rule {
-    Rule {
-        dialects,
-        phrases,
-        remedy,
-    }
-}
+/// The dialects that a rule is for, the phrases that call for it, and its remedy. The message must
+/// have, from each list of phrases, one of those between the bars.
+struct Rule(
+    &'static [Dialect],
+    &'static [&'static str],
+    fn(&Refused<'_>) -> Option<Adjustment>,
+);
 
 const ANY: &[Dialect] = &crate::dialect::ALL;
 const NOT_GEMINI: &[Dialect] = &[Anthropic, Chat, Responses];
@@ -54,30 +43,30 @@ const UNSUPPORTED: &str = "extra input|extra_forbidden|unknown|unrecognized|unex
 /// Remedies are tried in this order, so a narrow rule must come before a broad one.
 #[rustfmt::skip]
 const RULES: &[Rule] = &[
-    rule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),
-    rule(&[Gemini, Chat], &["missing", "signature"], |_| Some(SignedCalls)),
-    rule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
-    rule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
-    rule(ANY, &[], |it| limit::allowed(it.message, it.body)),
-    rule(&[Chat], &["max_completion_tokens", UNSUPPORTED], other_name_of_limit),
-    rule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
-    rule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
-    rule(&[Gemini], &["unknown name \"id\"|unknown name \\\"id"], |_| Some(WithoutCallIds)),
-    rule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids", "length|too long|pattern|unique|duplicate"], |_| Some(ShortCallIds)),
-    rule(&[Chat], &["role 'user' after role 'tool'"], |_| Some(AssistantAfterTool)),
-    rule(&[Chat], &["system role not supported|developer instruction is not"], |_| Some(NoSystemTurn)),
-    rule(NOT_GEMINI, &["system|developer", "role|beginning|first|only one|leading"], |_| Some(OneSystemTurn)),
-    rule(&[Anthropic], &["messages.", ".output_config"], |_| Some(OneSystemTurn)),
-    rule(&[Chat], &["alternat|successive"], |_| Some(OneSystemTurn)),
-    rule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
-    rule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
-    rule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
-    rule(ANY, &[UNSUPPORTED], named_hint),
-    rule(ANY, &["cannot both|only be set"], named_hint),
-    rule(ANY, &["temperature"], |_| Some(Without("temperature"))),
-    rule(&[Anthropic], &["thinking", "must start with"], |_| Some(WithoutThinkingOnce)),
-    rule(&[Anthropic], &["thinking"], |it| thinking(it.body).map(WithoutThinking)),
-    rule(ANY, &["effort|reasoning|thinking|output_config"], |it| effort(it.body).map(WithoutEffort)),
+    Rule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),
+    Rule(&[Gemini, Chat], &["missing", "signature"], |_| Some(SignedCalls)),
+    Rule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
+    Rule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
+    Rule(ANY, &[], |it| limit::allowed(it.message, it.body)),
+    Rule(&[Chat], &["max_completion_tokens", UNSUPPORTED], other_name_of_limit),
+    Rule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
+    Rule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
+    Rule(&[Gemini], &["unknown name \"id\"|unknown name \\\"id"], |_| Some(WithoutCallIds)),
+    Rule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids", "length|too long|pattern|unique|duplicate"], |_| Some(ShortCallIds)),
+    Rule(&[Chat], &["role 'user' after role 'tool'"], |_| Some(AssistantAfterTool)),
+    Rule(&[Chat], &["system role not supported|developer instruction is not"], |_| Some(NoSystemTurn)),
+    Rule(NOT_GEMINI, &["system|developer", "role|beginning|first|only one|leading"], |_| Some(OneSystemTurn)),
+    Rule(&[Anthropic], &["messages.", ".output_config"], |_| Some(OneSystemTurn)),
+    Rule(&[Chat], &["alternat|successive"], |_| Some(OneSystemTurn)),
+    Rule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
+    Rule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
+    Rule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
+    Rule(ANY, &[UNSUPPORTED], named_hint),
+    Rule(ANY, &["cannot both|only be set"], named_hint),
+    Rule(ANY, &["temperature"], |_| Some(Without("temperature"))),
+    Rule(&[Anthropic], &["thinking", "must start with"], |_| Some(WithoutThinkingOnce)),
+    Rule(&[Anthropic], &["thinking"], |it| thinking(it.body).map(WithoutThinking)),
+    Rule(ANY, &["effort|reasoning|thinking|output_config"], |it| effort(it.body).map(WithoutEffort)),
 ];
 
 /// Whether the provider found fault with the request itself.
@@ -117,10 +106,9 @@ pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Ve
         dialect,
     };
     let has_any = |phrases: &&str| phrases.split('|').any(|it| refused.message.contains(it));
-    let applies =
-        |rule: &&Rule| rule.dialects.contains(&dialect) && rule.phrases.iter().all(has_any);
-    let remedy = |rule: &Rule| {
-        let adjustment = (rule.remedy)(&refused)?;
+    let remedy = |Rule(dialects, phrases, remedy): &Rule| {
+        let applies = dialects.contains(&dialect) && phrases.iter().all(has_any);
+        let adjustment = applies.then(|| remedy(&refused))??;
         let is_lasting = match adjustment {
             RoomInWindow(_) | WithoutThinkingOnce => false,
             // The number that was taken for the model's limit may be the prompt's length.
@@ -136,7 +124,7 @@ pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Ve
             is_lasting,
         })
     };
-    RULES.iter().filter(applies).filter_map(remedy).collect()
+    RULES.iter().filter_map(remedy).collect()
 }
 
 /// Vertex names those that it refuses. Bedrock does not, so all of them go.
