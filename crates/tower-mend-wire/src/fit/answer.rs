@@ -16,15 +16,10 @@ use crate::{Dialect, RawRequest, data_of};
 /// What comes out is read again, so that the layers above find the marks that they expect.
 #[derive(Debug)]
 pub struct ForeignAnswer {
-    edits: Edits,
     options: ReaderOptions,
     reader: StreamReader,
     /// An answer that is not a stream.
     whole: Option<Event>,
-}
-
-#[derive(Debug)]
-struct Edits {
     dialect: Dialect,
     /// Where the answer will be sent back.
     home: Platform,
@@ -56,14 +51,12 @@ impl ForeignAnswer {
             ..ReaderOptions::default()
         };
         Some(Self {
-            edits: Edits {
-                dialect,
-                home,
-                removed: Vec::new(),
-                removed_events: 0,
-                owes_reasoning: home == Platform::DeepSeek,
-                seed: RandomState::new(),
-            },
+            dialect,
+            home,
+            removed: Vec::new(),
+            removed_events: 0,
+            owes_reasoning: home == Platform::DeepSeek,
+            seed: RandomState::new(),
             reader: StreamReader::new(dialect, options.clone()),
             options,
             whole: None,
@@ -72,20 +65,18 @@ impl ForeignAnswer {
 
     /// Takes the route's next event. All the events that are ready must have been read.
     pub fn push(&mut self, event: Event) -> Result<(), WireError> {
-        let (data, dialect) = (data_of(&event), self.edits.dialect);
+        let (data, dialect) = (data_of(&event), self.dialect);
         let (mut name, mut edited) = ("", None);
         let tree = Tree::parse(&data);
         if let Some(root) = tree.as_ref().map(Tree::root) {
-            if self.edits.removes(root) {
+            if self.removes(root) {
                 return Ok(());
             }
             name = root.kind();
-            edited = self.edits.edit(root);
+            edited = self.edit(root);
         }
-        match (
-            edited,
-            event.marks().intersects(Marks::WHOLE | Marks::OPAQUE),
-        ) {
+        let is_whole = event.marks().intersects(Marks::WHOLE | Marks::OPAQUE);
+        match (edited, is_whole) {
             (None, true) => self.whole = Some(event),
             (None, false) => self.reader.push(event.into()),
             (Some(json), true) => {
@@ -108,13 +99,7 @@ impl ForeignAnswer {
             whole => Ok(whole),
         }
     }
-}
 
-fn is_signed(block: Value<'_>) -> bool {
-    matches!(block.kind(), "thinking" | "redacted_thinking" | "reasoning")
-}
-
-impl Edits {
     /// The number of the block or item that an event is about.
     fn index<'a>(&self, event: Value<'a>) -> Option<(Value<'a>, i64)> {
         let index = match self.dialect {
@@ -163,10 +148,9 @@ impl Edits {
             Dialect::Chat => {
                 let choices = event.list("choices");
                 for message in choices.filter_map(|it| it.get("delta").or(it.get("message"))) {
-                    message
-                        .get("reasoning_details")
-                        .into_iter()
-                        .for_each(|it| patch.remove(it));
+                    if let Some(details) = message.get("reasoning_details") {
+                        patch.remove(details);
+                    }
                     self.owes_reasoning &= message.word("reasoning_content").is_empty();
                     for call in message.list("tool_calls") {
                         if std::mem::take(&mut self.owes_reasoning) {
@@ -187,9 +171,8 @@ impl Edits {
                         (Some(it), None) => patch.remove(it),
                         (None, _) => {}
                     }
-                    if let (Some(id), Platform::Vertex) =
-                        (call.and_then(|it| it.get("id")), self.home)
-                    {
+                    let id = call.and_then(|it| it.get("id"));
+                    if let Some(id) = id.filter(|_| self.home == Platform::Vertex) {
                         patch.remove(id);
                     }
                 }
@@ -207,10 +190,9 @@ impl Edits {
                 patch.replace(place, format!("{prefix}_{}", self.new_id(id)));
             }
         };
-        let number = event
-            .get("sequence_number")
-            .filter(|_| self.removed_events > 0);
-        if let Some((place, number)) = number.and_then(|it| Some((it, it.number()?))) {
+        let place = event.get("sequence_number");
+        let number = place.and_then(Value::number);
+        if let (Some(place), Some(number), 1..) = (place, number, self.removed_events) {
             patch.replace(place, number.saturating_sub(self.removed_events));
         }
         let item = event.get("item");
@@ -232,18 +214,23 @@ impl Edits {
     }
 
     fn fit_call_id<'a>(&self, id: Option<Value<'a>>, patch: &mut Patch<'a>) {
-        let is_taken = |id: &str| match self.home {
+        let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) else {
+            return;
+        };
+        let is_taken = match self.home {
             Platform::Mistral => is_minted_shape(id),
             _ => is_word(id, LONGEST),
         };
-        if let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) {
-            if !id.is_empty() && !is_taken(id) {
-                patch.replace(place, self.new_id(id));
-            }
+        if !id.is_empty() && !is_taken {
+            patch.replace(place, self.new_id(id));
         }
     }
 
     fn new_id(&self, old: &str) -> String {
         letters(self.seed.hash_one(old))
     }
+}
+
+fn is_signed(block: Value<'_>) -> bool {
+    matches!(block.kind(), "thinking" | "redacted_thinking" | "reasoning")
 }

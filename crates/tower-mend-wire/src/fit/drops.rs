@@ -1,5 +1,6 @@
 //! What is left out of a request, and what may not be.
 
+use super::ties::STATE_FIELDS;
 use super::{Ineligible, Result};
 use crate::json::{Value, each, is_snake_case_of};
 
@@ -150,21 +151,17 @@ impl<'t> Drops<'t> {
     }
 
     fn other(&mut self, key: &str) -> Result {
-        if let Some(hint) = HINTS.iter().find(|hint| self.is_key(key, hint)) {
-            self.add(hint);
-            return Ok(());
+        let among = |names: &[&'static str]| names.iter().copied().find(|it| self.is_key(key, it));
+        match among(HINTS) {
+            Some(hint) => self.add(hint),
+            None if among(&STATE_FIELDS).is_some() => return Err(Ineligible::part(key)),
+            None => self.refuse(key)?,
         }
-        match super::ties::STATE_FIELDS
-            .iter()
-            .any(|name| self.is_key(key, name))
-        {
-            true => Err(Ineligible::part(key)),
-            false => self.refuse(key),
-        }
+        Ok(())
     }
 
     #[inline]
-    pub(crate) fn is_key(&self, key: &str, name: &str) -> bool {
+    fn is_key(&self, key: &str, name: &str) -> bool {
         key == name || (self.either_case && key.len() > name.len() && is_snake_case_of(key, name))
     }
 }

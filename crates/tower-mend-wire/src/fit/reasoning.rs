@@ -63,7 +63,7 @@ pub(super) fn remove_foreign<'a>(
         }
         // A call may not go without a signature.
         Dialect::Gemini => {
-            for part in parts(body).filter(|part| is_call(*part)) {
+            for part in body.list("contents").flat_map(calls) {
                 if part.named("thoughtSignature").any(is_removed) {
                     patch.add(part, "thoughtSignature", platform.placeholder_signature());
                 }
@@ -77,17 +77,15 @@ pub(super) fn remove_foreign<'a>(
 /// signature. Gemini 3 wants one there, and earlier models give none.
 pub(super) fn sign_calls<'a>(body: Value<'a>, platform: Platform, patch: &mut Patch<'a>) {
     // In Gemini's Chat dialect, a signature has a place of its own.
-    for call in body
-        .list("messages")
-        .filter_map(|it| it.list("tool_calls").next())
-    {
+    let messages = body.list("messages");
+    for call in messages.filter_map(|it| it.list("tool_calls").next()) {
         if call.get("extra_content").is_none() {
             let google = object! { "thought_signature": platform.placeholder_signature() };
             patch.set(call, "extra_content", object! { "google": google });
         }
     }
     for content in body.list("contents") {
-        for (index, call) in content.list("parts").filter(|it| is_call(*it)).enumerate() {
+        for (index, call) in calls(content).enumerate() {
             let is_due = match call.named("thoughtSignature").last().and_then(Value::text) {
                 None => index == 0,
                 Some(old) => {
@@ -101,10 +99,8 @@ pub(super) fn sign_calls<'a>(body: Value<'a>, platform: Platform, patch: &mut Pa
     }
 }
 
-fn parts(body: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    body.list("contents").flat_map(|it| it.list("parts"))
-}
-
-fn is_call(part: Value<'_>) -> bool {
-    part.named("functionCall").next().is_some()
+/// The parts of one of Gemini's turns that are calls.
+fn calls(content: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let is_call = |part: &Value<'_>| part.named("functionCall").next().is_some();
+    content.list("parts").filter(is_call)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Patch, Raw, Value, object};
+use crate::json::{Array, Escaped, FromFn, ObjectWriter, Patch, Raw, Value, object};
 
 /// The name under which the loss of the alternatives is reported.
 pub(crate) const ROOT_UNION: &str = "tools.root_union";
@@ -29,10 +29,9 @@ pub(crate) fn without_root_union(schema: Value<'_>) -> String {
         for (name, property) in branch.list("properties").flat_map(Value::members) {
             let known = variants.entry(name).or_default();
             names.extend(known.is_empty().then_some(name));
-            known.extend(
-                seen.insert((name, property.json()))
-                    .then_some(Raw(property.json())),
-            );
+            if seen.insert((name, property.json())) {
+                known.push(Raw(property.json()));
+            }
         }
         let needed = branch.list("required").map(Value::json).filter(|_| always);
         required.extend(needed.filter(|name| seen.insert((name, ""))).map(Raw));
@@ -59,9 +58,7 @@ pub(crate) fn without_root_union(schema: Value<'_>) -> String {
     patch.set(schema, "type", "object");
     patch.set(schema, "properties", properties);
     patch.set(schema, "required", Array(&required));
-    patch
-        .finish()
-        .unwrap_or_else(|| Raw(schema.json()).to_json())
+    patch.finish().unwrap_or_else(|| schema.json().to_owned())
 }
 
 /// Takes the root unions out of the tools in a request, but for strict tools.
