@@ -34,7 +34,8 @@ pub fn from_response(
     now: SystemTime,
 ) -> WireError {
     let mut said = ErrorBody::read(&String::from_utf8_lossy(&body));
-    if let Some(Ok(name)) = headers.get("x-amzn-errortype").map(|name| name.to_str()) {
+    let header = |name| headers.get(name)?.to_str().ok();
+    if let Some(name) = header("x-amzn-errortype") {
         said.add_code(name);
     }
     let hint = match hint::in_headers(&headers, now) {
@@ -42,18 +43,11 @@ pub fn from_response(
         zero_or_none => hint::in_body(&said).or(zero_or_none),
     };
     let summary = format!("the provider answered {}", status.as_u16());
-    let mut failure = rule::decide(Some(status), &said, hint, summary);
-    let verdict = headers
-        .get(SHOULD_RETRY)
-        .and_then(|value| value.to_str().ok());
-    if let Some(retry) = verdict.and_then(|v| v.trim().to_ascii_lowercase().parse().ok()) {
-        failure.retryable = retry;
-    }
-    failure.status = Some(status);
+    let mut failure = rule::decide(Some(status), said, hint, summary);
+    let verdict = header(SHOULD_RETRY).and_then(|it| it.trim().to_ascii_lowercase().parse().ok());
+    failure.retryable = verdict.unwrap_or(failure.retryable);
     failure.headers = headers;
     failure.body = body;
-    failure.code = said.codes.into_iter().next();
-    failure.message = said.message;
     failure
 }
 
@@ -68,12 +62,7 @@ pub(crate) fn in_stream(error: &str) -> WireError {
     let said = ErrorBody::read(json.unwrap_or_default());
     let hint = hint::in_body(&said);
     let summary = "the provider reported an error inside its response";
-    let mut failure = quoting(rule::decide(None, &said, hint, summary), error);
-    failure.in_stream = true;
-    failure.status = said.status;
-    failure.code = said.codes.into_iter().next();
-    failure.message = said.message;
-    failure
+    quoting(rule::decide(None, said, hint, summary), error)
 }
 
 /// `failure` with the `text` that caused it as its body.

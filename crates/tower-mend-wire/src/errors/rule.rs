@@ -107,20 +107,24 @@ fn is_like(code: &str, pattern: &str) -> bool {
 /// The error that `body` stands for. `status` is `None` for one inside a successful response.
 pub(super) fn decide(
     status: Option<StatusCode>,
-    body: &ErrorBody,
+    body: ErrorBody,
     hint: Option<Duration>,
     summary: impl Into<Cow<'static, str>>,
 ) -> WireError {
-    let rule = fitting_rule(status, body, hint);
+    let rule = fitting_rule(status, &body, hint);
     let mut error = WireError::new(rule.map_or(FailureKind::Server, |rule| rule.kind), summary);
     error.is_about_request = rule.is_some_and(|rule| rule.is_about_request);
-    error.hint = hint.filter(|_| waiting_helps(error.kind));
+    // Servers send a delay with these too, but it is not about the request.
+    let waiting_helps = !matches!(
+        error.kind,
+        FailureKind::Quota | FailureKind::ContextOverflow
+    );
+    error.hint = hint.filter(|_| waiting_helps);
+    error.in_stream = status.is_none();
+    error.status = status.or(body.status);
+    error.code = body.codes.into_iter().next();
+    error.message = body.message;
     error
-}
-
-/// Servers send a delay with these too, but it is not about the request.
-fn waiting_helps(kind: FailureKind) -> bool {
-    !matches!(kind, FailureKind::Quota | FailureKind::ContextOverflow)
 }
 
 fn fitting_rule(

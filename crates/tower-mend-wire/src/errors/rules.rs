@@ -223,11 +223,7 @@ fn has_no_short_hint(error: &Evidence<'_>) -> bool {
 
 fn names_a_daily_quota(error: &Evidence<'_>) -> bool {
     let is_daily = |quota: &String| quota.contains("PerDay") || quota.contains("Daily");
-    let is_googles = error
-        .body
-        .codes
-        .iter()
-        .any(|code| code == "RESOURCE_EXHAUSTED");
+    let is_googles = error.body.codes.iter().any(|it| it == "RESOURCE_EXHAUSTED");
     error.body.quotas.iter().any(is_daily) || (is_googles && error.body.prose.contains(" per day"))
 }
 
