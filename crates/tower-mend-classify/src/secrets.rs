@@ -21,8 +21,6 @@ use tower_mend_wire::{RawRequest, endpoint};
 
 /// Anything shorter would be found in ordinary words.
 const SHORTEST_SECRET: usize = 6;
-/// A shorter key may be a placeholder for a local server, which an answer could hold by chance.
-const SHORTEST_REAL_KEY: usize = 20;
 
 /// A request extension with what is secret whatever its name: the values of headers, and query
 /// parameters as a decoded `name=value`.
@@ -148,7 +146,8 @@ impl Secret {
             .take(8)
             .take_while(|byte| !may_be_escaped(**byte));
         Self {
-            is_real_key: is_key && bytes.len() >= SHORTEST_REAL_KEY,
+            // An answer could hold a placeholder for a key by chance.
+            is_real_key: is_key && bytes.len() >= endpoint::SHORTEST_REAL_KEY,
             start: Finder::new(&bytes[..plain.count()]).into_owned(),
             bytes,
             request_body: request_body.clone(),

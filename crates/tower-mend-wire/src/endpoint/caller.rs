@@ -8,7 +8,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
-use super::{CREDENTIAL_HEADERS, PORTABLE_PARAMETERS, name_of, parameters};
+use super::{CREDENTIAL_HEADERS, GOOGLE_KEY, PORTABLE_PARAMETERS, name_of, parameters};
 
 /// Headers that choose one of the accounts which a key may use.
 const ACCOUNT_HEADERS: [&str; 5] = [
@@ -20,7 +20,7 @@ const ACCOUNT_HEADERS: [&str; 5] = [
 ];
 
 /// A shorter key may be a placeholder, which an SDK demands though the server ignores it.
-const SHORTEST_REAL_KEY: usize = 20;
+pub const SHORTEST_REAL_KEY: usize = 20;
 
 /// The endings of the headers that prove a login.
 const LOGIN_PROOFS: [&str; 5] = ["assertion", "cookie", "credential", "credentials", "jwt"];
@@ -174,7 +174,7 @@ pub fn key_place(head: &Parts) -> Option<HeaderName> {
         || path.ends_with(":batchEmbedContents");
     let mut used = CREDENTIAL_HEADERS.iter();
     let used = used.find(|name| head.headers.contains_key(*name)).cloned();
-    used.or(is_for_gemini.then(|| HeaderName::from_static("x-goog-api-key")))
+    used.or(is_for_gemini.then_some(GOOGLE_KEY))
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ pub mod tuning;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method, Uri};
 use memchr::memmem;
@@ -19,8 +20,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::{RawRequest, json};
 
 pub use self::caller::{
-    Caller, caller, credentials_in_query, is_credential_name, key_place, may_hold_credential,
-    without_scheme,
+    Caller, SHORTEST_REAL_KEY, caller, credentials_in_query, is_credential_name, key_place,
+    may_hold_credential, without_scheme,
 };
 pub use self::operation::{Operation, operation};
 pub use self::platform::{
@@ -30,13 +31,13 @@ pub use self::platform::{
 pub use self::provider::Provider;
 pub use self::question::question;
 
+const ANTHROPIC_KEY: HeaderName = HeaderName::from_static("x-api-key");
+const AZURE_KEY: HeaderName = HeaderName::from_static("api-key");
+const GOOGLE_KEY: HeaderName = HeaderName::from_static("x-goog-api-key");
+
 /// The headers in which providers take a key.
-pub static CREDENTIAL_HEADERS: [HeaderName; 4] = [
-    http::header::AUTHORIZATION,
-    HeaderName::from_static("x-api-key"),
-    HeaderName::from_static("api-key"),
-    HeaderName::from_static("x-goog-api-key"),
-];
+pub static CREDENTIAL_HEADERS: [HeaderName; 4] =
+    [AUTHORIZATION, ANTHROPIC_KEY, AZURE_KEY, GOOGLE_KEY];
 
 static REQUEST_ID_HEADERS: [HeaderName; 3] = [
     HeaderName::from_static("request-id"),

@@ -2,8 +2,7 @@
 
 use http::Uri;
 
-use crate::endpoint::{self};
-use crate::{Dialect, RawRequest};
+use crate::{Dialect, RawRequest, endpoint};
 
 /// What the conventions call a request.
 #[derive(Clone, Copy, Debug)]

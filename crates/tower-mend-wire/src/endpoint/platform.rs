@@ -4,16 +4,26 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Uri};
 
-use super::{CREDENTIAL_HEADERS, key_place, name_of, parameters, path_segment, with_target};
+use super::{
+    ANTHROPIC_KEY, AZURE_KEY, CREDENTIAL_HEADERS, GOOGLE_KEY, key_place, name_of, parameters,
+    path_segment, with_target,
+};
 use crate::{Dialect, RawRequest, json};
 
-const ANTHROPIC_KEY: HeaderName = HeaderName::from_static("x-api-key");
-const AZURE_KEY: HeaderName = HeaderName::from_static("api-key");
-const GOOGLE_KEY: HeaderName = HeaderName::from_static("x-goog-api-key");
 const ANTHROPIC_VERSION: HeaderName = HeaderName::from_static("anthropic-version");
 
 /// How the names of headers that only one provider understands begin.
 const PROVIDER_HEADERS: [&str; 4] = ["anthropic-", "openai-", "x-goog-", "x-stainless-"];
+
+/// The platforms that are known by the end of their host's name alone.
+const DOMAINS: [(&str, Platform); 6] = [
+    (".openai.com", Platform::OpenAi),
+    (".anthropic.com", Platform::Anthropic),
+    (".deepseek.com", Platform::DeepSeek),
+    (".moonshot.ai", Platform::DeepSeek),
+    (".moonshot.cn", Platform::DeepSeek),
+    (".mistral.ai", Platform::Mistral),
+];
 
 /// Who runs a server, as far as its URL shows and it matters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,19 +57,9 @@ impl Platform {
             Self::Azure
         } else if host.starts_with("bedrock-") {
             Self::Bedrock
-        } else if host.ends_with(".openai.com") {
-            Self::OpenAi
-        } else if host.ends_with(".anthropic.com") {
-            Self::Anthropic
-        } else if [".deepseek.com", ".moonshot.ai", ".moonshot.cn"]
-            .iter()
-            .any(|it| host.ends_with(it))
-        {
-            Self::DeepSeek
-        } else if host.ends_with(".mistral.ai") {
-            Self::Mistral
         } else {
-            Self::Other
+            let known = DOMAINS.iter().find(|(domain, _)| host.ends_with(domain));
+            known.map_or(Self::Other, |(_, platform)| *platform)
         }
     }
 
@@ -75,7 +75,8 @@ impl Platform {
     /// The path that generates an answer, beneath `base`.
     pub fn path(self, base: &str, dialect: Dialect, model: &str, streaming: bool) -> String {
         let base = base.trim_end_matches('/');
-        let at_model = |publisher, verb| {
+        let at_model = |publisher| {
+            let verb = verb(dialect, streaming);
             let model = path_segment(model.strip_prefix("models/").unwrap_or(model));
             match self == Self::Vertex && !base.contains("/publishers/") {
                 true => format!("{base}/publishers/{publisher}/models/{model}:{verb}"),
@@ -83,8 +84,8 @@ impl Platform {
             }
         };
         match (dialect, self) {
-            (Dialect::Gemini, _) => at_model("google", gemini_verb(streaming)),
-            (Dialect::Anthropic, Self::Vertex) => at_model("anthropic", vertex_verb(streaming)),
+            (Dialect::Gemini, _) => at_model("google"),
+            (Dialect::Anthropic, Self::Vertex) => at_model("anthropic"),
             (Dialect::Anthropic, _) => format!("{base}/messages"),
             (Dialect::Chat, Self::Vertex) if !base.contains("/endpoints/") => {
                 format!("{base}/endpoints/openapi/chat/completions")
@@ -112,17 +113,13 @@ impl Platform {
     }
 }
 
-fn gemini_verb(streaming: bool) -> &'static str {
-    match streaming {
-        true => "streamGenerateContent",
-        false => "generateContent",
-    }
-}
-
-fn vertex_verb(streaming: bool) -> &'static str {
-    match streaming {
-        true => "streamRawPredict",
-        false => "rawPredict",
+/// What follows the model in a path of Gemini's, or of Anthropic's on Vertex.
+fn verb(dialect: Dialect, streaming: bool) -> &'static str {
+    match (dialect, streaming) {
+        (Dialect::Gemini, true) => "streamGenerateContent",
+        (Dialect::Gemini, false) => "generateContent",
+        (_, true) => "streamRawPredict",
+        (_, false) => "rawPredict",
     }
 }
 
@@ -170,13 +167,12 @@ pub fn plain_request(dialect: Dialect, model: Option<&str>, mut body: String) ->
 /// Makes the URL ask for a stream or not, where it is the URL that asks.
 pub fn set_streaming(head: &mut Parts, dialect: Dialect, streaming: bool) -> Option<()> {
     let uri = &head.uri;
-    let verb = match dialect {
-        Dialect::Gemini => gemini_verb(streaming),
-        Dialect::Anthropic if uri.path().ends_with("awPredict") => vertex_verb(streaming),
-        _ => return Some(()),
-    };
+    let is_on_vertex = dialect == Dialect::Anthropic && uri.path().ends_with("awPredict");
+    if dialect != Dialect::Gemini && !is_on_vertex {
+        return Some(());
+    }
     let path = match uri.path().rsplit_once(':') {
-        Some((model, _)) => format!("{model}:{verb}"),
+        Some((model, _)) => format!("{model}:{}", verb(dialect, streaming)),
         None => uri.path().to_owned(),
     };
     let events = (dialect == Dialect::Gemini && streaming).then_some("alt=sse");
@@ -220,11 +216,11 @@ pub fn key_of(head: &Parts) -> Option<String> {
     let Some(value) = values.next() else {
         return key_in_query(&head.uri).map(str::to_owned);
     };
-    match value.to_str().ok()?.split_once(' ') {
-        Some((scheme, key)) => scheme
-            .eq_ignore_ascii_case("bearer")
-            .then(|| key.trim().to_owned()),
-        None => value.to_str().ok().map(str::to_owned),
+    let value = value.to_str().ok()?;
+    match value.split_once(' ') {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Some(key.trim().to_owned()),
+        Some(_) => None,
+        None => Some(value.to_owned()),
     }
 }
 

@@ -16,42 +16,38 @@ pub struct Provider {
 }
 
 impl Provider {
+    fn new(base_url: Option<String>, dialect: Dialect, key_variable: &'static str) -> Self {
+        Self {
+            base_url,
+            dialect,
+            key_variable: Some(key_variable),
+        }
+    }
+
     /// Anthropic's own API.
     pub fn anthropic() -> Self {
-        Self {
-            base_url: Some(root("ANTHROPIC_BASE_URL", "https://api.anthropic.com") + "/v1"),
-            dialect: Dialect::Anthropic,
-            key_variable: Some("ANTHROPIC_API_KEY"),
-        }
+        let url = root("ANTHROPIC_BASE_URL", "https://api.anthropic.com") + "/v1";
+        Self::new(Some(url), Dialect::Anthropic, "ANTHROPIC_API_KEY")
     }
 
     /// OpenAI's own API. Its Chat endpoint refuses tools together with reasoning.
     pub fn openai() -> Self {
-        Self {
-            base_url: Some(root("OPENAI_BASE_URL", "https://api.openai.com/v1")),
-            dialect: Dialect::Responses,
-            key_variable: Some("OPENAI_API_KEY"),
-        }
+        let url = root("OPENAI_BASE_URL", "https://api.openai.com/v1");
+        Self::new(Some(url), Dialect::Responses, "OPENAI_API_KEY")
     }
 
     /// The Gemini API.
     pub fn gemini() -> Self {
         let usual = "https://generativelanguage.googleapis.com";
-        Self {
-            base_url: Some(root("GOOGLE_GEMINI_BASE_URL", usual) + "/v1beta"),
-            dialect: Dialect::Gemini,
-            key_variable: Some("GEMINI_API_KEY"),
-        }
+        let url = root("GOOGLE_GEMINI_BASE_URL", usual) + "/v1beta";
+        Self::new(Some(url), Dialect::Gemini, "GEMINI_API_KEY")
     }
 
     /// An Azure OpenAI resource.
     pub fn azure(resource: &str) -> Self {
         let url = format!("https://{resource}.openai.azure.com/openai/v1");
-        Self {
-            base_url: is_label(resource).then_some(url),
-            dialect: Dialect::Responses,
-            key_variable: Some("AZURE_OPENAI_API_KEY"),
-        }
+        let url = is_label(resource).then_some(url);
+        Self::new(url, Dialect::Responses, "AZURE_OPENAI_API_KEY")
     }
 
     /// Vertex AI, which takes only short-lived tokens.
@@ -74,11 +70,8 @@ impl Provider {
     /// Bedrock's Messages endpoint.
     pub fn bedrock(region: &str) -> Self {
         let url = format!("https://bedrock-runtime.{region}.amazonaws.com/anthropic/v1");
-        Self {
-            base_url: is_label(region).then_some(url),
-            dialect: Dialect::Anthropic,
-            key_variable: Some("AWS_BEARER_TOKEN_BEDROCK"),
-        }
+        let url = is_label(region).then_some(url);
+        Self::new(url, Dialect::Anthropic, "AWS_BEARER_TOKEN_BEDROCK")
     }
 }
 
