@@ -77,18 +77,13 @@ impl<B> ParsedBody<B> {
                 return Err(self.fail(no_finish_reason()));
             }
         }
-        let has_content = marks.contains(Marks::CONTENT);
-        self.empty_bytes = if has_content {
-            0
-        } else {
-            self.empty_bytes + event.wire().len()
+        self.empty_bytes = match marks.contains(Marks::CONTENT) {
+            true => 0,
+            false => self.empty_bytes + event.wire().len(),
         };
         if self.empty_bytes > self.output_limit {
-            return Err(self.fail(too_large(
-                "a run of events with no content",
-                self.output_limit,
-                "output_bytes",
-            )));
+            let what = "a run of events with no content";
+            return Err(self.fail(too_large(what, self.output_limit, "output_bytes")));
         }
         if let Some((transcript, _)) = self.transcript.as_deref_mut() {
             if let Err(failure) = transcript.push_within(&event, self.output_limit) {
@@ -103,10 +98,8 @@ impl<B> ParsedBody<B> {
     fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<StreamEnd<Failure>> {
         let linger = (self.linger).get_or_insert_with(|| Box::pin(sleep(AFTER_LAST_EVENT)));
         ready!(linger.as_mut().poll(cx));
-        Poll::Ready(self.reader.end(Some(Failure::new(
-            FailureKind::Stalled,
-            "the body stayed open",
-        ))))
+        let stall = Failure::new(FailureKind::Stalled, "the body stayed open");
+        Poll::Ready(self.reader.end(Some(stall)))
     }
 
     #[cold]

@@ -7,6 +7,7 @@ use tokio::time::{Sleep, sleep_until};
 use tower_mend_core::BoxError;
 use tower_mend_core::api::Failure;
 use tower_mend_core::call::{AttemptGuard, CallState};
+use tower_mend_core::request::Liveness;
 
 /// A response's bytes, until it ends, breaks, stalls or meets the call's deadline.
 pub(crate) struct Chunks<B> {
@@ -28,17 +29,11 @@ impl<B: Body<Error: Into<BoxError>>> Chunks<B> {
         cx: &mut Context<'_>,
         attempt: &AttemptGuard,
     ) -> Poll<Result<Option<Bytes>, Failure>> {
-        if let Some(stall) = attempt
-            .liveness()
-            .and_then(|liveness| liveness.interruption())
-        {
+        if let Some(stall) = attempt.liveness().and_then(Liveness::interruption) {
             return Poll::Ready(Err(stall.clone()));
         }
-        if self
-            .deadline
-            .as_mut()
-            .is_some_and(|end| end.as_mut().poll(cx).is_ready())
-        {
+        let deadline = self.deadline.as_mut();
+        if deadline.is_some_and(|end| end.as_mut().poll(cx).is_ready()) {
             return Poll::Ready(Err(attempt.call().deadline_failure()));
         }
         while let Some(frame) = ready!(self.body.as_mut().poll_frame(cx)) {

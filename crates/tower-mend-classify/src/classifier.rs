@@ -166,14 +166,12 @@ pub(crate) fn unsent(mut failure: Failure, absolute_url: bool, call: &CallState)
 }
 
 fn was_not_processed(failure: &Failure) -> bool {
-    let never_connected = failure.source().and_then(io_cause).is_some_and(|cause| {
-        matches!(
-            cause.kind(),
-            ErrorKind::ConnectionRefused
-                | ErrorKind::HostUnreachable
-                | ErrorKind::NetworkUnreachable
-        )
-    });
+    use ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+    let io_kind = failure.source().and_then(io_cause).map(|it| it.kind());
+    let never_connected = matches!(
+        io_kind,
+        Some(ConnectionRefused | HostUnreachable | NetworkUnreachable)
+    );
     // hyper's client says this of a name, a connection or a handshake that failed.
     let mut causes = std::iter::successors(failure.source(), |&cause| cause.source());
     let never_connected =
@@ -184,9 +182,7 @@ fn was_not_processed(failure: &Failure) -> bool {
     );
     let was_rejected = failure.kind() != FailureKind::Server
         && !failure.details().in_stream
-        && failure
-            .status()
-            .is_some_and(|status| status.is_client_error());
+        && failure.status().is_some_and(|it| it.is_client_error());
     never_connected || was_turned_away || was_rejected
 }
 

@@ -82,10 +82,10 @@ where
         return Err(classifier.failed(failure.into()));
     }
     let body = match reading {
-        None => EventBody::from_source(PassedBody::new(
-            Chunks::new(body, classifier.call()),
-            classifier,
-        )),
+        None => {
+            let chunks = Chunks::new(body, classifier.call());
+            EventBody::from_source(PassedBody::new(chunks, classifier))
+        }
         Some(_) if is_encoded(&head.headers) => return Err(classifier.failed(undecoded())),
         Some((dialect, expected)) if streaming || has_media_type(&head.headers, EVENT_STREAM) => {
             // A terminator or a continuation may be added.
@@ -95,17 +95,10 @@ where
                 head.headers
                     .insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
             }
-            let (chunks, reader) = (
-                Chunks::new(body, classifier.call()),
-                StreamReader::new(dialect, expected),
-            );
-            EventBody::from_source(ParsedBody::new(
-                chunks,
-                reader,
-                classifier,
-                habit,
-                remember.then_some(dialect),
-            ))
+            let chunks = Chunks::new(body, classifier.call());
+            let reader = StreamReader::new(dialect, expected);
+            let remember = remember.then_some(dialect);
+            EventBody::from_source(ParsedBody::new(chunks, reader, classifier, habit, remember))
         }
         Some((dialect, expected)) => {
             let limit = classifier.call().limits().output_bytes;
