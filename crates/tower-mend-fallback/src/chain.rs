@@ -10,7 +10,6 @@ use http::uri::Authority;
 use smallvec::SmallVec;
 use tower_mend_core::api::RouteRole;
 use tower_mend_core::outage::RouteLabel;
-use tower_mend_wire::endpoint;
 
 use crate::candidate::Candidate;
 use crate::route::Route;
@@ -103,17 +102,5 @@ impl Chain {
     /// The same whatever model is asked for, as a request for a stored response asks for none.
     pub(crate) fn server_identity(&self, member: usize) -> impl Hash {
         (self.host(member), self.route(member).identity())
-    }
-
-    /// The [`identity`](Self::identity) of one endpoint, which may be down while the others work.
-    pub(crate) fn circuit_identity(&self, member: usize) -> impl Hash {
-        (self.identity(member), self.head.uri.path())
-    }
-
-    /// What tells one of the member's keys, for its model, from any other.
-    pub(crate) fn key_identity(&self, member: usize, key: usize) -> impl Hash {
-        let route = self.route(member);
-        let callers = (!route.has_own_key()).then(|| endpoint::caller(&self.head));
-        (self.identity(member), route.key_identity(key), callers)
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::later;
 use tower_mend_core::failure::io_cause;
+use tower_mend_core::outage::RouteLabel;
 
 use crate::candidate::is_outage;
 
@@ -21,6 +22,15 @@ pub(crate) struct CircuitSettings {
     /// How many different requests must fail in a row.
     pub(crate) open_after: u32,
     pub(crate) cooldown: Duration,
+}
+
+impl Default for CircuitSettings {
+    fn default() -> Self {
+        Self {
+            open_after: 3,
+            cooldown: Duration::from_secs(30),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +54,7 @@ impl CircuitState {
 /// A route that has failed since it last answered. A healthy one has no circuit at all.
 #[derive(Debug)]
 pub(crate) struct Circuit {
+    pub(crate) label: RouteLabel,
     /// Digests of the latest requests that failed.
     requests: VecDeque<u64>,
     /// The digest of the caller that sent them, if that was only one. Its key or its prompts may be
@@ -56,8 +67,9 @@ pub(crate) struct Circuit {
 }
 
 impl Circuit {
-    pub(crate) fn new(now: Instant, only_caller: Option<u64>) -> Self {
+    pub(crate) fn new(label: RouteLabel, now: Instant, only_caller: Option<u64>) -> Self {
         Self {
+            label,
             only_caller,
             requests: VecDeque::new(),
             failures: 0,

@@ -12,7 +12,7 @@ use tower_mend_core::request::{Affinity, Outgoing, RouteTerms};
 use tower_mend_core::service::{Next, Reply};
 
 use crate::candidate::{History, Status, refuses_key};
-use crate::decide::{Decision, Occasion, Step, decide};
+use crate::decide::{Decision, Occasion, Step};
 use crate::hedge;
 use crate::routes::CallRoutes;
 use crate::visit::Visit;
@@ -86,13 +86,11 @@ fn first_step(routes: &CallRoutes, request: &Outgoing) -> Result<Step, Failure> 
         (None, Affinity::None) => Occasion::Request,
         (None, _) => Occasion::BoundRequest,
     };
-    let ask = || routes.ask(call, |now| decide(now, occasion));
-    let mut decision = ask();
-    if decision == Decision::NewRound {
+    let decision = match routes.decide(call, occasion) {
         // The layer above has waited before this request.
-        routes.position().begin_round();
-        decision = ask();
-    }
+        Decision::NewRound => routes.new_round(call, occasion),
+        decision => decision,
+    };
     match (decision, directives.leave) {
         _ if directives.affinity == Affinity::Call => Ok(stay),
         (Decision::Send(step), _) => Ok(step),
@@ -128,14 +126,13 @@ async fn step_after(
     let history = visit.failed(&failure);
     let is_passed_over = history.status == Status::PassedOver;
     let (from, member) = (visit.index, visit.member);
-    let ask = || routes.ask(call, |now| decide(now, Occasion::Failure));
     let stays = |step: Step| routes.position().candidates[step.to].member == member;
-    let mut decision = ask();
+    let mut decision = routes.decide(call, Occasion::Failure);
     if history.was_sent && !is_passed_over {
         let moves = matches!(decision, Decision::Send(step) if !stays(step));
         if visit.policy_says(&failure, history.tries.max(visit.requests()), moves) != moves {
             overrule(&routes, member, history, !moves);
-            decision = ask();
+            decision = routes.decide(call, Occasion::Failure);
         }
     }
     if is_passed_over && !matches!(decision, Decision::Send(step) if stays(step)) {
@@ -163,8 +160,7 @@ async fn step_after(
                 if let Err(reason) = call.back_off(&routes.settings.schedule, &unhinted).await {
                     break Some(reason);
                 }
-                routes.position().begin_round();
-                decision = ask();
+                decision = routes.new_round(call, Occasion::Failure);
             }
         }
     };
@@ -206,19 +202,17 @@ fn explained(
     routes: &CallRoutes,
     call: &CallState,
     mut failure: Failure,
-    reason: Option<GaveUp>,
+    mut reason: Option<GaveUp>,
 ) -> Failure {
     let kind = failure.kind();
     // The layers beneath may have stopped only because another route seemed worth a try.
-    if failure.is_retryable() && matches!(failure.details().gave_up, None | Some(GaveUp::Waiting)) {
-        let hinted = failure
-            .retry_after()
-            .and_then(|hint| call.may_wait(hint).err());
+    let is_unexplained = matches!(failure.details().gave_up, None | Some(GaveUp::Waiting));
+    if failure.is_retryable() && is_unexplained {
+        let hinted = failure.retry_after().and_then(|it| call.may_wait(it).err());
         let stalled = (kind == FailureKind::Stalled).then_some(GaveUp::Tries);
-        if let Some(reason) = reason.or(hinted).or(stalled) {
-            failure = failure.given_up(reason);
-        }
-    } else if let Some(reason) = reason {
+        reason = reason.or(hinted).or(stalled);
+    }
+    if let Some(reason) = reason {
         failure = failure.given_up(reason);
     }
     let position = routes.position();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Uri;
 use tower_mend_core::api::{FailureKind, Policy};
 use tower_mend_core::outage::Outage;
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, Sender};
 use tower_mend_core::service::{BoxFuture, Handler, LayerOrder, Next, Reply, Shell};
 use tower_mend_wire::RequestInfo;
 
@@ -60,8 +60,15 @@ use crate::settings::Settings;
 /// circuit closes when that answer ends whole. A circuit is forgotten 10 minutes after its last
 /// failure or cooldown. Rate limits, errors about one request, cancellations, slowness in a hedge,
 /// and the client's own lack of descriptors or ports open no circuit.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct FallbackLayer(Arc<Settings>);
+
+impl Default for FallbackLayer {
+    fn default() -> Self {
+        Sender::read_routes_with(Route::sender_of);
+        Self(Arc::default())
+    }
+}
 
 impl FallbackLayer {
     /// No routes yet, so nothing falls back.

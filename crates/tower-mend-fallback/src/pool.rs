@@ -9,6 +9,8 @@ use tower_mend_core::request::{Outgoing, Sender};
 use tower_mend_core::table::Table;
 use tower_mend_wire::{json, stored};
 
+use crate::chain::Chain;
+
 /// How busy a member is, as one call sees it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
@@ -110,22 +112,17 @@ impl Pools {
 
     /// Whether it is known which member gave the response with this `id`.
     pub(crate) fn knows(&self, id: &str) -> bool {
-        let digest = self.stored_response(id).digest;
-        self.conversations
-            .consult(|all| all.get(&digest).copied())
-            .is_some()
+        self.last_server(self.stored_response(id)).is_some()
     }
 
-    pub(crate) fn load(
-        &self,
-        member: u64,
-        server: u64,
-        conversation: Option<Conversation>,
-    ) -> Load {
-        let holds = conversation.and_then(|Conversation { digest, needs }| {
-            let last = self.conversations.consult(|all| all.get(&digest).copied());
-            needs.filter(|_| last == Some(server))
-        });
+    fn last_server(&self, conversation: Conversation) -> Option<u64> {
+        (self.conversations).consult(|all| all.get(&conversation.digest).copied())
+    }
+
+    pub(crate) fn load(&self, chain: &Chain, member: usize, turn: Option<Conversation>) -> Load {
+        let server = self.conversations.digest(chain.server_identity(member));
+        let held = turn.filter(|turn| self.last_server(*turn) == Some(server));
+        let member = self.meters.digest(chain.identity(member));
         let measured = self.meters.consult(|meters| {
             let meter = meters.get(&member)?;
             Some((Arc::strong_count(meter) - 1, *lock(meter)))
@@ -134,11 +131,12 @@ impl Pools {
         Load {
             open_calls,
             duration,
-            holds,
+            holds: held.and_then(|turn| turn.needs),
         }
     }
 
-    pub(crate) fn open(&self, member: u64) -> OpenCall {
+    pub(crate) fn open(&self, chain: &Chain, member: usize) -> OpenCall {
+        let member = self.meters.digest(chain.identity(member));
         let meter = self.meters.change(|meters| {
             let meter = meters.remove(&member).unwrap_or_default();
             meters.insert(member, meter.clone());
@@ -148,7 +146,8 @@ impl Pools {
         OpenCall { meter, since }
     }
 
-    pub(crate) fn answered(&self, server: u64, conversation: Conversation) {
+    pub(crate) fn answered(&self, chain: &Chain, member: usize, conversation: Conversation) {
+        let server = self.conversations.digest(chain.server_identity(member));
         (self.conversations).change(|all| all.insert(conversation.digest, server));
     }
 }

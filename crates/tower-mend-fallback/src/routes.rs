@@ -9,7 +9,7 @@ use tower_mend_core::request::{NextRoute, Outgoing};
 
 use crate::candidate::{Candidate, History, Status};
 use crate::chain::Chain;
-use crate::decide::Situation;
+use crate::decide::{Decision, Occasion, Situation, decide};
 use crate::health::Health;
 use crate::pool::Conversation;
 use crate::settings::Settings;
@@ -64,25 +64,24 @@ impl CallRoutes {
         position
     }
 
-    pub(crate) fn health<'a>(&'a self, call: &'a CallState) -> Health<'a> {
+    pub(crate) fn health<'a>(&'a self, member: usize, call: &'a CallState) -> Health<'a> {
         Health {
             tables: &self.settings.tables,
             settings: self.settings.circuits,
             chain: &self.chain,
+            member,
             call,
         }
     }
 
     /// Puts a question to the call's situation as it is now.
     pub(crate) fn ask<T>(&self, call: &CallState, question: impl FnOnce(&Situation<'_>) -> T) -> T {
-        let (health, now) = (self.health(call), Instant::now());
+        let (pools, now) = (&self.settings.tables.pools, Instant::now());
         let mut position = self.position();
         for candidate in &mut position.candidates {
-            health.refresh(candidate, now);
+            self.health(candidate.member, call).refresh(candidate, now);
             if self.chain.is_in_pool(candidate.member) {
-                let member = health.pool_key(candidate.member);
-                let server = health.server_key(candidate.member);
-                candidate.load = health.tables.pools.load(member, server, self.conversation);
+                candidate.load = pools.load(&self.chain, candidate.member, self.conversation);
             }
         }
         question(&Situation {
@@ -95,15 +94,28 @@ impl CallRoutes {
         })
     }
 
+    pub(crate) fn decide(&self, call: &CallState, occasion: Occasion) -> Decision {
+        self.ask(call, |now| decide(now, occasion))
+    }
+
+    /// Gives the candidates that have had their turn another, and decides again.
+    pub(crate) fn new_round(&self, call: &CallState, occasion: Occasion) -> Decision {
+        for candidate in &mut self.position().candidates {
+            if candidate.has_failed() && candidate.status() == Some(Status::Tried) {
+                let status = Status::Due;
+                candidate.history = candidate.history.map(|old| History { status, ..old });
+            }
+        }
+        self.decide(call, occasion)
+    }
+
     /// Puts the call at the candidate `to`, and reports that if it is a change.
     pub(crate) fn arrive(&self, to: usize, call: &CallState) {
         let mut position = self.position();
         position.at = Some(to);
         let reported = position.reported.replace(to);
-        let (from, to) = (
-            position.candidates[reported.unwrap_or(0)],
-            position.candidates[to],
-        );
+        let from = position.candidates[reported.unwrap_or(0)];
+        let to = position.candidates[to];
         let is_first_choice = reported.is_none() && to.rank == 0;
         if is_first_choice || (from.member, from.key) == (to.member, to.key) {
             return;
@@ -171,15 +183,6 @@ impl Position {
                 let hinted = candidate.history.filter(|_| at != index).map(|old| old.due);
                 let due = hinted.map_or(history.due, |hinted| hinted.max(history.due));
                 candidate.history = Some(History { due, ..history });
-            }
-        }
-    }
-
-    pub(crate) fn begin_round(&mut self) {
-        let failed = self.candidates.iter_mut().filter(|c| c.has_failed());
-        for history in failed.filter_map(|candidate| candidate.history.as_mut()) {
-            if history.status == Status::Tried {
-                history.status = Status::Due;
             }
         }
     }

@@ -8,7 +8,7 @@ use http::{Method, Uri};
 use smallvec::SmallVec;
 use tower_mend_core::api::Policy;
 use tower_mend_core::call::Schedule;
-use tower_mend_core::request::{KindSet, Outgoing, Sender};
+use tower_mend_core::request::{KindSet, Outgoing};
 use tower_mend_wire::{RequestInfo, endpoint, info, stored};
 
 use crate::chain::{Chain, Member};
@@ -23,7 +23,7 @@ type Router = Arc<dyn Fn(RequestInfo<'_>) -> Vec<Route> + Send + Sync>;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NoFallback;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Settings {
     /// The caller's request as it is, but for the layer's keys.
     pub(crate) own: Arc<Route>,
@@ -42,30 +42,6 @@ pub(crate) struct Settings {
     pub(crate) circuits: CircuitSettings,
     pub(crate) tables: Arc<HealthTables>,
     pub(crate) sampler: Arc<Sampler>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Sender::read_routes_with(Route::sender_of);
-        Self {
-            own: Arc::default(),
-            replicas: Vec::new(),
-            first: None,
-            router: None,
-            fallbacks: Vec::new(),
-            chains: HashMap::new(),
-            added: KindSet::default(),
-            policy: None,
-            schedule: Schedule::default(),
-            hedge: None,
-            circuits: CircuitSettings {
-                open_after: 3,
-                cooldown: Duration::from_secs(30),
-            },
-            tables: Arc::default(),
-            sampler: Arc::default(),
-        }
-    }
 }
 
 impl Settings {

@@ -16,8 +16,8 @@ use tower_mend_core::stream::BodyEnd;
 
 use crate::candidate::{Candidate, History, Status, refuses_key};
 use crate::circuit::{CircuitState, is_evidence};
-use crate::decide::{Decision, Occasion, Step, decide, leaves_after_cut};
-use crate::health::Waiter;
+use crate::decide::{Decision, Occasion, Step, leaves_after_cut};
+use crate::health::{Health, Waiter};
 use crate::pool::{Conversation, Holds, OpenCall};
 use crate::route::Ineligible;
 use crate::routes::CallRoutes;
@@ -49,8 +49,9 @@ pub(crate) struct Visit {
 
 impl Visit {
     pub(crate) fn begin(routes: &Arc<CallRoutes>, call: &CallState, step: Step) -> Self {
-        let (candidate, health) = (routes.position().candidates[step.to], routes.health(call));
+        let candidate = routes.position().candidates[step.to];
         let member = candidate.member;
+        let health = routes.health(member, call);
         let is_probe = candidate.circuit == CircuitState::HalfOpen;
         let is_in_pool = routes.chain.is_in_pool(member);
         Self {
@@ -65,15 +66,19 @@ impl Visit {
                 ..step.terms
             })),
             requests_before: call.requests(),
-            probe: (is_probe.then(|| health.begin_probe(member, Instant::now()))).flatten(),
-            waiter: health.wait_for(&candidate),
-            open_call: is_in_pool.then(|| health.tables.pools.open(health.pool_key(member))),
+            probe: is_probe.then(|| health.begin_probe()).flatten(),
+            waiter: health.wait_for(candidate.key),
+            open_call: is_in_pool.then(|| health.tables.pools.open(&routes.chain, member)),
             is_ineligible: false,
         }
     }
 
     pub(crate) fn candidate(&self) -> Candidate {
         self.routes.position().candidates[self.index]
+    }
+
+    fn health(&self) -> Health<'_> {
+        self.routes.health(self.member, &self.call)
     }
 
     fn role(&self) -> RouteRole {
@@ -137,8 +142,8 @@ impl Visit {
     }
 
     fn completed(&mut self) {
-        let health = self.routes.health(&self.call);
-        health.succeeded(self.member, self.key, self.circuit != CircuitState::Closed);
+        let began_while_open = self.circuit != CircuitState::Closed;
+        self.health().succeeded(self.key, began_while_open);
         self.probe = None;
         if let Some(open_call) = &self.open_call {
             open_call.completed();
@@ -148,14 +153,13 @@ impl Visit {
 
     /// Notes that this member of a pool has the response that has just ended, and `conversation`.
     fn note_held(&self, conversation: Option<Conversation>) {
-        let health = self.routes.health(&self.call);
-        let (pools, server) = (&health.tables.pools, health.server_key(self.member));
+        let pools = &self.routes.settings.tables.pools;
         let format = self.call.dialect().map(|dialect| dialect.format());
         let is_stored = format.is_some_and(|format| format.previous_response_field().is_some());
         let report = is_stored.then(|| self.call.handle().report());
         let stored = report.and_then(|report| Some(pools.stored_response(report.response_id()?)));
         for conversation in conversation.into_iter().chain(stored) {
-            pools.answered(server, conversation);
+            pools.answered(&self.routes.chain, self.member, conversation);
         }
     }
 
@@ -185,12 +189,11 @@ impl Visit {
             ..History::new(kind, Status::Tried, due(failure, true))
         };
         routes.position().record(self.index, history);
-        let mut decision = routes.ask(call, |now| decide(now, Occasion::Failure));
+        let mut decision = routes.decide(call, Occasion::Failure);
         // In a new round the delay before the continuation is the delay between the rounds.
         let is_new_round = decision == Decision::NewRound;
         if is_new_round {
-            routes.position().begin_round();
-            decision = routes.ask(call, |now| decide(now, Occasion::Failure));
+            decision = routes.new_round(call, Occasion::Failure);
         }
         if let Decision::Send(step) = decision {
             let is_switch = step.to != self.index && step.wait.is_zero() && !is_new_round;
@@ -218,9 +221,8 @@ impl Visit {
     /// Counts `failure` towards the route's circuit or the key's cooldown, if it is evidence.
     pub(crate) fn tell_other_calls(&mut self, failure: &Failure) {
         let (routes, candidate, kind) = (&self.routes, &self.candidate(), failure.kind());
-        let health = routes.health(&self.call);
         if is_evidence(failure) && routes.chain.members.len() > 1 && self.call.dialect().is_some() {
-            let has_opened = health.failed(candidate.member, kind, self.probe.is_some());
+            let has_opened = self.health().failed(kind, self.probe.is_some());
             self.probe.take_if(|_| has_opened);
         }
         // A request that is too large for a limit says nothing of the next one.
@@ -236,7 +238,7 @@ impl Visit {
             && is_lasting
             && routes.position().candidates.iter().any(is_alternative)
         {
-            health.refused(candidate, failure);
+            self.health().refused(self.key, failure);
         }
     }
 
@@ -329,8 +331,7 @@ fn due(failure: &Failure, was_sent: bool) -> Instant {
 impl Drop for Visit {
     fn drop(&mut self) {
         if let Some(limit) = self.probe {
-            let health = self.routes.health(&self.call);
-            health.abandon_probe(self.member, limit);
+            self.health().abandon_probe(limit);
         }
     }
 }
