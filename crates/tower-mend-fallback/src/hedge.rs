@@ -28,8 +28,8 @@ pub(crate) fn delay(routes: &CallRoutes, request: &Outgoing) -> Option<Duration>
     let delay = (routes.settings.hedge).filter(|_| routes.chain.members.len() > 1)?;
     let directives = &request.directives;
     let is_free = directives.purpose == Purpose::Answer && directives.affinity == Affinity::None;
-    let has_side_effects = request.dialect()?.format().features(request).side_effects;
-    (is_free && !has_side_effects).then_some(delay)
+    let format = request.dialect()?.format();
+    (is_free && !format.features(request).side_effects).then_some(delay)
 }
 
 /// Gives the first route with content, or else the last one to fail. The others are closed.
