@@ -166,12 +166,8 @@ async fn ask(route: &Route, key: usize, dialect: Dialect, client: &Next) -> Resu
         while body.next_event().await.transpose()?.is_some() {}
         Ok(())
     };
-    let late = |_| {
-        Failure::new(
-            FailureKind::Stalled,
-            format!("no answer came in {TIME_LIMIT:?}"),
-        )
-    };
+    let summary = format!("no answer came in {TIME_LIMIT:?}");
+    let late = |_| Failure::new(FailureKind::Stalled, summary);
     timeout(TIME_LIMIT, answer).await.map_err(late)?
 }
 

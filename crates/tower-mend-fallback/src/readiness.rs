@@ -100,8 +100,12 @@ impl Sampler {
         let key = (route.identity(), &label.host, &label.model, &backup_for);
         let key = self.backups.digest(key);
         let (share, first_seen) = self.backups.change(|backups| {
-            let new = || Samples::new(label.clone(), backup_for.clone());
-            let mut samples = backups.remove(&key).unwrap_or_else(new);
+            let mut samples = backups.remove(&key).unwrap_or_else(|| Samples {
+                label: label.clone(),
+                backup_for: backup_for.clone(),
+                obstacles: Vec::new(),
+                latest: VecDeque::new(),
+            });
             let first_seen = samples.add(obstacles);
             let share = samples.share();
             backups.insert(key, samples);
@@ -144,23 +148,12 @@ struct Samples {
 }
 
 impl Samples {
-    fn new(label: RouteLabel, backup_for: Option<String>) -> Self {
-        Self {
-            label,
-            backup_for,
-            obstacles: Vec::new(),
-            latest: VecDeque::new(),
-        }
-    }
-
     /// Adds a sample, and gives those of its `obstacles` that are new.
     fn add(&mut self, obstacles: Vec<Ineligible>) -> Vec<Ineligible> {
         let (mut places, known) = (0, self.obstacles.len());
         for obstacle in obstacles {
-            let place = self
-                .obstacles
-                .iter()
-                .position(|it| it.name() == obstacle.name());
+            let is_same = |known: &Ineligible| known.name() == obstacle.name();
+            let place = self.obstacles.iter().position(is_same);
             places |= 1 << place.unwrap_or(self.obstacles.len());
             if place.is_none() && self.obstacles.len() < MOST_OBSTACLES {
                 self.obstacles.push(obstacle);
@@ -182,15 +175,12 @@ impl Samples {
     }
 
     fn readiness(&self) -> Readiness {
-        let obstacles = self
-            .obstacles
-            .iter()
-            .enumerate()
-            .map(|(place, it)| Obstacle {
-                name: it.name().to_owned(),
-                requests: self.count(|places| places & (1 << place) != 0),
-                droppable: it.is_droppable(),
-            });
+        let places = self.obstacles.iter().enumerate();
+        let obstacles = places.map(|(place, it)| Obstacle {
+            name: it.name().to_owned(),
+            requests: self.count(|places| places & (1 << place) != 0),
+            droppable: it.is_droppable(),
+        });
         let mut obstacles: Vec<_> = obstacles.filter(|it| it.requests > 0).collect();
         obstacles.sort_by_key(|it| std::cmp::Reverse(it.requests));
         Readiness {

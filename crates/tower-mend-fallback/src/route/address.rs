@@ -103,14 +103,9 @@ impl Fitting<'_> {
 
     fn path_for(&self, head: &Parts) -> Option<String> {
         let (route, callers) = (self.route, head.uri.path());
-        let beneath = |base: &str| {
-            Some(self.platform.path(
-                base,
-                self.dialect?,
-                self.model.as_deref().unwrap_or_default(),
-                self.streaming,
-            ))
-        };
+        let model = self.model.as_deref().unwrap_or_default();
+        let (platform, streaming) = (self.platform, self.streaming);
+        let beneath = |base: &str| Some(platform.path(base, self.dialect?, model, streaming));
         let path = match (&route.path, &route.base, &route.origin) {
             (Some(path), ..) => path.clone(),
             (None, Some(base), _) => beneath(base.path())?,

@@ -293,7 +293,9 @@ impl Route {
 
     /// Whether the route changes nothing but, perhaps, the model.
     pub(crate) fn is_bare(&self) -> bool {
-        !self.has_address() && !self.is_tuned() && self.headers.is_empty() && self.keys.is_empty()
+        let is_tuned =
+            self.output_limit.is_some() || self.effort.is_some() || !self.patches.is_empty();
+        !self.has_address() && !is_tuned && self.headers.is_empty() && self.keys.is_empty()
     }
 
     pub(crate) fn prefill_policy(&self, caller: Option<Dialect>) -> PrefillPolicy {
@@ -324,10 +326,6 @@ impl Route {
 
     fn has_address(&self) -> bool {
         self.has_url() || self.path.is_some() || self.dialect.is_some()
-    }
-
-    fn is_tuned(&self) -> bool {
-        self.output_limit.is_some() || self.effort.is_some() || !self.patches.is_empty()
     }
 
     fn own_dialect(&self) -> Option<Dialect> {
