@@ -167,11 +167,5 @@ impl fmt::Display for Conversation {
     }
 }
 
-/// Leaves out the body, which holds prompts.
-impl fmt::Debug for Conversation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Conversation")
-            .field("dialect", &self.dialect)
-            .finish_non_exhaustive()
-    }
-}
+// Leaves out the body, which holds prompts.
+crate::opaque_debug!(Conversation, dialect);

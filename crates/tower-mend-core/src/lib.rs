@@ -14,6 +14,7 @@ pub mod call;
 pub mod conversation;
 pub mod delivered;
 pub mod failure;
+mod opaque;
 pub mod outage;
 pub mod replicas;
 pub mod request;

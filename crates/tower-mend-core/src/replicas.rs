@@ -3,7 +3,6 @@
 //! The layers' own tables stay the truth. A layer publishes a fact when it changes an entry, and
 //! asks for new facts before it reads one. Neither does any I/O: that is the [`Exchange`]'s business.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,11 +72,7 @@ impl Replicas {
     }
 }
 
-impl fmt::Debug for Replicas {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replicas").finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(Replicas);
 
 impl CallState {
     /// Tells the other replicas, if there are any.

@@ -1,7 +1,6 @@
 //! The one task that talks to Redis.
 
 use std::convert::Infallible;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -197,8 +196,4 @@ impl EntryId {
     }
 }
 
-impl fmt::Debug for Driver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Driver").finish_non_exhaustive()
-    }
-}
+tower_mend_core::opaque_debug!(Driver);

@@ -270,11 +270,7 @@ where
     }
 }
 
-impl fmt::Debug for Resumable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resumable").finish_non_exhaustive()
-    }
-}
+tower_mend_core::opaque_debug!(Resumable);
 
 /// The future of [`Resumable`]. Dropping it ends the call only if the call has no name.
 #[must_use = "futures do nothing unless polled"]

@@ -1,7 +1,5 @@
 //! Which call a request means, and whether it is the same request.
 
-use std::fmt;
-
 use http::HeaderName;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -32,12 +30,8 @@ impl CallName {
     }
 }
 
-/// Leaves the name out, since it is half of what it takes to read the call.
-impl fmt::Debug for CallName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CallName").finish_non_exhaustive()
-    }
-}
+// Leaves the name out, since it is half of what it takes to read the call.
+tower_mend_core::opaque_debug!(CallName);
 
 /// Whom a call's name belongs to. The same name of another owner is another call.
 ///

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -91,14 +90,7 @@ impl Handler for CallLayer {
     }
 }
 
-impl fmt::Debug for CallLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CallLayer")
-            .field("limits", &self.limits)
-            .field("budget", &self.budget)
-            .finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(CallLayer, limits, budget);
 
 /// The service of [`CallLayer`].
 #[derive(Clone, Debug)]

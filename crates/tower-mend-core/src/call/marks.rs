@@ -91,11 +91,7 @@ impl Tenant {
     }
 }
 
-impl fmt::Debug for Tenant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tenant").finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(Tenant);
 
 /// The marks are read once, when the call opens, since a fallback route drops the caller's headers.
 #[derive(Clone, Default)]

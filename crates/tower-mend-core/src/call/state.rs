@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
@@ -276,8 +275,4 @@ impl CallState {
     }
 }
 
-impl fmt::Debug for CallState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CallState").finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(CallState);

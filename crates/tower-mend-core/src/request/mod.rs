@@ -7,7 +7,6 @@ mod sender;
 mod stated;
 mod terms;
 
-use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -110,8 +109,4 @@ impl DerefMut for Outgoing {
     }
 }
 
-impl fmt::Debug for Outgoing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Outgoing").finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(Outgoing);

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -203,8 +202,4 @@ impl Body for EventBody {
     }
 }
 
-impl fmt::Debug for EventBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("EventBody").finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(EventBody);

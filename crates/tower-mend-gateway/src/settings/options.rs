@@ -1,6 +1,5 @@
 //! The gateway's flags.
 
-use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -206,9 +205,5 @@ pub(super) fn parse_limit(text: &str) -> Result<Duration, BoxError> {
     }
 }
 
-/// Shows no flag, since a URL may hold a key.
-impl fmt::Debug for Options {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options").finish_non_exhaustive()
-    }
-}
+// Shows no flag, since a URL may hold a key.
+tower_mend_core::opaque_debug!(Options);

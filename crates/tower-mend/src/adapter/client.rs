@@ -61,12 +61,8 @@ where
     }
 }
 
-/// Leaves out the client, whose default headers and proxies may hold keys.
-impl fmt::Debug for ReqwestClient {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ReqwestClient").finish_non_exhaustive()
-    }
-}
+// Leaves out the client, whose default headers and proxies may hold keys.
+tower_mend_core::opaque_debug!(ReqwestClient);
 
 pub(super) fn failure(error: reqwest::Error) -> Failure {
     let error = error.without_url();

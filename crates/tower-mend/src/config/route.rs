@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
+use std::env;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::{env, fmt};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -120,12 +120,5 @@ impl RouteConfig {
     }
 }
 
-/// Leaves out what could hold a key, such as the URL.
-impl fmt::Debug for RouteConfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RouteConfig")
-            .field("model", &self.model)
-            .field("dialect", &self.dialect)
-            .finish_non_exhaustive()
-    }
-}
+// Leaves out what could hold a key, such as the URL.
+tower_mend_core::opaque_debug!(RouteConfig, model, dialect);

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -164,8 +163,4 @@ impl Body for RelayBody {
     }
 }
 
-impl fmt::Debug for RelayBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RelayBody").finish_non_exhaustive()
-    }
-}
+tower_mend_core::opaque_debug!(RelayBody);

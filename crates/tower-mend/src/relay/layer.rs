@@ -203,13 +203,7 @@ where
     }
 }
 
-impl fmt::Debug for Relay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Relay")
-            .field("times", &self.times)
-            .finish_non_exhaustive()
-    }
-}
+tower_mend_core::opaque_debug!(Relay, times);
 
 /// The future of [`Relay`]. Dropping it ends the call.
 #[must_use = "futures do nothing unless polled"]
