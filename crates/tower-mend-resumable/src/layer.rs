@@ -1,5 +1,4 @@
 use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -13,7 +12,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::api::{ClassifiedData, EventBody, Failure, FailureKind, RequestBody, Store};
 use tower_mend_core::request::{BufferError, buffer};
 use tower_mend_core::service::{
-    BoxFuture, Layer, Reply, Service, admit_above, into_event_body, ready_and_call,
+    Layer, Reply, Service, admit_above, into_event_body, ready_and_call,
 };
 
 use crate::calls::{Calls, Settings};
@@ -272,20 +271,7 @@ where
 
 tower_mend_core::opaque_debug!(Resumable);
 
-/// The future of [`Resumable`]. Dropping it ends the call only if the call has no name.
-#[must_use = "futures do nothing unless polled"]
-pub struct ResumableFuture(BoxFuture<'static, Reply>);
-
-impl Future for ResumableFuture {
-    type Output = Reply;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for ResumableFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ResumableFuture")
-    }
+tower_mend_core::opaque_future! {
+    /// The future of [`Resumable`]. Dropping it ends the call only if the call has no name.
+    ResumableFuture -> Reply
 }

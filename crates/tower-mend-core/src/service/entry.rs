@@ -1,9 +1,6 @@
 //! The way in from Tower: open the call, buffer the body, and close the call at its end.
 
-use std::fmt;
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::Request;
@@ -12,7 +9,7 @@ use http_body::Body;
 use tower_mend_wire::errors::too_large;
 
 use super::order::misplaced_settings;
-use super::{BoxFuture, Next, Reply};
+use super::{Next, Reply};
 use crate::BoxError;
 use crate::call::{Call, CallMarks, CallState, OpenCall};
 use crate::failure::{Failure, FailureKind};
@@ -28,22 +25,9 @@ pub trait RequestBody: Body<Error: Into<BoxError>> + Send + 'static {}
 #[diagnostic::do_not_recommend]
 impl<B: Body<Error: Into<BoxError>> + Send + 'static> RequestBody for B {}
 
-/// The future of a tower-mend service. Dropping it ends the call.
-#[must_use = "futures do nothing unless polled"]
-pub struct ResponseFuture(pub(super) BoxFuture<'static, Reply>);
-
-impl Future for ResponseFuture {
-    type Output = Reply;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for ResponseFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ResponseFuture")
-    }
+crate::opaque_future! {
+    /// The future of a tower-mend service. Dropping it ends the call.
+    ResponseFuture -> Reply
 }
 
 /// An extension by which a layer above the call sees its request once that is buffered.

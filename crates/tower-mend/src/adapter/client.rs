@@ -1,16 +1,12 @@
-use std::fmt;
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use tower_mend_core::BoxError;
-use tower_mend_core::service::{BoxFuture, Service};
+use tower_mend_core::service::Service;
 
 use crate::{Failure, FailureKind};
-
-type Reply = Result<Response<reqwest::Body>, Failure>;
 
 /// A reqwest 0.13 client as the HTTP client beneath a stack.
 ///
@@ -80,20 +76,7 @@ pub(super) fn failure(error: reqwest::Error) -> Failure {
     Failure::new(kind, summary).with_source(error)
 }
 
-/// The future of [`ReqwestClient`].
-#[must_use = "futures do nothing unless polled"]
-pub struct ReqwestFuture(BoxFuture<'static, Reply>);
-
-impl Future for ReqwestFuture {
-    type Output = Reply;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for ReqwestFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ReqwestFuture")
-    }
+tower_mend_core::opaque_future! {
+    /// The future of [`ReqwestClient`].
+    ReqwestFuture -> Result<Response<reqwest::Body>, Failure>
 }

@@ -123,7 +123,7 @@ impl Service<Request<Full<Bytes>>> for HttpClient {
         // A forwarded request still has the version that its caller spoke.
         *request.version_mut() = Version::default();
         let pools = self.0.clone();
-        HttpFuture::new(async move {
+        HttpFuture(Box::pin(async move {
             let mut lease = pools.lease(request.uri())?;
             if let Some(authorization) = lease.pool().proxy_authorization.clone() {
                 request
@@ -138,7 +138,7 @@ impl Service<Request<Full<Bytes>>> for HttpClient {
             let response = sent.await.map_err(connect::failure)?;
             lease.answered();
             Ok(response.map(|body| HttpBody::new(body, lease)))
-        })
+        }))
     }
 }
 

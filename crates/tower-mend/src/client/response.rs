@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use tower_mend_core::BoxError;
-use tower_mend_core::service::BoxFuture;
 
 use super::pool::Lease;
 use crate::Failure;
@@ -16,30 +15,9 @@ type Incoming = tower_http::decompression::DecompressionBody<hyper::body::Incomi
 #[cfg(not(feature = "client"))]
 type Incoming = hyper::body::Incoming;
 
-type Reply = Result<Response<HttpBody>, Failure>;
-
-/// The future of [`HttpClient`](crate::HttpClient).
-#[must_use = "futures do nothing unless polled"]
-pub struct HttpFuture(BoxFuture<'static, Reply>);
-
-impl HttpFuture {
-    pub(super) fn new(future: impl Future<Output = Reply> + Send + 'static) -> Self {
-        Self(Box::pin(future))
-    }
-}
-
-impl Future for HttpFuture {
-    type Output = Reply;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for HttpFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("HttpFuture")
-    }
+tower_mend_core::opaque_future! {
+    /// The future of [`HttpClient`](crate::HttpClient).
+    HttpFuture -> Result<Response<HttpBody>, Failure>
 }
 
 /// The response body of [`HttpClient`](crate::HttpClient).

@@ -1,6 +1,4 @@
 use std::convert::Infallible;
-use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -158,7 +156,7 @@ impl Relay {
                     .extensions_mut()
                     .insert(request.call.handle().clone());
             }
-            response
+            Ok(response)
         }))
     }
 
@@ -205,20 +203,7 @@ where
 
 tower_mend_core::opaque_debug!(Relay, times);
 
-/// The future of [`Relay`]. Dropping it ends the call.
-#[must_use = "futures do nothing unless polled"]
-pub struct RelayFuture(BoxFuture<'static, Response<RelayBody>>);
-
-impl Future for RelayFuture {
-    type Output = Result<Response<RelayBody>, Infallible>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.as_mut().poll(cx).map(Ok)
-    }
-}
-
-impl fmt::Debug for RelayFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("RelayFuture")
-    }
+tower_mend_core::opaque_future! {
+    /// The future of [`Relay`]. Dropping it ends the call.
+    RelayFuture -> Result<Response<RelayBody>, Infallible>
 }
