@@ -1,6 +1,5 @@
 use std::fmt;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Buf;
@@ -213,11 +212,6 @@ impl Resumable {
         ResumableFuture((self.inner)(Request::from_parts(head, boxed(body))))
     }
 
-    /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
-    pub async fn ready(&mut self) -> Result<&mut Self, Failure> {
-        Ok(self)
-    }
-
     async fn send_named(self, mut head: Parts, body: InnerBody) -> Reply {
         let owner = Owner::of(&head);
         let key = name::take_key(&mut head, owner)?;
@@ -251,23 +245,7 @@ fn boxed<B: RequestBody>(body: B) -> InnerBody {
         .boxed_unsync()
 }
 
-impl<B> Service<Request<B>> for Resumable
-where
-    B: Body + Send + 'static,
-    B::Error: Into<BoxError>,
-{
-    type Response = Response<EventBody>;
-    type Error = Failure;
-    type Future = ResumableFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> ResumableFuture {
-        self.send(request)
-    }
-}
+tower_mend_core::always_ready!(Resumable, EventBody, Failure, ResumableFuture);
 
 tower_mend_core::opaque_debug!(Resumable);
 

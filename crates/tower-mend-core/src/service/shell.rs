@@ -44,20 +44,34 @@ macro_rules! shell {
     };
     (@service $service:ident) => {
         const _: () = {
-            use std::task::{Context, Poll};
-
             use $crate::api::{EventBody, Failure, RequestBody, ResponseFuture};
-            use $crate::service::macro_support::{Body, Request, Response};
-            use $crate::service::Service;
+            use $crate::service::macro_support::Request;
 
             impl $service {
                 /// Sends one request. The service is always ready, so this is all it takes.
                 pub fn send<B: RequestBody>(&self, request: Request<B>) -> ResponseFuture {
                     self.0.enter(request)
                 }
+            }
 
+            $crate::always_ready!($service, EventBody, Failure, ResponseFuture);
+        };
+    };
+}
+
+/// Makes a Tower service of a type whose `send` takes a request with any body.
+#[macro_export]
+macro_rules! always_ready {
+    ($service:ident, $body:ty, $error:ty, $future:ty) => {
+        const _: () = {
+            use std::task::{Context, Poll};
+
+            use $crate::service::Service;
+            use $crate::service::macro_support::{Body, Request, Response};
+
+            impl $service {
                 /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
-                pub async fn ready(&mut self) -> Result<&mut Self, Failure> {
+                pub async fn ready(&mut self) -> Result<&mut Self, $error> {
                     Ok(self)
                 }
             }
@@ -67,15 +81,15 @@ macro_rules! shell {
                 B: Body + Send + 'static,
                 B::Error: Into<$crate::BoxError>,
             {
-                type Response = Response<EventBody>;
-                type Error = Failure;
-                type Future = ResponseFuture;
+                type Response = Response<$body>;
+                type Error = $error;
+                type Future = $future;
 
-                fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+                fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), $error>> {
                     Poll::Ready(Ok(()))
                 }
 
-                fn call(&mut self, request: Request<B>) -> ResponseFuture {
+                fn call(&mut self, request: Request<B>) -> $future {
                     self.send(request)
                 }
             }

@@ -1,6 +1,5 @@
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -159,11 +158,6 @@ impl Relay {
             Ok(response)
         }))
     }
-
-    /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
-    pub async fn ready(&mut self) -> Result<&mut Self, Infallible> {
-        Ok(self)
-    }
 }
 
 fn dialect(slot: &RequestSlot, only_if_streaming: bool) -> Option<Dialect> {
@@ -183,23 +177,7 @@ where
     body.map_err(Into::into).boxed_unsync()
 }
 
-impl<B> Service<Request<B>> for Relay
-where
-    B: Body + Send + 'static,
-    B::Error: Into<BoxError>,
-{
-    type Response = Response<RelayBody>;
-    type Error = Infallible;
-    type Future = RelayFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> RelayFuture {
-        self.send(request)
-    }
-}
+tower_mend_core::always_ready!(Relay, RelayBody, Infallible, RelayFuture);
 
 tower_mend_core::opaque_debug!(Relay, times);
 
