@@ -2,22 +2,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Buf;
 use http::request::Parts;
 use http::{Method, Request, Response};
 use http_body::Body;
-use http_body_util::BodyExt;
 use tower_mend_core::BoxError;
 use tower_mend_core::api::{ClassifiedData, EventBody, Failure, FailureKind, RequestBody, Store};
 use tower_mend_core::request::{BufferError, buffer};
 use tower_mend_core::service::{
-    Layer, Reply, Service, admit_above, into_event_body, ready_and_call,
+    BoxedBody, Layer, Reply, Service, admit_above, boxed_body, into_event_body, ready_and_call,
 };
 
 use crate::calls::{Calls, Settings};
 use crate::failures;
 use crate::name::{self, Owner, Position};
-use crate::pump::{Inner, InnerBody, InnerRequest, Upstream};
+use crate::pump::{Inner, InnerRequest, Upstream};
 
 /// Makes a named call outlive its reader.
 ///
@@ -205,14 +203,14 @@ pub struct Resumable {
 impl Resumable {
     /// Sends one request. The service is always ready, so this is all it takes.
     pub fn send<B: RequestBody>(&self, request: Request<B>) -> ResumableFuture {
-        let (head, body) = request.into_parts();
+        let (head, body) = request.map(boxed_body).into_parts();
         if head.method == Method::POST && name::is_named(&head) {
-            return ResumableFuture(Box::pin(self.clone().send_named(head, boxed(body))));
+            return ResumableFuture(Box::pin(self.clone().send_named(head, body)));
         }
-        ResumableFuture((self.inner)(Request::from_parts(head, boxed(body))))
+        ResumableFuture((self.inner)(Request::from_parts(head, body)))
     }
 
-    async fn send_named(self, mut head: Parts, body: InnerBody) -> Reply {
+    async fn send_named(self, mut head: Parts, body: BoxedBody) -> Reply {
         let owner = Owner::of(&head);
         let key = name::take_key(&mut head, owner)?;
         let position = Position::take_from(&mut head);
@@ -237,12 +235,6 @@ impl Resumable {
         dialect.map(|dialect| request.call.set_dialect(dialect));
         Ok(response)
     }
-}
-
-fn boxed<B: RequestBody>(body: B) -> InnerBody {
-    body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())))
-        .map_err(|error| Failure::from(error.into()))
-        .boxed_unsync()
 }
 
 tower_mend_core::always_ready!(Resumable, EventBody, Failure, ResumableFuture);

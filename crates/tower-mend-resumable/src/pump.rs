@@ -6,15 +6,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use tokio::time::{Instant, sleep};
 use tower_mend_core::api::{Call, Event, EventBody, Failure};
 use tower_mend_core::delivered::{Continued, Delivered};
-use tower_mend_core::service::{BoxFuture, Reply};
+use tower_mend_core::service::{BoxFuture, BoxedBody, Reply};
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, RawRequest};
 
@@ -29,8 +27,7 @@ use crate::takeover::{self, Plan, Progress};
 /// How often the task looks whether the call has readers.
 const TICK: Duration = Duration::from_secs(1);
 
-pub(crate) type InnerBody = UnsyncBoxBody<Bytes, Failure>;
-pub(crate) type InnerRequest = Request<InnerBody>;
+pub(crate) type InnerRequest = Request<BoxedBody>;
 /// The service beneath the layer.
 pub(crate) type Inner = Arc<dyn Fn(InnerRequest) -> BoxFuture<'static, Reply> + Send + Sync>;
 

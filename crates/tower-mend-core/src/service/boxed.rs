@@ -50,17 +50,16 @@ impl AnyStack {
     pub fn enter<B: RequestBody>(&self, request: Request<B>) -> ResponseFuture {
         match self {
             Self::Handlers(stack) => stack.enter(request),
-            Self::Service(send) => send(request.map(|body| {
-                let body = body.map_frame(|frame| frame.map_data(to_bytes));
-                body.map_err(|error| Failure::from(error.into()))
-                    .boxed_unsync()
-            })),
+            Self::Service(send) => send(request.map(boxed_body)),
         }
     }
 }
 
-fn to_bytes(mut data: impl Buf) -> Bytes {
-    data.copy_to_bytes(data.remaining())
+/// Any request body as one type.
+pub fn boxed_body<E: From<BoxError> + 'static>(body: impl RequestBody) -> UnsyncBoxBody<Bytes, E> {
+    body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())))
+        .map_err(|error| E::from(error.into()))
+        .boxed_unsync()
 }
 
 /// An error from above the call has no report, and would otherwise count as a broken connection.

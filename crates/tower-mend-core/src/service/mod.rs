@@ -16,7 +16,7 @@ use std::sync::Arc;
 use http::{Request, Response};
 pub use tower::{Layer, Service};
 
-pub use self::boxed::{AnyStack, BoxedBody};
+pub use self::boxed::{AnyStack, BoxedBody, boxed_body};
 pub use self::entry::{RequestBody, RequestSlot, ResponseFuture, admit_above, enter};
 pub use self::foreign::{
     ClassifiedData, PutRelayLayerAboveAndClassifyLayerBeneath, into_event_body, ready_and_call,

@@ -2,15 +2,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
-use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::timeout;
 use tower_mend_core::BoxError;
 use tower_mend_core::service::{
-    BoxFuture, Layer, Reply, RequestSlot, Service, into_event_body, ready_and_call,
+    BoxFuture, Layer, Reply, RequestSlot, Service, boxed_body, into_event_body, ready_and_call,
 };
 use tower_mend_wire::{Dialect, endpoint};
 
@@ -127,18 +126,13 @@ pub struct Relay {
 impl Relay {
     /// Sends one request. The service is always ready, so this is all it takes.
     pub fn send<B: RequestBody>(&self, request: Request<B>) -> RelayFuture {
-        let ((mut head, body), slot, times) = (
-            request.into_parts(),
-            RequestSlot::default(),
-            self.times.clone(),
-        );
-        // A request whose body is refused never shows in `peek`.
+        let (mut head, body) = request.into_parts();
+        let (slot, times) = (RequestSlot::default(), self.times.clone());
+        // A request whose body is refused never shows in the slot.
         let by_head = Dialect::named_by(&head);
         head.extensions.insert(slot.clone());
-        let mut reply = self
-            .stack
-            .clone()
-            .send(Request::from_parts(head, boxed(body)));
+        let request = Request::from_parts(head, boxed_body(body));
+        let mut reply = self.stack.clone().send(request);
         RelayFuture(Box::pin(async move {
             let respond = |reply: Reply| match reply {
                 Ok(response) => response::passed(response, dialect(&slot, true), times.keep_alive),
@@ -166,15 +160,6 @@ fn dialect(slot: &RequestSlot, only_if_streaming: bool) -> Option<Dialect> {
         .get()
         .filter(|request| !only_if_streaming || endpoint::is_streaming(request))?;
     request.dialect()
-}
-
-fn boxed<B>(body: B) -> UnsyncBoxBody<Bytes, BoxError>
-where
-    B: Body<Error: Into<BoxError>> + Send + 'static,
-{
-    let body =
-        body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())));
-    body.map_err(Into::into).boxed_unsync()
 }
 
 tower_mend_core::always_ready!(Relay, RelayBody, Infallible, RelayFuture);
