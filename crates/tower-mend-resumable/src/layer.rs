@@ -6,8 +6,8 @@ use http::request::Parts;
 use http::{Method, Request, Response};
 use http_body::Body;
 use tower_mend_core::BoxError;
-use tower_mend_core::api::{ClassifiedData, EventBody, Failure, FailureKind, RequestBody, Store};
-use tower_mend_core::request::{BufferError, buffer};
+use tower_mend_core::api::{ClassifiedData, EventBody, Failure, RequestBody, Store};
+use tower_mend_core::request::buffer;
 use tower_mend_core::service::{
     BoxedBody, Layer, Reply, Service, admit_above, boxed_body, into_event_body, ready_and_call,
 };
@@ -216,15 +216,8 @@ impl Resumable {
         let position = Position::take_from(&mut head);
         let limit = self.calls.settings.call_bytes;
         let buffered = buffer(body, limit).await;
-        match buffered.shortfall {
-            None => {}
-            Some(BufferError::TooLarge) => return Err(failures::request_too_large(limit)),
-            Some(BufferError::Broken(error)) => {
-                let summary = "the request body could not be read";
-                return Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error));
-            }
-        }
-        let request = admit_above(head, buffered.bytes)?;
+        let body = buffered.into_request_body(|| failures::request_too_large(limit))?;
+        let request = admit_above(head, body)?;
         let upstream = Upstream {
             request: (*request).clone(),
             inner: self.inner,

@@ -1,8 +1,9 @@
+use http::Response;
+
 use super::waiting::out_of_time;
 use super::{Call, CallLayer, CallMarks, CallState, Notice, Outcome, telemetry};
 use crate::failure::{Failure, FailureKind, GaveUp};
-use crate::service::Reply;
-use crate::stream::BodyEnd;
+use crate::stream::{BodyEnd, EventBody};
 
 /// The outermost layer's hold on a call. Dropping it ends the call.
 pub(crate) struct OpenCall {
@@ -26,22 +27,11 @@ impl OpenCall {
     }
 
     /// Ends the call with a failed `reply`, or when a successful one's body ends.
-    pub(crate) fn close_with(self, mut reply: Reply) -> Reply {
-        match &mut reply {
-            Ok(response) => {
-                response.extensions_mut().insert(self.call.0.handle.clone());
-                response.body_mut().dialect = self.call.dialect();
-                response.body_mut().on_end(|ending| self.close(ending));
-            }
+    pub(crate) fn close_with(self, reply: Result<&mut Response<EventBody>, &mut Failure>) {
+        match reply {
+            Ok(response) => response.body_mut().on_end(|ending| self.close(ending)),
             Err(failure) => self.close(BodyEnd::Failed(failure)),
         }
-        reply
-    }
-
-    /// Ends the call with `failure`, before anything was sent.
-    pub(crate) fn fail(self, mut failure: Failure) -> Failure {
-        self.close(BodyEnd::Failed(&mut failure));
-        failure
     }
 
     fn close(mut self, ending: BodyEnd<'_>) {

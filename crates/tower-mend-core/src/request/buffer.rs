@@ -5,6 +5,7 @@ use http_body::Body;
 use http_body_util::BodyExt;
 
 use crate::BoxError;
+use crate::failure::{Failure, FailureKind};
 
 /// The start of a body, and why it is not the whole.
 #[derive(Debug)]
@@ -13,6 +14,20 @@ pub struct Buffered {
     pub bytes: Bytes,
     /// What ended the reading early.
     pub shortfall: Option<BufferError>,
+}
+
+impl Buffered {
+    /// The whole body of a caller's request, or why it is refused.
+    pub fn into_request_body(self, too_large: impl FnOnce() -> Failure) -> Result<Bytes, Failure> {
+        match self.shortfall {
+            None => Ok(self.bytes),
+            Some(BufferError::TooLarge) => Err(too_large()),
+            Some(BufferError::Broken(error)) => {
+                let summary = "the request body could not be read";
+                Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error))
+            }
+        }
+    }
 }
 
 /// Why a body was not read whole.

@@ -13,7 +13,7 @@ use super::{Next, Reply};
 use crate::BoxError;
 use crate::call::{Call, CallMarks, CallState, OpenCall};
 use crate::failure::{Failure, FailureKind};
-use crate::request::{BufferError, CallExtension, Outgoing, buffer};
+use crate::request::{CallExtension, Outgoing, buffer};
 
 /// Any HTTP body that can move between threads. It exists to give a clear compile error.
 #[diagnostic::on_unimplemented(
@@ -35,35 +35,29 @@ crate::opaque_future! {
 pub struct RequestSlot(pub Arc<OnceLock<Outgoing>>);
 
 /// Starts `request` on its way through `stack`.
-pub fn enter<B>(stack: &Next, request: Request<B>) -> ResponseFuture
-where
-    B: Body<Error: Into<BoxError>> + Send + 'static,
-{
+pub fn enter<B: RequestBody>(stack: &Next, request: Request<B>) -> ResponseFuture {
     // In a box of its own, so that the call does not hold the space while it waits for its answer.
     let admitted = Box::pin(admit(stack.clone(), request));
     ResponseFuture(Box::pin(async move {
         let (stack, request, open) = admitted.await?;
         let call = request.call.clone();
         let mut reply = stack.send(request).await;
-        if let (Ok(response), None) = (&mut reply, &open) {
+        if let Ok(response) = &mut reply {
             response.extensions_mut().insert(call.handle().clone());
             response.body_mut().dialect = call.dialect();
         }
-        match open {
-            Some(open) => open.close_with(reply),
-            None => reply,
+        if let Some(open) = open {
+            open.close_with(reply.as_mut());
         }
+        reply
     }))
 }
 
 /// Buffers `request`, and opens its call unless a layer above has.
-async fn admit<B>(
+async fn admit(
     stack: Next,
-    request: Request<B>,
-) -> Result<(Next, Outgoing, Option<OpenCall>), Failure>
-where
-    B: Body<Error: Into<BoxError>>,
-{
+    request: Request<impl RequestBody>,
+) -> Result<(Next, Outgoing, Option<OpenCall>), Failure> {
     let (mut head, body) = request.into_parts();
     // Beneath another of our layers it was there for a foreign one, and is not the client's business.
     let handle = head.extensions.remove::<Call>();
@@ -77,20 +71,17 @@ where
     }
     let (marks, settings) = (CallMarks::of(&head), stack.0.call_settings());
     let open = OpenCall::new(handle, settings, marks.clone().unwrap_or_default());
-    if let Err(failure) = marks {
-        return Err(open.fail(failure));
+    let body = match marks {
+        Ok(_) => read(body, open.call()).await,
+        Err(failure) => Err(failure),
+    };
+    match body.and_then(|body| outgoing(head, body, open.call().clone())) {
+        Ok(request) => Ok((stack, request, Some(open))),
+        Err(mut failure) => {
+            open.close_with(Err(&mut failure));
+            Err(failure)
+        }
     }
-    let body = match read(body, open.call()).await {
-        Ok(body) => body,
-        Err(failure) => return Err(open.fail(failure)),
-    };
-    let slot = head.extensions.remove::<RequestSlot>();
-    let request = match decompressed(Outgoing::new(head, body, open.call().clone())) {
-        Ok(request) => request,
-        Err(failure) => return Err(open.fail(failure)),
-    };
-    slot.inspect(|slot| _ = slot.0.set(request.clone()));
-    Ok((stack, request, Some(open)))
 }
 
 /// Admits a request to a layer that is above the call, and may answer without one. The request
@@ -102,9 +93,14 @@ pub fn admit_above(mut head: Parts, body: Bytes) -> Result<Outgoing, Failure> {
         return Err(Failure::new(FailureKind::InvalidRequest, summary));
     }
     let handle = head.extensions.get_or_insert_default::<Call>().clone();
-    let slot = head.extensions.remove::<RequestSlot>();
     let unopened = CallState::new(handle, None, CallMarks::default());
-    let request = decompressed(Outgoing::new(head, body, unopened))?;
+    outgoing(head, body, unopened)
+}
+
+/// The caller's request as the layers see it, which also fills its [`RequestSlot`].
+fn outgoing(mut head: Parts, body: Bytes, call: CallState) -> Result<Outgoing, Failure> {
+    let slot = head.extensions.remove::<RequestSlot>();
+    let request = decompressed(Outgoing::new(head, body, call))?;
     slot.inspect(|slot| _ = slot.0.set(request.clone()));
     Ok(request)
 }
@@ -115,22 +111,12 @@ fn decompressed(mut request: Outgoing) -> Result<Outgoing, Failure> {
     Ok(request)
 }
 
-async fn read<B>(body: B, call: &CallState) -> Result<Bytes, Failure>
-where
-    B: Body<Error: Into<BoxError>>,
-{
+async fn read(body: impl RequestBody, call: &CallState) -> Result<Bytes, Failure> {
     let limit = call.limits().request_bytes;
     let refusal = || too_large("the request body", limit, "request_bytes").into();
     if body.size_hint().lower() > limit as u64 {
         return Err(refusal());
     }
     let buffered = call.before_deadline(buffer(body, limit)).await?;
-    match buffered.shortfall {
-        None => Ok(buffered.bytes),
-        Some(BufferError::TooLarge) => Err(refusal()),
-        Some(BufferError::Broken(error)) => {
-            let summary = "the request body could not be read";
-            Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error))
-        }
-    }
+    buffered.into_request_body(refusal)
 }

@@ -102,12 +102,8 @@ struct Stacked<H>(H, Next);
 impl<H: Handler> Stage for Stacked<H> {
     fn send(&self, mut request: Outgoing) -> BoxFuture<'_, Reply> {
         if let Some(place) = H::ORDER {
-            if let Some(above) = request
-                .directives
-                .above
-                .replace(place)
-                .filter(|above| *above > place)
-            {
+            let above = request.directives.above.replace(place);
+            if let Some(above) = above.filter(|above| *above > place) {
                 return Box::pin(std::future::ready(Err(order::misordered(above, place))));
             }
         }
