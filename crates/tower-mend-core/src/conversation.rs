@@ -5,7 +5,7 @@ use std::fmt;
 use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::{Addition, Dialect, FollowUp, Prefill, ToolResult, ends_with_said, json};
 
-use crate::api::{Answer, Failure, FailureKind, ToolCall};
+use crate::api::{Answer, Failure, ToolCall};
 
 /// A request's JSON body, which grows by a turn at a time.
 ///
@@ -51,7 +51,7 @@ impl Conversation {
         let format = dialect.format();
         let is_object = json::Object::parse(&body).is_some();
         if !is_object || format.append(&body, Addition::ToolResults(&[])).is_none() {
-            return Err(invalid(format!(
+            return Err(Failure::invalid(format!(
                 "the body is not a JSON object with a conversation in the {} dialect",
                 format.name()
             )));
@@ -74,11 +74,11 @@ impl Conversation {
     /// If the answer is a partial one, or answers a request in another dialect.
     pub fn push_turn(&mut self, answer: &Answer) -> Result<(), Failure> {
         let turn = answer.whole_turn().ok_or_else(|| {
-            invalid("only a whole answer can be added to a conversation".to_owned())
+            Failure::invalid("only a whole answer can be added to a conversation")
         })?;
         let dialect = self.dialect.format().name();
         if turn.dialect != dialect {
-            return Err(invalid(format!(
+            return Err(Failure::invalid(format!(
                 "the conversation is in the {dialect} dialect, but the answer is in {:?}",
                 turn.dialect
             )));
@@ -150,10 +150,6 @@ impl Conversation {
             self.body = body;
         }
     }
-}
-
-fn invalid(summary: String) -> Failure {
-    Failure::new(FailureKind::InvalidRequest, summary)
 }
 
 impl fmt::Display for Conversation {

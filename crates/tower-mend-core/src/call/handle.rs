@@ -6,7 +6,7 @@ use http::Response;
 
 use super::state::Shared;
 use super::{CallState, Limits, Notice, Report, lock};
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 
 pub(super) type Observer = Arc<dyn Fn(&Notice) + Send + Sync>;
 
@@ -77,7 +77,7 @@ impl Call {
         let Some(call) = self.state.upgrade().map(CallState) else {
             let summary = "`Call::wait` needs the handle that a layer beneath `CallLayer` finds in \
                            its request";
-            return Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(failure));
+            return Err(Failure::invalid(summary).with_source(failure));
         };
         if !failure.details().resendable {
             return Err(failure);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use http::request::Parts;
 use http::{Extensions, HeaderMap, HeaderName};
 
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 
 static PRIORITY: HeaderName = HeaderName::from_static("tower-mend-priority");
 static TENANT: HeaderName = HeaderName::from_static("tower-mend-tenant");
@@ -107,7 +107,7 @@ impl CallMarks {
             (None, None) => Priority::Normal,
             (None, Some(name)) => String::from_utf8_lossy(name).parse().map_err(|_| {
                 let summary = "the header `tower-mend-priority` must be high, normal or low";
-                Failure::new(FailureKind::InvalidRequest, summary)
+                Failure::invalid(summary)
             })?,
         };
         let tenant = Tenant::of(&head.headers, &head.extensions);

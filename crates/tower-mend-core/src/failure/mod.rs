@@ -216,6 +216,11 @@ impl Error for Failure {
 /// What the layers need, and users do not.
 #[doc(hidden)]
 impl Failure {
+    /// A request, or a setting, that the caller must correct.
+    pub fn invalid(summary: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(FailureKind::InvalidRequest, summary)
+    }
+
     /// Everything that the failure holds.
     pub fn details(&self) -> &Details {
         &self.0

@@ -5,7 +5,7 @@ use http_body::Body;
 use http_body_util::BodyExt;
 
 use crate::BoxError;
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 
 /// The start of a body, and why it is not the whole.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ impl Buffered {
             Some(BufferError::TooLarge) => Err(too_large()),
             Some(BufferError::Broken(error)) => {
                 let summary = "the request body could not be read";
-                Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error))
+                Err(Failure::invalid(summary).with_source(error))
             }
         }
     }

@@ -12,7 +12,7 @@ use super::order::misplaced_settings;
 use super::{Next, Reply};
 use crate::BoxError;
 use crate::call::{Call, CallMarks, CallState, OpenCall};
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 use crate::request::{CallExtension, Outgoing, buffer};
 
 /// Any HTTP body that can move between threads. It exists to give a clear compile error.
@@ -90,7 +90,7 @@ pub fn admit_above(mut head: Parts, body: Bytes) -> Result<Outgoing, Failure> {
     if head.extensions.get::<CallExtension>().is_some() {
         let summary = "`ResumableLayer` is beneath another tower-mend layer; move it above them \
                        all, with only `RelayLayer` higher";
-        return Err(Failure::new(FailureKind::InvalidRequest, summary));
+        return Err(Failure::invalid(summary));
     }
     let handle = head.extensions.get_or_insert_default::<Call>().clone();
     let unopened = CallState::new(handle, None, CallMarks::default());

@@ -64,7 +64,7 @@ impl EventBody {
         self.transcribed().ok_or_else(|| {
             let summary = "the body does not have the whole answer; call `whole_answer` on a \
                            response from a known endpoint that has not been read as bytes";
-            Failure::new(FailureKind::InvalidRequest, summary)
+            Failure::invalid(summary)
         })
     }
 
@@ -152,8 +152,7 @@ fn unreadable(marks: Marks) -> Option<Failure> {
         return Some(contradiction().into());
     }
     marks.contains(Marks::OPAQUE).then(|| {
-        Failure::new(
-            FailureKind::InvalidRequest,
+        Failure::invalid(
             "the response cannot be read as an answer, because the request is not a POST to a \
              known endpoint; check that the URL has the endpoint's whole path, or set \
              `ClassifyLayer::dialect`",

@@ -9,7 +9,7 @@ use rig_http::http_client::{
     Error, HttpClientExt, LazyBody, MultipartForm, Result, StreamingResponse,
 };
 
-use crate::{EventBody, Failure, FailureKind, Mend};
+use crate::{EventBody, Failure, Mend};
 
 /// Lets rig-core 0.44 send through the stack: `config.connect(MendLayer::new().client())`.
 ///
@@ -71,10 +71,7 @@ fn encoded(request: Request<MultipartForm>) -> Result<Request<Bytes>> {
         .flat_map(|part| [Some(part.name()), part.get_filename()]);
     if names.any(|name| name.is_some_and(|name| name.contains(['"', '\r', '\n']))) {
         let summary = "the name of a form's part or file has a quote or a line break";
-        return Err(Error::instance(Failure::new(
-            FailureKind::InvalidRequest,
-            summary,
-        )));
+        return Err(Error::instance(Failure::invalid(summary)));
     }
     let (boundary, body) = form.encode();
     let media = HeaderValue::try_from(format!("multipart/form-data; boundary={boundary}"))?;

@@ -21,7 +21,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::failure::io_cause;
 
 use super::proxy::{Dialer, Proxy};
-use crate::{Failure, FailureKind};
+use crate::Failure;
 
 /// The connections to one origin.
 pub(super) struct Pool {
@@ -108,13 +108,13 @@ pub(super) fn with_system_roots() -> Result<ClientConfig, Failure> {
     if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) {
         CertificateDer::from_pem_file(file).map_err(|error| {
             let summary = format!("SSL_CERT_FILE names no file of PEM certificates ({error})");
-            Failure::new(FailureKind::InvalidRequest, summary)
+            Failure::invalid(summary)
         })?;
     }
     let tls = tls_builder()?.with_native_roots().map_err(|error| {
         let summary = "this machine has no root certificates, which an `https` URL needs; \
                        install them, or name a file of them in SSL_CERT_FILE";
-        Failure::new(FailureKind::InvalidRequest, summary).with_source(error)
+        Failure::invalid(summary).with_source(error)
     })?;
     Ok(tls.with_no_client_auth())
 }
@@ -132,7 +132,7 @@ fn tls_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Failure> 
         .with_safe_default_protocol_versions()
         .map_err(|error| {
             let summary = "the process's rustls provider supports no safe version of TLS";
-            Failure::new(FailureKind::InvalidRequest, summary).with_source(error)
+            Failure::invalid(summary).with_source(error)
         })
 }
 

@@ -11,7 +11,7 @@ use tower_mend_core::table::Table;
 
 use super::connect::{self, Pool, Settings};
 use super::proxy;
-use crate::{Failure, FailureKind};
+use crate::Failure;
 
 /// A body that is dropped in a silence this long may have stalled. One that is dropped sooner was
 /// let go by a caller that had read enough. A wrong guess costs only a handshake.
@@ -92,8 +92,7 @@ fn origin(url: &Uri) -> Result<Origin, Failure> {
         (Some(scheme), Some(authority)) if [Scheme::HTTPS, Scheme::HTTP].contains(scheme) => {
             Ok((scheme.clone(), authority.clone()))
         }
-        _ => Err(Failure::new(
-            FailureKind::InvalidRequest,
+        _ => Err(Failure::invalid(
             "the request's URL must begin with `https://` or `http://`",
         )),
     }

@@ -20,7 +20,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::failure::io_cause;
 use tower_mend_core::service::{BoxFuture, Service};
 
-use crate::{Failure, FailureKind};
+use crate::Failure;
 
 /// The proxy for `origin`, unless none is set or `NO_PROXY` exempts it.
 pub(super) fn for_origin(origin: &Uri) -> Result<Option<Intercept>, Failure> {
@@ -44,7 +44,7 @@ pub(super) fn for_origin(origin: &Uri) -> Result<Option<Intercept>, Failure> {
     if matcher("").intercept(origin).is_none() {
         // To go round a proxy is worse than to fail. The value may hold a password.
         let summary = format!("{name} must be a URL such as `http://HOST:PORT`");
-        return Err(Failure::new(FailureKind::InvalidRequest, summary));
+        return Err(Failure::invalid(summary));
     }
     Ok(matcher(&exempt).intercept(origin))
 }
