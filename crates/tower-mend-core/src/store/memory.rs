@@ -11,6 +11,7 @@ use super::StoreKey;
 /// What a record costs beyond its value, in the indexes.
 const OVERHEAD: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Memory {
     records: HashMap<StoreKey, Record>,
     expiries: BTreeSet<(Instant, StoreKey)>,
@@ -50,13 +51,8 @@ pub(super) struct Record {
 impl Memory {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
-            records: HashMap::new(),
-            expiries: BTreeSet::new(),
             capacity,
-            in_records: 0,
-            reserved: 0,
-            holdings: HashMap::new(),
-            by_size: BTreeSet::new(),
+            ..Self::default()
         }
     }
 
@@ -152,10 +148,10 @@ impl Memory {
         let Some(for_records) = unreserved.checked_sub(bytes) else {
             return false;
         };
-        while let Some(key) = self
-            .next_to_forget()
-            .filter(|_| self.in_records > for_records)
-        {
+        while self.in_records > for_records {
+            let Some(key) = self.next_to_forget() else {
+                break;
+            };
             self.remove(&key);
         }
         true

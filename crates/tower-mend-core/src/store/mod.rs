@@ -13,7 +13,7 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use self::memory::{Memory, Record};
+use self::memory::Memory;
 pub use self::shared::{Appended, Lease, LogTail, SharedStore, StoreFuture};
 use crate::call::{later, lock};
 
@@ -83,17 +83,9 @@ impl Store {
     /// The record under `key`. Fails if the shared store is down and this replica has no copy.
     pub async fn get(&self, key: &StoreKey) -> Result<Option<Bytes>, StoreError> {
         let copy = lock(&self.memory).get(key, Instant::now());
-        let shared = match (&self.shared, &copy) {
-            (None, _)
-            | (
-                _,
-                Some(Record {
-                    is_shared: false, ..
-                }),
-            ) => {
-                return Ok(copy.map(|record| record.value));
-            }
-            (Some(shared), _) => shared,
+        let is_only_here = copy.as_ref().is_some_and(|record| !record.is_shared);
+        let Some(shared) = self.shared.as_ref().filter(|_| !is_only_here) else {
+            return Ok(copy.map(|record| record.value));
         };
         // Another replica may have deleted the record, so the copy serves only in an outage.
         let found = shared.get(key).await;
