@@ -111,61 +111,36 @@ pub(super) fn attempt(attempt: &Attempt, operation: Option<Operation>) {
         Outcome::Failed(kind) => Some(Label::new("error.type", kind.as_str())),
         _ => None,
     };
+    let time = |name: &'static str, time: Option<Duration>, error: Option<Label>| {
+        time.inspect(|time| histogram!(name, labels(error)).record(*time));
+    };
     if !operation.is_inference {
-        return time("gen_ai.client.operation.duration", attempt.duration, || {
-            labels(error)
-        });
+        return time("gen_ai.client.operation.duration", attempt.duration, error);
     }
-    let first_chunk = attempt.first_token.filter(|_| operation.is_streaming);
-    time("gen_ai.client.inference.duration", attempt.duration, || {
-        labels(error)
-    });
-    time(
-        "gen_ai.client.inference.time_to_first_chunk",
-        first_chunk,
-        || labels(None),
-    );
+    time("gen_ai.client.inference.duration", attempt.duration, error);
+    let first = attempt.first_token.filter(|_| operation.is_streaming);
+    time("gen_ai.client.inference.time_to_first_chunk", first, None);
     tokens(attempt.usage, labels);
 }
 
-fn time(name: &'static str, time: Option<Duration>, labels: impl FnOnce() -> Vec<Label>) {
-    if let Some(time) = time {
-        histogram!(name, labels()).record(time);
-    }
-}
-
 fn tokens(usage: Usage, labels: impl Fn(Option<Label>) -> Vec<Label>) {
+    const COUNTERS: [&str; 4] = [
+        "gen_ai.client.inference.usage.input_tokens",
+        "gen_ai.client.inference.usage.output_tokens",
+        "gen_ai.client.inference.usage.cache_read.input_tokens",
+        "gen_ai.client.inference.usage.cache_write.input_tokens",
+    ];
+    const HISTOGRAMS: [&str; 2] = [
+        "gen_ai.client.inference.operation.input_tokens",
+        "gen_ai.client.inference.operation.output_tokens",
+    ];
+    let (input, output) = (usage.input_tokens, usage.output_tokens);
+    let (read, written) = (usage.cache_read_tokens, usage.cache_write_tokens);
     let modality = || Some(Label::new("gen_ai.token.modality", "unknown"));
-    for (name, count) in [
-        (
-            "gen_ai.client.inference.usage.input_tokens",
-            usage.input_tokens,
-        ),
-        (
-            "gen_ai.client.inference.usage.output_tokens",
-            usage.output_tokens,
-        ),
-        (
-            "gen_ai.client.inference.usage.cache_read.input_tokens",
-            usage.cache_read_tokens,
-        ),
-        (
-            "gen_ai.client.inference.usage.cache_write.input_tokens",
-            usage.cache_write_tokens,
-        ),
-    ] {
+    for (name, count) in COUNTERS.into_iter().zip([input, output, read, written]) {
         count.inspect(|count| counter!(name, labels(modality())).increment(*count));
     }
-    for (name, count) in [
-        (
-            "gen_ai.client.inference.operation.input_tokens",
-            usage.input_tokens,
-        ),
-        (
-            "gen_ai.client.inference.operation.output_tokens",
-            usage.output_tokens,
-        ),
-    ] {
+    for (name, count) in HISTOGRAMS.into_iter().zip([input, output]) {
         count.inspect(|count| histogram!(name, labels(None)).record(*count as f64));
     }
 }

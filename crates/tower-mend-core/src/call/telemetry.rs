@@ -82,14 +82,9 @@ pub(super) fn attempt_ended(span: &Span, attempt: &Attempt, operation: Option<Op
     span.record("gen_ai.response.time_to_first_chunk", first_token);
     span.record("gen_ai.usage.input_tokens", usage.input_tokens);
     span.record("gen_ai.usage.output_tokens", usage.output_tokens);
-    span.record(
-        "gen_ai.usage.cache_read.input_tokens",
-        usage.cache_read_tokens,
-    );
-    span.record(
-        "gen_ai.usage.cache_write.input_tokens",
-        usage.cache_write_tokens,
-    );
+    let (read, written) = (usage.cache_read_tokens, usage.cache_write_tokens);
+    span.record("gen_ai.usage.cache_read.input_tokens", read);
+    span.record("gen_ai.usage.cache_write.input_tokens", written);
     #[cfg(feature = "metrics")]
     super::meters::attempt(attempt, operation);
 }
