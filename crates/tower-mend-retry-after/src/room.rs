@@ -53,7 +53,8 @@ impl Room {
     }
 
     pub(crate) fn is_limited(&self) -> bool {
-        self.in_force().next().is_some()
+        let mut meters = self.learnt.iter().chain(&self.stated);
+        meters.any(|meter| meter.limit().is_some())
     }
 
     /// The largest share of any limit that `amounts` make up.
@@ -70,9 +71,6 @@ impl Room {
     /// How long a call of `flow` has to wait for all the limits.
     pub(crate) fn wait(&self, now: f64, flow: Flow, cost: &Amounts) -> Wait {
         let mut longest = Wait::default();
-        if !self.is_limited() {
-            return longest;
-        }
         let claims = self.history.claims(now, flow);
         for (resource, meter, limit) in self.in_force() {
             let cost = self.counted(resource, meter, cost[resource]);

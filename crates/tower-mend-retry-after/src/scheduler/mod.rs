@@ -162,15 +162,16 @@ impl Scheduler {
 
     /// What keeps `demand` from going now, apart from other waiting calls.
     pub(crate) fn hold(&self, now: Instant, demand: &Demand) -> Hold {
-        let due = self
-            .pause
-            .as_ref()
-            .map(|pause| pause.due(demand.candidate()));
+        let pause = self.pause.as_ref();
+        let due = pause.map(|pause| pause.due(demand.candidate()));
         if let Some(due) = due.filter(|due| now < *due) {
             return Hold::Pause(due);
         }
         if self.open_streams >= self.streams_for(demand.priority) {
             return Hold::Streams;
+        }
+        if !self.room.is_limited() {
+            return Hold::Turn;
         }
         let cost = self.room.cost(&demand.size);
         let wait = self.room.wait(self.seconds(now), demand.flow(), &cost);
