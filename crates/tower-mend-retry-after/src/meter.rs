@@ -46,7 +46,7 @@ struct Entry {
 }
 
 pub(crate) struct Meter {
-    limit: Option<f64>,
+    pub(crate) limit: Option<f64>,
     refill: Refill,
     log: VecDeque<Entry>,
     /// What open calls are expected to be charged as they go.
@@ -116,14 +116,6 @@ impl Default for Meter {
 }
 
 impl Meter {
-    pub(crate) fn limit(&self) -> Option<f64> {
-        self.limit
-    }
-
-    pub(crate) fn set_limit(&mut self, limit: Option<f64>) {
-        self.limit = limit;
-    }
-
     pub(crate) fn is_window(&self) -> bool {
         self.refill == Refill::Window
     }

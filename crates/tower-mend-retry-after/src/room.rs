@@ -1,13 +1,14 @@
 //! The room that is left under all the limits of one key.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use tower_mend_core::api::Usage;
 use tower_mend_core::request::StatedLimits;
 use tower_mend_wire::endpoint::rate_limits::{Readings, RequestSize};
 
 use crate::cost::{Amounts, Estimator, INPUT, OUTPUT, REQUESTS, TOKENS};
-use crate::meter::{MINUTE, Meter, Wait};
+use crate::meter::{Meter, Wait};
 use crate::queue::Flow;
 use crate::reserve::History;
 
@@ -15,6 +16,8 @@ use crate::reserve::History;
 const REPLICA_LAG: f64 = 0.5;
 /// A reading that has less than this many times a refused request's estimate explains the refusal.
 const ESTIMATE_ERROR: f64 = 1.5;
+/// A limit by the minute accounts for no longer hint than this.
+const LONGEST_METERED_HINT: Duration = Duration::from_secs(62);
 
 /// Times are seconds since the key was first used.
 #[derive(Default)]
@@ -25,7 +28,8 @@ pub(crate) struct Room {
     stated: [Meter; 2],
     estimator: Estimator,
     history: History,
-    peers: usize,
+    /// How many other replicas are running.
+    pub(crate) peers: usize,
     /// What this replica has spent that the others may not have heard of yet.
     unheard: VecDeque<(f64, Amounts)>,
 }
@@ -40,12 +44,8 @@ pub(crate) struct Sent<'a> {
 impl Room {
     pub(crate) fn set_stated(&mut self, stated: &StatedLimits) {
         let at_least_one = |limit: u32| f64::from(limit.max(1));
-        self.stated[REQUESTS].set_limit(stated.requests_per_minute.map(at_least_one));
-        self.stated[TOKENS].set_limit(stated.tokens_per_minute.map(at_least_one));
-    }
-
-    pub(crate) fn set_peers(&mut self, peers: usize) {
-        self.peers = peers;
+        self.stated[REQUESTS].limit = stated.requests_per_minute.map(at_least_one);
+        self.stated[TOKENS].limit = stated.tokens_per_minute.map(at_least_one);
     }
 
     pub(crate) fn cost(&self, size: &RequestSize) -> Amounts {
@@ -54,7 +54,7 @@ impl Room {
 
     pub(crate) fn is_limited(&self) -> bool {
         let mut meters = self.learnt.iter().chain(&self.stated);
-        meters.any(|meter| meter.limit().is_some())
+        meters.any(|meter| meter.limit.is_some())
     }
 
     /// The largest share of any limit that `amounts` make up.
@@ -73,7 +73,12 @@ impl Room {
         let mut longest = Wait::default();
         let claims = self.history.claims(now, flow);
         for (resource, meter, limit) in self.in_force() {
-            let cost = self.counted(resource, meter, cost[resource]);
+            // A cost beyond a limit can never fit. The provider judges it, unless the limit is the
+            // user's.
+            let cost = match cost[resource] > limit {
+                true if std::ptr::eq(meter, &self.learnt[resource]) => 0.0,
+                _ => cost[resource].min(limit),
+            };
             let reserve = claims.reserve(resource, limit, meter.is_window());
             let wait = meter.wait(now, cost, reserve);
             longest.for_room = longest.for_room.max(wait.for_room);
@@ -93,7 +98,7 @@ impl Room {
     /// Whether only our own estimate says that `cost` does not fit, and not the user or a refusal.
     pub(crate) fn is_lack_estimated(&self, now: f64, cost: &Amounts) -> bool {
         let fits = |(meter, cost): (&Meter, &f64)| {
-            let cost = cost.min(meter.limit().unwrap_or(0.0));
+            let cost = cost.min(meter.limit.unwrap_or(0.0));
             meter.wait(now, cost, 0.0).for_room == 0.0
         };
         let was_refused = |(meter, cost): (&Meter, &f64)| meter.has_refused(now, *cost);
@@ -119,7 +124,7 @@ impl Room {
     pub(crate) fn spend(&mut self, now: f64, flow: Flow, cost: &Amounts) {
         // Output is charged as it is made, so for now it is only promised.
         self.learnt[OUTPUT].promise(cost[OUTPUT]);
-        self.charge(now, &[cost[REQUESTS], cost[TOKENS], cost[INPUT], 0.0]);
+        self.charge(now, &at_once(cost));
         if !self.is_limited() {
             return;
         }
@@ -146,18 +151,20 @@ impl Room {
         self.read(now, sent, readings);
     }
 
-    /// Takes in a 429, and says whether its headers show which limit lacked room.
+    /// Takes in a 429, and says whether a limit that its headers show accounts for it.
     pub(crate) fn refused(
         &mut self,
         now: f64,
         sent: &Sent<'_>,
         readings: &Readings,
-        hint: Option<f64>,
+        hint: Option<Duration>,
     ) -> bool {
         self.refund(sent);
         if let Some(tokens) = &readings[TOKENS] {
             self.estimator.read(sent.size, tokens, true);
         }
+        let is_by_the_minute = hint.is_none_or(|hint| hint <= LONGEST_METERED_HINT);
+        let hint = hint.filter(|_| is_by_the_minute).map(|it| it.as_secs_f64());
         let mut is_explained = false;
         let limits = self.learnt.iter_mut().zip(readings);
         for ((meter, reading), cost) in limits.zip(self.estimator.cost(sent.size)) {
@@ -165,20 +172,15 @@ impl Room {
             if reading.remaining <= cost * ESTIMATE_ERROR + reading.rounding
                 && cost <= reading.limit
             {
-                meter.refused(
-                    now,
-                    sent.at,
-                    cost,
-                    hint.filter(|hint| *hint <= MINUTE + 2.0),
-                );
+                meter.refused(now, sent.at, cost, hint);
                 is_explained = true;
             }
         }
         self.read(now, sent, readings);
         // A limit that is not by the minute has no meter to hold calls back.
         let is_metered =
-            |(meter, reading): (&Meter, &Option<_>)| reading.is_none() || meter.limit().is_some();
-        is_explained && self.learnt.iter().zip(readings).all(is_metered)
+            |(meter, reading): (&Meter, &Option<_>)| reading.is_none() || meter.limit.is_some();
+        is_explained && is_by_the_minute && self.learnt.iter().zip(readings).all(is_metered)
     }
 
     /// Takes back the charge for a request that was never answered.
@@ -201,12 +203,8 @@ impl Room {
 
     /// Takes in the headers of any response.
     pub(crate) fn read(&mut self, now: f64, sent: &Sent<'_>, readings: &Readings) {
-        for (resource, (meter, reading)) in self.learnt.iter_mut().zip(readings).enumerate() {
-            let cost = if resource == OUTPUT {
-                0.0
-            } else {
-                sent.cost[resource]
-            };
+        let limits = self.learnt.iter_mut().zip(readings);
+        for ((meter, reading), cost) in limits.zip(at_once(&sent.cost)) {
             meter.answered(now, sent.at, cost, reading.as_ref());
         }
     }
@@ -216,24 +214,15 @@ impl Room {
         let stated = self.stated.iter().enumerate();
         let stated = stated.filter(|(resource, _)| !self.is_superseded(*resource));
         let meters = self.learnt.iter().enumerate().chain(stated);
-        meters.filter_map(|(resource, meter)| Some((resource, meter, meter.limit()?)))
+        meters.filter_map(|(resource, meter)| Some((resource, meter, meter.limit?)))
     }
 
     /// Whether the provider reports a limit that is no higher than the stated one. Its readings are
     /// then the better guide.
     fn is_superseded(&self, resource: usize) -> bool {
-        let stated = self.stated[resource].limit().unwrap_or(f64::INFINITY);
-        let is_lower = |resource: usize| self.learnt[resource].limit().is_some_and(|l| l <= stated);
+        let stated = self.stated[resource].limit.unwrap_or(f64::INFINITY);
+        let is_lower = |resource: usize| self.learnt[resource].limit.is_some_and(|l| l <= stated);
         is_lower(resource) || (resource == TOKENS && is_lower(INPUT))
-    }
-
-    /// A cost beyond a limit can never fit. The provider judges it, unless the limit is the user's.
-    fn counted(&self, resource: usize, meter: &Meter, cost: f64) -> f64 {
-        let limit = meter.limit().unwrap_or(f64::INFINITY);
-        match cost > limit {
-            true if std::ptr::eq(meter, &self.learnt[resource]) => 0.0,
-            _ => cost.min(limit),
-        }
     }
 
     fn unheard(&self, now: f64, resource: usize) -> f64 {
@@ -252,4 +241,9 @@ impl Room {
             _ => self.unheard.push_back((now, *cost)),
         }
     }
+}
+
+/// The part of `cost` that is charged when its request is sent: all but the output.
+fn at_once(cost: &Amounts) -> Amounts {
+    [cost[REQUESTS], cost[TOKENS], cost[INPUT], 0.0]
 }

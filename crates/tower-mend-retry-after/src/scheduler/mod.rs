@@ -120,7 +120,7 @@ impl Scheduler {
     /// Takes the limits that come with a request. One key can be reached by a route that states
     /// limits and by one that does not, so they are lifted only when none has stated them lately.
     pub(crate) fn configure(&mut self, now: Instant, stated: &StatedLimits, peers: usize) {
-        self.room.set_peers(peers);
+        self.room.peers = peers;
         if *stated != StatedLimits::default() {
             self.stated_until = now + LATELY;
         } else if now < self.stated_until || !self.waiting.is_empty() {

@@ -15,8 +15,6 @@ use crate::room::Sent;
 
 /// The pause after a 429 that names none.
 const ASSUMED_HINT: Duration = Duration::from_secs(1);
-/// A limit by the minute accounts for no longer hint than this.
-const LONGEST_METERED_HINT: Duration = Duration::from_secs(62);
 
 impl Scheduler {
     /// Takes in the head of a successful response. Gives what other replicas should hear.
@@ -55,9 +53,8 @@ impl Scheduler {
         let (sent, time) = (self.sent(demand, grant), self.seconds(now));
         match readings {
             Some(readings) if is_limit => {
-                let seconds = hint.map(|hint| hint.as_secs_f64());
-                let is_explained = self.room.refused(time, &sent, readings, seconds);
-                if is_explained && hint.is_none_or(|hint| hint <= LONGEST_METERED_HINT) {
+                let is_explained = self.room.refused(time, &sent, readings, hint);
+                if is_explained {
                     return None;
                 }
             }
