@@ -166,7 +166,7 @@ impl<'a> Waiter<'a> {
             Ok(grant) => return Ok(grant),
             Err(status) => status,
         };
-        if status.estimate > self.request.directives.queue_limit(status.cause) {
+        if status.estimate > self.request.directives.terms().queue_limit(status.cause) {
             // With this hint, a call that finds every key's queue in use can join the shortest.
             let failure = status.failure(GaveUp::Waiting, call);
             return Err(match status.hold {
@@ -205,7 +205,7 @@ impl<'a> Waiter<'a> {
             // How long the route is worth waiting for depends on what holds it up.
             leaving.take_if(|(cause, _)| *cause != status.cause);
             let (_, leave_at) = *leaving.get_or_insert_with(|| {
-                let limit = self.request.directives.queue_limit(status.cause);
+                let limit = self.request.directives.terms().queue_limit(status.cause);
                 (status.cause, later(Instant::now(), limit))
             });
             if later(Instant::now(), status.at_least) >= leave_at {

@@ -1,6 +1,5 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use tower_mend_wire::Dialect;
 
@@ -45,12 +44,6 @@ impl Directives {
     /// The route's terms. A request that has none has nowhere else to go.
     pub fn terms(&self) -> RouteTerms {
         self.terms.as_deref().copied().unwrap_or_default()
-    }
-
-    /// The longest that the request should wait in a shared queue that `cause` holds up. After
-    /// that it is better off on another route or key.
-    pub fn queue_limit(&self, cause: FailureKind) -> Duration {
-        self.terms().queue_limit(cause)
     }
 }
 
