@@ -15,6 +15,7 @@ use tower_mend_core::api::{EventBody, Failure, Store};
 use tower_mend_core::call::lock;
 use tower_mend_core::store::StoreKey;
 use tower_mend_wire::Dialect;
+use tracing::Instrument;
 
 use crate::call::{Interruption, NamedCall, Subscription};
 use crate::journal::JournalWriter;
@@ -233,14 +234,8 @@ impl Calls {
         running.calls.insert(key, call.clone());
         drop(running);
         let subscription = call.subscribe();
-        let Self { settings, table } = self.clone();
-        let task = Task {
-            key,
-            call,
-            settings,
-            table,
-        };
-        task.spawn(role);
+        let calls = self.clone();
+        tokio::spawn(Task { key, call, calls }.run(role).in_current_span());
         subscription
     }
 }

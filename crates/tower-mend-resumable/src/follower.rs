@@ -94,7 +94,7 @@ async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Writer, Failure>,
     let has_ended = journal::ending(&new).is_some();
     let mut state = task.call.lock();
     for segment in new.into_iter().filter(|segment| !segment.is_empty()) {
-        if let Err(failure) = state.charge(segment.len(), &task.settings) {
+        if let Err(failure) = state.charge(segment.len(), &task.calls.settings) {
             return Ok(Err(failure));
         }
         state.push(segment);

@@ -3,16 +3,16 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
+use tower_mend_core::api::Failure;
 use tower_mend_core::store::StoreKey;
-use tracing::Instrument;
 
 use crate::call::{Interruption, NamedCall};
-use crate::calls::{Settings, Table};
+use crate::calls::Calls;
 use crate::log::{Hold, Log, Stored};
 use crate::pump::{Pump, Upstream};
 use crate::takeover::{self, Plan, Progress};
@@ -28,8 +28,7 @@ const LAST_STORE: Duration = Duration::from_secs(30);
 pub(crate) struct Task {
     pub(crate) key: StoreKey,
     pub(crate) call: NamedCall,
-    pub(crate) settings: Arc<Settings>,
-    pub(crate) table: Arc<Table>,
+    pub(crate) calls: Calls,
 }
 
 pub(crate) enum Role {
@@ -40,11 +39,7 @@ pub(crate) enum Role {
 }
 
 impl Task {
-    pub(crate) fn spawn(self, role: Role) {
-        tokio::spawn(self.run(role).in_current_span());
-    }
-
-    async fn run(self, role: Role) {
+    pub(crate) async fn run(self, role: Role) {
         let mut writer = rand::random();
         let fresh = (Plan::Send, Progress::default());
         let mut log = match role {
@@ -84,7 +79,7 @@ impl Task {
     }
 
     fn pump(&self, upstream: Upstream, writer: u64, plan: (Plan, Progress)) -> Pump<'_> {
-        Pump::new(&self.call, &self.settings, upstream, writer, plan)
+        Pump::new(&self.call, &self.calls.settings, upstream, writer, plan)
     }
 
     /// Writes the journal and its log, until this replica is done with the call or has lost it.
@@ -145,12 +140,8 @@ impl Task {
         }
         // Readers here have had events that the log will never have, so the call goes on alone.
         self.call.lock().show_unstored();
-        poll_fn(|_| {
-            last_hold
-                .get()
-                .map_or(Poll::Pending, |_| Poll::Ready(Stored::Done))
-        })
-        .await
+        let done = |_| Poll::Ready(Stored::Done);
+        poll_fn(|_| last_hold.get().map_or(Poll::Pending, done)).await
     }
 
     /// Moves the journal into the store's memory, as one record with no room to spare.
@@ -160,14 +151,14 @@ impl Task {
             (state.reservation.take(), state.segments.clone())
         };
         let record = segments.concat().into();
-        self.table.retire(&self.key, &self.call, || {
+        self.calls.table.retire(&self.key, &self.call, || {
             if let Some(reservation) = reservation {
-                reservation.into_record(&self.key, record, self.settings.keep_for);
+                reservation.into_record(&self.key, record, self.calls.settings.keep_for);
             }
         });
     }
 
-    pub(crate) fn interrupt(&self, failure: tower_mend_core::api::Failure) {
+    pub(crate) fn interrupt(&self, failure: Failure) {
         self.call.lock().interrupt(Interruption::Failed(failure));
     }
 }
@@ -175,7 +166,7 @@ impl Task {
 /// However the task ends, even by a panic beneath it, no reader is left waiting.
 impl Drop for Task {
     fn drop(&mut self) {
-        self.table.retire(&self.key, &self.call, || {});
+        self.calls.table.retire(&self.key, &self.call, || {});
         self.interrupt(failures::lost("its task has ended"));
     }
 }
