@@ -8,13 +8,12 @@ use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http::Response;
 use tokio::sync::Notify;
 use tokio::time::timeout;
-use tower_mend_core::api::{EventBody, Failure, Store};
+use tower_mend_core::api::{Failure, Store};
 use tower_mend_core::call::lock;
+use tower_mend_core::service::Reply;
 use tower_mend_core::store::StoreKey;
-use tower_mend_wire::Dialect;
 use tracing::Instrument;
 
 use crate::call::{Interruption, NamedCall, Subscription};
@@ -96,7 +95,7 @@ impl Calls {
         key: StoreKey,
         request: Option<(Fingerprint, Upstream)>,
         position: Position,
-    ) -> Result<(Response<EventBody>, Option<Dialect>), Failure> {
+    ) -> Reply {
         let is_shared = self.settings.store.is_shared();
         let attach = Attach {
             request,

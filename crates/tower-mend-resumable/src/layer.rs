@@ -127,10 +127,8 @@ impl ResumableLayer {
         last_event_id: Option<&str>,
     ) -> Result<Response<EventBody>, Failure> {
         let position = Position::after(last_event_id.unwrap_or_default().as_bytes());
-        let attached = self
-            .0
-            .attach(*owner, owner.key(name.as_bytes())?, None, position);
-        Ok(attached.await?.0)
+        let key = owner.key(name.as_bytes())?;
+        self.0.attach(*owner, key, None, position).await
     }
 
     /// Stops a call, on whichever replica it runs. Its readers get what it had written, and then
@@ -223,8 +221,9 @@ impl Resumable {
             inner: self.inner,
         };
         let named = Some((name::fingerprint(&request), upstream));
-        let (response, dialect) = self.calls.attach(owner, key, named, position).await?;
+        let response = self.calls.attach(owner, key, named, position).await?;
         // A setting beneath may be all that gives the dialect, and Relay needs to know it.
+        let dialect = response.body().dialect();
         dialect.map(|dialect| request.call.set_dialect(dialect));
         Ok(response)
     }

@@ -82,7 +82,7 @@ impl Reader {
     pub(crate) async fn respond(
         subscription: Subscription,
         attach: &Attach,
-    ) -> Result<(Response<EventBody>, Option<Dialect>), Interruption> {
+    ) -> Result<Response<EventBody>, Interruption> {
         let mut reader = Self {
             subscription,
             unread: Bytes::new(),
@@ -92,11 +92,7 @@ impl Reader {
         let Entry::Start(fingerprint) = reader.entry().await? else {
             return Err(Interruption::Failed(failures::unreadable()));
         };
-        if attach
-            .request
-            .as_ref()
-            .is_some_and(|it| it.0 != fingerprint)
-        {
+        if matches!(&attach.request, Some((own, _)) if *own != fingerprint) {
             return Err(Interruption::Failed(failures::name_reused()));
         }
         let mut head = match &attach.position.after {
@@ -121,10 +117,7 @@ impl Reader {
             // This is what tells an `EventSource` to stop reconnecting.
             head.status = StatusCode::NO_CONTENT.as_u16();
         }
-        Ok((
-            reader.into_response(&head, &attach.position),
-            head.dialect(),
-        ))
+        Ok(reader.into_response(&head, &attach.position))
     }
 
     fn into_response(mut self, head: &Head, position: &Position) -> Response<EventBody> {
