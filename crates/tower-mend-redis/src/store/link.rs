@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use redis::{Client, RedisResult};
 use tokio::sync::Notify;
-use tokio::task::AbortHandle;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tower_mend_core::call::lock;
 use tower_mend_core::store::StoreError;
@@ -19,26 +19,19 @@ use crate::connection::{Connection, RECONNECT_DELAY};
 /// How long Redis may take to answer, before a call goes on without it.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) struct Link {
+pub(super) struct RedisStore {
     connection: Connection,
     /// When an operation last failed, unless one has succeeded since.
     failed_at: Mutex<Option<Instant>>,
-    listener: Mutex<Option<Listener>>,
+    /// The task that hears of changes, once a log is watched. It ends when the set is dropped.
+    listener: Mutex<JoinSet<()>>,
     watchers: Arc<Watchers>,
 }
 
 /// Who waits for a change in the log at each address. A replica has one follower for each log.
 type Watchers = Mutex<HashMap<String, Arc<Notify>>>;
 
-struct Listener(AbortHandle);
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-impl Link {
+impl RedisStore {
     pub(super) fn new(connection: Connection) -> Self {
         Self {
             connection,
@@ -68,7 +61,7 @@ impl Link {
             Ok(_) if was_down => {
                 tracing::info!("the store in Redis is back");
                 // Its connection may have died silently with the other.
-                *lock(&self.listener) = None;
+                *lock(&self.listener) = JoinSet::new();
             }
             Err(error) if !was_down => {
                 tracing::warn!(%error, "the store in Redis failed, so this replica keeps its own");
@@ -80,10 +73,12 @@ impl Link {
 
     /// Hears of changes to the log at `address`, for as long as it is held.
     pub(super) fn watch<'a>(&'a self, address: &'a str) -> Watch<'a> {
-        lock(&self.listener).get_or_insert_with(|| {
-            let listening = listen(self.connection.client().clone(), self.watchers.clone());
-            Listener(tokio::spawn(listening).abort_handle())
-        });
+        let mut listener = lock(&self.listener);
+        if listener.is_empty() {
+            let client = self.connection.client().clone();
+            listener.spawn(listen(client, self.watchers.clone()));
+        }
+        drop(listener);
         let changed = Arc::new(Notify::new());
         lock(&self.watchers).insert(address.to_owned(), changed.clone());
         Watch {

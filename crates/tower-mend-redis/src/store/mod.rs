@@ -14,21 +14,19 @@ use tower_mend_core::store::{
     Appended, Lease, LogTail, SharedStore, Store, StoreError, StoreFuture, StoreKey,
 };
 
-use self::link::Link;
+use self::link::RedisStore;
 use self::seal::{LOG, RECORD, Sealer};
 use crate::connection::Connection;
 
 /// A store in memory, with Redis behind it. It connects when it is first used.
 pub(crate) fn over(connection: Connection) -> Store {
-    Store::new().backed_by(Arc::new(RedisStore(Link::new(connection))))
+    Store::new().backed_by(Arc::new(RedisStore::new(connection)))
 }
-
-struct RedisStore(Link);
 
 impl RedisStore {
     async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let operation = |mut connection| async move { command.query_async(&mut connection).await };
-        self.0.run(operation).await
+        self.run(operation).await
     }
 
     async fn invoke<T: FromRedisValue>(
@@ -36,7 +34,7 @@ impl RedisStore {
         call: &ScriptInvocation<'_>,
     ) -> Result<T, StoreError> {
         let operation = |mut connection| async move { call.invoke_async(&mut connection).await };
-        self.0.run(operation).await
+        self.run(operation).await
     }
 
     async fn tail(&self, sealer: &Sealer, from: u64) -> Result<Option<LogTail>, StoreError> {
@@ -46,13 +44,10 @@ impl RedisStore {
             return Ok(None);
         };
         let open = |(sealed, index)| sealer.open(sealed, (log, index));
+        let entries = sealed.into_iter().zip(from..).map(open);
         Ok(Some(LogTail {
             log,
-            entries: sealed
-                .into_iter()
-                .zip(from..)
-                .map(open)
-                .collect::<Result<_, _>>()?,
+            entries: entries.collect::<Result<_, _>>()?,
             length,
             is_held,
         }))
@@ -153,7 +148,7 @@ impl SharedStore for RedisStore {
                 return self.tail(&sealer, from).await;
             }
             // Before the read, so that a change just after it is not missed.
-            let watch = self.0.watch(&sealer.address);
+            let watch = self.watch(&sealer.address);
             let tail = self.tail(&sealer, from).await?;
             let is_quiet = |tail: &LogTail| tail.is_held && tail.entries.is_empty();
             if tail.as_ref().is_some_and(is_quiet)
