@@ -110,6 +110,11 @@ impl Mailbox {
 
     /// Takes the messages to write.
     pub(crate) fn take_unsent(&self) -> Vec<Message> {
+        let message = |name, payload| Message {
+            from: self.replica.clone(),
+            name,
+            payload,
+        };
         let mut messages = Vec::new();
         for topic in TOPICS {
             self.with_facts(topic, |facts, secret| {
@@ -122,18 +127,13 @@ impl Mailbox {
                         Fact::Available => facts.sent.remove(&name),
                         _ => facts.sent.insert(name.clone(), (subject, dated)),
                     };
-                    messages.push(Message::new(self.replica.clone(), name, topic, fact));
+                    messages.push(message(name, Payload::of(topic, fact)));
                 }
             });
         }
         let State {
             secret, spending, ..
         } = &mut *lock(&self.state);
-        let message = |name, payload| Message {
-            from: self.replica.clone(),
-            name,
-            payload,
-        };
         for (subject, amounts) in spending.take_unsent() {
             messages.push(message(name(secret, &subject), Payload::Spent { amounts }));
         }
@@ -190,13 +190,7 @@ impl Mailbox {
         lock(&self.state).spending.sweep(Instant::now());
         for topic in [Topic::Pause, Topic::Circuit] {
             self.with_facts(topic, |facts, _| {
-                let old = facts
-                    .received
-                    .iter()
-                    .filter(|(_, received)| received.current().is_none());
-                for name in Vec::from_iter(old.map(|(name, _)| name.clone())) {
-                    facts.received.remove(&name);
-                }
+                facts.received.retain(|_, dated| dated.current().is_some());
             });
         }
     }

@@ -35,29 +35,26 @@ pub(crate) enum Payload {
     Running,
 }
 
-impl Message {
-    pub(crate) fn new(from: String, name: String, topic: Topic, fact: Fact) -> Self {
-        let payload = match fact {
+impl Payload {
+    pub(crate) fn of(topic: Topic, fact: Fact) -> Self {
+        match fact {
             Fact::Unavailable(cause, left) => {
                 // Rounded up, so that no replica sends early.
                 let ms = u64::try_from(left.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
                 let cause = cause.to_string();
                 match topic {
-                    Topic::Pause => Payload::Paused { cause, ms },
-                    Topic::Circuit => Payload::Opened { cause, ms },
-                    Topic::KeptId => Payload::Kept { cause, ms },
+                    Topic::Pause => Self::Paused { cause, ms },
+                    Topic::Circuit => Self::Opened { cause, ms },
+                    Topic::KeptId => Self::Kept { cause, ms },
                 }
             }
-            Fact::Available if topic == Topic::Pause => Payload::Resumed,
-            Fact::Available => Payload::Closed,
-        };
-        Self {
-            from,
-            name,
-            payload,
+            Fact::Available if topic == Topic::Pause => Self::Resumed,
+            Fact::Available => Self::Closed,
         }
     }
+}
 
+impl Message {
     pub(crate) fn stream(&self) -> Stream {
         match self.payload {
             Payload::Spent { .. } | Payload::Running => Stream::Spending,
@@ -68,10 +65,8 @@ impl Message {
 
     pub(crate) fn fact(&self) -> Option<(Topic, Fact)> {
         let unavailable = |cause: &str, ms: &u64| {
-            Some(Fact::Unavailable(
-                cause.parse().ok()?,
-                Duration::from_millis(*ms),
-            ))
+            let left = Duration::from_millis(*ms);
+            Some(Fact::Unavailable(cause.parse().ok()?, left))
         };
         Some(match &self.payload {
             Payload::Paused { cause, ms } => (Topic::Pause, unavailable(cause, ms)?),
