@@ -15,7 +15,7 @@ use tower_mend_redis::Driver;
 
 use crate::admin::Admin;
 use crate::proxy::{Access, Proxy};
-use crate::reload::{CurrentProxy, Reloader};
+use crate::reload::CurrentProxy;
 use crate::server::{Server, Timeouts, call_capacity};
 use crate::settings::{DRAIN, Options, Settings, TIMEOUTS};
 
@@ -26,7 +26,7 @@ const ADMIN_CONNECTIONS: usize = 32;
 
 /// The proxy, bound to its address.
 pub struct Gateway {
-    proxy: CurrentProxy,
+    pub(crate) proxy: CurrentProxy,
     server: Server,
     admin: Option<(Server, Admin)>,
     redis: Option<Driver>,
@@ -35,7 +35,7 @@ pub struct Gateway {
 
 /// A gateway whose settings have all been checked. It has opened no socket yet.
 pub(crate) struct Unbound {
-    proxy: Proxy,
+    pub(crate) proxy: Proxy,
     address: SocketAddr,
     admin: Option<SocketAddr>,
     timeouts: Timeouts,
@@ -59,10 +59,6 @@ impl Unbound {
             timeouts: process.timeouts,
             drain: process.drain,
         })
-    }
-
-    pub(crate) fn proxy(&self) -> &Proxy {
-        &self.proxy
     }
 
     pub(crate) async fn bind(mut self) -> Result<Gateway, BoxError> {
@@ -137,13 +133,6 @@ impl Gateway {
     #[doc(hidden)]
     pub fn admin_address(&self) -> Option<SocketAddr> {
         self.admin.as_ref().map(|(server, _)| server.address())
-    }
-
-    pub(crate) fn reloader(&self) -> Reloader {
-        Reloader {
-            proxy: self.proxy.clone(),
-            address: self.address(),
-        }
     }
 
     /// Serves callers, over HTTP/1.1 and HTTP/2 with prior knowledge, until it is dropped.

@@ -21,18 +21,11 @@ impl CurrentProxy {
     pub(crate) fn get(&self) -> Arc<Proxy> {
         lock(&self.0).clone()
     }
-}
 
-pub(crate) struct Reloader {
-    pub(crate) proxy: CurrentProxy,
-    /// Where the gateway listens, whatever the new settings say.
-    pub(crate) address: SocketAddr,
-}
-
-impl Reloader {
-    /// Reads the files that `options` name again, and logs what came of it.
-    pub(crate) fn reload(&self, options: &Options, running: &ProcessSettings) {
-        match self.replace_proxy(options) {
+    /// Reads the files that `options` name again, and logs what came of it. The gateway listens at
+    /// `address`, whatever the new settings say.
+    pub(crate) fn reload(&self, options: &Options, running: &ProcessSettings, address: SocketAddr) {
+        match self.replace(options, address) {
             Ok(settings) if settings.process == *running => tracing::info!("reloaded the settings"),
             Ok(_) => tracing::warn!(
                 "reloaded the settings, but a change to `listen`, `admin`, `redis`, `drain`, \
@@ -44,11 +37,11 @@ impl Reloader {
         }
     }
 
-    fn replace_proxy(&self, options: &Options) -> Result<Settings, BoxError> {
+    fn replace(&self, options: &Options, address: SocketAddr) -> Result<Settings, BoxError> {
         let settings = Settings::of(options)?;
-        let access = Access::of(&settings, self.address)?;
-        let proxy = self.proxy.get().reloaded(&settings, access)?;
-        *lock(&self.proxy.0) = Arc::new(proxy);
+        let access = Access::of(&settings, address)?;
+        let proxy = self.get().reloaded(&settings, access)?;
+        *lock(&self.0) = Arc::new(proxy);
         Ok(settings)
     }
 }

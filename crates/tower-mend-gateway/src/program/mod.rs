@@ -42,7 +42,7 @@ async fn run(options: &Options) -> Result<ExitCode, BoxError> {
         return Ok(ExitCode::SUCCESS);
     }
     if options.probe {
-        return match unbound.proxy().probe().await {
+        return match unbound.proxy.probe().await {
             true => Ok(ExitCode::SUCCESS),
             false => Err("not every route can be relied on".into()),
         };
@@ -58,11 +58,12 @@ async fn run(options: &Options) -> Result<ExitCode, BoxError> {
     }
 
     tokio::spawn(memory::give_back_free_pages());
-    let (reloader, stop) = (gateway.reloader(), CancellationToken::new());
+    let (proxy, address) = (gateway.proxy.clone(), gateway.address());
+    let stop = CancellationToken::new();
     let second_stop = async {
         loop {
             match signals.next().await {
-                Signal::Reload => reloader.reload(options, &settings.process),
+                Signal::Reload => proxy.reload(options, &settings.process, address),
                 Signal::Stop if stop.is_cancelled() => break,
                 Signal::Stop => stop.cancel(),
             }
