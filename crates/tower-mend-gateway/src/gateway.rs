@@ -126,13 +126,13 @@ impl Gateway {
 
     /// The address that callers use.
     pub fn address(&self) -> SocketAddr {
-        self.server.address()
+        self.server.address
     }
 
     /// The address of `/healthz`, `/metrics` and `/status`, if `--admin` gave one.
     #[doc(hidden)]
     pub fn admin_address(&self) -> Option<SocketAddr> {
-        self.admin.as_ref().map(|(server, _)| server.address())
+        self.admin.as_ref().map(|(server, _)| server.address)
     }
 
     /// Serves callers, over HTTP/1.1 and HTTP/2 with prior knowledge, until it is dropped.

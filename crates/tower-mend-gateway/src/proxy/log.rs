@@ -27,15 +27,18 @@ pub(crate) enum Verbosity {
 /// Writes its line when it is dropped. Reports, notices and failures show no key and no prompt. A
 /// URL can, so there is none here.
 pub(super) struct CallLog {
-    id: HeaderValue,
-    call: Call,
+    pub(super) id: HeaderValue,
+    /// The handle that must go with the request.
+    pub(super) call: Call,
     verbosity: Verbosity,
     started: Instant,
     caller_request_id: Option<String>,
     trace_id: Option<String>,
-    prices: OnceLock<Option<Arc<Prices>>>,
-    request: OnceLock<RequestSlot>,
-    status: OnceLock<StatusCode>,
+    pub(super) prices: OnceLock<Option<Arc<Prices>>>,
+    /// Where the caller's own request will be, for the model that it asks for.
+    pub(super) slot: OnceLock<RequestSlot>,
+    /// The status that the caller got.
+    pub(super) status: OnceLock<StatusCode>,
     first_token: OnceLock<Duration>,
     /// The line's message and its reason, for a call that went wrong.
     failure: OnceLock<(&'static str, String)>,
@@ -63,39 +66,16 @@ impl CallLog {
             caller_request_id: text("x-request-id").map(shortened).map(String::from),
             trace_id: trace_id.map(shortened).map(String::from),
             prices: OnceLock::new(),
-            request: OnceLock::new(),
+            slot: OnceLock::new(),
             status: OnceLock::new(),
             first_token: OnceLock::new(),
             failure: OnceLock::new(),
         }
     }
 
-    pub(super) fn id(&self) -> HeaderValue {
-        self.id.clone()
-    }
-
-    /// The handle that must go with the request.
-    pub(super) fn call(&self) -> Call {
-        self.call.clone()
-    }
-
-    pub(super) fn set_prices(&self, prices: Option<Arc<Prices>>) {
-        _ = self.prices.set(prices);
-    }
-
-    /// Notes where the caller's own request will be, for the model that it asks for.
-    pub(super) fn set_request(&self, request: RequestSlot) {
-        _ = self.request.set(request);
-    }
-
     /// The caller's own request, once the layers have read it.
     pub(super) fn request(&self) -> Option<&RawRequest> {
-        Some(self.request.get()?.0.get()?)
-    }
-
-    /// Notes the status that the caller got.
-    pub(super) fn set_status(&self, status: StatusCode) {
-        _ = self.status.set(status);
+        Some(self.slot.get()?.0.get()?)
     }
 
     pub(super) fn saw_content(&self) {
@@ -176,11 +156,8 @@ fn request_id_of(attempt: &Attempt) -> Option<&str> {
 
 fn answering_model(attempt: &Attempt) -> Option<&str> {
     attempt.first_token?;
-    attempt
-        .response_model
-        .as_ref()
-        .or(attempt.model.as_ref())
-        .map(String::as_str)
+    let named = attempt.response_model.as_deref();
+    named.or(attempt.model.as_deref())
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {

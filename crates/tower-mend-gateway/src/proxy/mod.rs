@@ -27,7 +27,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
-use tower_mend::{Failure, MendLayer, Owner, RelayLayer, Replicas, ResumableLayer, Store};
+use tower_mend::{Failure, MendLayer, Owner, Replicas, ResumableLayer, Store};
 use tower_mend_core::call::later;
 
 pub(crate) use self::access::Access;
@@ -141,8 +141,8 @@ impl Proxy {
     /// A proxy for one upstream, with the default bounds.
     pub(crate) fn single(url: &str, layer: MendLayer, access: Access) -> Result<Self, BoxError> {
         layer.check()?;
-        let upstream = Upstream::single(url, layer, &RelayLayer::new())
-            .map_err(|error| format!("the upstream: {error}"))?;
+        let upstream =
+            Upstream::single(url, layer).map_err(|error| format!("the upstream: {error}"))?;
         Ok(Self {
             access,
             buffer_bytes: bytes_in(BUFFER_MIB),
@@ -161,11 +161,12 @@ impl Proxy {
         let mut response = match self.admit(&mut head, &mut body).await {
             Ok(Admitted::Stopped) => StatusCode::NO_CONTENT.into_response(),
             Ok(Admitted::Call(upstream, body)) => {
+                let deadline = upstream.limits.deadline;
                 let limits = ReadLimits {
                     silence: self.shared.timeouts.write,
-                    deadline: upstream.deadline().map(|time| later(Instant::now(), time)),
+                    deadline: deadline.map(|time| later(Instant::now(), time)),
                 };
-                log.set_prices(upstream.prices());
+                _ = log.prices.set(upstream.prices.clone());
                 let supervision = Supervision {
                     log: log.clone(),
                     shared: self.shared.clone(),
@@ -185,12 +186,12 @@ impl Proxy {
             Err(refusal) => {
                 let discard = self.shared.buffers.discard(&head, body);
                 self.shared.ended.run_until_cancelled(discard).await;
-                log.refused(refusal.reason());
+                log.refused(&refusal.reason);
                 refusal.respond(head).await
             }
         };
-        log.set_status(response.status());
-        response.headers_mut().insert(CALL_HEADER, log.id());
+        _ = log.status.set(response.status());
+        response.headers_mut().insert(CALL_HEADER, log.id.clone());
         response
     }
 
@@ -204,7 +205,8 @@ impl Proxy {
                 return Ok(Admitted::Stopped);
             }
         }
-        let limit = self.upstreams.iter().map(Upstream::request_bytes).max();
+        let limits = self.upstreams.iter().map(|it| it.limits.request_bytes);
+        let limit = limits.max();
         let buffers = &self.shared.buffers;
         let read = buffers.read(head, body, limit.unwrap_or_default(), self.buffer_bytes);
         let body = self.shared.ended.run_until_cancelled(read).await;
@@ -244,10 +246,10 @@ impl Proxy {
     pub(crate) fn status(&self) -> Value {
         let (mut circuits, mut pauses, mut backups) = (Vec::new(), Vec::new(), Vec::new());
         for upstream in &self.upstreams {
-            let outages = upstream.layer().outages();
+            let outages = upstream.layer.outages();
             circuits.extend(outages.circuits);
             pauses.extend(outages.pauses);
-            backups.extend(upstream.layer().readiness());
+            backups.extend(upstream.layer.readiness());
         }
         json!({"circuits": circuits, "pauses": pauses, "backups": backups})
     }

@@ -14,7 +14,7 @@ use tower_mend::{EventBody, Failure, FailureKind, RelayLayer};
 #[derive(Debug, PartialEq)]
 pub(super) struct Refusal {
     status: StatusCode,
-    reason: String,
+    pub(super) reason: String,
 }
 
 impl Refusal {
@@ -24,14 +24,8 @@ impl Refusal {
     }
 
     pub(super) fn stopping() -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the gateway is shutting down",
-        )
-    }
-
-    pub(super) fn reason(&self) -> &str {
-        &self.reason
+        let reason = "the gateway is shutting down";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, reason)
     }
 
     pub(super) fn failure(&self) -> Failure {

@@ -37,8 +37,8 @@ impl Supervision {
         let extensions = request.extensions_mut();
         // A named call has used Relay's slot already.
         let slot = extensions.get_or_insert_default::<RequestSlot>();
-        self.log.set_request(slot.clone());
-        extensions.insert(self.log.call());
+        _ = self.log.slot.set(slot.clone());
+        extensions.insert(self.log.call.clone());
         if self.given_up.is_some() {
             extensions.insert(NoRetries);
         }

@@ -3,7 +3,6 @@
 use std::cell::LazyCell;
 use std::env;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -36,9 +35,9 @@ pub(super) struct Upstream {
     headers: HeaderMap,
     has_keys: bool,
     secrets: Option<HeldSecrets>,
-    layer: MendLayer,
-    limits: LimitValues,
-    prices: Option<Arc<Prices>>,
+    pub(super) layer: MendLayer,
+    pub(super) limits: LimitValues,
+    pub(super) prices: Option<Arc<Prices>>,
     client: HttpClient,
     http2: bool,
     /// `None` if requests go through no layers at all.
@@ -47,13 +46,9 @@ pub(super) struct Upstream {
 
 impl Upstream {
     /// An upstream that takes every request.
-    pub(super) fn single(
-        url: &str,
-        layer: MendLayer,
-        relay: &RelayLayer,
-    ) -> Result<Self, BoxError> {
-        let url = BaseUrl::parse(url, None)?;
-        Self::new(url, layer, Some(relay), None, HttpClient::new())
+    pub(super) fn single(url: &str, layer: MendLayer) -> Result<Self, BoxError> {
+        let (url, relay) = (BaseUrl::parse(url, None)?, RelayLayer::new());
+        Self::new(url, layer, Some(&relay), None, HttpClient::new())
     }
 
     fn new(
@@ -148,10 +143,6 @@ impl Upstream {
         })
     }
 
-    pub(super) fn layer(&self) -> &MendLayer {
-        &self.layer
-    }
-
     pub(super) async fn probe(&self) -> Vec<Probe> {
         let mut address = self.url.route();
         for (name, value) in &self.headers {
@@ -161,18 +152,6 @@ impl Upstream {
             address = address.model(model);
         }
         self.layer.probe(&address, self.client.clone()).await
-    }
-
-    pub(super) fn request_bytes(&self) -> usize {
-        self.limits.request_bytes
-    }
-
-    pub(super) fn deadline(&self) -> Option<Duration> {
-        self.limits.deadline
-    }
-
-    pub(super) fn prices(&self) -> Option<Arc<Prices>> {
-        self.prices.clone()
     }
 
     /// Makes `head` what this upstream should get. `token_place` is the header in which the

@@ -43,7 +43,7 @@ pub(crate) fn call_capacity() -> usize {
 
 pub(crate) struct Server {
     listener: TcpListener,
-    address: SocketAddr,
+    pub(crate) address: SocketAddr,
     timeouts: Timeouts,
     /// The most open connections. Further callers wait in the kernel's backlog.
     capacity: usize,
@@ -68,10 +68,6 @@ impl Server {
             timeouts,
             capacity,
         })
-    }
-
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// Frees the port at `unbind`. From `close` on, each connection ends with its open responses.
