@@ -1,28 +1,18 @@
 //! The settings file: the library's `Config`, and a `[gateway]` table.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer, Error, ValueDeserializer};
 use tower_mend::Config;
+use tower_mend::config::values::read_text;
 
 use super::GatewayTable;
 
-const LONGEST: u64 = 1024 * 1024;
-
 pub(super) fn read(path: &Path) -> Result<(GatewayTable, Config), String> {
     let name = path.display();
-    let text = text_of(path).map_err(|error| format!("cannot read {name}: {error}"))?;
+    let text = read_text(path).map_err(|error| format!("cannot read {name}: {error}"))?;
     parse(&text).map_err(|error| format!("{name}{}", explain(error, &text)))
-}
-
-fn text_of(path: &Path) -> io::Result<String> {
-    match io::read_to_string(File::open(path)?.take(LONGEST + 1))? {
-        text if text.len() as u64 > LONGEST => Err(io::Error::other("it is over 1 MiB")),
-        text => Ok(text),
-    }
 }
 
 /// The two are split by hand, since serde's `flatten` would let unknown keys pass and lose the

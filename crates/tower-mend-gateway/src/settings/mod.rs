@@ -8,6 +8,7 @@ mod table;
 use std::time::Duration;
 
 use tower::BoxError;
+use tower_mend::config::values::Set;
 use tower_mend::config::{RouteConfig, replica_origin};
 use tower_mend::{Config, RelayLayer, ResumableLayer};
 use tower_mend_wire::endpoint;
@@ -102,23 +103,16 @@ impl Settings {
         let flags = options.gateway.clone();
         config.key_file = flags.key_file.or(config.key_file);
 
-        let mut relay = RelayLayer::new();
-        if let Some(time) = flags.commit_after.or(file.commit_after) {
-            relay = relay.commit_after(time);
-        }
-        if let Some(interval) = flags.keep_alive.or(file.keep_alive) {
-            relay = relay.keep_alive(interval);
-        }
-        let mut resumable = ResumableLayer::new();
-        if let Some(time) = flags.unread_for.or(file.unread_for) {
-            resumable = resumable.unread_for(time);
-        }
-        if let Some(time) = flags.keep_for.or(file.keep_for) {
-            resumable = resumable.keep_for(time);
-        }
-        if let Some(mib) = flags.call_mib.or(file.call_mib) {
-            resumable = resumable.call_bytes(bytes_in(mib.get()));
-        }
+        let commit_after = flags.commit_after.or(file.commit_after);
+        let relay = RelayLayer::new()
+            .set(commit_after, RelayLayer::commit_after)
+            .set(flags.keep_alive.or(file.keep_alive), RelayLayer::keep_alive);
+        let unread_for = flags.unread_for.or(file.unread_for);
+        let call_bytes = (flags.call_mib.or(file.call_mib)).map(|mib| bytes_in(mib.get()));
+        let resumable = ResumableLayer::new()
+            .set(unread_for, ResumableLayer::unread_for)
+            .set(flags.keep_for.or(file.keep_for), ResumableLayer::keep_for)
+            .set(call_bytes, ResumableLayer::call_bytes);
         let mut own = RouteConfig::default();
         own.dialect = flags.dialect.or(file.dialect);
         own.model = flags.model.or(file.model);

@@ -1,13 +1,11 @@
 //! Keys in files. No error here shows a key, or a path, which could be a key that was misplaced.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use super::ConfigError;
+use super::values::read_text;
 use crate::ApiKey;
-
-const LONGEST: u64 = 1024 * 1024;
 
 /// The keys in the environment `variables`, and then those in `file`.
 pub(super) fn keys(variables: &[String], file: Option<&Path>) -> Result<Vec<ApiKey>, ConfigError> {
@@ -18,10 +16,7 @@ pub(super) fn keys(variables: &[String], file: Option<&Path>) -> Result<Vec<ApiK
 }
 
 fn read(path: &Path) -> io::Result<Vec<ApiKey>> {
-    let text = io::read_to_string(File::open(path)?.take(LONGEST + 1))?;
-    if text.len() as u64 > LONGEST {
-        return Err(io::Error::other("it is over 1 MiB"));
-    }
+    let text = read_text(path)?;
     let mut keys = Vec::new();
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
         match line.trim() {

@@ -187,15 +187,3 @@ impl fmt::Display for ConfigError {
 }
 
 impl std::error::Error for ConfigError {}
-
-/// Calls `setter` only for a value that the user set, since some layers act on a setting's absence.
-trait Set: Sized {
-    fn set<T>(self, value: Option<T>, setter: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => setter(self, value),
-            None => self,
-        }
-    }
-}
-
-impl<T> Set for T {}

@@ -4,7 +4,8 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use serde::Deserialize;
 
-use super::{ConfigError, Set};
+use super::ConfigError;
+use super::values::Set;
 use crate::{ContinuationLayer, MendLayer, WatchdogLayer};
 
 /// The `[output]` table.
@@ -26,13 +27,10 @@ impl OutputConfig {
     pub(super) fn apply(&self, layer: MendLayer) -> Result<MendLayer, ConfigError> {
         let layer = layer.watchdog(|watchdog| {
             let watchdog = watchdog.stop_loops(self.stop_loops);
-            watchdog.set(self.loop_bytes.map(u32::from), WatchdogLayer::loop_bytes)
+            watchdog.set_count(self.loop_bytes, WatchdogLayer::loop_bytes)
         });
         let layer = layer.continuation(|continuation| {
-            continuation.set(
-                self.max_output.map(u64::from),
-                ContinuationLayer::max_output,
-            )
+            continuation.set_count(self.max_output, ContinuationLayer::max_output)
         });
         match self.check_tools {
             false => Ok(layer),

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
-use super::{ConfigError, Set, keys, replicas, values};
+use super::values::Set;
+use super::{ConfigError, keys, replicas, values};
 use crate::{Dialect, Prefill, Route};
 
 /// One of the `[[routes]]`: a [`Route`]. What it does not set stays as the request has it.
@@ -60,16 +61,10 @@ impl RouteConfig {
             .servers()?
             .set(self.model.as_ref(), Route::model)
             .set(self.dialect, Route::dialect)
-            .set(self.output_limit.map(u32::from), Route::output_limit)
-            .set(
-                self.tokens_per_minute.map(u32::from),
-                Route::tokens_per_minute,
-            )
-            .set(
-                self.requests_per_minute.map(u32::from),
-                Route::requests_per_minute,
-            )
-            .set(self.open_streams.map(u32::from), Route::open_streams)
+            .set_count(self.output_limit, Route::output_limit)
+            .set_count(self.tokens_per_minute, Route::tokens_per_minute)
+            .set_count(self.requests_per_minute, Route::requests_per_minute)
+            .set_count(self.open_streams, Route::open_streams)
             .set(self.effort.as_ref(), Route::effort)
             .set(self.patch.clone().map(Into::into), Route::patch)
             .set(self.prefill, Route::prefill);
@@ -98,14 +93,9 @@ impl RouteConfig {
     /// `headers` and `header_env` together, marked as secret.
     #[doc(hidden)]
     pub fn header_map(&self) -> Result<HeaderMap, ConfigError> {
-        let written = self
-            .headers
-            .iter()
-            .map(|(name, it)| (name, Some(it.clone())));
-        let named = self
-            .header_env
-            .iter()
-            .map(|(name, it)| (name, env::var(it).ok()));
+        let (written, named) = (self.headers.iter(), self.header_env.iter());
+        let written = written.map(|(name, value)| (name, Some(value.clone())));
+        let named = named.map(|(name, variable)| (name, env::var(variable).ok()));
         let header = |(name, value): (&String, Option<String>)| {
             let name = HeaderName::try_from(name.trim())
                 .map_err(|_| ConfigError("a header's name is not valid".into()))?;

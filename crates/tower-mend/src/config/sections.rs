@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{ConfigError, Set, values};
+use super::values::Set;
+use super::{ConfigError, values};
 use crate::{
     ContinuationLayer, FailureKind, FallbackLayer, Limits, MendLayer, Prefill, Price,
     RetryAfterLayer, WatchdogLayer,
@@ -43,15 +44,15 @@ pub struct LimitsConfig {
 impl LimitsConfig {
     pub(super) fn apply(&self, limits: Limits) -> Limits {
         limits
-            .set(self.requests.map(u32::from), Limits::requests)
+            .set_count(self.requests, Limits::requests)
             .set(self.waiting, Limits::waiting)
             .set(self.low_priority_waiting, Limits::low_priority_waiting)
             .set(self.longest_hint, Limits::longest_hint)
             .set(self.deadline, Limits::deadline)
-            .set(self.request_bytes.map(usize::from), Limits::request_bytes)
-            .set(self.event_bytes.map(usize::from), Limits::event_bytes)
-            .set(self.output_bytes.map(usize::from), Limits::output_bytes)
-            .set(self.error_bytes.map(usize::from), Limits::error_bytes)
+            .set_count(self.request_bytes, Limits::request_bytes)
+            .set_count(self.event_bytes, Limits::event_bytes)
+            .set_count(self.output_bytes, Limits::output_bytes)
+            .set_count(self.error_bytes, Limits::error_bytes)
     }
 }
 
@@ -79,18 +80,12 @@ impl QueueConfig {
 
     pub(super) fn apply(&self, queue: RetryAfterLayer) -> RetryAfterLayer {
         queue
-            .set(
-                self.tokens_per_minute.map(u32::from),
-                RetryAfterLayer::tokens_per_minute,
-            )
-            .set(
-                self.requests_per_minute.map(u32::from),
+            .set_count(self.tokens_per_minute, RetryAfterLayer::tokens_per_minute)
+            .set_count(
+                self.requests_per_minute,
                 RetryAfterLayer::requests_per_minute,
             )
-            .set(
-                self.open_streams.map(u32::from),
-                RetryAfterLayer::open_streams,
-            )
+            .set_count(self.open_streams, RetryAfterLayer::open_streams)
     }
 }
 
@@ -218,7 +213,7 @@ impl FallbackConfig {
             .set(self.cooldown, MendLayer::cooldown)
             .fallback(|fallback| {
                 let fallback = fallback
-                    .set(self.open_after.map(u32::from), FallbackLayer::open_after)
+                    .set_count(self.open_after, FallbackLayer::open_after)
                     .set(self.hedge, FallbackLayer::hedge);
                 self.on.iter().copied().fold(fallback, FallbackLayer::on)
             })

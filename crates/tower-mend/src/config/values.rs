@@ -1,6 +1,9 @@
-//! How times, names and lists are written. These errors do not quote the value.
+//! How files, times, names and lists are read, and set. These errors do not quote the value.
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,6 +12,15 @@ use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::{FailureKind, Prefill};
+
+/// The text of a file of settings or keys.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    const LONGEST: u64 = 1024 * 1024;
+    match io::read_to_string(File::open(path)?.take(LONGEST + 1))? {
+        text if text.len() as u64 > LONGEST => Err(io::Error::other("it is over 1 MiB")),
+        text => Ok(text),
+    }
+}
 
 pub fn time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     struct Time;
@@ -102,3 +114,20 @@ where
         _ => Err(D::Error::custom("a price must be zero or more")),
     }
 }
+
+/// Calls `setter` only for a value that the user set, since some layers act on a setting's absence.
+pub trait Set: Sized {
+    fn set<T>(self, value: Option<T>, setter: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => setter(self, value),
+            None => self,
+        }
+    }
+
+    /// The same, for a number that the file may not set to zero.
+    fn set_count<T>(self, value: Option<impl Into<T>>, setter: fn(Self, T) -> Self) -> Self {
+        self.set(value.map(Into::into), setter)
+    }
+}
+
+impl<T> Set for T {}
