@@ -19,43 +19,18 @@ use crate::{Event, EventBody, Failure};
 /// In a known dialect it never fails, since a failure becomes an error event. Any other body has
 /// no way to say that it broke, so it fails, and the server aborts the response.
 #[derive(Default)]
-pub struct RelayBody(EventBody);
+pub struct RelayBody(pub(super) EventBody);
 
 impl RelayBody {
-    pub(super) fn plain(body: EventBody) -> Self {
-        Self(body)
-    }
-
     pub(super) fn whole(bytes: Bytes) -> Self {
         let mut body = EventBody::default();
         body.put_back([raw(bytes)].into());
         Self(body)
     }
 
-    pub(super) fn events(body: EventBody, dialect: Dialect, interval: Duration) -> Self {
-        Self::relaying(Upstream::Streaming(body), dialect, interval, None)
-    }
-
-    /// A body that opens with a keep-alive, so that the head is sent at once.
-    pub(super) fn awaiting(
-        reply: BoxFuture<'static, Reply>,
-        dialect: Dialect,
-        interval: Duration,
-    ) -> Self {
-        Self::relaying(
-            Upstream::Awaited(reply),
-            dialect,
-            interval,
-            Some(Instant::now()),
-        )
-    }
-
-    fn relaying(
-        upstream: Upstream,
-        dialect: Dialect,
-        interval: Duration,
-        due: Option<Instant>,
-    ) -> Self {
+    /// While its reply is awaited, it opens with a keep-alive, so that the head is sent at once.
+    pub(super) fn relaying(upstream: Upstream, dialect: Dialect, interval: Duration) -> Self {
+        let due = matches!(upstream, Upstream::Awaited(_)).then(Instant::now);
         Self(EventBody::from_source(Relayed {
             upstream,
             dialect,
@@ -79,7 +54,7 @@ struct Relayed {
     terminated: bool,
 }
 
-enum Upstream {
+pub(super) enum Upstream {
     Awaited(BoxFuture<'static, Reply>),
     Streaming(EventBody),
 }
@@ -96,13 +71,6 @@ impl Relayed {
             }
         }
     }
-
-    fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let due = *self
-            .due
-            .get_or_insert_with(|| later(Instant::now(), self.interval));
-        self.timer.poll(due, cx)
-    }
 }
 
 impl Source for Relayed {
@@ -111,28 +79,25 @@ impl Source for Relayed {
             Poll::Ready(Some(Err(failure))) => {
                 self.upstream = Upstream::Streaming(EventBody::default());
                 let reply = failure.restated(self.dialect).unwrap_or(failure).reply();
-                Some(raw(self
-                    .dialect
-                    .format()
-                    .error_event(&reply, &self.position)))
+                let event = self.dialect.format().error_event(&reply, &self.position);
+                Some(raw(event))
             }
             Poll::Ready(Some(Ok(event))) => {
                 if !event.marks().contains(Marks::KEEP_ALIVE) {
                     self.dialect.format().follow(&mut self.position, &event);
                 }
+                self.terminated |= event.marks().contains(Marks::LAST);
                 Some(event)
             }
             Poll::Ready(None) => None,
             Poll::Pending if self.terminated => return Poll::Pending,
             Poll::Pending => {
-                ready!(self.poll_silence(cx));
+                let first_due = || later(Instant::now(), self.interval);
+                ready!(self.timer.poll(*self.due.get_or_insert_with(first_due), cx));
                 Some(raw(self.dialect.format().keep_alive().into()))
             }
         };
         self.due = None;
-        self.terminated |= next
-            .as_ref()
-            .is_some_and(|event| event.marks().contains(Marks::LAST));
         Poll::Ready(next.map(Ok))
     }
 }

@@ -12,29 +12,32 @@ use tower_mend_wire::Dialect;
 use tower_mend_wire::errors::SHOULD_RETRY;
 
 use super::RelayBody;
+use super::body::Upstream;
 use crate::{EventBody, Failure};
 
 /// `stream` is the dialect, if the call streams in one.
 pub(super) fn passed(
     mut response: Response<EventBody>,
     stream: Option<Dialect>,
-    keep_alive: Duration,
+    interval: Duration,
 ) -> Response<RelayBody> {
     drop_connection_headers(response.headers_mut());
     match stream {
         Some(dialect) => {
-            unbuffered(response.map(|body| RelayBody::events(body, dialect, keep_alive)))
+            let relayed = |body| RelayBody::relaying(Upstream::Streaming(body), dialect, interval);
+            unbuffered(response.map(relayed))
         }
-        None => response.map(RelayBody::plain),
+        None => response.map(RelayBody),
     }
 }
 
 pub(super) fn committed(
     reply: BoxFuture<'static, Reply>,
     dialect: Dialect,
-    keep_alive: Duration,
+    interval: Duration,
 ) -> Response<RelayBody> {
-    let mut response = Response::new(RelayBody::awaiting(reply, dialect, keep_alive));
+    let body = RelayBody::relaying(Upstream::Awaited(reply), dialect, interval);
+    let mut response = Response::new(body);
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
