@@ -1,7 +1,6 @@
 //! How connections are made: TCP, TLS and hyper's pool.
 
-use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -148,11 +147,10 @@ fn built_in_provider() -> CryptoProvider {
 }
 
 pub(super) fn failure(error: legacy::Error) -> Failure {
-    let untrusted = matches!(
-        tls_cause(&error),
-        Some(rustls::Error::InvalidCertificate(_))
-    );
-    let forbidden = io_cause(&error).is_some_and(|it| it.kind() == ErrorKind::PermissionDenied);
+    let cause = io_cause(&error);
+    let tls = cause.and_then(|cause| cause.get_ref()?.downcast_ref());
+    let untrusted = matches!(tls, Some(rustls::Error::InvalidCertificate(_)));
+    let forbidden = cause.is_some_and(|it| it.kind() == ErrorKind::PermissionDenied);
     let failure = Failure::from(BoxError::from(error));
     // Waiting does not mend a certificate, or a proxy's password.
     if untrusted || forbidden {
@@ -160,8 +158,4 @@ pub(super) fn failure(error: legacy::Error) -> Failure {
     } else {
         failure
     }
-}
-
-fn tls_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
-    io_cause(error).and_then(io::Error::get_ref)?.downcast_ref()
 }

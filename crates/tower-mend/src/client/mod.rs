@@ -104,7 +104,7 @@ impl HttpClient {
     }
 
     fn with(self, change: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = self.0.settings();
+        let mut settings = self.0.settings;
         change(&mut settings);
         Self(Arc::new(Pools::new(settings)))
     }
@@ -125,26 +125,26 @@ impl Service<Request<Full<Bytes>>> for HttpClient {
         let pools = self.0.clone();
         HttpFuture(Box::pin(async move {
             let mut lease = pools.lease(request.uri())?;
-            if let Some(authorization) = lease.pool().proxy_authorization.clone() {
+            if let Some(authorization) = lease.pool.proxy_authorization.clone() {
                 request
                     .headers_mut()
                     .insert(PROXY_AUTHORIZATION, authorization);
             }
-            let client = &lease.pool().client;
+            let client = &lease.pool.client;
             #[cfg(feature = "client")]
             let sent = tower_http::decompression::Decompression::new(client).call(request);
             #[cfg(not(feature = "client"))]
             let sent = client.request(request);
             let response = sent.await.map_err(connect::failure)?;
             lease.answered();
-            Ok(response.map(|body| HttpBody::new(body, lease)))
+            Ok(response.map(Box::pin).map(|body| HttpBody { body, lease }))
         }))
     }
 }
 
 impl fmt::Debug for HttpClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.settings().fmt(f)
+        self.0.settings.fmt(f)
     }
 }
 

@@ -21,7 +21,7 @@ type Origin = (Scheme, Authority);
 
 #[derive(Default)]
 pub(super) struct Pools {
-    settings: Settings,
+    pub(super) settings: Settings,
     /// Loaded for the first `https` URL.
     tls: OnceLock<ClientConfig>,
     by_origin: Table<Origin, Arc<Pool>>,
@@ -33,10 +33,6 @@ impl Pools {
             settings,
             ..Self::default()
         }
-    }
-
-    pub(super) fn settings(&self) -> Settings {
-        self.settings
     }
 
     pub(super) fn check(&self, url: &Uri) -> Result<(), Failure> {
@@ -104,15 +100,11 @@ fn origin(url: &Uri) -> Result<Origin, Failure> {
 pub(super) struct Lease {
     pools: Arc<Pools>,
     origin: Origin,
-    pool: Arc<Pool>,
+    pub(super) pool: Arc<Pool>,
     suspect_from: Option<Instant>,
 }
 
 impl Lease {
-    pub(super) fn pool(&self) -> &Pool {
-        &self.pool
-    }
-
     /// The connection gave what was asked of it.
     pub(super) fn answered(&mut self) {
         self.suspect_from = None;

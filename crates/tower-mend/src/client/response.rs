@@ -22,15 +22,8 @@ tower_mend_core::opaque_future! {
 
 /// The response body of [`HttpClient`](crate::HttpClient).
 pub struct HttpBody {
-    body: Pin<Box<Incoming>>,
-    lease: Lease,
-}
-
-impl HttpBody {
-    pub(super) fn new(body: Incoming, lease: Lease) -> Self {
-        let body = Box::pin(body);
-        Self { body, lease }
-    }
+    pub(super) body: Pin<Box<Incoming>>,
+    pub(super) lease: Lease,
 }
 
 impl Body for HttpBody {
