@@ -103,21 +103,17 @@ impl Calls {
             lag: if is_shared { LEASE } else { Duration::ZERO },
         };
         // A reader who has had a part of one answer must never get the rest of another.
-        let may_start = attach.position.after.is_none();
+        let may_start = attach.request.is_some() && attach.position.after.is_none();
         for _ in 0..LOOKUPS {
-            let found = self.find(owner, key).await;
+            let found = self.find(owner, key, may_start).await?;
             let subscription = match (found, attach.request.as_ref().filter(|_| may_start)) {
-                (Ok(Some(failed)), Some(request)) if may_retry(&failed, request.0) => {
+                (Some(failed), Some(request)) if may_retry(&failed, request.0) => {
                     let log = failed.call.lock().log;
                     self.start(owner, key, request, log)?
                 }
-                (Ok(Some(subscription)), _) => subscription,
-                (Ok(None) | Err(Lookup::StoreDown), Some(request)) => {
-                    self.start(owner, key, request, None)?
-                }
-                (Ok(None), None) => return Err(failures::no_such_call()),
-                (Err(Lookup::StoreDown), None) => return Err(failures::store_down()),
-                (Err(Lookup::NoRoom(failure)), _) => return Err(failure),
+                (Some(subscription), _) => subscription,
+                (None, Some(request)) => self.start(owner, key, request, None)?,
+                (None, None) => return Err(failures::no_such_call()),
             };
             match Reader::respond(subscription, &attach).await {
                 Ok(response) => return Ok(response),
@@ -157,7 +153,13 @@ impl Calls {
         }
     }
 
-    async fn find(&self, owner: Owner, key: StoreKey) -> Result<Option<Subscription>, Lookup> {
+    /// A store that is down is no failure for a reader who `may_start` the call instead.
+    async fn find(
+        &self,
+        owner: Owner,
+        key: StoreKey,
+        may_start: bool,
+    ) -> Result<Option<Subscription>, Failure> {
         let local = self.local(&lock(&self.table.running), key);
         // A call that may be tried again may have been, on another replica.
         let is_final = local.as_ref().is_some_and(|it| !it.call.lock().may_retry());
@@ -166,16 +168,14 @@ impl Calls {
         };
         let segments = match log.read_all().await {
             Ok(Some(segments)) => segments,
-            Err(_) if local.is_none() => return Err(Lookup::StoreDown),
+            Err(_) if local.is_none() && !may_start => return Err(failures::store_down()),
             _ => return Ok(local),
         };
         let (call, has_ended) = (self.new_call(owner), journal::ending(&segments).is_some());
         {
             let mut state = call.lock();
             let bytes = segments.iter().map(|segment| segment.len()).sum();
-            state
-                .charge(bytes, &self.settings)
-                .map_err(Lookup::NoRoom)?;
+            state.charge(bytes, &self.settings)?;
             (state.log, log.stored) = (log.id, segments.len());
             segments.into_iter().for_each(|segment| state.push(segment));
         }
@@ -237,11 +237,6 @@ impl Calls {
         tokio::spawn(Task { key, call, calls }.run(role).in_current_span());
         subscription
     }
-}
-
-enum Lookup {
-    StoreDown,
-    NoRoom(Failure),
 }
 
 /// Whether the call failed before any content, and had the request with this `fingerprint`.
