@@ -10,17 +10,11 @@ use tokio::time::{sleep, timeout};
 
 use crate::connection::{Connection, RECONNECT_DELAY};
 use crate::mailbox::{CAPACITY, Mailbox};
-use crate::message::{Message, Stream};
+use crate::message::STREAMS;
 use crate::spending::HEARTBEAT;
 
 /// The braces put all the keys in one slot of a cluster, so that one command can read them all.
 const SECRET: &str = "{tower-mend}:secret";
-/// In the order of [`Stream`].
-const STREAMS: [&str; 3] = [
-    "{tower-mend}:health",
-    "{tower-mend}:ids",
-    "{tower-mend}:spending",
-];
 const FIELD: &str = "json";
 
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
@@ -57,7 +51,7 @@ impl Driver {
     /// quietly if Redis is down or takes over a second.
     pub async fn catch_up(&mut self) {
         let joined = async {
-            read(&mut self.connection, &self.mailbox, &mut self.cursors, 1).await?;
+            self.read(&mut self.connection.clone(), 1).await?;
             write(&mut self.connection, &self.mailbox).await
         };
         _ = timeout(CATCH_UP_TIME, joined).await;
@@ -77,10 +71,10 @@ impl Driver {
     }
 
     async fn exchange(&mut self, was_reported: &mut bool) -> RedisResult<Infallible> {
-        let (writer, mailbox, cursors) = (&mut self.connection, &*self.mailbox, &mut self.cursors);
+        let (writer, mailbox) = (&mut self.connection.clone(), &*self.mailbox.clone());
         // A read blocks its connection, so it has one of its own.
         let mut reader = Connection::new(writer.client().clone());
-        read(&mut reader, mailbox, cursors, 1).await?;
+        self.read(&mut reader, 1).await?;
         mailbox.resend();
         write(writer, mailbox).await?;
         if std::mem::take(was_reported) {
@@ -88,7 +82,7 @@ impl Driver {
         }
         let reading = async {
             loop {
-                read(&mut reader, mailbox, cursors, BLOCK_MS).await?;
+                self.read(&mut reader, BLOCK_MS).await?;
             }
         };
         let writing = async {
@@ -103,81 +97,73 @@ impl Driver {
             ended = writing => ended,
         }
     }
-}
 
-/// Offers this replica's secret, and takes on another if Redis already has one. If Redis has lost
-/// what was read from it, the replica reads from the start again and repeats its own facts.
-async fn synchronize(
-    connection: &mut Connection,
-    mailbox: &Mailbox,
-    cursors: &mut Cursors,
-) -> RedisResult<()> {
-    let own = mailbox.secret();
-    let mut commands = redis::pipe();
-    commands.set_nx(SECRET, &own).ignore().get(SECRET);
-    for stream in STREAMS {
-        commands.xrevrange_count(stream, "+", "-", 1);
-    }
-    let (agreed, health, ids, spending): (String, StreamRangeReply, _, _) =
-        commands.query_async(connection).await?;
-    if agreed != own {
-        *cursors = Cursors::default();
-        mailbox.set_secret(agreed);
-        mailbox.resend();
-    }
-    for (cursor, newest) in cursors.iter_mut().zip([health, ids, spending]) {
-        // A stream that was deleted and made again can have lower ids, which a read would pass over.
-        let newest = newest.ids.first().and_then(|entry| EntryId::of(&entry.id));
-        if newest.unwrap_or_default() < *cursor {
-            *cursor = EntryId::default();
+    /// Offers this replica's secret, and takes on another if Redis already has one. If Redis has
+    /// lost what was read from it, the replica reads from the start again and repeats its own facts.
+    async fn synchronize(&mut self, connection: &mut Connection) -> RedisResult<()> {
+        let (mailbox, cursors) = (&self.mailbox, &mut self.cursors);
+        let own = mailbox.secret();
+        let mut commands = redis::pipe();
+        commands.set_nx(SECRET, &own).ignore().get(SECRET);
+        for stream in STREAMS {
+            commands.xrevrange_count(stream, "+", "-", 1);
+        }
+        let (agreed, health, ids, spending): (String, StreamRangeReply, _, _) =
+            commands.query_async(connection).await?;
+        if agreed != own {
+            *cursors = Cursors::default();
+            mailbox.set_secret(agreed);
             mailbox.resend();
         }
-    }
-    Ok(())
-}
-
-async fn read(
-    connection: &mut Connection,
-    mailbox: &Mailbox,
-    cursors: &mut Cursors,
-    block_ms: u64,
-) -> RedisResult<()> {
-    synchronize(connection, mailbox, cursors).await?;
-    let after = cursors.map(|EntryId(millisecond, place)| format!("{millisecond}-{place}"));
-    let mut commands = redis::pipe();
-    commands.cmd("XREAD").arg("BLOCK").arg(block_ms);
-    commands.arg("STREAMS").arg(&STREAMS).arg(&after);
-    commands.cmd("TIME");
-    let (reply, (seconds, micros)): (Option<StreamReadReply>, (u64, u64)) =
-        commands.query_async(connection).await?;
-    let now = Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
-    for stream in reply.unwrap_or_default().keys {
-        let index = STREAMS.iter().position(|name| *name == stream.key);
-        for entry in stream.ids {
-            let (Some(index), Some(id)) = (index, EntryId::of(&entry.id)) else {
-                continue;
-            };
-            cursors[index] = id;
-            let json = entry.get::<String>(FIELD).unwrap_or_default();
-            if let Ok(message) = serde_json::from_str(&json) {
-                mailbox.receive(message, now.saturating_sub(id.written_by()));
+        for (cursor, newest) in cursors.iter_mut().zip([health, ids, spending]) {
+            // A stream that was deleted and made again can have lower ids, which a read would miss.
+            let newest = newest.ids.first().and_then(|entry| EntryId::of(&entry.id));
+            if newest.unwrap_or_default() < *cursor {
+                *cursor = EntryId::default();
+                mailbox.resend();
             }
         }
+        Ok(())
     }
-    mailbox.sweep();
-    Ok(())
+
+    async fn read(&mut self, connection: &mut Connection, block_ms: u64) -> RedisResult<()> {
+        self.synchronize(connection).await?;
+        let (mailbox, cursors) = (&self.mailbox, &mut self.cursors);
+        let after = cursors.map(|EntryId(millisecond, place)| format!("{millisecond}-{place}"));
+        let mut commands = redis::pipe();
+        commands.cmd("XREAD").arg("BLOCK").arg(block_ms);
+        commands.arg("STREAMS").arg(&STREAMS).arg(&after);
+        commands.cmd("TIME");
+        let (reply, (seconds, micros)): (Option<StreamReadReply>, (u64, u64)) =
+            commands.query_async(connection).await?;
+        let now = Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
+        for stream in reply.unwrap_or_default().keys {
+            let index = STREAMS.iter().position(|name| *name == stream.key);
+            for entry in stream.ids {
+                let (Some(index), Some(id)) = (index, EntryId::of(&entry.id)) else {
+                    continue;
+                };
+                cursors[index] = id;
+                let json = entry.get::<String>(FIELD).unwrap_or_default();
+                if let Ok(message) = serde_json::from_str(&json) {
+                    mailbox.receive(message, now.saturating_sub(id.written_by()));
+                }
+            }
+        }
+        mailbox.sweep();
+        Ok(())
+    }
 }
 
 async fn write(connection: &mut Connection, mailbox: &Mailbox) -> RedisResult<()> {
-    let messages: Vec<Message> = mailbox.take_unsent();
+    let messages = mailbox.take_unsent();
     if messages.is_empty() {
         return Ok(());
     }
     let mut commands = redis::pipe();
     for message in messages {
-        let stream: Stream = message.stream();
         let json = serde_json::to_string(&message).unwrap_or_default();
-        commands.cmd("XADD").arg(STREAMS[stream as usize]);
+        commands.cmd("XADD").arg(message.stream());
         commands.arg("MAXLEN").arg("~").arg(CAPACITY).arg("*");
         commands.arg(FIELD).arg(json);
     }

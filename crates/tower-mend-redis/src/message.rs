@@ -5,6 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tower_mend_core::replicas::{Fact, Spend, Topic};
 
+const HEALTH: &str = "{tower-mend}:health";
+const IDS: &str = "{tower-mend}:ids";
+const SPENDING: &str = "{tower-mend}:spending";
+/// Each sort of message has a stream of its own, so that a flood of one does not push out another.
+pub(crate) const STREAMS: [&str; 3] = [HEALTH, IDS, SPENDING];
+
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Message {
     /// The replica that wrote it.
@@ -13,14 +19,6 @@ pub(crate) struct Message {
     pub(crate) name: String,
     #[serde(flatten)]
     pub(crate) payload: Payload,
-}
-
-/// Each sort of message has a stream of its own, so that a flood of one does not push out another.
-#[derive(Clone, Copy)]
-pub(crate) enum Stream {
-    Health,
-    Ids,
-    Spending,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -55,11 +53,11 @@ impl Payload {
 }
 
 impl Message {
-    pub(crate) fn stream(&self) -> Stream {
+    pub(crate) fn stream(&self) -> &'static str {
         match self.payload {
-            Payload::Spent { .. } | Payload::Running => Stream::Spending,
-            Payload::Kept { .. } => Stream::Ids,
-            _ => Stream::Health,
+            Payload::Spent { .. } | Payload::Running => SPENDING,
+            Payload::Kept { .. } => IDS,
+            _ => HEALTH,
         }
     }
 
