@@ -96,11 +96,8 @@ impl State {
         }
         let held = total + self.segments.capacity() * size_of::<Bytes>();
         let needed = (held + 1).next_multiple_of(RESERVATION_STEP);
-        if !self
-            .reservation
-            .as_mut()
-            .is_some_and(|it| it.grow_to(needed))
-        {
+        let reservation = self.reservation.as_mut();
+        if !reservation.is_some_and(|it| it.grow_to(needed)) {
             return Err(failures::store_full());
         }
         self.bytes = total;
@@ -166,11 +163,7 @@ impl State {
     /// Has [`NamedCall::tell_task`] wake the task that `cx` belongs to.
     #[inline]
     pub(crate) fn register_task(&mut self, cx: &Context<'_>) {
-        if !self
-            .task
-            .as_ref()
-            .is_some_and(|it| it.will_wake(cx.waker()))
-        {
+        if !matches!(&self.task, Some(task) if task.will_wake(cx.waker())) {
             self.task = Some(cx.waker().clone());
         }
     }

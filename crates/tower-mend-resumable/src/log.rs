@@ -95,11 +95,8 @@ impl Log {
             let (batch, end, is_all) = {
                 let segments = &call.lock().segments;
                 let end = *self.in_doubt.get_or_insert(segments.len());
-                (
-                    joined(&segments[self.stored..end]),
-                    end,
-                    end == segments.len(),
-                )
+                let batch = joined(&segments[self.stored..end]);
+                (batch, end, end == segments.len())
             };
             let lease = self.lease(writer, if is_all { hold } else { Hold::Running });
             let added = u64::from(!batch.is_empty());

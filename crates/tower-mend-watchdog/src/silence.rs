@@ -61,16 +61,9 @@ impl Silence {
         if bytes_came {
             self.bytes_at = Some(now);
         }
-        let content_due = later(
-            since,
-            limits
-                .time(self.awaited)
-                .saturating_sub(self.without_content),
-        );
-        let bytes_due = later(
-            self.bytes_at.unwrap_or(since),
-            limits.time(StallLimit::Idle),
-        );
+        let (allowed, idle) = (limits.time(self.awaited), limits.time(StallLimit::Idle));
+        let content_due = later(since, allowed.saturating_sub(self.without_content));
+        let bytes_due = later(self.bytes_at.unwrap_or(since), idle);
         if bytes_due <= content_due && self.awaited != StallLimit::NonStreaming {
             (StallLimit::Idle, bytes_due)
         } else {

@@ -259,11 +259,10 @@ where
             .under(self.retry_after.clone())
             .under(self.backoff.clone());
         #[cfg(feature = "validate")]
-        let stack = self
-            .validate
-            .iter()
-            .cloned()
-            .fold(stack, |stack, layer| stack.under(layer));
+        let stack = match &self.validate {
+            Some(validate) => stack.under(validate.clone()),
+            None => stack,
+        };
         let stack = stack
             .under(self.fallback.clone())
             .under(self.continuation.clone());

@@ -48,10 +48,8 @@ impl AttemptGuard {
             let mut spent = call.spent();
             spent.requests += 1;
             spent.next_route.is_switch = false;
-            (
-                spent.requests,
-                std::mem::take(&mut spent.waited_since_request),
-            )
+            let waited = std::mem::take(&mut spent.waited_since_request);
+            (spent.requests, waited)
         };
         let purpose = request.directives.purpose;
         let attempt = Attempt {

@@ -33,10 +33,8 @@ impl Price {
 
     fn of(&self, usage: &Usage) -> f64 {
         let count = |tokens: Option<u64>| tokens.unwrap_or(0) as f64;
-        let (read, written) = (
-            count(usage.cache_read_tokens),
-            count(usage.cache_write_tokens),
-        );
+        let read = count(usage.cache_read_tokens);
+        let written = count(usage.cache_write_tokens);
         let fresh = (count(usage.input_tokens) - read - written).max(0.0);
         let input = fresh * self.input + read * self.cache_read + written * self.cache_write;
         (input + count(usage.output_tokens) * self.output) / 1e6

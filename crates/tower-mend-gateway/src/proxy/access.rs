@@ -106,11 +106,8 @@ fn names_a_domain(head: &Parts) -> bool {
 fn take_token(head: &mut Parts, token: &str) -> bool {
     let is_token = |given: &[u8]| bool::from(given.ct_eq(token.as_bytes()));
     let holds_token = |value: &HeaderValue| is_token(endpoint::without_scheme(value));
-    let mut found = head
-        .headers
-        .remove(TOKEN_HEADER)
-        .as_ref()
-        .is_some_and(holds_token);
+    let own_header = head.headers.remove(TOKEN_HEADER);
+    let mut found = own_header.as_ref().is_some_and(holds_token);
     for name in &CREDENTIAL_HEADERS {
         if head.headers.get_all(name).iter().any(holds_token) {
             head.headers.remove(name);

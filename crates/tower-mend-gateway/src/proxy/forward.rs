@@ -73,10 +73,8 @@ impl BaseUrl {
 
     /// Makes `head` what the upstream should get, with `path` in place of its own.
     pub(super) fn retarget(&self, head: &mut Parts, path: &str) -> Result<(), InvalidUri> {
-        let first = path
-            .split('/')
-            .nth(1)
-            .filter(|it| self.has_version && is_version(it));
+        let first = path.split('/').nth(1);
+        let first = first.filter(|it| self.has_version && is_version(it));
         let path = first.map_or(path, |version| &path[1 + version.len()..]);
         let mut url = format!("{}{path}", self.base);
         let queries = [head.uri.query(), self.query.as_deref()];

@@ -68,11 +68,8 @@ impl Repeats {
 
     /// What makes two requests the same. Tenants may share one key.
     fn hash(&self, head: &Parts, body: &[u8]) -> u64 {
-        let (caller, tenant) = (
-            endpoint::caller(head),
-            head.headers.get("tower-mend-tenant"),
-        );
-        self.0
-            .digest((caller, tenant, &head.uri, endpoint::question(body)))
+        let tenant = head.headers.get("tower-mend-tenant");
+        let (caller, question) = (endpoint::caller(head), endpoint::question(body));
+        self.0.digest((caller, tenant, &head.uri, question))
     }
 }

@@ -72,9 +72,8 @@ fn parse_route(text: &str) -> Result<RouteConfig, String> {
     for part in parts(text).filter(|part| !part.trim().is_empty()) {
         let (name, value) = part.split_once('=').unwrap_or((part, ""));
         let (name, value) = (name.trim(), value.trim());
-        let (key, inner) = name
-            .split_once('.')
-            .map_or((name, None), |(a, b)| (a, Some(b)));
+        let (key, inner) = name.split_once('.').unzip();
+        let key = key.unwrap_or(name);
         // A key that was given in place of a part must not be shown.
         let is_word = |byte: u8| byte.is_ascii_lowercase() || b"-_".contains(&byte);
         if key.len() > 24 || !key.bytes().all(is_word) {
@@ -92,10 +91,8 @@ fn parse_route(text: &str) -> Result<RouteConfig, String> {
             Some(inner) => typed(&field, value, |value| json!({ inner: value })),
             None => typed(&field, value, |value| value),
         };
-        let value = joined(
-            route.remove(&field),
-            value.map_err(|why| format!("`{key}`: {why}"))?,
-        );
+        let value = value.map_err(|why| format!("`{key}`: {why}"))?;
+        let value = joined(route.remove(&field), value);
         read(&field, &value).map_err(|_| format!("`{key}` is given twice"))?;
         route.insert(field, value);
     }

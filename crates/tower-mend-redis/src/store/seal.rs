@@ -37,13 +37,9 @@ impl Sealer {
         let mut sealed = Vec::with_capacity(NONCE_LEN + value.len() + CHACHA20_POLY1305.tag_len());
         sealed.extend_from_slice(&nonce);
         sealed.extend_from_slice(value);
-        let (nonce, text) = (
-            Nonce::assume_unique_for_key(nonce),
-            &mut sealed[NONCE_LEN..],
-        );
-        let tag = self
-            .cipher
-            .seal_in_place_separate_tag(nonce, aad(place), text);
+        let nonce = Nonce::assume_unique_for_key(nonce);
+        let (cipher, text) = (&self.cipher, &mut sealed[NONCE_LEN..]);
+        let tag = cipher.seal_in_place_separate_tag(nonce, aad(place), text);
         sealed.extend_from_slice(tag.map_err(|_| StoreError)?.as_ref());
         Ok(sealed)
     }
