@@ -5,6 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tower_mend_core::replicas::{Fact, Spend, Topic};
 
+const HEALTH: &str = "{tower-mend}:health";
+const IDS: &str = "{tower-mend}:ids";
+const SPENDING: &str = "{tower-mend}:spending";
+/// Each sort of message has a stream of its own, so that a flood of one does not push out another.
+pub(crate) const STREAMS: [&str; 3] = [HEALTH, IDS, SPENDING];
+
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Message {
     /// The replica that wrote it.
@@ -13,14 +19,6 @@ pub(crate) struct Message {
     pub(crate) name: String,
     #[serde(flatten)]
     pub(crate) payload: Payload,
-}
-
-/// Each sort of message has a stream of its own, so that a flood of one does not push out another.
-#[derive(Clone, Copy)]
-pub(crate) enum Stream {
-    Health,
-    Ids,
-    Spending,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -35,43 +33,38 @@ pub(crate) enum Payload {
     Running,
 }
 
-impl Message {
-    pub(crate) fn new(from: String, name: String, topic: Topic, fact: Fact) -> Self {
-        let payload = match fact {
+impl Payload {
+    pub(crate) fn of(topic: Topic, fact: Fact) -> Self {
+        match fact {
             Fact::Unavailable(cause, left) => {
                 // Rounded up, so that no replica sends early.
                 let ms = u64::try_from(left.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
                 let cause = cause.to_string();
                 match topic {
-                    Topic::Pause => Payload::Paused { cause, ms },
-                    Topic::Circuit => Payload::Opened { cause, ms },
-                    Topic::KeptId => Payload::Kept { cause, ms },
+                    Topic::Pause => Self::Paused { cause, ms },
+                    Topic::Circuit => Self::Opened { cause, ms },
+                    Topic::KeptId => Self::Kept { cause, ms },
                 }
             }
-            Fact::Available if topic == Topic::Pause => Payload::Resumed,
-            Fact::Available => Payload::Closed,
-        };
-        Self {
-            from,
-            name,
-            payload,
+            Fact::Available if topic == Topic::Pause => Self::Resumed,
+            Fact::Available => Self::Closed,
         }
     }
+}
 
-    pub(crate) fn stream(&self) -> Stream {
+impl Message {
+    pub(crate) fn stream(&self) -> &'static str {
         match self.payload {
-            Payload::Spent { .. } | Payload::Running => Stream::Spending,
-            Payload::Kept { .. } => Stream::Ids,
-            _ => Stream::Health,
+            Payload::Spent { .. } | Payload::Running => SPENDING,
+            Payload::Kept { .. } => IDS,
+            _ => HEALTH,
         }
     }
 
     pub(crate) fn fact(&self) -> Option<(Topic, Fact)> {
         let unavailable = |cause: &str, ms: &u64| {
-            Some(Fact::Unavailable(
-                cause.parse().ok()?,
-                Duration::from_millis(*ms),
-            ))
+            let left = Duration::from_millis(*ms);
+            Some(Fact::Unavailable(cause.parse().ok()?, left))
         };
         Some(match &self.payload {
             Payload::Paused { cause, ms } => (Topic::Pause, unavailable(cause, ms)?),

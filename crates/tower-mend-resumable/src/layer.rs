@@ -1,25 +1,21 @@
 use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Buf;
 use http::request::Parts;
 use http::{Method, Request, Response};
 use http_body::Body;
-use http_body_util::BodyExt;
 use tower_mend_core::BoxError;
-use tower_mend_core::api::{ClassifiedData, EventBody, Failure, FailureKind, RequestBody, Store};
-use tower_mend_core::request::{BufferError, buffer};
+use tower_mend_core::api::{ClassifiedData, EventBody, Failure, RequestBody, Store};
+use tower_mend_core::request::buffer;
 use tower_mend_core::service::{
-    BoxFuture, Layer, Reply, Service, admit_above, into_event_body, ready_and_call,
+    BoxedBody, Layer, Reply, Service, admit_above, boxed_body, into_event_body, ready_and_call,
 };
 
 use crate::calls::{Calls, Settings};
 use crate::failures;
 use crate::name::{self, Owner, Position};
-use crate::pump::{Inner, InnerBody, InnerRequest, Upstream};
+use crate::pump::{Inner, InnerRequest, Upstream};
 
 /// Makes a named call outlive its reader.
 ///
@@ -131,10 +127,8 @@ impl ResumableLayer {
         last_event_id: Option<&str>,
     ) -> Result<Response<EventBody>, Failure> {
         let position = Position::after(last_event_id.unwrap_or_default().as_bytes());
-        let attached = self
-            .0
-            .attach(*owner, owner.key(name.as_bytes())?, None, position);
-        Ok(attached.await?.0)
+        let key = owner.key(name.as_bytes())?;
+        self.0.attach(*owner, key, None, position).await
     }
 
     /// Stops a call, on whichever replica it runs. Its readers get what it had written, and then
@@ -207,89 +201,39 @@ pub struct Resumable {
 impl Resumable {
     /// Sends one request. The service is always ready, so this is all it takes.
     pub fn send<B: RequestBody>(&self, request: Request<B>) -> ResumableFuture {
-        let (head, body) = request.into_parts();
+        let (head, body) = request.map(boxed_body).into_parts();
         if head.method == Method::POST && name::is_named(&head) {
-            return ResumableFuture(Box::pin(self.clone().send_named(head, boxed(body))));
+            return ResumableFuture(Box::pin(self.clone().send_named(head, body)));
         }
-        ResumableFuture((self.inner)(Request::from_parts(head, boxed(body))))
+        ResumableFuture((self.inner)(Request::from_parts(head, body)))
     }
 
-    /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
-    pub async fn ready(&mut self) -> Result<&mut Self, Failure> {
-        Ok(self)
-    }
-
-    async fn send_named(self, mut head: Parts, body: InnerBody) -> Reply {
+    async fn send_named(self, mut head: Parts, body: BoxedBody) -> Reply {
         let owner = Owner::of(&head);
         let key = name::take_key(&mut head, owner)?;
         let position = Position::take_from(&mut head);
         let limit = self.calls.settings.call_bytes;
         let buffered = buffer(body, limit).await;
-        match buffered.shortfall {
-            None => {}
-            Some(BufferError::TooLarge) => return Err(failures::request_too_large(limit)),
-            Some(BufferError::Broken(error)) => {
-                let summary = "the request body could not be read";
-                return Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error));
-            }
-        }
-        let request = admit_above(head, buffered.bytes)?;
+        let body = buffered.into_request_body(|| failures::request_too_large(limit))?;
+        let request = admit_above(head, body)?;
         let upstream = Upstream {
             request: (*request).clone(),
             inner: self.inner,
         };
         let named = Some((name::fingerprint(&request), upstream));
-        let (response, dialect) = self.calls.attach(owner, key, named, position).await?;
+        let response = self.calls.attach(owner, key, named, position).await?;
         // A setting beneath may be all that gives the dialect, and Relay needs to know it.
+        let dialect = response.body().dialect();
         dialect.map(|dialect| request.call.set_dialect(dialect));
         Ok(response)
     }
 }
 
-fn boxed<B: RequestBody>(body: B) -> InnerBody {
-    body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())))
-        .map_err(|error| Failure::from(error.into()))
-        .boxed_unsync()
-}
+tower_mend_core::always_ready!(Resumable, EventBody, Failure, ResumableFuture);
 
-impl<B> Service<Request<B>> for Resumable
-where
-    B: Body + Send + 'static,
-    B::Error: Into<BoxError>,
-{
-    type Response = Response<EventBody>;
-    type Error = Failure;
-    type Future = ResumableFuture;
+tower_mend_core::opaque_debug!(Resumable);
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> ResumableFuture {
-        self.send(request)
-    }
-}
-
-impl fmt::Debug for Resumable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resumable").finish_non_exhaustive()
-    }
-}
-
-/// The future of [`Resumable`]. Dropping it ends the call only if the call has no name.
-#[must_use = "futures do nothing unless polled"]
-pub struct ResumableFuture(BoxFuture<'static, Reply>);
-
-impl Future for ResumableFuture {
-    type Output = Reply;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for ResumableFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ResumableFuture")
-    }
+tower_mend_core::opaque_future! {
+    /// The future of [`Resumable`]. Dropping it ends the call only if the call has no name.
+    ResumableFuture -> Reply
 }

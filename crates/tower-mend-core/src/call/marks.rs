@@ -7,7 +7,7 @@ use std::sync::Arc;
 use http::request::Parts;
 use http::{Extensions, HeaderMap, HeaderName};
 
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 
 static PRIORITY: HeaderName = HeaderName::from_static("tower-mend-priority");
 static TENANT: HeaderName = HeaderName::from_static("tower-mend-tenant");
@@ -91,11 +91,7 @@ impl Tenant {
     }
 }
 
-impl fmt::Debug for Tenant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tenant").finish_non_exhaustive()
-    }
-}
+crate::opaque_debug!(Tenant);
 
 /// The marks are read once, when the call opens, since a fallback route drops the caller's headers.
 #[derive(Clone, Default)]
@@ -111,7 +107,7 @@ impl CallMarks {
             (None, None) => Priority::Normal,
             (None, Some(name)) => String::from_utf8_lossy(name).parse().map_err(|_| {
                 let summary = "the header `tower-mend-priority` must be high, normal or low";
-                Failure::new(FailureKind::InvalidRequest, summary)
+                Failure::invalid(summary)
             })?,
         };
         let tenant = Tenant::of(&head.headers, &head.extensions);

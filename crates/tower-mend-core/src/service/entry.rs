@@ -1,9 +1,6 @@
 //! The way in from Tower: open the call, buffer the body, and close the call at its end.
 
-use std::fmt;
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::Request;
@@ -12,11 +9,11 @@ use http_body::Body;
 use tower_mend_wire::errors::too_large;
 
 use super::order::misplaced_settings;
-use super::{BoxFuture, Next, Reply};
+use super::{Next, Reply};
 use crate::BoxError;
 use crate::call::{Call, CallMarks, CallState, OpenCall};
-use crate::failure::{Failure, FailureKind};
-use crate::request::{BufferError, CallExtension, Outgoing, buffer};
+use crate::failure::Failure;
+use crate::request::{CallExtension, Outgoing, buffer};
 
 /// Any HTTP body that can move between threads. It exists to give a clear compile error.
 #[diagnostic::on_unimplemented(
@@ -28,22 +25,9 @@ pub trait RequestBody: Body<Error: Into<BoxError>> + Send + 'static {}
 #[diagnostic::do_not_recommend]
 impl<B: Body<Error: Into<BoxError>> + Send + 'static> RequestBody for B {}
 
-/// The future of a tower-mend service. Dropping it ends the call.
-#[must_use = "futures do nothing unless polled"]
-pub struct ResponseFuture(pub(super) BoxFuture<'static, Reply>);
-
-impl Future for ResponseFuture {
-    type Output = Reply;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for ResponseFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ResponseFuture")
-    }
+crate::opaque_future! {
+    /// The future of a tower-mend service. Dropping it ends the call.
+    ResponseFuture -> Reply
 }
 
 /// An extension by which a layer above the call sees its request once that is buffered.
@@ -51,35 +35,29 @@ impl fmt::Debug for ResponseFuture {
 pub struct RequestSlot(pub Arc<OnceLock<Outgoing>>);
 
 /// Starts `request` on its way through `stack`.
-pub fn enter<B>(stack: &Next, request: Request<B>) -> ResponseFuture
-where
-    B: Body<Error: Into<BoxError>> + Send + 'static,
-{
+pub fn enter<B: RequestBody>(stack: &Next, request: Request<B>) -> ResponseFuture {
     // In a box of its own, so that the call does not hold the space while it waits for its answer.
     let admitted = Box::pin(admit(stack.clone(), request));
     ResponseFuture(Box::pin(async move {
         let (stack, request, open) = admitted.await?;
         let call = request.call.clone();
         let mut reply = stack.send(request).await;
-        if let (Ok(response), None) = (&mut reply, &open) {
+        if let Ok(response) = &mut reply {
             response.extensions_mut().insert(call.handle().clone());
             response.body_mut().dialect = call.dialect();
         }
-        match open {
-            Some(open) => open.close_with(reply),
-            None => reply,
+        if let Some(open) = open {
+            open.close_with(reply.as_mut());
         }
+        reply
     }))
 }
 
 /// Buffers `request`, and opens its call unless a layer above has.
-async fn admit<B>(
+async fn admit(
     stack: Next,
-    request: Request<B>,
-) -> Result<(Next, Outgoing, Option<OpenCall>), Failure>
-where
-    B: Body<Error: Into<BoxError>>,
-{
+    request: Request<impl RequestBody>,
+) -> Result<(Next, Outgoing, Option<OpenCall>), Failure> {
     let (mut head, body) = request.into_parts();
     // Beneath another of our layers it was there for a foreign one, and is not the client's business.
     let handle = head.extensions.remove::<Call>();
@@ -93,20 +71,17 @@ where
     }
     let (marks, settings) = (CallMarks::of(&head), stack.0.call_settings());
     let open = OpenCall::new(handle, settings, marks.clone().unwrap_or_default());
-    if let Err(failure) = marks {
-        return Err(open.fail(failure));
+    let body = match marks {
+        Ok(_) => read(body, open.call()).await,
+        Err(failure) => Err(failure),
+    };
+    match body.and_then(|body| outgoing(head, body, open.call().clone())) {
+        Ok(request) => Ok((stack, request, Some(open))),
+        Err(mut failure) => {
+            open.close_with(Err(&mut failure));
+            Err(failure)
+        }
     }
-    let body = match read(body, open.call()).await {
-        Ok(body) => body,
-        Err(failure) => return Err(open.fail(failure)),
-    };
-    let slot = head.extensions.remove::<RequestSlot>();
-    let request = match decompressed(Outgoing::new(head, body, open.call().clone())) {
-        Ok(request) => request,
-        Err(failure) => return Err(open.fail(failure)),
-    };
-    slot.inspect(|slot| _ = slot.0.set(request.clone()));
-    Ok((stack, request, Some(open)))
 }
 
 /// Admits a request to a layer that is above the call, and may answer without one. The request
@@ -115,12 +90,17 @@ pub fn admit_above(mut head: Parts, body: Bytes) -> Result<Outgoing, Failure> {
     if head.extensions.get::<CallExtension>().is_some() {
         let summary = "`ResumableLayer` is beneath another tower-mend layer; move it above them \
                        all, with only `RelayLayer` higher";
-        return Err(Failure::new(FailureKind::InvalidRequest, summary));
+        return Err(Failure::invalid(summary));
     }
     let handle = head.extensions.get_or_insert_default::<Call>().clone();
-    let slot = head.extensions.remove::<RequestSlot>();
     let unopened = CallState::new(handle, None, CallMarks::default());
-    let request = decompressed(Outgoing::new(head, body, unopened))?;
+    outgoing(head, body, unopened)
+}
+
+/// The caller's request as the layers see it, which also fills its [`RequestSlot`].
+fn outgoing(mut head: Parts, body: Bytes, call: CallState) -> Result<Outgoing, Failure> {
+    let slot = head.extensions.remove::<RequestSlot>();
+    let request = decompressed(Outgoing::new(head, body, call))?;
     slot.inspect(|slot| _ = slot.0.set(request.clone()));
     Ok(request)
 }
@@ -131,22 +111,12 @@ fn decompressed(mut request: Outgoing) -> Result<Outgoing, Failure> {
     Ok(request)
 }
 
-async fn read<B>(body: B, call: &CallState) -> Result<Bytes, Failure>
-where
-    B: Body<Error: Into<BoxError>>,
-{
+async fn read(body: impl RequestBody, call: &CallState) -> Result<Bytes, Failure> {
     let limit = call.limits().request_bytes;
     let refusal = || too_large("the request body", limit, "request_bytes").into();
     if body.size_hint().lower() > limit as u64 {
         return Err(refusal());
     }
     let buffered = call.before_deadline(buffer(body, limit)).await?;
-    match buffered.shortfall {
-        None => Ok(buffered.bytes),
-        Some(BufferError::TooLarge) => Err(refusal()),
-        Some(BufferError::Broken(error)) => {
-            let summary = "the request body could not be read";
-            Err(Failure::new(FailureKind::InvalidRequest, summary).with_source(error))
-        }
-    }
+    buffered.into_request_body(refusal)
 }

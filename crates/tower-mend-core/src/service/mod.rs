@@ -16,7 +16,7 @@ use std::sync::Arc;
 use http::{Request, Response};
 pub use tower::{Layer, Service};
 
-pub use self::boxed::{AnyStack, BoxedBody};
+pub use self::boxed::{AnyStack, BoxedBody, boxed_body};
 pub use self::entry::{RequestBody, RequestSlot, ResponseFuture, admit_above, enter};
 pub use self::foreign::{
     ClassifiedData, PutRelayLayerAboveAndClassifyLayerBeneath, into_event_body, ready_and_call,
@@ -102,12 +102,8 @@ struct Stacked<H>(H, Next);
 impl<H: Handler> Stage for Stacked<H> {
     fn send(&self, mut request: Outgoing) -> BoxFuture<'_, Reply> {
         if let Some(place) = H::ORDER {
-            if let Some(above) = request
-                .directives
-                .above
-                .replace(place)
-                .filter(|above| *above > place)
-            {
+            let above = request.directives.above.replace(place);
+            if let Some(above) = above.filter(|above| *above > place) {
                 return Box::pin(std::future::ready(Err(order::misordered(above, place))));
             }
         }

@@ -1,7 +1,6 @@
 //! How connections are made: TCP, TLS and hyper's pool.
 
-use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +20,7 @@ use tower_mend_core::BoxError;
 use tower_mend_core::failure::io_cause;
 
 use super::proxy::{Dialer, Proxy};
-use crate::{Failure, FailureKind};
+use crate::Failure;
 
 /// The connections to one origin.
 pub(super) struct Pool {
@@ -108,13 +107,13 @@ pub(super) fn with_system_roots() -> Result<ClientConfig, Failure> {
     if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) {
         CertificateDer::from_pem_file(file).map_err(|error| {
             let summary = format!("SSL_CERT_FILE names no file of PEM certificates ({error})");
-            Failure::new(FailureKind::InvalidRequest, summary)
+            Failure::invalid(summary)
         })?;
     }
     let tls = tls_builder()?.with_native_roots().map_err(|error| {
         let summary = "this machine has no root certificates, which an `https` URL needs; \
                        install them, or name a file of them in SSL_CERT_FILE";
-        Failure::new(FailureKind::InvalidRequest, summary).with_source(error)
+        Failure::invalid(summary).with_source(error)
     })?;
     Ok(tls.with_no_client_auth())
 }
@@ -132,7 +131,7 @@ fn tls_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Failure> 
         .with_safe_default_protocol_versions()
         .map_err(|error| {
             let summary = "the process's rustls provider supports no safe version of TLS";
-            Failure::new(FailureKind::InvalidRequest, summary).with_source(error)
+            Failure::invalid(summary).with_source(error)
         })
 }
 
@@ -148,11 +147,10 @@ fn built_in_provider() -> CryptoProvider {
 }
 
 pub(super) fn failure(error: legacy::Error) -> Failure {
-    let untrusted = matches!(
-        tls_cause(&error),
-        Some(rustls::Error::InvalidCertificate(_))
-    );
-    let forbidden = io_cause(&error).is_some_and(|it| it.kind() == ErrorKind::PermissionDenied);
+    let cause = io_cause(&error);
+    let tls = cause.and_then(|cause| cause.get_ref()?.downcast_ref());
+    let untrusted = matches!(tls, Some(rustls::Error::InvalidCertificate(_)));
+    let forbidden = cause.is_some_and(|it| it.kind() == ErrorKind::PermissionDenied);
     let failure = Failure::from(BoxError::from(error));
     // Waiting does not mend a certificate, or a proxy's password.
     if untrusted || forbidden {
@@ -160,8 +158,4 @@ pub(super) fn failure(error: legacy::Error) -> Failure {
     } else {
         failure
     }
-}
-
-fn tls_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
-    io_cause(error).and_then(io::Error::get_ref)?.downcast_ref()
 }

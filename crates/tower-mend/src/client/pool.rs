@@ -11,7 +11,7 @@ use tower_mend_core::table::Table;
 
 use super::connect::{self, Pool, Settings};
 use super::proxy;
-use crate::{Failure, FailureKind};
+use crate::Failure;
 
 /// A body that is dropped in a silence this long may have stalled. One that is dropped sooner was
 /// let go by a caller that had read enough. A wrong guess costs only a handshake.
@@ -21,7 +21,7 @@ type Origin = (Scheme, Authority);
 
 #[derive(Default)]
 pub(super) struct Pools {
-    settings: Settings,
+    pub(super) settings: Settings,
     /// Loaded for the first `https` URL.
     tls: OnceLock<ClientConfig>,
     by_origin: Table<Origin, Arc<Pool>>,
@@ -33,10 +33,6 @@ impl Pools {
             settings,
             ..Self::default()
         }
-    }
-
-    pub(super) fn settings(&self) -> Settings {
-        self.settings
     }
 
     pub(super) fn check(&self, url: &Uri) -> Result<(), Failure> {
@@ -92,8 +88,7 @@ fn origin(url: &Uri) -> Result<Origin, Failure> {
         (Some(scheme), Some(authority)) if [Scheme::HTTPS, Scheme::HTTP].contains(scheme) => {
             Ok((scheme.clone(), authority.clone()))
         }
-        _ => Err(Failure::new(
-            FailureKind::InvalidRequest,
+        _ => Err(Failure::invalid(
             "the request's URL must begin with `https://` or `http://`",
         )),
     }
@@ -105,15 +100,11 @@ fn origin(url: &Uri) -> Result<Origin, Failure> {
 pub(super) struct Lease {
     pools: Arc<Pools>,
     origin: Origin,
-    pool: Arc<Pool>,
+    pub(super) pool: Arc<Pool>,
     suspect_from: Option<Instant>,
 }
 
 impl Lease {
-    pub(super) fn pool(&self) -> &Pool {
-        &self.pool
-    }
-
     /// The connection gave what was asked of it.
     pub(super) fn answered(&mut self) {
         self.suspect_from = None;

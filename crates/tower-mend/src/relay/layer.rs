@@ -1,19 +1,15 @@
 use std::convert::Infallible;
-use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
-use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::timeout;
 use tower_mend_core::BoxError;
 use tower_mend_core::service::{
-    BoxFuture, Layer, Reply, RequestSlot, Service, into_event_body, ready_and_call,
+    BoxFuture, Layer, Reply, RequestSlot, Service, boxed_body, into_event_body, ready_and_call,
 };
 use tower_mend_wire::{Dialect, endpoint};
 
@@ -130,18 +126,13 @@ pub struct Relay {
 impl Relay {
     /// Sends one request. The service is always ready, so this is all it takes.
     pub fn send<B: RequestBody>(&self, request: Request<B>) -> RelayFuture {
-        let ((mut head, body), slot, times) = (
-            request.into_parts(),
-            RequestSlot::default(),
-            self.times.clone(),
-        );
-        // A request whose body is refused never shows in `peek`.
+        let (mut head, body) = request.into_parts();
+        let (slot, times) = (RequestSlot::default(), self.times.clone());
+        // A request whose body is refused never shows in the slot.
         let by_head = Dialect::named_by(&head);
         head.extensions.insert(slot.clone());
-        let mut reply = self
-            .stack
-            .clone()
-            .send(Request::from_parts(head, boxed(body)));
+        let request = Request::from_parts(head, boxed_body(body));
+        let mut reply = self.stack.clone().send(request);
         RelayFuture(Box::pin(async move {
             let respond = |reply: Reply| match reply {
                 Ok(response) => response::passed(response, dialect(&slot, true), times.keep_alive),
@@ -158,13 +149,8 @@ impl Relay {
                     .extensions_mut()
                     .insert(request.call.handle().clone());
             }
-            response
+            Ok(response)
         }))
-    }
-
-    /// Stands in for `ServiceExt::ready`, which cannot infer the request's body type.
-    pub async fn ready(&mut self) -> Result<&mut Self, Infallible> {
-        Ok(self)
     }
 }
 
@@ -176,55 +162,11 @@ fn dialect(slot: &RequestSlot, only_if_streaming: bool) -> Option<Dialect> {
     request.dialect()
 }
 
-fn boxed<B>(body: B) -> UnsyncBoxBody<Bytes, BoxError>
-where
-    B: Body<Error: Into<BoxError>> + Send + 'static,
-{
-    let body =
-        body.map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())));
-    body.map_err(Into::into).boxed_unsync()
-}
+tower_mend_core::always_ready!(Relay, RelayBody, Infallible, RelayFuture);
 
-impl<B> Service<Request<B>> for Relay
-where
-    B: Body + Send + 'static,
-    B::Error: Into<BoxError>,
-{
-    type Response = Response<RelayBody>;
-    type Error = Infallible;
-    type Future = RelayFuture;
+tower_mend_core::opaque_debug!(Relay, times);
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> RelayFuture {
-        self.send(request)
-    }
-}
-
-impl fmt::Debug for Relay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Relay")
-            .field("times", &self.times)
-            .finish_non_exhaustive()
-    }
-}
-
-/// The future of [`Relay`]. Dropping it ends the call.
-#[must_use = "futures do nothing unless polled"]
-pub struct RelayFuture(BoxFuture<'static, Response<RelayBody>>);
-
-impl Future for RelayFuture {
-    type Output = Result<Response<RelayBody>, Infallible>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.as_mut().poll(cx).map(Ok)
-    }
-}
-
-impl fmt::Debug for RelayFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("RelayFuture")
-    }
+tower_mend_core::opaque_future! {
+    /// The future of [`Relay`]. Dropping it ends the call.
+    RelayFuture -> Result<Response<RelayBody>, Infallible>
 }
