@@ -92,10 +92,7 @@ impl OutputLimit {
         };
         let own = { paths.iter().rev() }.find_map(|path| Some((*path, json::number(body, path)?)));
         let (path, tokens) = own.or_else(|| {
-            let path = paths
-                .iter()
-                .rfind(|path| has_parent(path))
-                .or(paths.first());
+            let path = paths.iter().rfind(|path| has_parent(path)).or(paths.last());
             let least = format.least_output_limit(body).max(TIGHT);
             Some((*path?, spent.first_round?.max(least)))
         })?;

@@ -1,4 +1,4 @@
-//! Whatever part of a request grows, its translation and the memory for that grow no faster.
+//! Whatever part of a request or a reply grows, the memory to translate or splice it grows no faster.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +11,7 @@ use http_body_util::Full;
 use serde_json::{Value, json};
 use tower::{Layer, service_fn};
 use tower_mend::{MendLayer, Route};
-use tower_mend_test::Api;
+use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 #[path = "../../../crates/tower-mend-wire/src/translate/tests/growth.rs"]
 mod growth;
@@ -94,4 +94,21 @@ fn a_translation_that_would_outgrow_its_limit_is_not_sent() {
         cost(Api::Responses, Api::Chat, namespace("n", "", members)).1,
         0
     );
+}
+
+#[test]
+fn a_reply_of_many_items_or_citations_is_spliced_with_linear_allocations() {
+    const TEXT: &str = "The tide came in over the flats, and lifted each boat off the mud in turn.";
+    let cite = |answer: Answer, number| answer.cite(format!("https://example.com/{number}"));
+    let call = |answer: Answer, _| answer.tool_call("look", "{}");
+    for add in [cite as fn(Answer, usize) -> Answer, call] {
+        let [small, large] = [100, 800].map(|count| {
+            let answer = (0..count).fold(Answer::new().text(TEXT), add);
+            let provider = Provider::new(answer).steps([Step::ok().cut(At::Text(10))]);
+            let (client, runtime) = (MendLayer::new().layer(provider), paused_runtime());
+            let call = tests::calls::see(&client, Api::Responses.streaming_request("Hi"));
+            measure(|| assert!(runtime.block_on(call).failure.is_none())).count_total
+        });
+        assert!(large < 10 * small, "{small} and {large} allocations");
+    }
 }

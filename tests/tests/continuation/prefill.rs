@@ -69,6 +69,18 @@ async fn the_output_limit_is_lowered_by_what_was_delivered() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn geminis_output_limit_is_found_in_any_spelling() {
+    for config in ["generationConfig", "generation_config"] {
+        for name in ["maxOutputTokens", "max_output_tokens"] {
+            let request = request_with(Api::Gemini, json!({config: {name: 100}})).await;
+            let provider = provider();
+            through(prefilling(Prefill::Plain), &provider, request).await;
+            assert_eq!(provider.received()[1].json()[config], json!({name: 90}));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refused_prefill_is_asked_for_instead_at_no_cost() {
     let layer = prefilling(Prefill::Plain).continuation(|layer| layer.continuations(1));
     let provider = provider().prefill(false);

@@ -116,6 +116,10 @@ pub(super) struct Watch<'a> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        lock(self.watchers).remove(self.address);
+        // A newer follower of the same log may have taken this one's place.
+        let mut watchers = lock(self.watchers);
+        if (watchers.get(self.address)).is_some_and(|it| Arc::ptr_eq(it, &self.changed)) {
+            watchers.remove(self.address);
+        }
     }
 }

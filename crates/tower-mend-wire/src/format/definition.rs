@@ -65,7 +65,7 @@ impl dyn Format + '_ {
         self.definition().previous_response_field
     }
 
-    /// Where a request keeps its output limit.
+    /// Where a request may keep its output limit. A later path is preferred to an earlier one.
     pub fn output_limit_paths(&self) -> &'static [&'static str] {
         self.definition().output_limit_paths
     }

@@ -26,8 +26,10 @@ const DEFINITION: Definition = Definition {
     conversation_field: "contents",
     previous_response_field: None,
     output_limit_paths: &[
-        "generationConfig.maxOutputTokens",
+        "generationConfig.max_output_tokens",
+        "generation_config.maxOutputTokens",
         "generation_config.max_output_tokens",
+        "generationConfig.maxOutputTokens",
     ],
     usage_fields: usage::FIELDS,
     volatile_keys: &[

@@ -1,5 +1,7 @@
 //! The output items as a client has built them from the events so far.
 
+use std::collections::HashSet;
+
 use super::step;
 use crate::Transcript;
 use crate::event::Marks;
@@ -35,9 +37,12 @@ pub(super) struct Part {
     /// As it was added; some servers stream reasoning without adding a part.
     pub(super) json: Option<String>,
     pub(super) text: String,
+    pub(super) characters: usize,
     /// Whether the event that restates its text has come.
     pub(super) is_restated: bool,
     pub(super) annotations: Vec<String>,
+    /// What each of the annotations cites.
+    cited: HashSet<String>,
     pub(super) logprobs: Vec<String>,
 }
 
@@ -86,10 +91,15 @@ impl Output {
             "output_text.delta" | "reasoning_text.delta" | "reasoning_summary_text.delta" => {
                 let (part, delta) = (parts.open(), event.string("delta").unwrap_or_default());
                 part.text.push_str(run.unwrap_or(&delta));
+                part.characters += run.unwrap_or(&delta).chars().count();
                 part.logprobs
                     .extend(event.list("logprobs").into_iter().map(str::to_owned));
             }
-            "output_text.annotation.added" => parts.open().annotations.extend(own("annotation")),
+            "output_text.annotation.added" => {
+                let part = parts.open();
+                part.cited.extend(event.get("annotation").map(cited_by));
+                part.annotations.extend(own("annotation"));
+            }
             "reasoning_summary_text.done" => parts.open().is_restated = true,
             "content_part.done" | "reasoning_summary_part.done" => {
                 parts.done.extend(own("part"));
@@ -107,7 +117,16 @@ impl Parts {
     }
 }
 
+/// A citation of an echo starts where the echo does, so its start says nothing of what it cites.
+fn cited_by(annotation: &str) -> String {
+    json::remove(annotation, "start_index")
+}
+
 impl Part {
+    pub(super) fn has_citation(&self, annotation: &str) -> bool {
+        self.cited.contains(&cited_by(annotation))
+    }
+
     /// Its JSON with all its text. A part that was never added gets the type `kind`.
     pub(super) fn whole(&self, kind: &str) -> String {
         let bare = object! { "type": kind }.to_json();

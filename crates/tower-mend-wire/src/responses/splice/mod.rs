@@ -31,6 +31,8 @@ pub(super) struct ResponsesSplicer {
     in_cut_reasoning: bool,
     /// What became of each of the later response's items.
     places: HashMap<u64, ItemTarget>,
+    /// The indices of those that were kept and may still be open, oldest first.
+    unfinished: Vec<usize>,
     cursor: Cursor,
     /// The later response's message. It is added only once it has something new.
     message: PendingMessage,
@@ -68,10 +70,7 @@ impl ResponsesSplicer {
             after_signed_reasoning: ends_in_reasoning.is_some_and(|item| !is_readable(&item.json))
                 && delivered.ever(Marks::AWAITS_SIGNATURE),
             in_cut_reasoning: delivered.marks().contains(Marks::AWAITS_SIGNATURE),
-            stream: SplicedStream {
-                output,
-                written: Vec::new(),
-            },
+            stream: SplicedStream::after(output),
             ..Self::default()
         }
     }
@@ -92,7 +91,11 @@ impl ResponsesSplicer {
                 self.keep_waiting(index, data);
                 ItemTarget::Waiting
             }
-            _ => ItemTarget::Kept(self.add_item(data)),
+            _ => {
+                let place = self.add_item(data);
+                self.unfinished.push(place);
+                ItemTarget::Kept(place)
+            }
         };
         self.has_dropped_reasoning |= kind == "reasoning" && matches!(place, ItemTarget::Dropped);
         if overlap.repeated {
@@ -105,7 +108,7 @@ impl ResponsesSplicer {
         self.release_reasoning();
         self.after_signed_reasoning = false;
         // Reasoning that is still streaming is the later response's own to close.
-        if !self.places.values().any(|place| self.is_open(*place)) {
+        if !self.has_open_item() {
             self.stream.close_streamed_items();
         }
         match with_unknown_id(added).filter(|_| self.has_dropped_reasoning) {
@@ -114,8 +117,12 @@ impl ResponsesSplicer {
         }
     }
 
-    fn is_open(&self, place: ItemTarget) -> bool {
-        matches!(place, ItemTarget::Kept(index) if self.stream.output.items.get(index).is_some_and(|item| !item.done))
+    fn has_open_item(&mut self) -> bool {
+        let items = &self.stream.output.items;
+        let is_open = |index: &usize| items.get(*index).is_some_and(|item| !item.done);
+        let last = self.unfinished.iter().rposition(is_open);
+        self.unfinished.truncate(last.map_or(0, |last| last + 1));
+        last.is_some()
     }
 
     fn keep_waiting(&mut self, index: u64, data: &str) {
@@ -131,6 +138,7 @@ impl ResponsesSplicer {
                 _ => {
                     self.stream.close_streamed_items();
                     let place = self.stream.add_item(&data);
+                    self.unfinished.push(place);
                     self.places.insert(index, ItemTarget::Kept(place));
                 }
             }
@@ -199,17 +207,14 @@ impl ResponsesSplicer {
         };
         // Both texts end at the same place, so their lengths give the shift.
         let shift = OffsetShift {
-            delivered: part.text.chars().count(),
+            delivered: part.characters,
             dropped: self.message.characters,
         };
         let moved = match json::get(annotation, "end_index") {
             Some(_) => shift.apply(annotation, "start_index", "end_index"),
             None => shift.apply(annotation, "index", "index"),
         };
-        // A citation of the echo starts where the echo does, and not where the delivered one did.
-        let place = |note: &str| json::remove(note, "start_index");
-        let is_same = |old: &str, new: &str| place(old) == place(new);
-        let is_new = |moved: &String| !part.annotations.iter().any(|old| is_same(old, moved));
+        let is_new = |moved: &String| !part.has_citation(moved);
         let Some(moved) = moved.filter(is_new) else {
             return;
         };

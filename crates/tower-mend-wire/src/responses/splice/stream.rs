@@ -1,6 +1,8 @@
 //! The stream as the caller has it. Each event that is added gets the next sequence number and its
 //! item's index and id, and is applied to the output as a client would apply it.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 
 use crate::CUT_SIGNATURE;
@@ -14,9 +16,24 @@ const EMPTY_PART: &str = r#"{"type":"output_text","text":"","annotations":[]}"#;
 pub(super) struct SplicedStream {
     pub(super) output: Output,
     pub(super) written: Vec<Bytes>,
+    item_ids: HashSet<String>,
+    /// No message or reasoning before this index is open.
+    closed: usize,
 }
 
 impl SplicedStream {
+    pub(super) fn after(output: Output) -> Self {
+        let ids = output
+            .items
+            .iter()
+            .filter_map(|it| json::string(&it.json, "id"));
+        Self {
+            item_ids: ids.collect(),
+            output,
+            ..Self::default()
+        }
+    }
+
     /// Writes an event with the next sequence number.
     pub(super) fn write(&mut self, data: &str) {
         let first = json::get(data, "sequence_number").map(|_| 0);
@@ -56,13 +73,16 @@ impl SplicedStream {
 
     /// Begins the item that `added` announces, and gives its index.
     pub(super) fn add_item(&mut self, added: &str) -> usize {
-        let (items, index) = (&self.output.items, self.output.items.len());
-        let mut ids = items.iter().filter_map(|it| json::string(&it.json, "id"));
-        // Some servers number their items afresh in each response, and clients refuse a repeated id.
-        let repeated = json::string(added, "item.id").filter(|id| ids.any(|used| used == *id));
-        let renamed =
-            repeated.map(|id| json::set(added, "item.id", &quote(&format!("{id}_{index}"))));
-        self.write_at(index, renamed.as_deref().unwrap_or(added));
+        let (index, mut added) = (self.output.items.len(), added.to_owned());
+        if let Some(mut id) = json::string(&added, "item.id") {
+            // Some servers number their items afresh in each response, and clients refuse a repeated id.
+            if self.item_ids.contains(&id) {
+                id = format!("{id}_{index}");
+                added = json::set(&added, "item.id", &quote(&id));
+            }
+            self.item_ids.insert(id);
+        }
+        self.write_at(index, &added);
         index
     }
 
@@ -84,7 +104,8 @@ impl SplicedStream {
 
     /// Closes the open messages and reasoning, restating each from all that it was sent.
     pub(super) fn close_streamed_items(&mut self) {
-        for index in 0..self.output.items.len() {
+        let count = self.output.items.len();
+        for index in std::mem::replace(&mut self.closed, count)..count {
             let item = &self.output.items[index];
             if !item.done && (item.is("message") || item.is("reasoning")) {
                 self.close(index, "completed");

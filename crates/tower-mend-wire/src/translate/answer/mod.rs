@@ -65,11 +65,6 @@ impl ReturnPath {
         }
     }
 
-    /// The dialect that the answer is wanted in.
-    pub fn caller(&self) -> Dialect {
-        self.caller
-    }
-
     /// Whether the answer is wanted as a stream.
     pub fn is_streaming(&self) -> bool {
         self.streaming
