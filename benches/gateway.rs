@@ -24,6 +24,9 @@ use tokio::runtime::{Builder, Runtime};
 use tower::BoxError;
 use tower_mend_gateway::{Gateway, Options};
 
+#[global_allocator]
+static ALLOCATOR: tower_mend_gateway::Allocator = tower_mend_gateway::Allocator;
+
 const CALLS: usize = 5000;
 const STREAMS_AT_ONCE: usize = 8;
 const ROUNDS: usize = 31;

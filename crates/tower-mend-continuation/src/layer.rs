@@ -276,9 +276,7 @@ impl ContinuationLayer {
     #[must_use]
     pub fn sharing_state_with(self, other: &Self) -> Self {
         self.with(|settings| {
-            let (own, other) = (Arc::make_mut(&mut settings.stored), &other.0.stored);
-            (own.memory, own.marks) = (other.memory.clone(), other.marks.clone());
-            own.withdrawals = other.withdrawals.clone();
+            Arc::make_mut(&mut settings.stored).memory = other.0.stored.memory.clone();
         })
     }
 

@@ -106,7 +106,7 @@ struct Keeper {
 impl Keeper {
     fn has_nothing_to_do(&self) -> bool {
         provider_holds(&self.request.call.handle().report())
-            && !self.stored.withdrawals.are_owed(&self.request)
+            && !self.stored.memory.withdrawals.are_owed(&self.request)
     }
 
     async fn close(self, event: Event, mut rest: EventBody) -> Result<Event, Failure> {
@@ -120,12 +120,16 @@ impl Keeper {
         let report = request.call.handle().report();
         let kept = self.answer_to_keep(&event, &report);
         if let Some(kept) = &kept {
-            stored.of(request).keep(kept).await;
+            stored.keep(request, kept).await;
         }
         let has_seam = (report.notices.iter()).any(|it| matches!(it, Notice::Resumed { .. }));
         let parts = kept.filter(|_| has_seam).map(|kept| kept.attempts);
         let (parts, is_up) = (parts.unwrap_or_default(), ended_at_home(&report));
-        stored.withdrawals.send(&parts, is_up, request, next).await;
+        stored
+            .memory
+            .withdrawals
+            .send(&parts, is_up, request, next)
+            .await;
         Ok(event)
     }
 

@@ -7,6 +7,7 @@ mod lookup;
 mod withdraw;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
@@ -35,20 +36,29 @@ const MARK_BYTES: usize = 32 << 20;
 pub(crate) struct StoredResponses {
     /// The store that the user has set, if any.
     pub(crate) chosen: Option<Store>,
-    pub(crate) memory: Store,
-    pub(crate) marks: Store,
-    pub(crate) withdrawals: Arc<Withdrawals>,
     pub(crate) lifetime: Duration,
+    pub(crate) memory: Arc<Memory>,
+}
+
+/// What the layer itself remembers.
+pub(crate) struct Memory {
+    records: Store,
+    marks: Store,
+    has_kept_any: AtomicBool,
+    withdrawals: Withdrawals,
 }
 
 impl Default for StoredResponses {
     fn default() -> Self {
         Self {
             chosen: None,
-            memory: Store::new(),
-            marks: Store::with_capacity(MARK_BYTES),
-            withdrawals: Arc::default(),
             lifetime: LIFETIME,
+            memory: Arc::new(Memory {
+                records: Store::new(),
+                marks: Store::with_capacity(MARK_BYTES),
+                has_kept_any: AtomicBool::new(false),
+                withdrawals: Withdrawals::default(),
+            }),
         }
     }
 }
@@ -68,7 +78,7 @@ impl StoredResponses {
             if let Some(id) = addressed {
                 return Box::pin(self.of(&request).fetch_or_delete(&id, &request, next)).await;
             }
-            if History::may_be_in(&request, request.dialect()) {
+            if self.may_hold_any(&request) && History::may_be_in(&request, request.dialect()) {
                 Box::pin(self.of(&request).write_out(&mut request)).await?;
             }
             let response = send(request.clone()).await?;
@@ -79,13 +89,25 @@ impl StoredResponses {
         }
     }
 
+    /// Until an answer has been kept, no request needs to be searched for ids.
+    fn may_hold_any(&self, request: &Outgoing) -> bool {
+        self.memory.has_kept_any.load(Ordering::Acquire)
+            || self.chosen.is_some()
+            || request.call.shared_store().is_some()
+    }
+
+    async fn keep(&self, request: &Outgoing, kept: &KeptResponse) {
+        self.memory.has_kept_any.store(true, Ordering::Release);
+        self.of(request).keep(kept).await;
+    }
+
     fn of(&self, request: &Outgoing) -> CallersResponses {
         let Sender { caller, server } = Sender::of(request.head());
         let store = self.chosen.as_ref().or(request.call.shared_store());
         let owner = StoreKey::new("stored responses", [caller.as_ref()]);
         CallersResponses {
-            store: store.unwrap_or(&self.memory).owned_by(owner),
-            marks: self.marks.owned_by(owner),
+            store: store.unwrap_or(&self.memory.records).owned_by(owner),
+            marks: self.memory.marks.owned_by(owner),
             call: request.call.clone(),
             lifetime: self.lifetime,
             caller,

@@ -24,7 +24,7 @@ const MOST_OWED: usize = 10_000;
 
 /// The responses that are still to be deleted, by their credential and server, each with its tries.
 #[derive(Default)]
-pub(crate) struct Withdrawals(Table<u64, Vec<(String, u8)>>);
+pub(super) struct Withdrawals(Table<u64, Vec<(String, u8)>>);
 
 impl Withdrawals {
     /// Whether any are owed at the server of `request`, with its credentials.
