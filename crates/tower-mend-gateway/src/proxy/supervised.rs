@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{Request, Response};
+use http_body::{Body, Frame, SizeHint};
 use tokio::time::Instant;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use tower::Service;
-use tower_mend::{EventBody, Failure, Mend, RequestBody};
+use tower_mend::{Event, EventBody, Failure, Mend, RequestBody};
 use tower_mend_backoff::NoRetries;
-use tower_mend_core::service::{BoxFuture, Reply, RequestSlot};
-use tower_mend_core::stream::{Polled, Source};
+use tower_mend_core::service::RequestSlot;
 use tower_mend_wire::event::Marks;
 
 use super::log::CallLog;
@@ -33,7 +34,11 @@ pub(super) struct Supervision {
 }
 
 impl Supervision {
-    async fn send(&self, stack: Mend, mut request: Request<impl RequestBody>) -> Reply {
+    async fn send(
+        &self,
+        stack: Mend,
+        mut request: Request<impl RequestBody>,
+    ) -> Result<Response<EventBody>, Failure> {
         let extensions = request.extensions_mut();
         // A named call has used Relay's slot already.
         let slot = extensions.get_or_insert_default::<RequestSlot>();
@@ -70,9 +75,9 @@ impl Supervision {
 pub(super) struct Supervised(pub(super) Mend);
 
 impl<B: RequestBody> Service<Request<B>> for Supervised {
-    type Response = Response<EventBody>;
+    type Response = Response<SupervisedBody>;
     type Error = Failure;
-    type Future = BoxFuture<'static, Reply>;
+    type Future = BoxFuture<'static, Result<Self::Response, Failure>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         Poll::Ready(Ok(()))
@@ -90,36 +95,53 @@ impl<B: RequestBody> Service<Request<B>> for Supervised {
                 reply = supervision.send(stack, request) => reply,
             };
             let response = reply.map_err(|failure| supervision.reported(failure))?;
-            let supervised = |body| SupervisedBody {
+            Ok(response.map(|body| SupervisedBody {
                 body,
                 ended,
                 supervision,
-            };
-            Ok(response.map(|body| EventBody::from_source(supervised(body))))
+            }))
         })
     }
 }
 
-struct SupervisedBody {
+pub(super) struct SupervisedBody {
     body: EventBody,
     ended: Pin<Box<WaitForCancellationFutureOwned>>,
     /// After `body`, so that the report is final when the log is dropped.
     supervision: Supervision,
 }
 
-impl Source for SupervisedBody {
-    fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
-        let mut polled = self.body.poll_event(cx);
-        match &polled {
-            Poll::Ready(Some(Ok(event))) if event.marks().contains(Marks::CONTENT) => {
-                self.supervision.log.saw_content();
-            }
+impl Body for SupervisedBody {
+    type Data = Event;
+    type Error = Failure;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Event>, Failure>>> {
+        let failure = match Pin::new(&mut self.body).poll_frame(cx) {
+            Poll::Ready(Some(Err(failure))) => failure,
             Poll::Pending if self.ended.as_mut().poll(cx).is_ready() => {
                 self.body = EventBody::default();
-                polled = Poll::Ready(Some(Err(Refusal::stopping().failure())));
+                Refusal::stopping().failure()
             }
-            _ => {}
-        }
-        polled.map_err(|failure| self.supervision.reported(failure))
+            Poll::Ready(Some(Ok(frame))) => {
+                let has_content = |event: &Event| event.marks().contains(Marks::CONTENT);
+                if frame.data_ref().is_some_and(has_content) {
+                    self.supervision.log.saw_content();
+                }
+                return Poll::Ready(Some(Ok(frame)));
+            }
+            other => return other,
+        };
+        Poll::Ready(Some(Err(self.supervision.reported(failure))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }
