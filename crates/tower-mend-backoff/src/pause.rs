@@ -2,10 +2,11 @@
 //!
 //! This happens beneath translation and validation, which can only take a whole answer.
 
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tower_mend_core::api::{Event, EventBody, Failure, FailureKind, Purpose, ResumeMethod};
-use tower_mend_core::request::Outgoing;
+use tower_mend_core::request::{Outgoing, Patience, RouteTerms};
 use tower_mend_core::service::{BoxFuture, Next, Reply};
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::event::Marks;
@@ -17,7 +18,7 @@ use crate::BackoffLayer;
 /// a caller in the same dialect gets the answer so far with its token, and any other a failure.
 pub(crate) async fn whole(layer: &BackoffLayer, mut request: Outgoing, next: &Next) -> Reply {
     let mut response = layer.retry(request.clone(), next).await?;
-    request.directives.purpose = Purpose::Continuation;
+    prepare_hops(&mut request);
     let failure = loop {
         let Some(paused) = pause_in(response.body()) else {
             return Ok(response);
@@ -28,7 +29,7 @@ pub(crate) async fn whole(layer: &BackoffLayer, mut request: Outgoing, next: &Ne
         }
         let mut later = match layer.retry(request.clone(), next).await {
             Ok(later) => later,
-            Err(failure) => break unresumed().with_source(failure),
+            Err(failure) => break hop_failed(failure),
         };
         let Some(Ok(rest)) = later.body_mut().next_event().await else {
             break unresumed();
@@ -54,7 +55,7 @@ pub(crate) async fn stream(layer: &BackoffLayer, mut request: Outgoing, next: &N
             return body;
         }
         let limit = request.call.limits().output_bytes;
-        request.directives.purpose = Purpose::Continuation;
+        prepare_hops(&mut request);
         let joined = EventBody::from_source(Joined {
             hop: Hop::Open(body),
             hops: Hops::default(),
@@ -64,6 +65,26 @@ pub(crate) async fn stream(layer: &BackoffLayer, mut request: Outgoing, next: &N
         });
         joined.remembered_in(remember.then_some(pause::DIALECT), limit)
     }))
+}
+
+/// A hop may come minutes after the time for which its route was worth retrying.
+fn prepare_hops(request: &mut Outgoing) {
+    request.directives.purpose = Purpose::Continuation;
+    let terms = request.directives.terms();
+    if matches!(terms.outage, Patience::Until(_)) {
+        let outage = Patience::Tries;
+        request.directives.terms = Some(Arc::new(RouteTerms { outage, ..terms }));
+    }
+}
+
+/// A token that is refused says nothing of the caller's own request.
+fn hop_failed(failure: Failure) -> Failure {
+    match failure.kind() {
+        FailureKind::InvalidRequest | FailureKind::ContextOverflow => {
+            unresumed().with_source(failure)
+        }
+        _ => failure,
+    }
 }
 
 fn pause_in(body: &EventBody) -> Option<Event> {
@@ -95,7 +116,7 @@ impl Joined {
         let (layer, next, request) = (self.layer.clone(), self.next.clone(), self.request.clone());
         Ok(Hop::Sent(Box::pin(async move {
             let reply = layer.retry(request.clone(), &next).await;
-            let response = reply.map_err(|failure| unresumed().with_source(failure))?;
+            let response = reply.map_err(hop_failed)?;
             request.call.resumed(ResumeMethod::Native, offset, true);
             Ok(response.into_body())
         })))
@@ -119,6 +140,9 @@ impl Source for Joined {
                     }
                     None => match self.hops.end_hop() {
                         Some((paused, offset)) => self.hop = self.send_hop(&paused, offset)?,
+                        None if self.hops.is_unfinished() => {
+                            return Poll::Ready(Some(Err(unresumed())));
+                        }
                         None => return Poll::Ready(None),
                     },
                 },

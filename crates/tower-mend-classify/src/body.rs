@@ -159,7 +159,7 @@ impl<B> Drop for ParsedBody<B> {
         if self.finished {
             self.classifier.attempt.completed();
         }
-        self.classifier.attempt.served = self.reader.take_served();
+        self.classifier.served(self.reader.take_served());
     }
 }
 

@@ -6,12 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::request::Parts;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{Attempt, AttemptGuard, CallState, Purpose};
 use tower_mend_core::failure::{discreetly, io_cause};
 use tower_mend_core::request::Outgoing;
+use tower_mend_core::stored::StoredAttempt;
 use tower_mend_wire::errors::ErrorFields;
 use tower_mend_wire::event::Marks;
+use tower_mend_wire::read::ResponseInfo;
+use tower_mend_wire::stored::is_stored;
 use tower_mend_wire::{Dialect, RequestFeatures};
 
 use crate::ClassifyLayer;
@@ -34,6 +38,8 @@ pub(crate) struct Classifier {
     dialect: Option<Dialect>,
     /// Kept until there is content, and looked into only if something goes wrong.
     request: Option<Outgoing>,
+    /// That of a request whose response the provider may store.
+    stored_head: Option<Arc<Parts>>,
     /// Generating twice only costs tokens; an unknown `POST` could do anything twice.
     harmless_twice: bool,
     /// Whether any event has come that is not a keep-alive.
@@ -58,6 +64,7 @@ impl Classifier {
             rules: layer.rules.clone(),
             dialect,
             request: dialect.map(|_| request.clone()),
+            stored_head: is_stored(request, dialect).then(|| request.shared_head()),
             harmless_twice,
             has_begun: false,
             seen: Marks::empty(),
@@ -66,6 +73,18 @@ impl Classifier {
 
     pub(crate) fn call(&self) -> &CallState {
         self.attempt.call()
+    }
+
+    /// Takes what the response has said of itself, once it is over.
+    pub(crate) fn served(&mut self, info: ResponseInfo) {
+        if let Some((head, id)) = self
+            .stored_head
+            .take()
+            .and_then(|it| Some((it, info.id.clone()?)))
+        {
+            self.call().keep_local(Arc::new(StoredAttempt { id, head }));
+        }
+        self.attempt.served = info;
     }
 
     #[inline]

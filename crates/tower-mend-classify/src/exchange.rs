@@ -111,7 +111,7 @@ where
             let event = event.and_then(|event| event);
             let event =
                 event.and_then(|event| classifier.check_not_empty(event.marks()).map(|()| event));
-            classifier.attempt.served = served;
+            classifier.served(served);
             let event = event.map_err(|failure| classifier.failed(failure))?;
             classifier.saw(event.marks());
             classifier.attempt.completed();

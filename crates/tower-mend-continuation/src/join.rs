@@ -1,5 +1,7 @@
 //! Turns a continuation's events into the next events of the caller's stream.
 
+use std::sync::Arc;
+
 use tower_mend_core::api::{Delta, Event, Failure, FailureKind, Finish};
 use tower_mend_core::call::CallState;
 use tower_mend_wire::errors::too_large;
@@ -14,6 +16,7 @@ use crate::plan::Method;
 use crate::proof::{Accepted, Proof};
 use crate::requirements::Requirements;
 use crate::seam::Misfit;
+use crate::stored::Spliced;
 use crate::surrogates::Surrogates;
 
 pub(crate) struct Join {
@@ -132,6 +135,9 @@ impl Join {
     fn report(&mut self, proven: bool, call: &CallState) {
         if !std::mem::replace(&mut self.joined, true) {
             call.resumed(self.method.into(), self.offset, proven);
+            if self.method != Method::Native {
+                call.keep_local(Arc::new(Spliced));
+            }
         }
     }
 

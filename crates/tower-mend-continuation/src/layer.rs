@@ -94,8 +94,11 @@ use crate::unstreamed;
 /// A mended answer keeps the cut response's ids because OpenAI's SDKs raise if a stream's ids
 /// change. So that the provider cannot take those ids for the cut response, that and its
 /// continuations are deleted there before the closing event goes out. Each deletion is a call of its
-/// own, with one request and 2 s. One that meets a passing fault is sent again after each of the
-/// provider's next five answers to that credential.
+/// own, with one request and 2 s. One that meets a passing fault is sent up to four more times, each
+/// at the end of a later stream from that provider with the same key.
+///
+/// OpenAI encrypts reasoning, so the answer can still be sent back as history. A server that gives
+/// reasoning only an id takes such a history only through the stack.
 ///
 /// The ids of kept answers are remembered separately, in 32 MiB, and a new replica learns about the
 /// last 10,000. For any other id a call waits at most 250 ms for Redis, and after such a wait none

@@ -20,6 +20,7 @@ pub mod replicas;
 pub mod request;
 pub mod service;
 pub mod store;
+pub mod stored;
 pub mod stream;
 pub mod table;
 

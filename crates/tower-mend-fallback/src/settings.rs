@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use tower_mend_core::api::Policy;
 use tower_mend_core::call::Schedule;
 use tower_mend_core::request::{KindSet, Outgoing};
+use tower_mend_core::stored::Addressed;
 use tower_mend_wire::{RequestInfo, endpoint, info, stored};
 
 use crate::chain::{Chain, Member};
@@ -53,6 +54,9 @@ impl Settings {
         let has_fallbacks = !self.fallbacks.is_empty() || !self.chains.is_empty();
         let chooses = self.first.is_some() || self.router.is_some();
         if !(changes_own || has_fallbacks || chooses || given.is_some()) {
+            return None;
+        }
+        if head.method == Method::DELETE && head.extensions.get::<Addressed>().is_some() {
             return None;
         }
         // Resolved here, before any route changes the path.

@@ -18,7 +18,7 @@ use crate::candidate::{Candidate, History, Status, refuses_key};
 use crate::circuit::{CircuitState, is_evidence};
 use crate::decide::{Decision, Occasion, Step, leaves_after_cut};
 use crate::health::{Health, Waiter};
-use crate::pool::{Conversation, Holds, OpenCall};
+use crate::pool::{Holds, OpenCall};
 use crate::route::Ineligible;
 use crate::routes::CallRoutes;
 
@@ -145,20 +145,16 @@ impl Visit {
         let began_while_open = self.circuit != CircuitState::Closed;
         self.health().succeeded(self.key, began_while_open);
         self.probe = None;
-        if let Some(open_call) = &self.open_call {
-            open_call.completed();
-            self.note_held(self.routes.conversation);
-        }
-    }
-
-    /// Notes that this member of a pool has the response that has just ended, and `conversation`.
-    fn note_held(&self, conversation: Option<Conversation>) {
+        let Some(open_call) = &self.open_call else {
+            return;
+        };
+        open_call.completed();
         let pools = &self.routes.settings.tables.pools;
         let format = self.call.dialect().map(|dialect| dialect.format());
         let is_stored = format.is_some_and(|format| format.previous_response_field().is_some());
         let report = is_stored.then(|| self.call.handle().report());
         let stored = report.and_then(|report| Some(pools.stored_response(report.response_id()?)));
-        for conversation in conversation.into_iter().chain(stored) {
+        for conversation in self.routes.conversation.into_iter().chain(stored) {
             pools.answered(&self.routes.chain, self.member, conversation);
         }
     }
@@ -166,9 +162,6 @@ impl Visit {
     /// Chooses where the call's next request goes, in case a layer above continues the answer.
     fn stream_broke(&mut self, failure: &Failure) {
         self.tell_other_calls(failure);
-        if self.open_call.is_some() {
-            self.note_held(None);
-        }
         let (routes, call, kind) = (&self.routes, &self.call, failure.kind());
         let cuts = {
             let mut position = routes.position();

@@ -43,7 +43,7 @@ async fn a_caller_that_stops_reading_is_ended_and_frees_its_buffer() {
         let body = "x".repeat(900 << 10);
         let request = head(body.len()).replace("messages", "audio/speech") + &body;
         let mut unread = caller.write(&request).await;
-        until(|| provider.open_responses() == 1).await;
+        until(|| provider.request_count() == 1).await;
 
         let ended = until(|| provider.open_responses() == 0);
         let before_the_default = Duration::from_secs(50);

@@ -1,5 +1,7 @@
 //! Gemini's `CONTINUATION` stop, from which the same generation goes on by a token.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tests::calls::{request_with, through};
 use tower::Layer;
@@ -211,4 +213,25 @@ async fn a_translated_answer_that_does_not_stream_is_whole_or_a_failure() {
         );
         assert_eq!(provider.received()[2].json()["continuationToken"], "QQ==");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_hop_is_retried_although_there_is_a_backup_elsewhere() {
+    let slow = hop(text(&PROSE[..50]), Some("QQ==")).latency(Duration::from_secs(20));
+    let steps = [slow, Step::overloaded(), hop(text(&PROSE[50..]), None)];
+    let provider = Provider::new("").steps(steps);
+    let backup = tower_mend::Route::openai("backup").key("key-of-the-backup");
+    let seen = call_with(MendLayer::new().route(backup), API, &provider).await;
+    assert_eq!(seen.message(API).text, PROSE);
+    assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "QQ=="]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_pause_left_open_is_never_delivered() {
+    let half = json!([{"functionCall": {"name": "look", "willContinue": true}}]);
+    let provider = Provider::new("")
+        .steps([hop(half, Some("QQ==")), hop(text(""), None)])
+        .script(|_| Step::error(400, "No."));
+    let seen = call(API, &provider).await;
+    assert!(seen.failed().partial().unwrap().tool_calls().is_empty());
 }

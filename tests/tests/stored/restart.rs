@@ -14,8 +14,8 @@ use serde_json::json;
 use tests::calls::see;
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_mend::{Mend, MendLayer, Route};
-use tower_mend_test::{Answer, Api, Provider};
+use tower_mend::{Call, Dialect, Mend, MendLayer, Route};
+use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use crate::support::{Named, TEXT, about, after, post, status, user};
 
@@ -94,6 +94,13 @@ impl Network {
     }
 }
 
+fn other_server() -> Route {
+    Route::new()
+        .base_url("http://other.test/v1")
+        .model("backup")
+        .key("backup-key")
+}
+
 async fn ask(client: &Mend) -> Named {
     let seen = see(client, post(json!({"input": "One?"}))).await;
     assert_eq!(seen.message(Api::Responses).text, TEXT);
@@ -103,7 +110,9 @@ async fn ask(client: &Mend) -> Named {
 #[tokio::test(start_paused = true)]
 async fn the_provider_keeps_no_part_of_a_mended_answer() {
     let pool = MendLayer::new().fallback(|it| it.replica(Uri::from_static("http://other.test")));
-    for layer in [MendLayer::new(), pool] {
+    let chosen = MendLayer::new().fallback(|it| it.first(other_server()));
+    let keys = MendLayer::new().fallback(|it| it.key("pooled-key"));
+    for layer in [MendLayer::new(), pool, chosen, keys] {
         let network = Network::new();
         let first = ask(&network.client(layer)).await;
         assert_eq!(first.attempts.len(), 2);
@@ -127,10 +136,7 @@ async fn the_provider_keeps_no_part_of_a_mended_answer() {
 async fn a_deletion_that_an_outage_stopped_is_sent_after_the_providers_next_answer() {
     let network = Network::new();
     network.is_silent.store(true, Relaxed);
-    let backup = Route::new()
-        .base_url("http://other.test/v1")
-        .model("backup");
-    let client = network.client(MendLayer::new().route(backup.key("backup-key")));
+    let client = network.client(MendLayer::new().route(other_server()));
     let first = ask(&client).await;
     assert!(network.holds(first.id()).await);
 
@@ -148,7 +154,7 @@ async fn a_deletion_that_an_outage_stopped_is_sent_after_the_providers_next_answ
 
 #[tokio::test(start_paused = true)]
 async fn an_answer_that_another_model_of_the_provider_gave_whole_stays_there() {
-    let provider = Provider::new(TEXT).steps([tower_mend_test::Step::overloaded()]);
+    let provider = Provider::new(TEXT).steps([Step::overloaded()]);
     let layer = MendLayer::new().route("backup").backoff(|it| it.tries(1));
     let first = ask(&layer.layer(provider.clone())).await;
     let restarted = MendLayer::new().layer(provider);
@@ -156,4 +162,33 @@ async fn an_answer_that_another_model_of_the_provider_gave_whole_stays_there() {
         status(&see(&restarted, post(after(first.id(), "Two?"))).await),
         200
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_a_route_addresses_is_deleted_at_that_route() {
+    let network = Network::new();
+    let route = other_server().dialect(Dialect::Responses);
+    let request = route.request(json!({"input": "One?", "stream": true}));
+    let first = Named::of(&see(&network.client(MendLayer::new()), request).await);
+    assert_eq!(first.attempts.len(), 2);
+    assert!(!network.holds(first.id()).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_answers_that_share_the_mended_ones_handle_are_not_deleted() {
+    let cut = Step::ok().reset(At::Text(60));
+    let provider = Provider::new(TEXT).steps([Step::ok(), cut]);
+    let (client, call) = (MendLayer::new().layer(provider.clone()), Call::new());
+    for _ in 0..3 {
+        let mut request = post(json!({"input": "One?"}));
+        request.extensions_mut().insert(call.clone());
+        let response = client.send(request).await.unwrap();
+        assert_eq!(response.into_body().answer().await.unwrap().text(), TEXT);
+    }
+    let mut held = Vec::new();
+    for attempt in call.report().attempts {
+        let fetch = about(Method::GET, &attempt.response_id.unwrap());
+        held.push(provider.clone().oneshot(fetch).await.unwrap().status() == 200);
+    }
+    assert_eq!(held, [true, false, false, true]);
 }

@@ -5,18 +5,21 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use futures_util::FutureExt;
 use http::Response;
 use http::uri::Authority;
-use tower_mend_core::api::{
-    Attempt, Event, EventBody, Failure, Notice, Purpose, Report, RouteRole,
-};
+use tower_mend_core::api::{Attempt, Event, EventBody, Failure, Purpose, Report, RouteRole};
 use tower_mend_core::request::{Outgoing, Sender};
 use tower_mend_core::service::{BoxFuture, Next};
+use tower_mend_core::stored::StoredAttempt;
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::Transcript;
 use tower_mend_wire::stored::{KeptResponse, is_closing};
 
 use super::StoredResponses;
+
+/// Left with a call whose answer is made of several responses.
+pub(crate) struct Spliced;
 
 /// `response`, whose answer is kept unless the caller's own provider holds it.
 pub(super) fn keep_if_needed(
@@ -31,7 +34,7 @@ pub(super) fn keep_if_needed(
         stored,
         next,
     };
-    if !response.body().has_source() && keeper.has_nothing_to_do() {
+    if !response.body().has_source() && provider_holds(&keeper.report()) {
         return response;
     }
     response.map(|body| {
@@ -46,11 +49,11 @@ pub(super) fn keep_if_needed(
 
 struct KeepingBody {
     body: EventBody,
-    /// Taken at the closing event.
+    /// Taken for the work at the closing event, or after it.
     keeper: Option<Keeper>,
-    /// Gives the closing event, once the answer has been kept.
-    keeping: Option<BoxFuture<'static, Result<Event, Failure>>>,
-    /// That of `body`, which goes to `keeping` at the closing event.
+    /// That work. It gives the closing event, if that waits for it.
+    keeping: Option<BoxFuture<'static, Option<Result<Event, Failure>>>>,
+    /// That of `body`, from the closing event on.
     transcript: Option<Box<Transcript>>,
 }
 
@@ -64,21 +67,27 @@ impl Source for KeepingBody {
             if let Some(keeping) = &mut self.keeping {
                 let closing = ready!(keeping.as_mut().poll(cx));
                 self.keeping = None;
-                return Poll::Ready(Some(closing));
+                return Poll::Ready(closing);
             }
-            let event = match ready!(self.body.poll_event(cx)) {
-                Some(Ok(event)) if is_closing(&event) => event,
-                other => return Poll::Ready(other),
-            };
-            let Some(keeper) = self.keeper.take() else {
-                return Poll::Ready(Some(Ok(event)));
-            };
-            self.transcript = self.body.transcript().map(std::mem::take).map(Box::new);
-            if keeper.has_nothing_to_do() {
-                return Poll::Ready(Some(Ok(event)));
+            match ready!(self.body.poll_event(cx)?) {
+                Some(event) if is_closing(&event) && self.transcript.is_none() => {
+                    self.transcript = self.body.transcript().map(std::mem::take).map(Box::new);
+                    let Some(keeper) = self.keeper.take_if(|it| !provider_holds(&it.report()))
+                    else {
+                        return Poll::Ready(Some(Ok(event)));
+                    };
+                    let kept = keeper.keep(event, std::mem::take(&mut self.body));
+                    self.keeping = Some(Box::pin(kept.map(Some)));
+                }
+                Some(event) => return Poll::Ready(Some(Ok(event))),
+                None => match self
+                    .keeper
+                    .take_if(|it| !it.stored.memory.withdrawals.is_empty())
+                {
+                    Some(keeper) => self.keeping = Some(Box::pin(keeper.catch_up().map(|()| None))),
+                    None => return Poll::Ready(None),
+                },
             }
-            let rest = std::mem::take(&mut self.body);
-            self.keeping = Some(Box::pin(keeper.close(event, rest)));
         }
     }
 }
@@ -104,39 +113,41 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn has_nothing_to_do(&self) -> bool {
-        provider_holds(&self.request.call.handle().report())
-            && !self.stored.memory.withdrawals.are_owed(&self.request)
+    fn report(&self) -> Report {
+        self.request.call.handle().report()
     }
 
-    async fn close(self, event: Event, mut rest: EventBody) -> Result<Event, Failure> {
-        // Nothing follows a closing event, but the report has an attempt's id only once its body ends.
+    async fn keep(self, closing: Event, mut rest: EventBody) -> Result<Event, Failure> {
+        // Nothing follows a closing event, but an attempt's id is known only once its body ends.
         while rest.next_event().await.transpose()?.is_some() {}
-        let Self {
-            request,
-            stored,
-            next,
-        } = &self;
-        let report = request.call.handle().report();
-        let kept = self.answer_to_keep(&event, &report);
-        if let Some(kept) = &kept {
-            stored.keep(request, kept).await;
+        let (call, stored) = (&self.request.call, &self.stored);
+        let attempts = call.locals();
+        if let Some(kept) = self.answer_to_keep(&closing, &attempts) {
+            stored.keep(&self.request, &kept).await;
+            if call.local::<Spliced>().is_some() {
+                stored
+                    .memory
+                    .withdrawals
+                    .withdraw(&attempts, &self.next)
+                    .await;
+            }
         }
-        let has_seam = (report.notices.iter()).any(|it| matches!(it, Notice::Resumed { .. }));
-        let parts = kept.filter(|_| has_seam).map(|kept| kept.attempts);
-        let (parts, is_up) = (parts.unwrap_or_default(), ended_at_home(&report));
-        stored
-            .memory
-            .withdrawals
-            .send(&parts, is_up, request, next)
-            .await;
-        Ok(event)
+        Ok(closing)
     }
 
-    fn answer_to_keep(&self, closing: &Event, report: &Report) -> Option<KeptResponse> {
-        if provider_holds(report) {
-            return None;
+    /// The provider has given a whole answer, so deletions that it failed before may now pass.
+    async fn catch_up(self) {
+        if let Some(last) = self.request.call.locals::<StoredAttempt>().pop() {
+            self.stored
+                .memory
+                .withdrawals
+                .catch_up(&last.head, &self.next)
+                .await;
         }
+    }
+
+    fn answer_to_keep(&self, closing: &Event, own: &[Arc<StoredAttempt>]) -> Option<KeptResponse> {
+        let report = &self.report();
         // Only these can be deleted at the caller's provider, which is to learn no other's ids.
         let home = Sender::of(self.request.head()).server;
         let is_at_home = |it: &&Attempt| {
@@ -145,6 +156,8 @@ impl Keeper {
         };
         let at_home = report.attempts.iter().filter(is_at_home);
         let mut attempts: Vec<_> = at_home.filter_map(|it| it.response_id.clone()).collect();
+        // A handle that goes into several requests has all their attempts in its report.
+        attempts.retain(|id| own.iter().any(|own| own.id == *id));
         attempts.dedup();
         // A provider that resumes its own response holds all of it.
         let is_resumed =

@@ -22,6 +22,7 @@ use tower_mend_wire::endpoint::Caller;
 use tower_mend_wire::event::{Content, Event, EventQueue, Marks};
 use tower_mend_wire::stored::{self, History, KeptItem, KeptResponse};
 
+pub(crate) use self::body::Spliced;
 use self::lookup::{Found, unreachable_store};
 use self::withdraw::Withdrawals;
 
@@ -57,7 +58,7 @@ impl Default for StoredResponses {
                 records: Store::new(),
                 marks: Store::with_capacity(MARK_BYTES),
                 has_kept_any: AtomicBool::new(false),
-                withdrawals: Withdrawals::default(),
+                withdrawals: Withdrawals::new(),
             }),
         }
     }
@@ -227,7 +228,7 @@ impl CallersResponses {
         for head in kept
             .attempts
             .iter()
-            .filter_map(|id| stored::deletion(request, id))
+            .filter_map(|id| stored::deletion(request.head(), id))
         {
             let mut request = request.clone();
             *request.head_mut() = head;

@@ -169,8 +169,8 @@ impl CallState {
         self.spent().next_route = route;
     }
 
-    /// Keeps a layer's own state from one of the call's requests to the next. Its type is private to
-    /// that layer, so no other can read it. It must not hold the call, which would never be freed.
+    /// Keeps state from one of the call's requests to the next, under its type. It must not hold the
+    /// call, which would never be freed.
     pub fn keep_local<T: Any + Send + Sync>(&self, state: Arc<T>) {
         lock(&self.0.locals).push(state);
     }
@@ -181,6 +181,12 @@ impl CallState {
         locals
             .iter()
             .find_map(|state| state.clone().downcast().ok())
+    }
+
+    /// All of that type that it was given, oldest first.
+    pub fn locals<T: Any + Send + Sync>(&self) -> Vec<Arc<T>> {
+        let locals = lock(&self.0.locals);
+        Vec::from_iter(locals.iter().filter_map(|it| it.clone().downcast().ok()))
     }
 
     /// Whether anyone is watching live.

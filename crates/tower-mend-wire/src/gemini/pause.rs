@@ -127,6 +127,11 @@ impl Hops {
         (self.joined.as_mut()).map_or(Ok(None), |joined| joined.reader.next_event())
     }
 
+    /// Whether the hops, each of which may have ended well, do not add up to a finished answer.
+    pub fn is_unfinished(&self) -> bool {
+        (self.joined.as_ref()).is_some_and(|it| !it.reader.state().contains(Marks::FINISHED))
+    }
+
     /// Ends a hop. If it paused, gives the event that did, and how much text there has been.
     pub fn end_hop(&mut self) -> Option<(Event, usize)> {
         let joined = self.joined.as_mut()?;

@@ -54,7 +54,8 @@ pub fn translate(
     drops: &mut Drops<'_>,
 ) -> Result<Translated, Ineligible> {
     let (callers, targets) = (codec(from)?, codec(target.dialect)?);
-    let tree = Tree::parse(body).ok_or_else(|| Ineligible::because("the body is not JSON"))?;
+    let tree = Tree::parse(body).filter(|_| body.trim_start().starts_with('{'));
+    let tree = tree.ok_or_else(|| Ineligible::because("the body is not a JSON object"))?;
     drops.either_case = from == Dialect::Gemini;
     let mut request = (callers.read_request)(tree.root(), drops)?;
     request.prepare(&targets.capabilities, target, drops)?;

@@ -62,7 +62,8 @@ impl Parser for GeminiParser {
                 finish = Some(Finish::Other);
                 builder.marks |= Marks::PAUSED;
             }
-            plain &= finish.is_none();
+            let grounding = candidate.object("groundingMetadata");
+            plain &= finish.is_none() && grounding.get("groundingSupports").is_none();
             finish
                 .filter(|_| index == 0)
                 .inspect(|finish| builder.finish_reason(*finish));

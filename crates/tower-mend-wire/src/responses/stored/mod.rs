@@ -4,6 +4,7 @@
 mod history;
 mod record;
 
+use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, StatusCode, Uri};
 
@@ -13,7 +14,7 @@ use crate::endpoint::has_parameter;
 use crate::errors::{FailureKind, WireError};
 use crate::event::{Event, Marks};
 use crate::json::{Encode, object};
-use crate::{Dialect, RawRequest};
+use crate::{Dialect, RawRequest, ScannedBody};
 
 /// Whether the caller of `request`, which has been answered in `dialect`, may name the answer later.
 pub fn is_stored(request: &RawRequest, dialect: Option<Dialect>) -> bool {
@@ -39,21 +40,21 @@ pub fn addressed(head: &Parts) -> Option<&str> {
     folder.ends_with("/responses").then_some(id)
 }
 
-/// The head of a request that deletes the response with `id`, where `request` creates or
+/// The head of a request that deletes the response with `id`, where that with `head` creates or
 /// [addresses](addressed) one.
-pub fn deletion(request: &RawRequest, id: &str) -> Option<Parts> {
+pub fn deletion(head: &Parts, id: &str) -> Option<Parts> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-=".contains(&byte);
     let id = Some(id).filter(|id| !id.is_empty() && id.bytes().all(is_plain))?;
-    let mut request = request.clone();
-    let path = request.head().uri.path().trim_end_matches('/');
-    let folder = match addressed(request.head()) {
+    let path = head.uri.path().trim_end_matches('/');
+    let folder = match addressed(head) {
         Some(_) => path.rsplit_once('/')?.0,
         None => path,
     };
-    let target = match request.head().uri.query() {
+    let target = match head.uri.query() {
         Some(query) => format!("{folder}/{id}?{query}"),
         None => format!("{folder}/{id}"),
     };
+    let mut request = RawRequest::new(head.clone(), ScannedBody::new(Bytes::new()));
     request.make_get();
     let (mut head, _) = request.into_parts();
     let mut uri = head.uri.into_parts();
