@@ -31,6 +31,17 @@ async fn trailing_whitespace_is_neither_sent_nor_doubled_and_an_echo_is_dropped(
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_opening_that_comes_twice_is_not_taken_for_an_echo() {
+    for opening in ["慢慢地", "河水慢慢地流过石桥，我们看见北方的山。"] {
+        let text = format!("{opening}{opening}山很高。");
+        let cut = Step::ok().cut(At::Text(opening.len()));
+        let provider = Provider::new(&*text).prefill(true).steps([cut]);
+        let seen = call_with(prefilling(Prefill::Plain), Api::Chat, &provider).await;
+        assert_eq!(seen.message(Api::Chat).text, text);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_profile_sends_its_own_flags() {
     for (style, prefix, flags) in [
         (Prefill::Plain, json!(null), json!([null, null])),

@@ -60,13 +60,19 @@ async fn added_punctuation_ends_no_text_even_by_choice() {
 #[tokio::test(start_paused = true)]
 async fn a_stop_on_a_prefill_ends_a_text_that_looks_whole() {
     let text = "The keeper climbed the stairs at dusk.";
-    for &api in Api::ALL {
-        let provider = Provider::new(text).prefill(true).manner(Manner::Echoes);
-        let provider = provider.steps([Step::ok().cut(At::Text(text.len()))]);
-        let layer = MendLayer::new().continuation(|layer| layer.prefill(Prefill::Plain));
-        let seen = call_with(layer, api, &provider).await;
-        assert_eq!(seen.message(api).text, text);
-        assert_eq!(methods(&seen), [ResumeMethod::Prefill], "{api:?}");
+    // A reply that has the text again could be its second half, so a replay must settle that.
+    for (manner, method) in [
+        (Manner::Obeys, ResumeMethod::Prefill),
+        (Manner::Echoes, ResumeMethod::Replay),
+    ] {
+        for &api in Api::ALL {
+            let provider = Provider::new(text).prefill(true).manner(manner);
+            let provider = provider.steps([Step::ok().cut(At::Text(text.len()))]);
+            let layer = MendLayer::new().continuation(|layer| layer.prefill(Prefill::Plain));
+            let seen = call_with(layer, api, &provider).await;
+            assert_eq!(seen.message(api).text, text);
+            assert_eq!(methods(&seen), [method], "{api:?}");
+        }
     }
 }
 

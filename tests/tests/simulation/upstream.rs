@@ -41,7 +41,7 @@ impl Exchange {
         // A refusal may come inside a stream, and then ends the generation.
         let refusals = ["server_is_overloaded", "rate_limit_exceeded"];
         self.met(&["429", "overload", "refused", "rejected", MENDABLE])
-            || self.met(&["400", "401", "402", "408"])
+            || self.met(&["400", "401", "402"])
             || self.has_any(&refusals)
     }
 

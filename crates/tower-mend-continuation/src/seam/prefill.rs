@@ -38,7 +38,10 @@ impl PrefillMatcher {
                 false => self.without_echo(),
             };
         }
-        if !leading.is_empty() || squeezed(words).len() < SHORTEST_ECHO || repeats_itself(words) {
+        // Only the whitespace that would have come first tells an echo from a text that says its
+        // opening twice.
+        let skips_gap = leading.is_empty() && delivered.ends_with(char::is_whitespace);
+        if !skips_gap || squeezed(words).len() < SHORTEST_ECHO || repeats_itself(words) {
             return Match::Absent;
         }
         Match::Found(Echo {

@@ -84,6 +84,8 @@ impl Resumption {
         let (_, turn) = split_run(earlier, |entry| {
             !matches!(entry, Entry::User(_) | Entry::Other)
         });
+        // A turn that has the caller's own question after it is an earlier answer.
+        let turn = if asking.len() > 1 { &[] } else { turn };
         let (turn_text, mut said) = (text_of(turn), answer.whole_text());
         let question = text_of(&asking[asking.len().saturating_sub(1)..]);
         let anchor = if asking.is_empty() {

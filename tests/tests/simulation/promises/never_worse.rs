@@ -64,7 +64,9 @@ impl Case<'_> {
                 .any(is_told),
             "it failed of a refusal that the caller did not cause"
         );
-        if self.question.background {
+        // Promise 4 comes first: what may have had side effects is not sent again.
+        let ran_tool = |it: &Exchange| it.has_any(&["mcp_tool_use", "mcp_call"]);
+        if self.question.background || self.exchanges.iter().any(ran_tool) {
             return Ok(());
         }
         // Only Backoff holds a response back, and only until it has content.
@@ -90,7 +92,7 @@ impl Case<'_> {
             .iter()
             .all(|it| it.met(OUTAGES) && it.plan.hint.is_none());
         let may_wait = seen.report.waited + LONGEST_DELAY < self.waiting();
-        let may_retry = may_wait && !self.failure_names("budget") && !self.was_queued_in_vain();
+        let may_retry = may_wait && !self.has_spent_the_budget() && !self.was_queued_in_vain();
         let is_early = seen.report.attempts.len() < SDK_TRIES.min(settings.tries as usize);
         ensure!(
             !(is_all_down && may_retry && is_early),
@@ -104,11 +106,10 @@ impl Case<'_> {
         self.question.streams && exchange.has_any(&signs)
     }
 
-    /// Whether the call says that it ended at the user's setting with this `name`.
-    fn failure_names(&self, name: &str) -> bool {
-        let told = self.seen.failure().map(|it| format!("{it} {it:?}"));
-        told.unwrap_or_else(|| String::from_utf8_lossy(&self.seen.body).into())
-            .contains(name)
+    /// A relay passes on the provider's own error, which does not say why the call gave up.
+    fn has_spent_the_budget(&self) -> bool {
+        let says_so = (self.seen.failure()).is_none_or(|it| it.to_string().contains("budget"));
+        self.settings.has_budget && says_so
     }
 
     fn filled_a_buffer(&self) -> bool {

@@ -16,6 +16,10 @@ pub(super) const SDK_TRIES: usize = 3;
 const RETRIED: &[&str] = &["408", "429", "overload", "500", "refused", "no head"];
 /// They wait up to 1.5 s before their third request, and this much counts as about as soon.
 const ABOUT_AS_SOON: Duration = Duration::from_secs(3);
+/// After a pause, the calls that share a key leave this far apart at most.
+const SLOWEST_PACE: Duration = Duration::from_secs(5);
+/// The pace takes up to this long to climb back.
+const PACE_MEMORY: Duration = Duration::from_secs(150);
 
 /// How an SDK would have fared.
 enum Verdict {
@@ -87,10 +91,18 @@ impl Case<'_> {
         has_begun || (self.question.background && may_be_taken)
     }
 
-    /// From the call's start until the last of the provider's refusals of its keys has run out.
+    /// From the call's start until the last of the provider's refusals of its keys has run out, and
+    /// a turn at the slowest pace for each request that was refused and is sent again.
     fn time_that_the_provider_asked_for(&self) -> Duration {
+        let began = self.seen.began;
         let own = self.lockouts.iter().filter(|it| self.is_about_its_key(it));
-        let last = own.map(|lockout| lockout.until).max();
-        last.map_or(Duration::ZERO, |until| until - self.seen.began)
+        let recent = own
+            .map(|it| it.until)
+            .filter(|until| *until + PACE_MEMORY > began);
+        let pause = recent
+            .clone()
+            .max()
+            .map_or(Duration::ZERO, |until| until - began);
+        pause + SLOWEST_PACE * recent.count() as u32
     }
 }
