@@ -99,7 +99,10 @@ impl Pause {
         match refused.map(|(_, passage)| passage) {
             // What a probe finds is newer than the hint that began the pause, so it may shorten it.
             Some(Passage::Probe) => self.pacer = Pacer::paused(now, length),
-            Some(Passage::Paced(pace)) => self.pacer.hinted(now, length, Some(**pace)),
+            // An overload says nothing of how fast this key may send.
+            Some(Passage::Paced(pace)) if cause == FailureKind::RateLimited => {
+                self.pacer.hinted(now, length, Some(**pace))
+            }
             _ => self.pacer.hinted(now, length, None),
         }
     }

@@ -73,6 +73,8 @@ pub(crate) struct Stack {
     pub(crate) settings: Settings,
     pub(crate) permits: Arc<Semaphore>,
     pub(crate) lockouts: Mutex<Vec<Lockout>>,
+    /// When each request of any call was sent.
+    pub(crate) sent: Mutex<Vec<Instant>>,
 }
 
 /// A server's word, to any call, that a key will not work for a while.
@@ -137,6 +139,7 @@ impl Stack {
             settings,
             permits,
             lockouts: Mutex::default(),
+            sent: Mutex::default(),
         }
     }
 
@@ -152,6 +155,7 @@ impl Stack {
             permits: Arc::new(Semaphore::new(settings.permits)),
             settings,
             lockouts: Mutex::default(),
+            sent: Mutex::default(),
         }
     }
 }

@@ -90,6 +90,7 @@ impl Talk {
         self.upstream.plan_with({
             let (mut rng, stack, script) = (rng.fork(), self.stack.clone(), script.clone());
             move |attempt, request| {
+                stack.sent.lock().unwrap().push(Instant::now());
                 let mut script = script.clone();
                 if !is_at_home(request) {
                     script.thought = FOREIGN_THOUGHT;
@@ -111,7 +112,9 @@ impl Talk {
         // The log is read at once, so that a connection which closes late is found open.
         let (exchanges, requests) = self.upstream.traffic();
         let lockouts = self.stack.lockouts.lock().unwrap().clone();
+        let all_sent = self.stack.sent.lock().unwrap().clone();
         let case = Case {
+            all_sent: &all_sent,
             lockouts: &lockouts,
             settings,
             script: &script,

@@ -192,3 +192,20 @@ async fn other_answers_that_share_the_mended_ones_handle_are_not_deleted() {
     }
     assert_eq!(held, [true, false, false, true]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_does_not_keep_a_call_past_its_deadline() {
+    let cut = Step::ok().reset(At::Text(60));
+    let provider = Provider::new(TEXT).steps([cut]);
+    let deadline = Duration::from_millis(1500);
+    let layer = MendLayer::new().seed(1).limits(|it| it.deadline(deadline));
+    let client = layer.layer(service_fn(
+        move |request: Request<Full<Bytes>>| match *request.method() {
+            Method::DELETE => std::future::pending().boxed(),
+            _ => provider.clone().oneshot(request).boxed(),
+        },
+    ));
+    let began = Instant::now();
+    ask(&client).await;
+    assert!(began.elapsed() <= deadline + Duration::from_millis(1));
+}

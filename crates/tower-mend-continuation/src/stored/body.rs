@@ -17,6 +17,7 @@ use tower_mend_wire::Transcript;
 use tower_mend_wire::stored::{KeptResponse, is_closing};
 
 use super::StoredResponses;
+use super::withdraw::Via;
 
 /// Left with a call whose answer is made of several responses.
 pub(crate) struct Spliced;
@@ -117,6 +118,11 @@ impl Keeper {
         self.request.call.handle().report()
     }
 
+    fn via(&self) -> Via<'_> {
+        let (next, call) = (&self.next, &self.request.call);
+        Via { next, call }
+    }
+
     async fn keep(self, closing: Event, mut rest: EventBody) -> Result<Event, Failure> {
         // Nothing follows a closing event, but an attempt's id is known only once its body ends.
         while rest.next_event().await.transpose()?.is_some() {}
@@ -128,7 +134,7 @@ impl Keeper {
                 stored
                     .memory
                     .withdrawals
-                    .withdraw(&attempts, &self.next)
+                    .withdraw(&attempts, self.via())
                     .await;
             }
         }
@@ -141,7 +147,7 @@ impl Keeper {
             self.stored
                 .memory
                 .withdrawals
-                .catch_up(&last.head, &self.next)
+                .catch_up(&last.head, self.via())
                 .await;
         }
     }

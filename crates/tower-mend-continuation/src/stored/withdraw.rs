@@ -9,7 +9,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use http::Request;
 use http::request::Parts;
+use tokio::time::Instant;
 use tower_mend_core::api::{Call, Failure, FailureKind};
+use tower_mend_core::call::CallState;
 use tower_mend_core::service::Next;
 use tower_mend_core::stored::{Addressed, StoredAttempt};
 use tower_mend_core::table::Table;
@@ -23,6 +25,13 @@ const AT_ONCE: usize = 24;
 const TRIES: u8 = 5;
 /// How many responses may await deletion, for each of as many credentials.
 const MOST_OWED: usize = 1000;
+
+/// The stack that deletions go down, and the call whose deadline they keep.
+#[derive(Clone, Copy)]
+pub(super) struct Via<'a> {
+    pub(super) next: &'a Next,
+    pub(super) call: &'a CallState,
+}
 
 /// The ids that are still to be deleted, each with its tries, by a digest of their credential and
 /// server. No key is kept, so they wait for another request that has it.
@@ -38,32 +47,32 @@ impl Withdrawals {
     }
 
     /// Deletes `attempts` at their servers.
-    pub(super) async fn withdraw(&self, attempts: &[Arc<StoredAttempt>], next: &Next) {
+    pub(super) async fn withdraw(&self, attempts: &[Arc<StoredAttempt>], via: Via<'_>) {
         join_all(
             attempts
                 .iter()
-                .map(|it| self.send(it.id.clone(), 0, &it.head, next)),
+                .map(|it| self.send(it.id.clone(), 0, &it.head, via)),
         )
         .await;
     }
 
     /// Tries again what is owed at the server of `head`, which has just answered.
-    pub(super) async fn catch_up(&self, head: &Parts, next: &Next) {
+    pub(super) async fn catch_up(&self, head: &Parts, via: Via<'_>) {
         let due = self.change(head, |owed| {
             owed.split_off(owed.len().saturating_sub(AT_ONCE))
         });
         join_all(
             due.into_iter()
-                .map(|(id, tries)| self.send(id, tries, head, next)),
+                .map(|(id, tries)| self.send(id, tries, head, via)),
         )
         .await;
     }
 
-    async fn send(&self, id: String, tries: u8, head: &Parts, next: &Next) {
+    async fn send(&self, id: String, tries: u8, head: &Parts, via: Via<'_>) {
         // It is owed until it is done, since the caller may leave meanwhile.
         self.change(head, |owed| owed.push((id.clone(), tries + 1)));
         let may_pass = |it: FailureKind| it.is_transient() || it == FailureKind::LimitExceeded;
-        let deleted = delete(&id, head, next).await;
+        let deleted = delete(&id, head, via).await;
         if !deleted.is_err_and(|failure| may_pass(failure.kind())) {
             self.change(head, |owed| owed.retain(|(other, _)| *other != id));
         }
@@ -87,14 +96,19 @@ impl Withdrawals {
 }
 
 /// A call of its own, so that it takes nothing from the allowance of an answer that is whole.
-async fn delete(id: &str, created_by: &Parts, next: &Next) -> Result<(), Failure> {
+async fn delete(id: &str, created_by: &Parts, via: Via<'_>) -> Result<(), Failure> {
     let Some(mut head) = stored::deletion(created_by, id) else {
         return Ok(());
     };
-    let call = Call::new().limits(|limits| limits.requests(1).deadline(DEADLINE));
+    let left = via.call.deadline().map(|end| end - Instant::now());
+    let time = left.map_or(DEADLINE, |left| left.min(DEADLINE));
+    let call = Call::new().limits(move |limits| limits.requests(1).deadline(time));
     head.extensions.insert(call);
     head.extensions.insert(Addressed);
-    let mut response = next.enter(Request::from_parts(head, String::new())).await?;
+    let mut response = via
+        .next
+        .enter(Request::from_parts(head, String::new()))
+        .await?;
     while response
         .body_mut()
         .next_event()

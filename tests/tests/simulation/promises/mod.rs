@@ -20,6 +20,7 @@ mod transparency;
 use std::time::Duration;
 
 use tests::strict::Message;
+use tokio::time::Instant;
 use tower_mend_test::Received;
 
 pub(crate) use self::features::features;
@@ -46,6 +47,7 @@ pub(crate) struct Case<'a> {
     pub(crate) seen: &'a Seen,
     pub(crate) upstream: &'a Upstream,
     pub(crate) lockouts: &'a [Lockout],
+    pub(crate) all_sent: &'a [Instant],
     pub(crate) requests: &'a [Received],
     pub(crate) exchanges: &'a [Exchange],
 }

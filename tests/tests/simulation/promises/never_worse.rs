@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tests::strict::Message;
-use tower_mend::{FailureKind, Notice, Outcome, Purpose};
+use tower_mend::{FailureKind, Notice, Outcome, Purpose, WaitReason};
 use tower_mend_test::Manner;
 
 use super::sdk::SDK_TRIES;
@@ -84,7 +84,11 @@ impl Case<'_> {
         });
         let may_move =
             !settings.prefills || rounds == 0 || rounds < settings.continuations as usize;
-        if is_outage && may_move && (has_nothing || last.met(OUTAGES)) {
+        // A hedge's loser is closed as the winner's content comes, and is not what the call fails of.
+        let is_winner = |it: &Exchange| self.had_content(it) && it.closed >= last.closed;
+        let ends_in_outage =
+            last.met(OUTAGES) && !(self.was_hedged() && self.exchanges.iter().any(is_winner));
+        if is_outage && may_move && (has_nothing || ends_in_outage) {
             self.left_no_route_untried()?;
         }
         let is_all_down = self
@@ -121,8 +125,18 @@ impl Case<'_> {
 
     /// Whether the user's own rate limit had no room for the call's next request in time.
     fn was_queued_in_vain(&self) -> bool {
+        let is_queued = |it: &Notice| {
+            matches!(
+                it,
+                Notice::Waiting {
+                    reason: WaitReason::Queue,
+                    ..
+                }
+            )
+        };
         self.settings.has_stated_limit
-            && self.seen.report.outcome == Outcome::Failed(FailureKind::RateLimited)
+            && (self.seen.report.outcome == Outcome::Failed(FailureKind::RateLimited)
+                || self.seen.count(is_queued) > 0)
     }
 
     pub(super) fn is_about_its_key(&self, lockout: &Lockout) -> bool {

@@ -92,17 +92,15 @@ impl Case<'_> {
     }
 
     /// From the call's start until the last of the provider's refusals of its keys has run out, and
-    /// a turn at the slowest pace for each request that was refused and is sent again.
+    /// then a turn at the slowest pace for each request that went out while the call waited.
     fn time_that_the_provider_asked_for(&self) -> Duration {
-        let began = self.seen.began;
+        let (began, last) = (self.seen.began, self.exchanges.last().map(|it| it.sent));
         let own = self.lockouts.iter().filter(|it| self.is_about_its_key(it));
-        let recent = own
-            .map(|it| it.until)
-            .filter(|until| *until + PACE_MEMORY > began);
-        let pause = recent
-            .clone()
-            .max()
-            .map_or(Duration::ZERO, |until| until - began);
-        pause + SLOWEST_PACE * recent.count() as u32
+        let until = own.map(|it| it.until).max();
+        let Some(until) = until.filter(|until| *until + PACE_MEMORY > began) else {
+            return Duration::ZERO;
+        };
+        let meanwhile = |sent: &&_| began <= **sent && Some(**sent) <= last;
+        (until - began) + SLOWEST_PACE * self.all_sent.iter().filter(meanwhile).count() as u32
     }
 }
