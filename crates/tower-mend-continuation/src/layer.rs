@@ -51,6 +51,7 @@ use crate::unstreamed;
 ///   confirm it.
 /// - A reply that goes straight to a tool call is believed if it has the echo, or if a second
 ///   request gives the same.
+/// - After a cut inside a `<think>` block, a replay needs no echo: its own thinking follows.
 /// - A reply with another list of numbered sources (Perplexity) does not fit.
 ///
 /// # Ways to get the rest

@@ -91,6 +91,10 @@ impl Gate {
         self.with_state(|state, now| action(&mut state.scheduler, now))
     }
 
+    pub(crate) fn is_stale(&self) -> bool {
+        lock(&self.state).scheduler.is_stale(Instant::now())
+    }
+
     pub(crate) fn outage(&self) -> Option<Outage> {
         let (cause, left) = lock(&self.state).scheduler.pause(Instant::now())?;
         (!left.is_zero()).then(|| self.label.outage(cause, left))

@@ -30,6 +30,15 @@ impl Gates {
         let key = self.digest(key);
         self.0[key as usize % self.0.len()].change(|gates| {
             gates.get(&key).cloned().unwrap_or_else(|| {
+                // Keys that are rotated never come back, so each new one clears out old ones.
+                let is_unused = |gate: &Arc<Gate>| Arc::strong_count(gate) == 1 && gate.is_stale();
+                while gates
+                    .iter()
+                    .next()
+                    .is_some_and(|(_, oldest)| is_unused(oldest))
+                {
+                    gates.remove_lru();
+                }
                 let gate = Arc::new(new());
                 gates.insert(key, gate.clone());
                 gate

@@ -98,6 +98,8 @@ impl RetryAfterLayer {
     }
 
     /// The most keys that are remembered: 10,000 by default. The least recently used goes first.
+    ///
+    /// A key that is not paused may go sooner: after two idle minutes, or an hour if it has a limit.
     #[must_use]
     pub fn capacity(mut self, keys: usize) -> Self {
         Arc::make_mut(&mut self.0).gates = Arc::new(Gates::new(keys));

@@ -121,7 +121,11 @@ libfuzzer_sys::fuzz_target!(init: sow("seam", seeds()), |data: &[u8]| {
     let is_thinking = text.trim_start().starts_with("<think>") && !text.contains("</think>");
     assert!(is_whole || rest.is_empty() || is_thinking, "a misfit leaked {rest:?}");
     let repeated = reply.strip_suffix(rest).expect("the rest is the end of the reply");
-    if is_joined && choices & (PREFILL | UNPROVEN) == 0 {
+    // After a cut in thinking, a replay's own thinking follows, and all of its answer.
+    let thinks_again = delivered.trim_start().starts_with("<think>")
+        && !delivered.contains("</think>")
+        && repeated.trim_start() == "<think>";
+    if is_joined && !thinks_again && choices & (PREFILL | UNPROVEN) == 0 {
         let had = squeezed(delivered);
         let anchor = &had.as_bytes()[had.len().saturating_sub(16)..];
         let echo = squeezed(repeated);

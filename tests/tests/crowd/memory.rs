@@ -56,3 +56,21 @@ fn pauses_and_circuits_stay_within_their_capacity() {
 fn a_million_keys_and_models_stay_bounded() {
     stays_bounded(1_000_000, 10_000);
 }
+
+#[test]
+fn keys_that_are_rotated_away_are_forgotten() {
+    let [few, many] = [300, 3000].map(|keys| {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        let client = client(MendLayer::new(), &Provider::new("Hi.").keep_requests(false));
+        let calls = async {
+            for number in 0..keys {
+                let request = with_header(asking_for("m"), "x-api-key", &number.to_string());
+                assert!(see(&client, request).await.failure.is_none());
+                tokio::time::sleep(secs(10)).await;
+            }
+        };
+        allocation_counter::measure(|| runtime.block_on(calls)).bytes_current
+    });
+    assert!(many < 2 * few, "{few} grew to {many}");
+}

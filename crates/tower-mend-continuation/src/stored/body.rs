@@ -17,7 +17,7 @@ use tower_mend_wire::Transcript;
 use tower_mend_wire::stored::{KeptResponse, is_closing};
 
 use super::StoredResponses;
-use super::withdraw::Via;
+use super::withdraw::{Via, Withdrawals};
 
 /// Left with a call whose answer is made of several responses.
 pub(crate) struct Spliced;
@@ -81,10 +81,7 @@ impl Source for KeepingBody {
                     self.keeping = Some(Box::pin(kept.map(Some)));
                 }
                 Some(event) => return Poll::Ready(Some(Ok(event))),
-                None => match self
-                    .keeper
-                    .take_if(|it| !it.stored.memory.withdrawals.is_empty())
-                {
+                None => match self.keeper.take_if(|it| !it.withdrawals().is_empty()) {
                     Some(keeper) => self.keeping = Some(Box::pin(keeper.catch_up().map(|()| None))),
                     None => return Poll::Ready(None),
                 },
@@ -118,6 +115,10 @@ impl Keeper {
         self.request.call.handle().report()
     }
 
+    fn withdrawals(&self) -> &Withdrawals {
+        &self.stored.memory.withdrawals
+    }
+
     fn via(&self) -> Via<'_> {
         let (next, call) = (&self.next, &self.request.call);
         Via { next, call }
@@ -131,11 +132,7 @@ impl Keeper {
         if let Some(kept) = self.answer_to_keep(&closing, &attempts) {
             stored.keep(&self.request, &kept).await;
             if call.local::<Spliced>().is_some() {
-                stored
-                    .memory
-                    .withdrawals
-                    .withdraw(&attempts, self.via())
-                    .await;
+                self.withdrawals().withdraw(&attempts, self.via()).await;
             }
         }
         Ok(closing)
@@ -144,11 +141,7 @@ impl Keeper {
     /// The provider has given a whole answer, so deletions that it failed before may now pass.
     async fn catch_up(self) {
         if let Some(last) = self.request.call.locals::<StoredAttempt>().pop() {
-            self.stored
-                .memory
-                .withdrawals
-                .catch_up(&last.head, self.via())
-                .await;
+            self.withdrawals().catch_up(&last.head, self.via()).await;
         }
     }
 

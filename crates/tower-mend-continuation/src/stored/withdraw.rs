@@ -47,13 +47,9 @@ impl Withdrawals {
     }
 
     /// Deletes `attempts` at their servers.
-    pub(super) async fn withdraw(&self, attempts: &[Arc<StoredAttempt>], via: Via<'_>) {
-        join_all(
-            attempts
-                .iter()
-                .map(|it| self.send(it.id.clone(), 0, &it.head, via)),
-        )
-        .await;
+    pub(super) async fn withdraw<'a>(&'a self, attempts: &'a [Arc<StoredAttempt>], via: Via<'a>) {
+        let send = |it: &'a Arc<StoredAttempt>| self.send(it.id.clone(), 0, &it.head, via);
+        join_all(attempts.iter().map(send)).await;
     }
 
     /// Tries again what is owed at the server of `head`, which has just answered.
@@ -61,11 +57,8 @@ impl Withdrawals {
         let due = self.change(head, |owed| {
             owed.split_off(owed.len().saturating_sub(AT_ONCE))
         });
-        join_all(
-            due.into_iter()
-                .map(|(id, tries)| self.send(id, tries, head, via)),
-        )
-        .await;
+        let send = |(id, tries)| self.send(id, tries, head, via);
+        join_all(due.into_iter().map(send)).await;
     }
 
     async fn send(&self, id: String, tries: u8, head: &Parts, via: Via<'_>) {
@@ -105,16 +98,8 @@ async fn delete(id: &str, created_by: &Parts, via: Via<'_>) -> Result<(), Failur
     let call = Call::new().limits(move |limits| limits.requests(1).deadline(time));
     head.extensions.insert(call);
     head.extensions.insert(Addressed);
-    let mut response = via
-        .next
-        .enter(Request::from_parts(head, String::new()))
-        .await?;
-    while response
-        .body_mut()
-        .next_event()
-        .await
-        .transpose()?
-        .is_some()
-    {}
+    let request = Request::from_parts(head, String::new());
+    let mut body = via.next.enter(request).await?.into_body();
+    while body.next_event().await.transpose()?.is_some() {}
     Ok(())
 }

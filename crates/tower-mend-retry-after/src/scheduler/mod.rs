@@ -24,6 +24,9 @@ use crate::room::Room;
 
 /// How long a success shows that calls are passing, and a stated limit outlasts its last request.
 const LATELY: Duration = Duration::from_secs(60);
+/// How long an idle key's spending is remembered, and how long its limits are.
+const SPENDING_MEMORY: Duration = Duration::from_secs(2 * 60);
+const LIMIT_MEMORY: Duration = Duration::from_secs(60 * 60);
 /// Calls of up to this many tokens are all one size.
 const SMALLEST_SIZE: u64 = 128;
 
@@ -115,6 +118,16 @@ impl Scheduler {
             tickets: 0,
             oldest_since: now,
         }
+    }
+
+    /// Whether the key has been idle so long that a new scheduler would do as well.
+    pub(crate) fn is_stale(&self, now: Instant) -> bool {
+        let memory = match self.room.is_limited() {
+            true => LIMIT_MEMORY,
+            false => SPENDING_MEMORY,
+        };
+        now > self.last_success.unwrap_or(self.epoch) + memory
+            && (self.pause.as_ref()).is_none_or(|pause| pause.pacer.is_over(now))
     }
 
     /// Takes the limits that come with a request. One key can be reached by a route that states
