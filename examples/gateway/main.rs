@@ -4,7 +4,7 @@
 //! cargo run --release --example gateway -- --upstream https://api.anthropic.com
 //! ```
 //!
-//! It is the `tower-mend-gateway` program, and `docs/gateway.md` describes its flags.
+//! It is the `tower-mend-gateway` program, and `docs/settings.md` describes its flags.
 
 #[global_allocator]
 static ALLOCATOR: tower_mend_gateway::Allocator = tower_mend_gateway::Allocator;

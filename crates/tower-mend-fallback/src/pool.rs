@@ -55,7 +55,7 @@ pub(crate) struct Pools {
 
 /// A digest of the conversation that a request belongs to.
 #[derive(Clone, Copy)]
-pub(crate) struct Conversation {
+pub(crate) struct ConversationId {
     digest: u64,
     /// `None` in the first turn, when no member has anything of it.
     needs: Option<Holds>,
@@ -77,7 +77,7 @@ impl Pools {
 
     /// A conversation is known by the response that it goes on from, or else by its opening: the
     /// turns before the model's first.
-    pub(crate) fn conversation(&self, request: &Outgoing) -> Option<Conversation> {
+    pub(crate) fn conversation(&self, request: &Outgoing) -> Option<ConversationId> {
         if let Some(id) = stored::addressed(request.head()) {
             return Some(self.stored_response(id));
         }
@@ -92,7 +92,7 @@ impl Pools {
         let mut opening = Vec::from_iter(std::iter::from_fn(|| turns.next_if(|t| !is_users(t))));
         opening.extend(std::iter::from_fn(|| turns.next_if(is_users)));
         let caller = Sender::of(request.head()).caller;
-        Some(Conversation {
+        Some(ConversationId {
             digest: self.conversations.digest((caller, opening)),
             needs: turns.peek().map(|_| {
                 match previous.is_some() && request.mentions("item_reference") {
@@ -103,8 +103,8 @@ impl Pools {
         })
     }
 
-    pub(crate) fn stored_response(&self, id: &str) -> Conversation {
-        Conversation {
+    pub(crate) fn stored_response(&self, id: &str) -> ConversationId {
+        ConversationId {
             digest: self.conversations.digest(id),
             needs: Some(Holds::Response),
         }
@@ -115,11 +115,11 @@ impl Pools {
         self.last_server(self.stored_response(id)).is_some()
     }
 
-    fn last_server(&self, conversation: Conversation) -> Option<u64> {
+    fn last_server(&self, conversation: ConversationId) -> Option<u64> {
         (self.conversations).consult(|all| all.get(&conversation.digest).copied())
     }
 
-    pub(crate) fn load(&self, chain: &Chain, member: usize, turn: Option<Conversation>) -> Load {
+    pub(crate) fn load(&self, chain: &Chain, member: usize, turn: Option<ConversationId>) -> Load {
         let server = self.conversations.digest(chain.server_identity(member));
         let held = turn.filter(|turn| self.last_server(*turn) == Some(server));
         let member = self.meters.digest(chain.identity(member));
@@ -146,7 +146,7 @@ impl Pools {
         OpenCall { meter, since }
     }
 
-    pub(crate) fn answered(&self, chain: &Chain, member: usize, conversation: Conversation) {
+    pub(crate) fn answered(&self, chain: &Chain, member: usize, conversation: ConversationId) {
         let server = self.conversations.digest(chain.server_identity(member));
         (self.conversations).change(|all| all.insert(conversation.digest, server));
     }

@@ -11,14 +11,14 @@ use crate::candidate::{Candidate, History, Status};
 use crate::chain::Chain;
 use crate::decide::{Decision, Occasion, Situation, decide};
 use crate::health::Health;
-use crate::pool::Conversation;
+use crate::pool::ConversationId;
 use crate::settings::Settings;
 
 pub(crate) struct CallRoutes {
     pub(crate) settings: Arc<Settings>,
     pub(crate) chain: Chain,
     /// Known only if the chain has a pool.
-    pub(crate) conversation: Option<Conversation>,
+    pub(crate) conversation: Option<ConversationId>,
     position: Mutex<Position>,
 }
 

@@ -37,7 +37,7 @@
 //! | `FallbackLayer` | `fallback` | moves to another model or origin |
 //! | `ValidateLayer` | `validate`, `json-schema` | checks the answer and asks for a correction |
 //! | `BackoffLayer` | `backoff` | retries |
-//! | `RetryAfterLayer` | `retry-after` | makes every call wait when the server tells one to |
+//! | `RetryAfterLayer` | `retry-after` | queues calls so that they fit the rate limit |
 //! | `WatchdogLayer` | `watchdog` | cuts what has stalled |
 //! | `ClassifyLayer` | `classify` | reads events and gives failures their kinds |
 //!

@@ -11,8 +11,8 @@ use crate::{
     Limits, Notice, Policy, Replicas, RetryAfterLayer, RetryBudget, Route, WatchdogLayer,
 };
 
-/// The whole stack in one layer: continuation, fallback, backoff, the shared pause, the watchdog
-/// and classification.
+/// The whole stack in one layer: continuation, fallback, backoff, the rate-limit queue, the
+/// watchdog and classification.
 ///
 /// Each part is changed by a closure that gets it as the preset has it.
 ///
@@ -220,7 +220,7 @@ impl MendLayer {
         self
     }
 
-    /// Changes the shared pause.
+    /// Changes the rate-limit queue.
     #[must_use]
     pub fn retry_after(mut self, change: impl FnOnce(RetryAfterLayer) -> RetryAfterLayer) -> Self {
         self.retry_after = change(self.retry_after);

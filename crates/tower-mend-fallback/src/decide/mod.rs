@@ -62,7 +62,7 @@ pub(crate) struct Step {
 
 /// How good a candidate is at this moment, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Readiness {
+enum Standing {
     /// Nothing speaks against it.
     Untried,
     /// It has failed other calls, or this one in an earlier round.
@@ -93,7 +93,7 @@ pub(crate) fn decide(situation: &Situation<'_>, occasion: Occasion) -> Decision 
     let options = situation.options(None);
     let best = situation.best(options.filter(|(index, _)| is_allowed(&candidates[*index])));
     match (best, occasion) {
-        (Some((_, Readiness::NextRound)), _) => Decision::NewRound,
+        (Some((_, Standing::NextRound)), _) => Decision::NewRound,
         (Some((to, _)), _) => Decision::Send(situation.step(to)),
         (None, Occasion::Failure) => match situation.unasked() {
             Some(to) => Decision::Send(situation.step_now(to)),
@@ -123,8 +123,8 @@ pub(crate) fn leaves_after_cut(
 /// The route to start beside the slow one at `from`, apart from the members that are `running`.
 pub(crate) fn hedge(situation: &Situation<'_>, from: usize, running: &[usize]) -> Option<Step> {
     let options = situation.options(Some((from, FailureKind::Stalled)));
-    let idle = options.filter(|(index, readiness)| {
-        *readiness == Readiness::Untried && !running.contains(&situation.candidates[*index].member)
+    let idle = options.filter(|(index, standing)| {
+        *standing == Standing::Untried && !running.contains(&situation.candidates[*index].member)
     });
     situation.best(idle).map(|(to, _)| situation.step(to))
 }
@@ -139,7 +139,7 @@ impl Situation<'_> {
     fn options(
         &self,
         supposed: Option<(usize, FailureKind)>,
-    ) -> impl Iterator<Item = (usize, Readiness)> {
+    ) -> impl Iterator<Item = (usize, Standing)> {
         let supposed = supposed.map(|(index, kind)| (&self.candidates[index], kind));
         let supposed_for = move |candidate: &Candidate| {
             let (failed, kind) = supposed?;
@@ -171,31 +171,28 @@ impl Situation<'_> {
         let reachable = reachable.enumerate();
         reachable.filter_map(move |(index, (candidate, is_open))| {
             let is_option = is_open && supposed_for(candidate).is_none();
-            Some((index, is_option.then(|| self.readiness(candidate))??))
+            Some((index, is_option.then(|| self.standing(candidate))??))
         })
     }
 
-    fn readiness(&self, candidate: &Candidate) -> Option<Readiness> {
+    fn standing(&self, candidate: &Candidate) -> Option<Standing> {
         let wait = candidate.wait(self.now)?;
         Some(match candidate.status() {
             _ if wait > self.longest_wait && !candidate.was_queued() => return None,
-            Some(Status::Tried) if candidate.has_failed() => Readiness::NextRound,
-            _ if !wait.is_zero() => Readiness::Waiting,
-            Some(Status::Tried) => Readiness::KeyIsDue,
-            None if candidate.circuit.open_for().is_none() => Readiness::Untried,
-            _ => Readiness::Doubtful,
+            Some(Status::Tried) if candidate.has_failed() => Standing::NextRound,
+            _ if !wait.is_zero() => Standing::Waiting,
+            Some(Status::Tried) => Standing::KeyIsDue,
+            None if candidate.circuit.open_for().is_none() => Standing::Untried,
+            _ => Standing::Doubtful,
         })
     }
 
-    fn best(
-        &self,
-        options: impl Iterator<Item = (usize, Readiness)>,
-    ) -> Option<(usize, Readiness)> {
+    fn best(&self, options: impl Iterator<Item = (usize, Standing)>) -> Option<(usize, Standing)> {
         let current = self.at.map(|at| &self.candidates[at]);
-        options.min_by_key(|&(index, readiness)| {
+        options.min_by_key(|&(index, standing)| {
             let candidate = &self.candidates[index];
             // A crowd that must wait spreads over the keys by the length of their queues.
-            let turn = (readiness == Readiness::Waiting).then(|| {
+            let turn = (standing == Standing::Waiting).then(|| {
                 candidate.wait(self.now).unwrap_or_default() + backlog(candidate.waiting_calls)
             });
             // An answer goes on where it began, and a refused key is replaced for the same model.
@@ -207,7 +204,7 @@ impl Situation<'_> {
             let member = candidate.load.preference(self.fewest_calls(candidate.rank));
             // Calls stay on one key, for the prompt cache: the one that was refused longest ago.
             let key = (candidate.cooldown).map(|last| (!last.is_worth_waiting, last.until));
-            (readiness, turn, distance, candidate.rank, member, key)
+            (standing, turn, distance, candidate.rank, member, key)
         })
     }
 
@@ -262,10 +259,10 @@ impl Situation<'_> {
         let candidate = &self.candidates[to];
         let (mut has_any, mut has_peer, mut has_origin) = (false, false, false);
         let mut untried = 0;
-        for (index, readiness) in self.options(Some((to, FailureKind::Overloaded))) {
+        for (index, standing) in self.options(Some((to, FailureKind::Overloaded))) {
             let other = &self.candidates[index];
             has_any = true;
-            if readiness == Readiness::Untried {
+            if standing == Standing::Untried {
                 untried += 1;
                 has_peer |= other.rank == candidate.rank;
                 has_origin |= other.origin != candidate.origin;
@@ -286,11 +283,11 @@ impl Situation<'_> {
     }
 
     fn set_rate_limit_terms(&self, to: usize, terms: &mut RouteTerms) {
-        for (index, readiness) in self.options(Some((to, FailureKind::RateLimited))) {
+        for (index, standing) in self.options(Some((to, FailureKind::RateLimited))) {
             let other = &self.candidates[index];
             // A call looks at every key's queue before it joins the shortest.
             let is_first_look = other.was_queued() && self.candidates[to].history.is_none();
-            if readiness == Readiness::Untried || is_first_look {
+            if standing == Standing::Untried || is_first_look {
                 terms.leave_on = terms.leave_on.with(FailureKind::RateLimited);
             }
             // Each refusal by a key is a reason to look again at which key is due first.

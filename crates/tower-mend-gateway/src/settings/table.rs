@@ -114,11 +114,12 @@ pub(super) struct GatewayTable {
     pub(super) buffer_mib: Option<NonZeroU32>,
 
     /// How long a streaming call goes without a head before it gets a 200 and keep-alives
+    /// [default: 45s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     #[serde(deserialize_with = "time")]
     pub(super) commit_after: Option<Duration>,
 
-    /// The silence after which a stream gets a keep-alive
+    /// The silence after which a stream gets a keep-alive [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     #[serde(deserialize_with = "time_limit")]
     pub(super) keep_alive: Option<Duration>,

@@ -8,12 +8,12 @@ use crate::read::EventBuilder;
 #[derive(Default)]
 pub(super) struct Calls {
     /// The latest call under each of the provider's indices.
-    open: BTreeMap<u64, Call>,
+    open: BTreeMap<u64, StreamedCall>,
     count: usize,
     each_whole: bool,
 }
 
-struct Call {
+struct StreamedCall {
     index: usize,
     id: Option<String>,
     name: String,
@@ -44,7 +44,7 @@ impl Calls {
         let has_arguments = function
             .escaped("arguments")
             .is_some_and(|text| !text.is_empty());
-        let goes_on = |call: &&mut Call| match (&id, theirs) {
+        let goes_on = |call: &&mut StreamedCall| match (&id, theirs) {
             _ if self.each_whole => false,
             (Some(_), Some(_)) if call.id.is_none() => true,
             // Some servers give every call index 0 and tell them apart by id. Others give each
@@ -76,7 +76,7 @@ impl Calls {
                 let is_freeform = piece.get("custom").is_some();
                 builder.tool_call(index, id.clone(), name.clone(), is_freeform);
                 let name = name.unwrap_or_default();
-                self.open.insert(theirs, Call { index, id, name });
+                self.open.insert(theirs, StreamedCall { index, id, name });
                 (index, false)
             }
         };

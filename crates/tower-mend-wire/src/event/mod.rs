@@ -142,7 +142,7 @@ impl Event {
 
     /// The inside of the JSON string of a [`Content::Piece`].
     #[inline]
-    pub fn escaped_piece(&self) -> &str {
+    pub(crate) fn escaped_piece(&self) -> &str {
         let Content::Piece { from_end, len, .. } = self.content else {
             return "";
         };

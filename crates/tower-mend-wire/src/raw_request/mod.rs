@@ -120,7 +120,7 @@ impl RawRequest {
     }
 
     /// Turns the request into a `GET` with no body.
-    pub fn make_get(&mut self) {
+    pub(crate) fn make_get(&mut self) {
         self.replace_body(Bytes::new());
         let head = self.head_mut();
         head.method = Method::GET;
@@ -129,7 +129,7 @@ impl RawRequest {
     }
 
     /// Drops the headers that would make a server take this for a request that it has seen.
-    pub fn make_distinct(&mut self) {
+    pub(crate) fn make_distinct(&mut self) {
         let headers = &mut self.head_mut().headers;
         for name in BOUND_TO_BODY {
             headers.remove(name);
