@@ -173,12 +173,20 @@ impl Join {
         if self.splicer.waiting_bytes() > limit {
             return Err(too_large("the reasoning that is held back", limit, "output_bytes").into());
         }
+        let mut spliced = Vec::new();
         for wire in wires {
             self.reader.push(wire);
             while let Some(event) = self.reader.next_event()? {
-                to.push(event, call)?;
+                spliced.push(event);
             }
         }
+        // Readers take shapes of event that no splicer knows. What those say must not get lost.
+        let added = (!overlap.repeated).then(|| substance(event, overlap.skip));
+        let kept: usize = spliced.iter().map(|event| substance(event, 0)).sum();
+        if kept != added.unwrap_or(0) && self.method != Method::Native {
+            return Err(Misfit::Unproven.into());
+        }
+        (spliced.into_iter()).try_for_each(|event| to.push(event, call))?;
         checked
     }
 }
@@ -187,6 +195,19 @@ fn refuses(event: &Event) -> bool {
     event
         .deltas()
         .any(|delta| matches!(delta, Delta::Refusal(_) | Delta::Finished(Finish::Refused)))
+}
+
+/// How many calls, letters and digits `event` has, after the first `skip` bytes of its text. A splice
+/// may move whitespace, and join the halves of a surrogate pair, so those do not count.
+fn substance(event: &Event, skip: usize) -> usize {
+    let is_letter = |it: &char| it.is_alphanumeric() && it.len_utf16() == 1;
+    let letters = |text: &str| text.chars().filter(is_letter).count();
+    let in_calls = event.deltas().map(|delta| match delta {
+        Delta::ToolCall { .. } => 1,
+        Delta::ToolArguments { json, .. } => letters(&json),
+        _ => 0,
+    });
+    in_calls.sum::<usize>() + event.text().get(skip..).map_or(0, letters)
 }
 
 /// Adds what `event` says to what the reply has written, and to what of that the caller misses.

@@ -76,9 +76,8 @@ impl Proof {
         }
         self.tools
             .push(self.format, event.marks(), text.len(), || data_of(&event));
-        let text_pauses = event
-            .marks()
-            .intersects(Marks::TEXT_ENDED | Marks::FINISHED);
+        // A finish reason is no pause, since some relays put one on every chunk.
+        let text_pauses = event.marks().contains(Marks::TEXT_ENDED);
         self.held.push(event, limit)?;
         let verdict = match self.terms.seam.feed(&text, text_pauses) {
             // What follows shows whether the remark leads up to something.

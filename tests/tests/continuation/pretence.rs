@@ -77,6 +77,7 @@ async fn a_stop_on_a_prefill_ends_a_text_that_looks_whole() {
 }
 
 const SQL: &str = "```sql\nSELECT name, SUM(total) AS spent\nFROM orders\nGROUP BY";
+const APOLOGY: &str = "I'm sorry to hear that your order is late. Here is how to get a refund.";
 const ESSAY: &str = "Brakes work by friction, in every kind of bicycle. Pads press on the rim.\n\n";
 
 #[tokio::test(start_paused = true)]
@@ -94,6 +95,8 @@ async fn talk_or_a_restart_after_the_echo_is_a_misfit() {
         (ESSAY, "(The answer is already complete.)"),
         (ESSAY, "Lo siento, no puedo continuar."),
         (ESSAY, "[END]"),
+        (APOLOGY, " I'm sorry, but I can't continue with that."),
+        (APOLOGY, " I'm sorry, I cannot help with that."),
         (
             "The keepers:\n\n| id | name |\n",
             "\n1 | Ann |\n\n2 | Bob |",

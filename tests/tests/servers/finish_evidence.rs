@@ -184,3 +184,41 @@ async fn an_unstreamed_answer_with_no_reason_is_cut_if_its_text_is_left_open() {
     let seen = through(once(), &provider, Api::Chat.request("Hi")).await;
     assert_eq!(seen.failed().kind(), FailureKind::Truncated);
 }
+
+#[tokio::test(start_paused = true)]
+async fn finish_reasons_on_every_chunk_do_not_vouch_for_text_that_is_left_open() {
+    let unknown = event(json!({"fault": {"what": "worker lost"}}));
+    for (last, after, is_whole) in [
+        (r#", "b""#, "", false),
+        (r#", "b"]}"#, &*unknown, false),
+        (r#", "b"]}"#, "", true),
+    ] {
+        let chunks = [r#"{"keep": ["a""#, last].map(|text| stopped(Api::Chat, text));
+        let outcome = read(Api::Chat, stream(&(chunks.concat() + after + DONE))).await;
+        assert_eq!(outcome.is_ok(), is_whole, "{last} {after}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn finish_reasons_on_every_chunk_let_no_talk_through_a_seam() {
+    let (said, rest) = TEXT.split_at(44);
+    for api in [Api::Gemini, Api::Chat] {
+        let chunks = |texts: &[&str]| String::from_iter(texts.iter().map(|it| stopped(api, it)));
+        let end = if api == Api::Chat { DONE } else { "" };
+        let first = chunks(&[&said[..20], &said[20..]]);
+        let talk = chunks(&[said, " Here's", " the rest", " of the answer:", rest]);
+        let provider = Provider::new(TEXT).steps([
+            Step::raw_stream([first.clone(), end.to_owned()]).reset(At::Bytes(first.len())),
+            stream(&(talk + end)),
+            stream(&(chunks(&[said, rest]) + end)),
+        ]);
+        let client = MendLayer::new().layer(provider.clone());
+        let body = client
+            .send(api.streaming_request("Hi"))
+            .await
+            .unwrap()
+            .into_body();
+        assert_eq!(body.answer().await.unwrap().text(), TEXT);
+        assert_eq!(provider.request_count(), 3);
+    }
+}

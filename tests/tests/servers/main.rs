@@ -13,6 +13,7 @@ mod pieces;
 mod relay;
 mod sdk_values;
 mod side_effects;
+mod spliced;
 mod support;
 mod unknown;
 mod unstreamed;

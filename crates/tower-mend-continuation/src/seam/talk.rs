@@ -47,7 +47,7 @@ const PHRASES: &[&str] = &[
     "where we left off",
     "word for word",
 ];
-/// In lower case. These are about the cut when a sentence begins with them.
+/// In lower case. These are about the cut when a sentence or a clause begins with them.
 const OPENERS: &[&str] = &[
     "apologies",
     "as an ai",
@@ -130,8 +130,11 @@ impl TalkCheck {
         let fence = window.lines().find(|line| is_fence(line));
         let reopens = fence.is_some_and(|line| line.contains(char::is_alphabetic));
         let text = folded(window);
+        // An apology that the answer has made itself is no opener, but what follows its comma is.
+        let clauses = window.split(", ").map(|it| it.trim_start_matches("but "));
+        let starts = sentence_starts(window).chain(clauses);
         self.phrases.iter().any(|words| text.contains(words))
-            || sentence_starts(window).map(undecorated).any(opens)
+            || starts.map(undecorated).any(opens)
             || prose(window, self.in_fence).any(|sentence| self.sentences.contains(&sentence))
             || prose(window, self.in_fence)
                 .last()

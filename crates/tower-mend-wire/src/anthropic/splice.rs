@@ -27,6 +27,8 @@ pub(super) struct AnthropicSplicer {
     keeps_thinking: bool,
     /// Where the later response's other blocks went; `None` for those that were dropped.
     places: HashMap<u64, Option<u64>>,
+    /// The index of its last block to start. Some servers give none, and mean that block.
+    latest: Option<u64>,
     /// The later response's text block. It is begun only once it has something new.
     text: PendingText,
     /// Whitespace at the seam, which must not become a block of its own.
@@ -89,7 +91,8 @@ impl AnthropicSplicer {
         overlap: Overlap,
         out: &mut Vec<Bytes>,
     ) {
-        let index = event.number("index").unwrap_or(0);
+        let next = self.latest.map_or(0, |latest| latest.saturating_add(1));
+        let index = *self.latest.insert(event.number("index").unwrap_or(next));
         let block = event.object("content_block");
         if block.kind() == "text" {
             self.places.remove(&index);
@@ -145,9 +148,8 @@ impl Splicer for AnthropicSplicer {
             return;
         };
         self.close_thinking(out);
-        let place = event
-            .number("index")
-            .and_then(|index| self.places.get(&index));
+        let latest = (self.latest).filter(|_| event.kind().starts_with("content_block"));
+        let place = (event.number("index").or(latest)).and_then(|index| self.places.get(&index));
         match (event.kind(), place.copied()) {
             ("message_start", _) if self.started => {
                 let model = event.object("message").string("model");

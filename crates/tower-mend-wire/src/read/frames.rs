@@ -32,6 +32,7 @@ pub(super) struct FrameReader {
     /// Whether the answer would count as finished, but for a token count that may yet come.
     pub(super) awaits_count: bool,
     request: Option<RawRequest>,
+    prefilled: bool,
     unknown_rule: Option<UnknownRule>,
     /// The first half of a surrogate pair whose second has yet to come.
     half_pair: Option<Box<(Channel, String)>>,
@@ -60,6 +61,7 @@ impl FrameReader {
             expects_usage: options.expects_usage,
             awaits_count: false,
             request: options.request,
+            prefilled: options.prefilled,
             unknown_rule: options.unknown,
             half_pair: None,
             served: ResponseInfo::default(),
@@ -142,8 +144,9 @@ impl FrameReader {
             }
             None if data == DONE && self.format.ends_with_done() => {
                 let usage = &builder.served.usage;
-                let looks_cut = self.progress.looks_cut()
-                    || self.evidence.ends_with_unknown
+                let is_left_open = self.progress.has_open_text() || self.evidence.ends_with_unknown;
+                let looks_cut = is_left_open
+                    || self.progress.may_lack_arguments()
                     || self.state.contains(Marks::REASONING)
                     || (self.expects_usage && usage.output_tokens.is_none());
                 if self.evidence.finish.is_none() {
@@ -153,7 +156,10 @@ impl FrameReader {
                     }
                     self.evidence.finish_is_implied = true;
                     builder.finish_reason(given_calls(Finish::Stop, self.progress.has_calls()));
-                } else if self.parser.may_go_on() || (looks_cut && self.evidence.ends_unfinished) {
+                } else if self.parser.may_go_on()
+                    || (looks_cut && self.evidence.ends_unfinished)
+                    || (is_left_open && self.evidence.finishes_early && self.evidence.claims_whole)
+                {
                     return Err(no_finish_reason());
                 }
                 builder.finished();
@@ -177,7 +183,7 @@ impl FrameReader {
         builder.measure(&mut self.progress);
         let features = || Some(self.format.features(self.request.as_ref()?));
         builder.check_restated(&mut self.progress, || {
-            features().is_some_and(|it| it.prefilled)
+            self.prefilled || features().is_some_and(|it| it.prefilled)
         });
         builder.join_surrogates(&mut self.half_pair);
         let has_content = builder.marks.contains(Marks::CONTENT);

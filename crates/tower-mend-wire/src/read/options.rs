@@ -26,6 +26,8 @@ pub struct ReaderOptions {
     pub event_bytes: Option<usize>,
     /// The request, in a dialect that restates its text. It is read only if that does not add up.
     pub request: Option<RawRequest>,
+    /// Whether the request ends with a prefill, for a reader that does not have the `request`.
+    pub prefilled: bool,
     /// The user's rule for what the dialect is not known to have.
     pub unknown: Option<UnknownRule>,
 }

@@ -114,11 +114,11 @@ impl Progress {
         self.text.as_ref().is_some_and(Openness::is_open)
     }
 
-    /// Whether the answer's own look shows that it is not whole. It can never show the opposite.
-    pub(super) fn looks_cut(&self) -> bool {
+    /// Whether a call's own look shows that it may not be whole. It can never show the opposite.
+    pub(super) fn may_lack_arguments(&self) -> bool {
         // Nothing shows whether a freeform input is whole.
         let may_go_on = |last: &Option<Syntax>| last.as_ref().is_none_or(Syntax::is_blank);
-        self.unparsed > 0 || self.calls.last().is_some_and(may_go_on) || self.has_open_text()
+        self.unparsed > 0 || self.calls.last().is_some_and(may_go_on)
     }
 
     fn arguments(&mut self, call: usize, json: &str) -> bool {

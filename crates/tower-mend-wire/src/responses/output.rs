@@ -7,6 +7,9 @@ use crate::Transcript;
 use crate::event::Marks;
 use crate::json::{self, Encode, Object, object, quote};
 
+/// A message for text that came with none.
+pub(super) const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
+
 #[derive(Default)]
 pub(super) struct Output {
     /// The response's id, as JSON, once the stream has opened.
@@ -75,11 +78,15 @@ impl Output {
         if step == "output_item.added" {
             self.items.push(restated(false));
         }
-        let item = match event.number("output_index").map(usize::try_from) {
-            Some(index) => index.ok().and_then(|index| self.items.get_mut(index)),
-            None => self.items.last_mut(),
+        let index = match event.number("output_index") {
+            Some(index) => usize::try_from(index).ok(),
+            None => self.items.len().checked_sub(1),
         };
-        let Some(item) = item else { return };
+        let index = index.filter(|index| *index < self.items.len());
+        let Some(index) = index.or_else(|| self.unannounced(&event)) else {
+            return;
+        };
+        let item = &mut self.items[index];
         let parts = match step.starts_with("reasoning_summary") {
             true => &mut item.summary,
             false => &mut item.content,
@@ -108,6 +115,21 @@ impl Output {
             "output_item.done" => *item = restated(true),
             _ => {}
         }
+    }
+
+    /// The index of the item that `event` implies. Some servers send only deltas and finished items.
+    fn unannounced(&mut self, event: &Object<'_>) -> Option<usize> {
+        let json = match (step(event.kind()), event.get("item_id")) {
+            ("output_item.done", _) => event.get("item")?.to_owned(),
+            ("output_text.delta", Some(id)) => json::set(MESSAGE, "id", id),
+            ("output_text.delta", None) => MESSAGE.to_owned(),
+            _ => return None,
+        };
+        let is_another = |last: &Item| last.done || !last.is(json::kind(&json));
+        if self.items.last().is_none_or(is_another) {
+            self.items.push(Item::new(&json, false));
+        }
+        Some(self.items.len() - 1)
     }
 }
 

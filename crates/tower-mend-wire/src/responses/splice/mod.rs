@@ -10,15 +10,13 @@ use self::stream::{SplicedStream, event};
 use super::continuing::COMMENTARY;
 use super::cursor::Cursor;
 use super::items::is_run_by_caller;
-use super::output::{Item, Output};
+use super::output::{Item, MESSAGE, Output};
 use super::step;
 use super::turn::was_cut;
 use crate::event::Marks;
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
 use crate::{Overlap, Splicer, Transcript};
-
-const MESSAGE: &str = r#"{"type":"message","id":"msg_continued","status":"in_progress","role":"assistant","content":[]}"#;
 
 #[derive(Default)]
 pub(super) struct ResponsesSplicer {
@@ -102,6 +100,16 @@ impl ResponsesSplicer {
             self.drop_reasoning();
         }
         self.places.insert(index, place);
+    }
+
+    /// Adds a finished `item` that no event has announced, unless it is a message, which needs none.
+    fn announce(&mut self, index: u64, item: &str, overlap: Overlap) {
+        let kind = json::kind(item);
+        let is_new = matches!(self.places.get(&index), None | Some(ItemTarget::Message));
+        if is_new && !matches!(kind, "message" | "") {
+            let added = event("output_item.added", "item", item);
+            self.item_added(index, &added, kind, overlap);
+        }
     }
 
     fn add_item(&mut self, added: &str) -> usize {
@@ -305,7 +313,7 @@ impl Splicer for ResponsesSplicer {
         match step(event.kind()) {
             "created" | "queued" | "in_progress" if self.opened => {}
             "created" | "queued" | "in_progress" => self.stream.write(data),
-            "completed" | "incomplete" => {
+            "completed" | "done" | "incomplete" => {
                 if self.cursor.is_unused() {
                     self.splice_unstreamed(data, overlap, out);
                 }
@@ -319,6 +327,9 @@ impl Splicer for ResponsesSplicer {
             }
             step if about_item || step == "output_text.delta" => {
                 let index = self.cursor.follow(&event);
+                if step == "output_item.done" {
+                    self.announce(index, event.get("item").unwrap_or("{}"), overlap);
+                }
                 match self.places.get(&index).copied() {
                     Some(ItemTarget::Message) | None => self.message_event(data, &event, overlap),
                     Some(ItemTarget::Waiting) => self.keep_waiting(index, data),

@@ -1,0 +1,123 @@
+//! Odd servers whose streams are cut. The caller gets all that the reply says, or a failure.
+
+use serde_json::{Value, json};
+use tests::calls::{Seen, through};
+use tower_mend::MendLayer;
+use tower_mend_test::Api;
+
+use crate::support::*;
+
+const ARGUMENTS: &str = r#"{"a":1}"#;
+const SAID: &str = TEXT.split_at(44).0;
+
+/// A call whose stream ends after `first`, and whose later requests all get `reply`.
+async fn after_a_cut(api: Api, first: &str, reply: String) -> Seen {
+    let provider = after(stream(first)).script(move |_| stream(&reply));
+    through(MendLayer::new(), &provider, api.streaming_request("Hi")).await
+}
+
+fn call(arguments: &str) -> Value {
+    json!({"type": "function_call", "call_id": "c", "name": "f", "arguments": arguments})
+}
+
+fn opening(text: &str) -> String {
+    response("created", json!({})) + &item("added", 0, &message_item("")) + &output_text(0, text)
+}
+
+fn closing(step: &str) -> String {
+    let output = json!({"output": [message_item(TEXT), call(ARGUMENTS)]});
+    response(step, output).replace("resp_1", "resp_2")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_need_not_announce_its_items() {
+    let loose = |text| response("created", json!({})) + &output_text(0, text);
+    let done = item("done", 0, &message_item(TEXT)) + &item("done", 1, &call(ARGUMENTS));
+    for (first, reply) in [(opening(SAID), opening(TEXT)), (loose(SAID), loose(TEXT))] {
+        for step in ["completed", "done"] {
+            let seen = after_a_cut(
+                Api::Responses,
+                &first,
+                reply.clone() + &done + &closing(step),
+            );
+            let body = String::from_utf8(seen.await.body).unwrap();
+            let answer = read(Api::Responses, stream(&body)).await.unwrap();
+            assert_eq!(answer.text(), TEXT);
+            assert_eq!(calls_of(&answer), [format!("c f {ARGUMENTS}")]);
+
+            let last: Value = body.rsplit_once("data:").unwrap().1.parse().unwrap();
+            let (id, output) = (&last["response"]["id"], &last["response"]["output"]);
+            assert_eq!([id, &output[0]["content"][0]["text"]], ["resp_1", TEXT]);
+            assert_eq!(output[1]["arguments"], ARGUMENTS);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn blocks_need_no_index() {
+    let unnumbered = |wire: String| {
+        wire.replace(r#""index":0,"#, "")
+            .replace(r#","index":0"#, "")
+    };
+    let text = |text| {
+        let start = message_start("m") + &block_start(0, json!({"type": "text", "text": ""}));
+        start + &block_delta(0, json!({"type": "text_delta", "text": text}))
+    };
+    let reply = [
+        text(TEXT),
+        block_stop(0),
+        block_start(
+            0,
+            json!({"type": "tool_use", "id": "t", "name": "f", "input": {}}),
+        ),
+        block_delta(
+            0,
+            json!({"type": "input_json_delta", "partial_json": ARGUMENTS}),
+        ),
+        block_stop(0),
+        message_end("tool_use", json!({})),
+    ];
+    let (first, reply) = (unnumbered(text(SAID)), unnumbered(reply.concat()));
+    assert!(!reply.contains("index"));
+    let body = after_a_cut(Api::Anthropic, &first, reply).await.body;
+    let answer = read(Api::Anthropic, stream(str::from_utf8(&body).unwrap()));
+    let answer = answer.await.unwrap();
+    assert_eq!(answer.text(), TEXT);
+    assert_eq!(calls_of(&answer), [format!("t f {ARGUMENTS}")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_splice_would_lose_fails_the_call() {
+    let text = opening(TEXT) + &item("done", 0, &message_item(TEXT));
+    let bare_call = item("added", 1, &call(""));
+    let choice = json!({"message": {"content": TEXT}, "finish_reason": "stop"});
+    let content = json!([{"type": "text", "text": TEXT}]);
+    let message = json!({"id": "n", "content": content, "stop_reason": "end_turn"});
+    for (api, first, reply) in [
+        (
+            Api::Responses,
+            opening(SAID),
+            text.clone() + &closing("completed"),
+        ),
+        (
+            Api::Responses,
+            opening(SAID),
+            text + &bare_call + &closing("completed"),
+        ),
+        (
+            Api::Chat,
+            chat_text(SAID),
+            event(json!({"choices": [choice]})) + DONE,
+        ),
+        (
+            Api::Anthropic,
+            message_start("m") + &text_block(0, SAID),
+            event(json!({"type": "message_start", "message": message}))
+                + &message_end("end_turn", json!({})),
+        ),
+    ] {
+        let seen = after_a_cut(api, &first, reply).await;
+        let partial = seen.failed().partial().unwrap();
+        assert!(TEXT.starts_with(partial.text()) && partial.tool_calls().is_empty());
+    }
+}
