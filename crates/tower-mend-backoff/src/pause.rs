@@ -9,41 +9,32 @@ use tower_mend_core::api::{Event, EventBody, Failure, FailureKind, Purpose, Resu
 use tower_mend_core::request::{Outgoing, Patience, RouteTerms};
 use tower_mend_core::service::{BoxFuture, Next, Reply};
 use tower_mend_core::stream::{Polled, Source};
+use tower_mend_wire::errors::too_large;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::pause::{self, Hops};
 
 use crate::BackoffLayer;
 
-/// Sends `request`, which does not stream, and again with each token. If a pause cannot be resumed,
-/// a caller in the same dialect gets the answer so far with its token, and any other a failure.
+/// Sends `request`, which does not stream, and again with each token. A pause that cannot be resumed
+/// is a failure, so that another route can still give the whole answer.
 pub(crate) async fn whole(layer: &BackoffLayer, mut request: Outgoing, next: &Next) -> Reply {
     let mut response = layer.retry(request.clone(), next).await?;
     prepare_hops(&mut request);
-    let failure = loop {
-        let Some(paused) = pause_in(response.body()) else {
-            return Ok(response);
-        };
-        let has_room = paused.wire().len() <= request.call.limits().output_bytes;
-        if !has_room || pause::write_next_hop(&mut request, &paused).is_none() {
-            break unresumed();
+    while let Some(paused) = pause_in(response.body()) {
+        let limit = request.call.limits().output_bytes;
+        if paused.wire().len() > limit {
+            return Err(too_large("the answer", limit, "output_bytes").into());
         }
-        let mut later = match layer.retry(request.clone(), next).await {
-            Ok(later) => later,
-            Err(failure) => break hop_failed(failure),
-        };
-        let Some(Ok(rest)) = later.body_mut().next_event().await else {
-            break unresumed();
-        };
-        let joined = pause::join(&request, &paused, &rest)?;
+        pause::write_next_hop(&mut request, &paused).ok_or_else(unresumed)?;
+        let reply = layer.retry(request.clone(), next).await;
+        response = reply.map_err(hop_failed)?;
+        let rest = response.body_mut().next_event().await;
+        let joined = pause::join(&request, &paused, &rest.ok_or_else(unresumed)??)?;
         (request.call).resumed(ResumeMethod::Native, paused.text().len(), true);
-        later.body_mut().put_back([joined].into());
-        later.headers_mut().remove("content-length");
-        response = later;
-    };
-    match request.directives.translated_to {
-        Some(_) => Err(failure),
-        None => Ok(response),
+        response.body_mut().put_back([joined].into());
+        response.headers_mut().remove("content-length");
     }
+    Ok(response)
 }
 
 /// Sends `request`, which streams. A pause that cannot be resumed ends the stream as a cut does.

@@ -114,35 +114,78 @@ async fn the_callers_own_request_with_a_token_is_never_rewritten() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_answer_that_does_not_stream_is_put_together_or_keeps_its_token() {
-    let whole = |part, token| Step::raw(200, response(text(part), token).to_string());
-    let last = [whole("three.", None), Step::error(400, "No.")];
-    for (last, said, token, output) in [
-        (&last[0], "One, two, three.", Value::Null, 300),
-        (&last[1], "One, two, ", json!("Qg=="), 200),
+async fn an_answer_that_does_not_stream_is_put_together_with_its_citations() {
+    let cited = |words: &str, token| {
+        let mut hop = response(text(words), token);
+        let (end, candidate) = (words.trim().len(), &mut hop["candidates"][0]);
+        let support = json!({"segment": {"endIndex": end}, "groundingChunkIndices": [0]});
+        candidate["citationMetadata"] = json!({"citations": [{"endIndex": end, "uri": words}]});
+        candidate["groundingMetadata"] =
+            json!({"groundingChunks": [{"web": {"uri": words}}], "groundingSupports": [support]});
+        Step::raw(200, hop.to_string())
+    };
+    let said = ["One, ", "two, ", "three."];
+    let hops = said.into_iter().zip([Some("QQ=="), Some("Qg=="), None]);
+    let provider = Provider::new("").steps(hops.map(|(words, token)| cited(words, token)));
+    let seen = through(MendLayer::new(), &provider, API.request("Hi")).await;
+
+    let answer: Value = serde_json::from_slice(&seen.body).unwrap();
+    let (candidate, usage) = (&answer["candidates"][0], &answer["usageMetadata"]);
+    let grounding = &candidate["groundingMetadata"];
+    for (index, (words, end)) in said.into_iter().zip([4, 9, 16]).enumerate() {
+        let support = &grounding["groundingSupports"][index];
+        let citation = &candidate["citationMetadata"]["citations"][index];
+        assert_eq!(candidate["content"]["parts"][index]["text"], words);
+        assert_eq!(grounding["groundingChunks"][index]["web"]["uri"], words);
+        assert_eq!(support["groundingChunkIndices"], json!([index]));
+        assert_eq!(
+            [&support["segment"]["endIndex"], &citation["endIndex"]],
+            [end, end]
+        );
+        assert_eq!(citation["uri"], words);
+    }
+    assert!(candidate["continuationToken"].is_null());
+    assert_eq!(
+        [&usage["candidatesTokenCount"], &usage["totalTokenCount"]],
+        [300, 310]
+    );
+    assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "Qg=="]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn half_an_answer_that_does_not_stream_gives_way_to_the_backup_or_fails() {
+    for has_backup in [false, true] {
+        let half = Step::raw(200, response(text("Half an "), Some("QQ==")).to_string());
+        let provider = Provider::new(PROSE)
+            .steps([half])
+            .script(|request| match request.model() {
+                "backup" => Step::ok(),
+                _ => Step::overloaded(),
+            });
+        let layer = match has_backup {
+            true => MendLayer::new().route("backup"),
+            false => MendLayer::new(),
+        };
+        let seen = through(layer, &provider, API.request("Hi")).await;
+        assert_eq!(seen.failure.is_none(), has_backup);
+        assert_eq!(
+            String::from_utf8_lossy(&seen.body).contains(&PROSE[..20]),
+            has_backup
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_is_not_sent_to_another_model() {
+    for (api, fields) in [
+        (API, json!({"continuationToken": "QQ=="})),
+        (Api::Anthropic, json!({"resumption": {"token": "QQ=="}})),
     ] {
-        let steps = [
-            whole("One, ", Some("QQ==")),
-            whole("two, ", Some("Qg==")),
-            last.clone(),
-        ];
-        let provider = Provider::new("").steps(steps);
-        let seen = through(MendLayer::new(), &provider, API.request("Hi")).await;
-        let answer: Value = serde_json::from_slice(&seen.body).unwrap();
-        let (candidate, usage) = (&answer["candidates"][0], &answer["usageMetadata"]);
-        let parts = candidate["content"]["parts"].as_array().unwrap().iter();
-        assert_eq!(
-            parts
-                .map(|part| part["text"].as_str().unwrap())
-                .collect::<String>(),
-            said
-        );
-        assert_eq!(candidate["continuationToken"], token);
-        assert_eq!(
-            [&usage["candidatesTokenCount"], &usage["totalTokenCount"]],
-            [output, output + 10]
-        );
-        assert_eq!(tokens_sent(&provider), json!([null, "QQ==", "Qg=="]));
+        let provider = Provider::new(PROSE).script(|_| Step::overloaded());
+        let request = request_with(api, fields).await;
+        let seen = through(MendLayer::new().route("backup"), &provider, request).await;
+        assert_eq!(seen.failed().kind(), FailureKind::Overloaded);
+        assert!(provider.received().iter().all(|it| it.model() != "backup"));
     }
 }
 

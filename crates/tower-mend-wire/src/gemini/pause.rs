@@ -1,15 +1,18 @@
 //! A long generation stops with `CONTINUATION` and a token. The same request with that token added
 //! gets exactly what follows. Each such request is a hop.
 
-use super::splice::GeminiSplicer;
+use super::splice::{GeminiSplicer, OFFSETS, SUPPORTS};
 use super::{PARTS, usage::FIELDS};
 use crate::errors::WireError;
 use crate::event::{Channel, Content, Event, Marks};
 use crate::read::{ReaderOptions, StreamReader, read_written};
+use crate::splice::OffsetShift;
 use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
 
 pub(super) const REASON: &str = "CONTINUATION";
 pub(super) const TOKEN: &str = "candidates.0.continuationToken";
+const SOURCES: &str = "candidates.0.groundingMetadata.groundingChunks";
+const QUERIES: &str = "candidates.0.groundingMetadata.webSearchQueries";
 /// The only dialect that pauses.
 pub const DIALECT: Dialect = Dialect::Gemini;
 
@@ -27,17 +30,52 @@ pub fn write_next_hop(request: &mut RawRequest, paused: &Event) -> Option<()> {
 
 /// One non-streaming answer to `request`, made of one that `paused` and the one with its `rest`.
 pub fn join(request: &RawRequest, paused: &Event, rest: &Event) -> Result<Event, WireError> {
-    let (paused, rest) = (data_of(paused), data_of(rest));
-    let parts = [&paused, &rest].into_iter();
-    let parts = json::array(parts.flat_map(|answer| json::list(answer, PARTS)));
-    let content = json::set(r#"{"role":"model"}"#, "parts", &parts);
-    let joined = json::set(&rest, "candidates.0.content", &content);
+    let shift = OffsetShift {
+        delivered: paused.text().len(),
+        dropped: 0,
+    };
+    let paused = data_of(paused);
+    let mut joined = json::set(&data_of(rest), "candidates.0.content.role", "\"model\"");
+    joined = with_later_sources(joined, json::list(&paused, SOURCES).len());
+    for (list, [start, end]) in OFFSETS {
+        joined = shift.apply_to_list(joined, list, start, end);
+    }
+    let notes = OFFSETS.map(|(list, _)| list);
+    for list in [PARTS, SOURCES, QUERIES].into_iter().chain(notes) {
+        let earlier = json::list(&paused, list);
+        if !earlier.is_empty() {
+            let all = json::array(earlier.into_iter().chain(json::list(&joined, list)));
+            joined = json::set(&joined, list, &all);
+        }
+    }
     let joined = FIELDS.correct(joined, &counts_after(&paused));
     let options = ReaderOptions {
         follows_pauses: true,
         ..ReaderOptions::of(request, DIALECT, usize::MAX)
     };
     read_written(DIALECT, joined, &options)
+}
+
+/// `answer` with its supports numbered for a list that has this many `earlier` sources before its own.
+fn with_later_sources(answer: String, earlier: usize) -> String {
+    const NUMBERS: &str = "groundingChunkIndices";
+    if json::get(&answer, SUPPORTS).is_none() {
+        return answer;
+    }
+    let later = |number: &str| {
+        Some(
+            number
+                .parse::<usize>()
+                .ok()?
+                .checked_add(earlier)?
+                .to_string(),
+        )
+    };
+    let supports = json::list(&answer, SUPPORTS).into_iter().map(|support| {
+        let numbers = json::list(support, NUMBERS).into_iter().filter_map(later);
+        json::set(support, NUMBERS, &json::array(numbers))
+    });
+    json::set(&answer, SUPPORTS, &json::array(supports))
 }
 
 /// Each hop counts only its own tokens.

@@ -9,11 +9,12 @@ use crate::{Overlap, Splicer, Transcript};
 const FINISH: &str = "candidates.0.finishReason";
 
 /// Lists of notes with byte offsets into the text: the list, then the start and the end in a note.
-const OFFSETS: [(&str, [&str; 2]); 3] = [
-    ("candidates.0.groundingMetadata.groundingSupports", SEGMENT),
+pub(super) const OFFSETS: [(&str, [&str; 2]); 3] = [
+    (SUPPORTS, SEGMENT),
     ("candidates.0.citationMetadata.citationSources", SPAN),
     ("candidates.0.citationMetadata.citations", SPAN),
 ];
+pub(super) const SUPPORTS: &str = "candidates.0.groundingMetadata.groundingSupports";
 const SEGMENT: [&str; 2] = ["segment.startIndex", "segment.endIndex"];
 const SPAN: [&str; 2] = ["startIndex", "endIndex"];
 

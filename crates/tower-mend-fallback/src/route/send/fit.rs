@@ -60,6 +60,13 @@ impl<'a> Fitting<'a> {
         }
         let asked = endpoint::model(original);
         let is_other_model = matches!((&asked, &route.model), (Some(a), Some(b)) if a != b);
+        let model = route.model_name().or(asked.as_deref());
+        let leaves_model = |first: &Route| first.model_name().or(asked.as_deref()) != model;
+        let has_token = |caller: Dialect| caller.format().is_resumption(original);
+        if first.is_some_and(leaves_model) && caller.is_some_and(has_token) {
+            let reason = "a resumption token is good only for the model that gave it";
+            return Err(Ineligible::because(reason));
+        }
         let is_other_server = head.uri.host().is_some() && route.leaves(&head.uri);
         let leaves = |first: &Route| {
             let [from, to] = [first, route].map(|it| it.url().unwrap_or(&head.uri));
