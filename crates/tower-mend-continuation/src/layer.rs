@@ -1,4 +1,5 @@
 use std::fmt;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -289,7 +290,8 @@ impl ContinuationLayer {
     ///
     /// Text streams as before. A faulty call is dropped unseen, and the model is told what was wrong
     /// and calls again. After two corrections the call moves to its next route, or fails with
-    /// [`FailureKind::InvalidOutput`]. Calls are held even with `hold_tool_calls(false)`.
+    /// [`FailureKind::InvalidOutput`]. Calls are held even with `hold_tool_calls(false)`. A
+    /// request with tools that asks for several choices is refused.
     #[cfg(feature = "json-schema")]
     #[must_use]
     pub fn check_tools(self, check: bool) -> Self {
@@ -386,6 +388,10 @@ impl Handler for ContinuationLayer {
     const ORDER: Option<LayerOrder> = Some(LayerOrder::Continuation);
 
     fn handle<'a>(&'a self, request: Outgoing, next: &'a Next) -> BoxFuture<'a, Reply> {
+        if self.0.call_check.is_some() && offers_tools_to_several_choices(&request) {
+            let summary = "tool calls can be checked only in a request for one choice";
+            return Box::pin(ready(Err(Failure::invalid(summary))));
+        }
         // Two futures, so that a stream which waits for its first token holds only its own.
         let stored = &self.0.stored;
         if endpoint::is_streaming(&request) || resumes(&request) {
@@ -394,6 +400,12 @@ impl Handler for ContinuationLayer {
             Box::pin(stored.serve(request, next, |request| self.mend_whole(request, next)))
         }
     }
+}
+
+fn offers_tools_to_several_choices(request: &Outgoing) -> bool {
+    let format = request.dialect().map(|dialect| dialect.format());
+    let several = format.filter(|format| format.choices(request) > 1);
+    several.is_some_and(|format| !format.offered_tools(request).tools.is_empty())
 }
 
 /// Whether the caller already has the start of the answer.

@@ -287,3 +287,12 @@ async fn a_corrections_citations_are_dropped_with_its_text() {
         assert_eq!(seen.message(api).citations, [], "{api:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn several_choices_are_refused_since_only_the_first_would_be_checked() {
+    let (provider, mut fields) = (Provider::new(PROSE), offering(Api::Chat, path_schema()));
+    fields["n"] = 2.into();
+    let seen = call(checking(), Api::Chat, &provider, fields).await;
+    assert_eq!(seen.failed().kind(), FailureKind::InvalidRequest);
+    assert_eq!(provider.request_count(), 0);
+}
