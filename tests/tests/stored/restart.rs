@@ -14,7 +14,7 @@ use serde_json::json;
 use tests::calls::see;
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_mend::{Call, Dialect, Mend, MendLayer, Route};
+use tower_mend::{Call, Dialect, Mend, MendLayer, Route, Tenant};
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use crate::support::{Named, TEXT, about, after, post, status, user};
@@ -208,4 +208,21 @@ async fn a_deletion_does_not_keep_a_call_past_its_deadline() {
     let began = Instant::now();
     ask(&client).await;
     assert!(began.elapsed() <= deadline + Duration::from_millis(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_that_hangs_delays_no_other_tenant() {
+    let provider = Provider::new(TEXT).steps([Step::ok().reset(At::Text(60))]);
+    let client =
+        MendLayer::new().layer(service_fn(
+            move |request: Request<Full<Bytes>>| match *request.method() {
+                Method::DELETE => std::future::pending().boxed(),
+                _ => provider.clone().oneshot(request).boxed(),
+            },
+        ));
+    ask(&client).await;
+    let (began, mut request) = (Instant::now(), post(json!({"input": "One?"})));
+    request.extensions_mut().insert(Tenant::new("neighbour"));
+    assert_eq!(status(&see(&client, request).await), 200);
+    assert!(began.elapsed().is_zero());
 }

@@ -33,8 +33,9 @@ pub(super) struct Via<'a> {
     pub(super) call: &'a CallState,
 }
 
-/// The ids that are still to be deleted, each with its tries, by a digest of their credential and
-/// server. No key is kept, so they wait for another request that has it.
+/// The ids that are still to be deleted, each with its tries, by a digest of their credential,
+/// tenant and server. No key is kept, so they wait for another request that has it. That request's
+/// end waits for them, which must cost no other tenant anything.
 pub(super) struct Withdrawals(Table<u64, Vec<(String, u8)>>);
 
 impl Withdrawals {
@@ -54,7 +55,7 @@ impl Withdrawals {
 
     /// Tries again what is owed at the server of `head`, which has just answered.
     pub(super) async fn catch_up(&self, head: &Parts, via: Via<'_>) {
-        let due = self.change(head, |owed| {
+        let due = self.change(head, via, |owed| {
             owed.split_off(owed.len().saturating_sub(AT_ONCE))
         });
         let send = |(id, tries)| self.send(id, tries, head, via);
@@ -63,18 +64,22 @@ impl Withdrawals {
 
     async fn send(&self, id: String, tries: u8, head: &Parts, via: Via<'_>) {
         // It is owed until it is done, since the caller may leave meanwhile.
-        self.change(head, |owed| owed.push((id.clone(), tries + 1)));
+        self.change(head, via, |owed| owed.push((id.clone(), tries + 1)));
         let may_pass = |it: FailureKind| it.is_transient() || it == FailureKind::LimitExceeded;
         let deleted = delete(&id, head, via).await;
         if !deleted.is_err_and(|failure| may_pass(failure.kind())) {
-            self.change(head, |owed| owed.retain(|(other, _)| *other != id));
+            self.change(head, via, |owed| owed.retain(|(other, _)| *other != id));
         }
     }
 
-    fn change<T>(&self, head: &Parts, change: impl FnOnce(&mut Vec<(String, u8)>) -> T) -> T {
-        let key = self
-            .0
-            .digest((endpoint::caller(head), head.uri.authority()));
+    fn change<T>(
+        &self,
+        head: &Parts,
+        via: Via<'_>,
+        change: impl FnOnce(&mut Vec<(String, u8)>) -> T,
+    ) -> T {
+        let caller = (endpoint::caller(head), via.call.tenant());
+        let key = self.0.digest((caller, head.uri.authority()));
         self.0.change(|all| {
             let mut owed = all.remove(&key).unwrap_or_default();
             let result = change(&mut owed);
