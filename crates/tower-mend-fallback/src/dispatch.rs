@@ -174,7 +174,7 @@ fn may_move(visit: &Visit, failure: &Failure, request: &Outgoing) -> bool {
     let is_badly_asked = request.directives.purpose == Purpose::Continuation
         && failure.kind() == FailureKind::InvalidRequest
         && !(is_gone && visit.is_new_fallback())
-        && !visit.lacks_response();
+        && !visit.lacks_response(failure);
     request.directives.affinity != Affinity::Call && is_resendable(failure) && !is_badly_asked
 }
 

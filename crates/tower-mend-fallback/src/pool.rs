@@ -61,6 +61,13 @@ pub(crate) struct ConversationId {
     needs: Option<Holds>,
 }
 
+impl ConversationId {
+    /// Whether the request names something that only one member may hold.
+    pub(crate) fn names_response(self) -> bool {
+        self.needs == Some(Holds::Response)
+    }
+}
+
 /// Counts as one of a member's open calls until it is dropped.
 pub(crate) struct OpenCall {
     meter: Meter,

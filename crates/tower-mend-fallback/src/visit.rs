@@ -13,12 +13,13 @@ use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::{Outgoing, Patience, RouteTerms};
 use tower_mend_core::service::{Next, Reply};
 use tower_mend_core::stream::BodyEnd;
+use tower_mend_wire::stored;
 
 use crate::candidate::{Candidate, History, Status, refuses_key};
 use crate::circuit::{CircuitState, is_evidence};
 use crate::decide::{Decision, Occasion, Step, leaves_after_cut};
 use crate::health::{Health, Waiter};
-use crate::pool::{Holds, OpenCall};
+use crate::pool::{ConversationId, Holds, OpenCall};
 use crate::route::Ineligible;
 use crate::routes::CallRoutes;
 
@@ -271,7 +272,7 @@ impl Visit {
         history.leads_anywhere =
             self.role() != RouteRole::Fallback && self.is_ineligible && route.check().is_ok();
         if cannot_serve
-            && (history.leads_anywhere || self.is_new_fallback() || self.lacks_response())
+            && (history.leads_anywhere || self.is_new_fallback() || self.lacks_response(failure))
         {
             history.status = Status::PassedOver;
         }
@@ -293,11 +294,20 @@ impl Visit {
         self.role() == RouteRole::Fallback && served != Some(self.member)
     }
 
-    /// Whether the request names a stored response that another server of a pool gave. The two may
-    /// share their store, so this one is worth a try, but its refusal is not the call's failure.
-    pub(crate) fn lacks_response(&self) -> bool {
-        let holds = |candidate: &Candidate| candidate.load.holds == Some(Holds::Response);
-        !holds(&self.candidate()) && self.routes.position().candidates.iter().any(holds)
+    /// Whether the request names a stored response that another server of a pool may hold, so that
+    /// this one's `refusal` is not the call's failure. The server that is remembered can be the wrong
+    /// one, since two conversations can open alike, and a restart forgets them all.
+    pub(crate) fn lacks_response(&self, refusal: &Failure) -> bool {
+        let own = self.candidate();
+        let is_missing = (self.routes.conversation).is_some_and(ConversationId::names_response)
+            && stored::is_not_found(refusal.details());
+        let may_hold = |other: &Candidate| match other.load.holds {
+            Some(Holds::Response) => other.status() != Some(Status::PassedOver),
+            _ => is_missing && other.rank == own.rank && other.history.is_none(),
+        };
+        let position = self.routes.position();
+        let mut others = (position.candidates.iter()).filter(|other| other.member != own.member);
+        others.any(may_hold)
     }
 
     pub(crate) fn report_passed_over(&self, failure: &Failure) {

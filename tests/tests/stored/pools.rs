@@ -11,8 +11,8 @@ use tower_mend_test::{Api, Provider, Step};
 
 use crate::support::{TEXT, Trouble, World, about, post, status, user};
 
-#[tokio::test(start_paused = true)]
-async fn whatever_names_a_response_goes_to_the_member_that_gave_it() {
+/// A stack on a pool of two servers, which do not share their stores.
+async fn pooled() -> (World, [Provider; 2]) {
     let slow = |_: &_| Step::ok().latency(std::time::Duration::from_secs(1));
     let members = [(); 2].map(|()| Provider::new(TEXT).strict(true).script(slow));
     // Ids come from a request's number, and must differ between the two.
@@ -33,6 +33,30 @@ async fn whatever_names_a_response_goes_to_the_member_that_gave_it() {
                 .clone()
                 .oneshot(request)
         }));
+    (world, members)
+}
+
+#[tokio::test(start_paused = true)]
+async fn conversations_that_open_alike_each_find_their_own_member() {
+    let (world, _) = pooled().await;
+    let firsts = join_all([(); 2].map(|()| world.ask(json!({"input": [user("Hi")]})))).await;
+    let after =
+        |items| post(json!({"input": ([vec![user("Hi")], items, vec![user("And?")]].concat())}));
+    for first in firsts.iter().chain(&firsts) {
+        let seen = world.send(after(first.references())).await;
+        assert_eq!(seen.message(Api::Responses).text, TEXT);
+    }
+    let unknown = world
+        .send(after(vec![
+            json!({"type": "item_reference", "id": "msg_0"}),
+        ]))
+        .await;
+    assert_eq!((status(&unknown), unknown.report.attempts.len()), (404, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn whatever_names_a_response_goes_to_the_member_that_gave_it() {
+    let (world, members) = pooled().await;
     let question = |number| user(&format!("Question {number}"));
     let firsts = join_all((0..12).map(|it| world.ask(json!({"input": [question(it)]})))).await;
     assert_eq!(members.map(|member| member.request_count()), [6, 106]);

@@ -70,9 +70,16 @@ pub fn deleted(id: &str) -> String {
     object! { "id": id, "object": "response.deleted", "deleted": true }.to_json()
 }
 
+const PREVIOUS_NOT_FOUND: &str = "previous_response_not_found";
+
+/// Whether a server says that it does not hold the response or the item that a request names.
+pub fn is_not_found(error: &WireError) -> bool {
+    error.status == Some(StatusCode::NOT_FOUND) || error.code.as_deref() == Some(PREVIOUS_NOT_FOUND)
+}
+
 /// The error for a `previous_response_id` that only we held, and no longer do.
 pub fn previous_is_gone() -> WireError {
-    gone(StatusCode::BAD_REQUEST, "previous_response_not_found")
+    gone(StatusCode::BAD_REQUEST, PREVIOUS_NOT_FOUND)
 }
 
 /// The same for a response that is fetched, or one of its items.
