@@ -92,7 +92,8 @@ impl Estimator {
             return;
         };
         let used = tokens.limit - tokens.remaining + tokens.rounding;
-        let lacks_only_the_output_limit = cost[TOKENS]..cost[INPUT] + max_output;
+        let lacks_only_the_output_limit =
+            cost[TOKENS]..size.with_output_limit(cost[INPUT]).unwrap_or(0.0);
         if !was_refused && used < max_output / 2.0 {
             self.charges_output_limit = Some(false);
         } else if was_refused && lacks_only_the_output_limit.contains(&tokens.remaining) {
@@ -101,9 +102,9 @@ impl Estimator {
     }
 
     fn tokens(&self, size: &RequestSize, input: f64, output: f64) -> f64 {
-        let is_up_front = size.charging == Charging::UpFront;
-        match size.max_output {
-            Some(most) if self.charges_output_limit.unwrap_or(is_up_front) => input + most,
+        let is_up_front = (self.charges_output_limit).unwrap_or(size.is_charged_up_front());
+        match size.with_output_limit(input) {
+            Some(tokens) if is_up_front => tokens,
             _ if size.charging == Charging::InputOnly => input,
             _ => input + output,
         }

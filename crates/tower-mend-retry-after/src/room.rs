@@ -49,7 +49,12 @@ impl Room {
     }
 
     pub(crate) fn cost(&self, size: &RequestSize) -> Amounts {
-        self.estimator.cost(size)
+        let mut cost = self.estimator.cost(size);
+        // A provider either refuses such a request, or does not charge its output limit up front.
+        if (self.learnt[TOKENS].limit).is_some_and(|limit| cost[TOKENS] > limit) {
+            cost[TOKENS] = cost[INPUT].min(cost[TOKENS]);
+        }
+        cost
     }
 
     pub(crate) fn is_limited(&self) -> bool {

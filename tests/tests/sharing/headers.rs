@@ -151,3 +151,31 @@ async fn a_reset_time_that_names_only_the_oldest_request_is_distrusted_after_one
         "{refused}, {seconds}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_and_an_output_limit_cost_the_greater_of_the_two() {
+    for refill in Refill::ALL {
+        let limited = Limited::new(token_limit(refill));
+        let client = limited.warm_client(MendLayer::new(), Api::Chat).await;
+        let request = with_member(sized(Api::Chat, SIZE), r#""max_completion_tokens":1000"#);
+        assert_eq!(batch(&client, 80, request).await.unwrap(), 0.3);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_output_limit_beyond_the_rate_limit_holds_nobody_else() {
+    let provider = Provider::new("Done.").script(|request| {
+        let is_large = request.json()["max_completion_tokens"].is_number();
+        let step = Step::ok().latency(if is_large { secs(10) } else { millis(300) });
+        step.header("x-ratelimit-limit-tokens", "60000")
+            .header("x-ratelimit-remaining-tokens", "59800")
+    });
+    let client = MendLayer::new().layer(provider);
+    waited(&client, sized(Api::Chat, 100)).await;
+    let _large = start(
+        &client,
+        with_member(sized(Api::Chat, 100), r#""max_completion_tokens":128000"#),
+    );
+    sleep(secs(1)).await;
+    assert!(waited(&client, sized(Api::Chat, 100)).await.is_zero());
+}

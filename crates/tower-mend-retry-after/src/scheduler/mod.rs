@@ -92,7 +92,9 @@ impl Demand {
     }
 
     fn tokens(&self) -> f64 {
-        self.size.input + self.size.reserved_output()
+        let size = &self.size;
+        let up_front = size.with_output_limit(size.input);
+        (up_front.filter(|_| size.is_charged_up_front())).unwrap_or(size.input)
     }
 
     fn candidate(&self) -> Candidate<'_> {

@@ -137,6 +137,8 @@ fn reset(
 pub enum Charging {
     /// All the input and the whole output limit, when the request arrives.
     UpFront,
+    /// The greater of the two, when the request arrives.
+    GreaterUpFront,
     /// The input that is not read from a cache, and the output as it is made.
     AsMade,
     /// Only the input.
@@ -158,24 +160,31 @@ impl RequestSize {
     /// The size of `request`. One in no known dialect, such as for embeddings, has only input.
     pub fn of(request: &RawRequest, dialect: Option<Dialect>) -> Self {
         let max_output = dialect.and_then(|dialect| dialect.format().output_limit(request));
-        let is_bedrock = || Platform::at(&request.head().uri) == Platform::Bedrock;
+        let platform = Platform::at(&request.head().uri);
         Self {
             input: guess_tokens(request),
             max_output: max_output.map(|tokens: u64| tokens as f64),
-            charging: match dialect {
-                Some(Dialect::Anthropic) if !is_bedrock() => Charging::AsMade,
-                Some(Dialect::Gemini) | None => Charging::InputOnly,
-                Some(Dialect::Anthropic | Dialect::Chat | Dialect::Responses) => Charging::UpFront,
+            charging: match (dialect, platform) {
+                (Some(Dialect::Gemini) | None, _) => Charging::InputOnly,
+                (_, Platform::Bedrock) => Charging::UpFront,
+                (Some(Dialect::Anthropic), _) => Charging::AsMade,
+                (_, Platform::Azure) => Charging::UpFront,
+                (Some(Dialect::Chat | Dialect::Responses), _) => Charging::GreaterUpFront,
             },
         }
     }
 
-    /// The output tokens that are likely to be charged before any is made.
-    pub fn reserved_output(&self) -> f64 {
-        let reserved = self
-            .max_output
-            .filter(|_| self.charging == Charging::UpFront);
-        reserved.unwrap_or(0.0)
+    /// Whether its output limit is likely to be charged before any output is made.
+    pub fn is_charged_up_front(&self) -> bool {
+        matches!(self.charging, Charging::UpFront | Charging::GreaterUpFront)
+    }
+
+    /// What it costs with this much `input`, if it has an output limit and that is charged.
+    pub fn with_output_limit(&self, input: f64) -> Option<f64> {
+        self.max_output.map(|most| match self.charging {
+            Charging::GreaterUpFront => input.max(most),
+            _ => input + most,
+        })
     }
 }
 
