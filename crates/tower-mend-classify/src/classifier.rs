@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{Attempt, AttemptGuard, CallState, Purpose};
-use tower_mend_core::failure::{discreetly, io_cause};
+use tower_mend_core::failure::{discreetly, io_cause, is_local};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::stored::StoredAttempt;
 use tower_mend_wire::errors::ErrorFields;
@@ -177,7 +177,7 @@ pub(crate) fn unsent(mut failure: Failure, absolute_url: bool, call: &CallState)
     let has_answered = |it: &Attempt| Some(&it.host) == host && it.status.is_some();
     let advice = match absolute_url {
         false => "; the request's URL has no scheme, such as `https://`",
-        true if attempts.iter().any(has_answered) => " before any response",
+        true if is_local(&failure) || attempts.iter().any(has_answered) => " before any response",
         true => " before any response; check the URL's scheme, host and port",
     };
     failure.details_mut().summary += advice;

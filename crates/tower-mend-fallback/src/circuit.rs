@@ -1,13 +1,12 @@
 //! Whether a route is worth trying, going by what other calls have met.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::later;
-use tower_mend_core::failure::io_cause;
+use tower_mend_core::failure::is_local;
 use tower_mend_core::outage::RouteLabel;
 
 use crate::candidate::is_outage;
@@ -146,15 +145,4 @@ pub(crate) fn is_evidence(failure: &Failure) -> bool {
         && details.retryable
         && !details.is_about_request
         && !is_local(failure)
-}
-
-/// Whether this machine ran out of descriptors, ports or memory.
-fn is_local(failure: &Failure) -> bool {
-    // `ENFILE` and `EMFILE` on Unix, and `WSAEMFILE` on Windows, have no `ErrorKind`.
-    const NO_DESCRIPTORS: &[i32] = if cfg!(windows) { &[10024] } else { &[23, 24] };
-    io_cause(failure).is_some_and(|cause| {
-        use ErrorKind::{AddrInUse, AddrNotAvailable, OutOfMemory};
-        matches!(cause.kind(), AddrInUse | AddrNotAvailable | OutOfMemory)
-            || (cause.raw_os_error()).is_some_and(|code| NO_DESCRIPTORS.contains(&code))
-    })
 }

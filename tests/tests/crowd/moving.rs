@@ -118,9 +118,11 @@ async fn one_request_opens_no_circuit_however_often_it_is_sent() {
 }
 
 #[cfg(unix)]
+const EMFILE: i32 = 24;
+
+#[cfg(unix)]
 #[tokio::test(start_paused = true)]
 async fn our_own_lack_of_descriptors_opens_no_circuit() {
-    const EMFILE: i32 = 24;
     let (provider, began) = (Provider::new(TEXT), Instant::now());
     let starved = service_fn(move |request: Request<_>| {
         let provider = provider.clone();
@@ -134,6 +136,16 @@ async fn our_own_lack_of_descriptors_opens_no_circuit() {
     let client = MendLayer::new().route(at("other")).layer(starved);
     let seen = crowd(&client, 12, secs(1), distinct).await;
     assert!(seen[0].report.fell_back() && !seen[11].report.fell_back());
+}
+
+#[cfg(unix)]
+#[tokio::test(start_paused = true)]
+async fn our_own_lack_of_descriptors_is_not_blamed_on_the_url() {
+    let starved = service_fn(|_| async {
+        Err::<http::Response<String>, _>(io::Error::from_raw_os_error(EMFILE))
+    });
+    let seen = see(&MendLayer::new().layer(starved), plain()).await;
+    assert!(!seen.failed().to_string().contains("URL"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -282,6 +282,17 @@ pub fn io_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a io::Error> {
         .last()
 }
 
+/// Whether this machine ran out of descriptors, ports or memory.
+pub fn is_local(failure: &Failure) -> bool {
+    // `ENFILE` and `EMFILE` on Unix, and `WSAEMFILE` on Windows, have no `ErrorKind`.
+    const NO_DESCRIPTORS: &[i32] = if cfg!(windows) { &[10024] } else { &[23, 24] };
+    io_cause(failure).is_some_and(|cause| {
+        use io::ErrorKind::{AddrInUse, AddrNotAvailable, OutOfMemory};
+        matches!(cause.kind(), AddrInUse | AddrNotAvailable | OutOfMemory)
+            || (cause.raw_os_error()).is_some_and(|code| NO_DESCRIPTORS.contains(&code))
+    })
+}
+
 /// What `error` says, such as why a name or a certificate failed, unless that could be a URL with
 /// its key.
 pub fn discreetly(error: &io::Error) -> String {
