@@ -158,7 +158,7 @@ impl Gateway {
             stopping.cancel();
             tracing::info!("stopping; open calls have {:?} to finish", self.drain);
             sleep(self.drain).await;
-            self.proxy.get().end_open_calls();
+            self.proxy.get().end_open_calls(LAST_WRITES).await;
             sleep(LAST_WRITES).await;
         };
         let admin = self

@@ -45,8 +45,17 @@ pub(crate) struct State {
     /// The handle of the request that this replica sent.
     pub(crate) handle: Option<Call>,
     pub(crate) must_stop: bool,
-    pub(crate) must_hand_over: bool,
+    /// Set once this replica is stopping.
+    pub(crate) hand_over: Option<HandOver>,
     task: Option<Waker>,
+}
+
+/// Which calls a stopping replica leaves to the others.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum HandOver {
+    /// Those that lose nothing by it.
+    Safe,
+    All,
 }
 
 #[derive(Clone)]

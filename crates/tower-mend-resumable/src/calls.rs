@@ -16,10 +16,11 @@ use tower_mend_core::service::Reply;
 use tower_mend_core::store::StoreKey;
 use tracing::Instrument;
 
-use crate::call::{Interruption, NamedCall, Subscription};
+use crate::call::{HandOver, Interruption, NamedCall, Subscription};
+use crate::fingerprint::Fingerprint;
 use crate::journal::JournalWriter;
 use crate::log::{LEASE, Log};
-use crate::name::{Fingerprint, Owner, Position};
+use crate::name::{Owner, Position};
 use crate::pump::Upstream;
 use crate::reader::{Attach, Reader};
 use crate::task::{Role, Task};
@@ -46,7 +47,7 @@ pub(crate) struct Table {
 #[derive(Default)]
 struct Running {
     calls: HashMap<StoreKey, NamedCall>,
-    is_stopping: bool,
+    hand_over: Option<HandOver>,
 }
 
 impl Table {
@@ -63,17 +64,18 @@ impl Table {
         }
     }
 
-    pub(crate) async fn hand_over(&self) {
+    pub(crate) async fn hand_over(&self, calls: HandOver) {
         loop {
             let emptied = self.emptied.notified();
             {
                 let mut running = lock(&self.running);
-                running.is_stopping = true;
+                let calls = running.hand_over.max(Some(calls));
+                running.hand_over = calls;
                 if running.calls.is_empty() {
                     return;
                 }
                 for call in running.calls.values() {
-                    call.tell_task(|state| state.must_hand_over = true);
+                    call.tell_task(|state| state.hand_over = calls);
                 }
             }
             emptied.await;
@@ -228,7 +230,7 @@ impl Calls {
         if let Some(first) = first.filter(|first| !first.call.lock().may_retry()) {
             return first;
         }
-        call.lock().must_hand_over = running.is_stopping;
+        call.lock().hand_over = running.hand_over;
         self.settings.store.delete_local(&key);
         running.calls.insert(key, call.clone());
         drop(running);

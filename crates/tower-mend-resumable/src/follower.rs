@@ -68,7 +68,7 @@ fn must_leave(task: &Task) -> bool {
     let mut state = task.call.lock();
     if !state.has_readers() {
         state.interrupt(Interruption::Superseded);
-    } else if state.must_hand_over {
+    } else if state.hand_over.is_some() {
         state.interrupt(Interruption::Failed(failures::handed_over()));
     }
     state.is_interrupted()

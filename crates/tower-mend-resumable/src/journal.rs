@@ -15,7 +15,7 @@ use tower_mend_wire::Dialect;
 use tower_mend_wire::event::Marks;
 
 use crate::ending::Ending;
-use crate::name::Fingerprint;
+use crate::fingerprint::Fingerprint;
 
 const VERSION: u8 = 1;
 
@@ -52,6 +52,9 @@ pub(crate) struct Head {
     pub(crate) dialect: Option<String>,
     /// How many answers the request asked for.
     pub(crate) choices: u64,
+    /// Whether the request ends with a prefill that its response may restate.
+    #[serde(default)]
+    pub(crate) prefilled: bool,
 }
 
 impl Head {

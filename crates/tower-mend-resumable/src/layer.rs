@@ -12,8 +12,10 @@ use tower_mend_core::service::{
     BoxedBody, Layer, Reply, Service, admit_above, boxed_body, into_event_body, ready_and_call,
 };
 
+use crate::call::HandOver;
 use crate::calls::{Calls, Settings};
 use crate::failures;
+use crate::fingerprint::fingerprint;
 use crate::name::{self, Owner, Position};
 use crate::pump::{Inner, InnerRequest, Upstream};
 
@@ -150,7 +152,13 @@ impl ResumableLayer {
     /// The calls that run on are those that do not stream, may have side effects, or are in
     /// reasoning or a tool call.
     pub async fn hand_over(&self) {
-        self.0.table.hand_over().await;
+        self.0.table.hand_over(HandOver::Safe).await;
+    }
+
+    /// As [`hand_over`](Self::hand_over), for when its time is up: with a shared store, every call
+    /// is let go. Another replica then does with each what it would after a crash, but at once.
+    pub async fn hand_over_all(&self) {
+        self.0.table.hand_over(HandOver::All).await;
     }
 }
 
@@ -220,7 +228,7 @@ impl Resumable {
             request: (*request).clone(),
             inner: self.inner,
         };
-        let named = Some((name::fingerprint(&request), upstream));
+        let named = Some((fingerprint(&request), upstream));
         let response = self.calls.attach(owner, key, named, position).await?;
         // A setting beneath may be all that gives the dialect, and Relay needs to know it.
         let dialect = response.body().dialect();

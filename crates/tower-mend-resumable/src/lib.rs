@@ -38,6 +38,7 @@ mod call;
 mod calls;
 mod ending;
 mod failures;
+mod fingerprint;
 mod follower;
 mod journal;
 mod layer;

@@ -1,15 +1,10 @@
-//! Which call a request means, and whether it is the same request.
+//! Which call a request means, and where its reader starts.
 
 use http::HeaderName;
-use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use memchr::memmem;
-use serde_json::Value;
-use sha2::{Digest, Sha256};
 use tower_mend_core::api::{Failure, Tenant};
 use tower_mend_core::request::Sender;
 use tower_mend_core::store::StoreKey;
-use tower_mend_wire::{RawRequest, endpoint};
 
 use crate::failures;
 
@@ -109,47 +104,4 @@ impl Position {
         let id = head.headers.remove(LAST_EVENT_ID);
         id.map_or_else(Self::default, |id| Self::after(id.as_bytes()))
     }
-}
-
-/// A hash of what a request asks.
-pub(crate) type Fingerprint = [u8; 32];
-
-/// The spacing of the body and the order of its keys do not count, since another process may write
-/// the same request differently. Nor does a form's boundary, which SDKs draw anew for each try.
-pub(crate) fn fingerprint(request: &RawRequest) -> Fingerprint {
-    let uri = &request.head().uri;
-    let mut hash = Sha256::new();
-    let host = uri.authority().map(|host| host.as_str().to_lowercase());
-    hash.update(format!("{} {}", host.unwrap_or_default(), uri.path()));
-    let is_credential = |pair: &&str| endpoint::is_credential_name(endpoint::name_of(pair));
-    for parameter in endpoint::parameters(uri).filter(|pair| !is_credential(pair)) {
-        hash.update(format!(" {parameter}"));
-    }
-    hash.update("\n");
-    match serde_json::from_slice::<Value>(request.body()) {
-        Ok(mut json) => {
-            json.sort_all_objects();
-            hash.update(json.to_string());
-        }
-        Err(_) => {
-            let mut rest = &request.body()[..];
-            if let Some(boundary) = boundary(request) {
-                while let Some(length) = memmem::find(rest, boundary.as_bytes()) {
-                    hash.update((length as u64).to_le_bytes());
-                    hash.update(&rest[..length]);
-                    rest = &rest[length + boundary.len()..];
-                }
-            }
-            hash.update(rest);
-        }
-    }
-    hash.finalize().into()
-}
-
-/// What stands between the parts of a multipart body.
-fn boundary(request: &RawRequest) -> Option<String> {
-    let content_type = request.head().headers.get(CONTENT_TYPE)?.to_str().ok()?;
-    let mut parameters = content_type.split(';').filter_map(|it| it.split_once('='));
-    let (_, value) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("boundary"))?;
-    Some(format!("--{}", value.trim().trim_matches('"')))
 }

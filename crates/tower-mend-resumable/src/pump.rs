@@ -14,9 +14,9 @@ use tower_mend_core::api::{Call, Event, EventBody, Failure};
 use tower_mend_core::delivered::{Continued, Delivered};
 use tower_mend_core::service::{BoxFuture, BoxedBody, Reply};
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::{Dialect, RawRequest};
+use tower_mend_wire::{Dialect, RawRequest, endpoint};
 
-use crate::call::NamedCall;
+use crate::call::{HandOver, NamedCall};
 use crate::calls::Settings;
 use crate::ending::Ending;
 use crate::failures;
@@ -144,8 +144,11 @@ impl<'a> Pump<'a> {
             drop(state);
             return Poll::Ready(self.cut_short(failures::stopped().unsendable()));
         }
-        let can_leave = state.must_hand_over && state.stores_first;
-        if can_leave && takeover::is_worth_handing_over(&self.upstream.request, self.last) {
+        let leaves = state.hand_over.is_some_and(|calls| {
+            calls == HandOver::All
+                || takeover::is_worth_handing_over(&self.upstream.request, self.last)
+        });
+        if leaves && state.stores_first {
             return Poll::Ready(Hold::HandedOver);
         }
         state.register_task(cx);
@@ -196,11 +199,13 @@ impl<'a> Pump<'a> {
             if dialect.is_some() {
                 head.headers.remove(CONTENT_LENGTH);
             }
+            let (format, request) = (dialect.map(Dialect::format), &self.upstream.request);
             self.journal.head(&Head {
                 status: head.status.as_u16(),
                 headers: Headers::of(&head.headers),
                 dialect: dialect.map(|dialect| dialect.name().to_owned()),
-                choices: dialect.map_or(1, |it| it.format().choices(&self.upstream.request)),
+                choices: format.map_or(1, |it| it.choices(request)),
+                prefilled: format.is_some_and(|it| it.features(request).prefilled),
             });
         }
         Source::Body(body)
@@ -209,7 +214,7 @@ impl<'a> Pump<'a> {
     /// Ends the call for a reason of our own, unless only the end of its connection is missing.
     #[cold]
     fn cut_short(&mut self, failure: Failure) -> Hold {
-        let failure = match takeover::is_repeatable(&self.upstream.request, None) {
+        let failure = match endpoint::is_repeatable(&self.upstream.request, None) {
             true => failure,
             false => failure.unsendable(),
         };

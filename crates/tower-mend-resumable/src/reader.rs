@@ -16,8 +16,9 @@ use tower_mend_wire::{Dialect, Transcript};
 use crate::call::{Interruption, Subscription};
 use crate::ending::Ending;
 use crate::failures;
+use crate::fingerprint::Fingerprint;
 use crate::journal::{self, Entry, Head};
-use crate::name::{Fingerprint, Position};
+use crate::name::Position;
 use crate::pump::Upstream;
 
 /// Gives stored events their meaning again.
@@ -31,6 +32,7 @@ impl Parser {
         let dialect = head.dialect()?;
         let options = ReaderOptions {
             choices: head.choices,
+            prefilled: head.prefilled,
             ..ReaderOptions::default()
         };
         let stream = StreamReader::new(dialect, options);

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use tower_mend_core::api::{Event, Failure, FailureKind};
+use tower_mend_wire::RawRequest;
+use tower_mend_wire::endpoint::{is_repeatable, is_streaming};
 use tower_mend_wire::event::Marks;
-use tower_mend_wire::{Dialect, RawRequest, endpoint};
 
 use crate::journal::{self, Entry};
 use crate::reader;
@@ -58,14 +59,8 @@ pub(crate) fn plan(segments: &[Bytes], request: &RawRequest) -> (Plan, Progress)
     (plan, Progress { has_head, events })
 }
 
-/// Whether sending `request` again can do no harm. Of an unknown endpoint, that is not known.
-pub(crate) fn is_repeatable(request: &RawRequest, dialect: Option<Dialect>) -> bool {
-    let dialect = dialect.or_else(|| Dialect::named_by(request.head()));
-    dialect.is_some_and(|dialect| !dialect.format().features(request).side_effects)
-}
-
 /// Whether a stopping replica should leave the call to another, given the marks of its last event.
 /// If not, the call does better to run on. An unstreamed one would be paid for twice.
 pub(crate) fn is_worth_handing_over(request: &RawRequest, last: Marks) -> bool {
-    !last.intersects(DELICATE) && endpoint::is_streaming(request) && is_repeatable(request, None)
+    !last.intersects(DELICATE) && is_streaming(request) && is_repeatable(request, None)
 }

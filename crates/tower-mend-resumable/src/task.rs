@@ -131,7 +131,7 @@ impl Task {
                 Err(_) if last_hold.get() == Some(&Hold::HandedOver) => return Stored::Done,
                 Err(_) => {
                     self.call.lock().show_unstored();
-                    if hold == Hold::Ended && self.call.lock().must_hand_over {
+                    if hold == Hold::Ended && self.call.lock().hand_over.is_some() {
                         return Stored::Done;
                     }
                     sleep(RETRY).await;

@@ -139,8 +139,7 @@ pub(crate) fn pop_results(
 
 /// Whether the last message of `conversation` is by `role`, and its `content` ends with text.
 pub(crate) fn ends_with_text_by(conversation: Option<&str>, role: &str, content: &str) -> bool {
-    let messages = conversation.filter(|list| list.starts_with('['));
-    let last = messages.and_then(|list| Object::parse(json::elements(list).pop()?));
+    let last = conversation.and_then(|list| Object::parse(json::last_element(list)?));
     last.filter(|message| message.escaped("role") == Some(role))
         .and_then(|message| {
             let last_part = || message.objects(content).last()?.string("text");

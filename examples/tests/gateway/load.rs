@@ -14,7 +14,7 @@ use tower_mend_test::{Answer, Api, At, Provider, Step};
 use crate::bounds::{head, read_to_close};
 use crate::config::start;
 use crate::process::Program;
-use crate::support::{TEXT, asking, in_front_of, in_time, until};
+use crate::support::{TEXT, asking, in_front_of, in_time, until, with_header};
 
 #[tokio::test]
 async fn a_cut_download_resets_an_http_1_0_connection_and_a_whole_one_does_not() {
@@ -80,6 +80,25 @@ async fn a_refusal_reaches_a_caller_that_reads_only_after_it_has_sent_everything
 }
 
 #[tokio::test]
+async fn a_refusal_reaches_a_caller_whose_body_was_invited() {
+    let provider = Provider::new(TEXT).steps([Step::ok().stall(At::Text(60))]);
+    let (caller, _server) = in_front_of(&provider, "--buffer-mib 16").await;
+    let large = Api::Chat.streaming_request(&"x".repeat(15 << 20));
+    let _open = caller.send(large).await.unwrap();
+    let head = head(15 << 20).replace("host:", "expect: 100-continue\r\nhost:");
+    let mut socket = caller.write(&head).await;
+    let (mut invitation, mut start) = ([0; 25], [0; 12]);
+    in_time(socket.read_exact(&mut invitation)).await.unwrap();
+    assert_eq!(&invitation, b"HTTP/1.1 100 Continue\r\n\r\n");
+
+    in_time(socket.write_all(&vec![b' '; 15 << 20]))
+        .await
+        .unwrap();
+    in_time(socket.read_exact(&mut start)).await.unwrap();
+    assert_eq!(&start, b"HTTP/1.1 503");
+}
+
+#[tokio::test]
 async fn a_compressed_request_counts_at_its_full_size() {
     let provider = Provider::new(TEXT).script(|_| Step::raw_stream(["a", "b"]).stall(At::Bytes(1)));
     let (caller, _server) = in_front_of(&provider, "--buffer-mib 1").await;
@@ -130,6 +149,26 @@ async fn more_callers_than_descriptors_are_all_answered() {
 
     assert!(messages.iter().all(|message| message.text == TEXT));
     assert_eq!(provider.request_count(), 300);
+}
+
+#[tokio::test]
+#[ignore = "needs TOWER_MEND_GATEWAY"]
+async fn named_calls_with_no_reader_count_against_the_descriptors() {
+    let slow = |_: &_| Step::ok().pause(At::Text(60), Duration::from_secs(2));
+    let provider = Provider::new(TEXT).script(slow);
+    let server = provider.serve().await.unwrap();
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 128 && exec "$0" "$@""#]);
+    limited.arg(env::var_os("TOWER_MEND_GATEWAY").unwrap());
+    let flags = format!("--upstream {} --resumable --tries 1", server.url());
+    let gateway = Program::unread(limited, &flags).await;
+
+    for name in 0..140 {
+        let request = Api::Chat.streaming_request("Hi");
+        let request = with_header(request, "idempotency-key", &name.to_string());
+        let response = in_time(gateway.caller.send(request)).await.unwrap();
+        assert_eq!(response.status(), 200, "{name}");
+    }
 }
 
 #[tokio::test]

@@ -123,3 +123,16 @@ fn the_program_has_a_version_and_examples_that_parse() {
     let parsed = examples.map(|flags| options("http://127.0.0.1", flags).unwrap());
     assert_eq!(parsed.count(), 4);
 }
+
+#[tokio::test]
+async fn a_call_with_side_effects_that_outlasts_the_drain_is_not_to_be_sent_again() {
+    let provider = Provider::new(TEXT).script(|_| Step::ok().latency(Duration::from_secs(3600)));
+    let server = provider.serve().await.unwrap();
+    let (gateway, caller, _) = bind(&server.url(), "--drain 10ms").await;
+    let body = json!({"model": "primary", "input": "Hi", "conversation": "conv_1"});
+    let request = http::Request::post("/v1/responses").body(body.to_string());
+    let serving = gateway.serve_until(until(|| provider.request_count() == 1));
+
+    let (response, _) = tokio::join!(caller.fetch(request.unwrap()), serving);
+    assert_eq!(response.headers()["x-should-retry"], "false");
+}

@@ -11,7 +11,7 @@ use serde_json::json;
 use tests::strict;
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
-use crate::process::Program;
+use crate::process::{Program, command};
 use crate::replicas::redis;
 use crate::support::*;
 
@@ -291,4 +291,60 @@ async fn on_sigterm_an_unstreamed_call_with_no_reader_is_finished_and_stored() {
 
     assert!(text_of(&second.caller.fetch(request()).await).contains(TEXT));
     assert_eq!(provider.request_count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs TOWER_MEND_GATEWAY and redis-server"]
+async fn a_call_that_outlasts_the_drain_is_continued_elsewhere_unless_it_has_side_effects() {
+    let (_redis, url) = redis().await;
+    let thinking = Answer::new().unsigned_reasoning("The tide, then the mud, and then the boats.");
+    let provider = Provider::new(thinking.text(TEXT).delta_size(8)).steps([
+        Step::ok().stall(At::Events(3)),
+        Step::raw(200, "{}").latency(Duration::from_secs(3600)),
+    ]);
+    let server = provider.serve().await.unwrap();
+    let flags = format!("--resumable --redis {url} --drain 1s");
+    let first = Program::start(&server.url(), &flags).await;
+    let second = Program::start(&server.url(), &flags).await;
+    let mut reader = Reader::default();
+    let mut body = reader.connect(&first.caller, Api::Chat).await;
+    reader.read(&mut body, Some("The tide")).await;
+    let batch = Request::post("/v1/batches").header("idempotency-key", "batch");
+    let batch = batch.body("{}".to_owned()).unwrap();
+    let stop = async {
+        until(|| provider.request_count() == 2).await;
+        first.signal("TERM").await;
+    };
+    tokio::join!(
+        first.caller.fetch(batch.clone()),
+        stop,
+        reader.read(&mut body, None)
+    );
+    first.finish().await;
+
+    assert_eq!(second.caller.fetch(batch).await.status(), 502);
+    assert_eq!(provider.request_count(), 2);
+    assert_eq!(reader.finish(&second.caller, Api::Chat).await, TEXT);
+}
+
+#[tokio::test]
+#[ignore = "needs TOWER_MEND_GATEWAY"]
+async fn a_named_call_is_still_found_when_a_reload_has_changed_the_upstream() {
+    let providers = [Provider::new(TEXT), Provider::new("Another answer.")];
+    let (old, new) = (providers[0].serve().await, providers[1].serve().await);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let point_at = |url| std::fs::write(&file, format!("gateway.upstream = '{url}'")).unwrap();
+    point_at(old.as_ref().unwrap().url());
+    let flags = format!("--resumable --config {}", file.path().display());
+    let mut gateway = Program::unread(command(), &flags).await;
+    gateway.read_log();
+    Reader::default().finish(&gateway.caller, Api::Chat).await;
+
+    point_at(new.as_ref().unwrap().url());
+    gateway.signal("HUP").await;
+    until(|| gateway.log().contains("reloaded")).await;
+    assert_eq!(
+        Reader::default().finish(&gateway.caller, Api::Chat).await,
+        TEXT
+    );
 }

@@ -31,3 +31,16 @@ fn a_kept_call_holds_under_twice_its_bytes() {
         }
     }
 }
+
+#[test]
+fn a_name_adds_no_copy_of_a_request_with_many_small_parts() {
+    let body = ChunkBody::new(&Shape::Chat.stream(&text::words(5)).events);
+    let mut client = ResumableLayer::new().layer(all_layers().layer(Upstream::new([body])));
+    let parts = vec![r#"{"a":0}"#; 100_000].join(",");
+    let json = format!(r#"{{"model":"m","stream":true,"messages":[{parts}]}}"#);
+    let mut request = Shape::Chat.request(1000).map(|_| json.into());
+    request.extensions_mut().insert(CallName::new("name"));
+    let runtime = paused_runtime();
+    let peak = measure(|| _ = runtime.block_on(call(&mut client, &request))).bytes_max;
+    assert!(peak < parts.len() as u64, "{peak}");
+}

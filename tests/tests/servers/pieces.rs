@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tests::calls::{request_with, through};
 use tower::Layer;
-use tower_mend::{FailureKind, Finish, MendLayer};
+use tower_mend::{CallName, FailureKind, Finish, MendLayer, ResumableLayer};
 use tower_mend_test::Api;
 
 use crate::support::*;
@@ -53,10 +53,14 @@ async fn a_prefill_may_be_restated_with_the_text_that_follows_it() {
     let wire = message(&["opot", "amus"], "A hippopotamus") + &completed(json!([]));
     let turns = [("user", "Name an animal."), ("assistant", "A hipp")];
     let input = turns.map(|(role, text)| json!({"role": role, "content": text}));
-    let request = request_with(Api::Responses, json!({"input": input})).await;
-    let client = MendLayer::new().layer(after(stream(&wire)).prefill(true));
-    let body = client.send(request).await.unwrap().into_body();
-    assert_eq!(body.answer().await.unwrap().text(), "opotamus");
+    for name in [None, Some(CallName::new("name"))] {
+        let mut request = request_with(Api::Responses, json!({"input": input})).await;
+        name.map(|name| request.extensions_mut().insert(name));
+        let client = MendLayer::new().layer(after(stream(&wire)).prefill(true));
+        let response = ResumableLayer::new().layer(client).send(request).await;
+        let answer = response.unwrap().into_body().answer().await;
+        assert_eq!(answer.unwrap().text(), "opotamus");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -35,6 +35,14 @@ pub struct Outgoing {
     pub directives: Directives,
 }
 
+/// A request extension with the URI that a proxy's caller gave, which stays the same when the proxy
+/// is pointed at another server.
+#[derive(Clone)]
+pub struct CallersUri(pub http::Uri);
+
+// Leaves the URI out, whose query may hold a key.
+crate::opaque_debug!(CallersUri);
+
 /// The extension that takes a call through foreign layers.
 #[derive(Clone)]
 pub(crate) struct CallExtension {

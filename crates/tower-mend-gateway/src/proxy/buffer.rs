@@ -42,7 +42,7 @@ impl Buffers {
     /// Reads a body of up to `limit` bytes, if all open requests then fit in `total`.
     pub(super) async fn read(
         &self,
-        head: &Parts,
+        head: &mut Parts,
         body: &mut Body,
         limit: usize,
         total: usize,
@@ -72,7 +72,7 @@ impl Buffers {
 
     async fn read_whole(
         &self,
-        head: &Parts,
+        head: &mut Parts,
         body: &mut Body,
         limit: usize,
         total: usize,
@@ -105,6 +105,8 @@ impl Buffers {
             used: self.used.clone(),
             total,
         };
+        // Reading invites the body, so a refusal from here on must discard the rest of it.
+        head.headers.remove(EXPECT);
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(broken)?.into_data() else {
                 continue;

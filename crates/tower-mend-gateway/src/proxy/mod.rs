@@ -15,20 +15,22 @@ mod upstream;
 mod wording;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
 use http::header::UPGRADE;
 use http::request::Parts;
+use http::{StatusCode, Uri};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 use tower_mend::{Failure, MendLayer, Owner, Replicas, ResumableLayer, Store};
 use tower_mend_core::call::later;
+use tower_mend_core::request::CallersUri;
 
 pub(crate) use self::access::Access;
 use self::buffer::{Buffered, Buffers};
@@ -157,7 +159,8 @@ impl Proxy {
     pub(crate) async fn forward(&self, request: Request) -> Response {
         let (mut head, mut body) = request.into_parts();
         let log = Arc::new(CallLog::new(&head.headers, self.verbosity));
-        let permit = self.shared.calls.clone().acquire_owned().await.ok();
+        let permit = self.shared.calls.clone().acquire_owned().await;
+        let permit = permit.ok().map(Arc::new);
         let mut response = match self.admit(&mut head, &mut body).await {
             Ok(Admitted::Stopped) => StatusCode::NO_CONTENT.into_response(),
             Ok(Admitted::Call(upstream, body)) => {
@@ -173,6 +176,7 @@ impl Proxy {
                     has_flags: self.has_flags,
                     given_up: self.shared.repeats.take(&head, &body.plain),
                     body: body.plain,
+                    _permit: permit.clone(),
                 };
                 head.extensions.insert(supervision);
                 let response = upstream.send(head, body.sent).await;
@@ -212,8 +216,14 @@ impl Proxy {
         let body = self.shared.ended.run_until_cancelled(read).await;
         let body = body.ok_or_else(Refusal::stopping)??;
         let upstream = upstream::choose(&self.upstreams, head, &body.plain)?;
+        if let Some(owner) = owner {
+            // The host is left out, since each replica may have its own.
+            let target = head.uri.path_and_query().cloned().map(Uri::from);
+            head.extensions
+                .insert(CallersUri(target.unwrap_or_default()));
+            head.extensions.insert(owner);
+        }
         upstream.retarget(head, token_place)?;
-        owner.map(|owner| head.extensions.insert(owner));
         Ok(Admitted::Call(upstream, body))
     }
 
@@ -225,8 +235,12 @@ impl Proxy {
         }
     }
 
-    /// Fails every call that is open, and any that come later.
-    pub(crate) fn end_open_calls(&self) {
+    /// Fails every call that is open, and any that come later. First, named calls have `time` to be
+    /// left to the other replicas, since a failure would be stored as their end.
+    pub(crate) async fn end_open_calls(&self, time: Duration) {
+        if self.shared.store.is_shared() {
+            _ = timeout(time, self.shared.named_calls.hand_over_all()).await;
+        }
         self.shared.ended.cancel();
     }
 

@@ -9,12 +9,14 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use tower::Service;
 use tower_mend::{Event, EventBody, Failure, Mend, RequestBody};
 use tower_mend_backoff::NoRetries;
 use tower_mend_core::service::RequestSlot;
+use tower_mend_wire::endpoint::is_repeatable;
 use tower_mend_wire::event::Marks;
 
 use super::log::CallLog;
@@ -31,6 +33,8 @@ pub(super) struct Supervision {
     pub(super) body: Bytes,
     /// When the request that this one repeats was first given up.
     pub(super) given_up: Option<Instant>,
+    /// A named call keeps its upstream connection after its reader has gone, and so its permit.
+    pub(super) _permit: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Supervision {
@@ -53,6 +57,15 @@ impl Supervision {
             repeats.record(request.head(), &self.body, self.given_up, failure);
         }
         reply
+    }
+
+    /// The failure of a call that the gateway's stop has broken off.
+    fn stopped(&self) -> Failure {
+        let failure = Refusal::stopping().failure();
+        match self.log.request().is_none_or(|it| is_repeatable(it, None)) {
+            true => failure,
+            false => failure.unsendable(),
+        }
     }
 
     /// Logs `failure`, and puts it in the words that the caller should get.
@@ -91,7 +104,7 @@ impl<B: RequestBody> Service<Request<B>> for Supervised {
             let mut ended = Box::pin(supervision.shared.ended.child_token().cancelled_owned());
             let reply = tokio::select! {
                 biased;
-                () = &mut ended => Err(Refusal::stopping().failure()),
+                () = &mut ended => Err(supervision.stopped()),
                 reply = supervision.send(stack, request) => reply,
             };
             let response = reply.map_err(|failure| supervision.reported(failure))?;
@@ -123,7 +136,7 @@ impl Body for SupervisedBody {
             Poll::Ready(Some(Err(failure))) => failure,
             Poll::Pending if self.ended.as_mut().poll(cx).is_ready() => {
                 self.body = EventBody::default();
-                Refusal::stopping().failure()
+                self.supervision.stopped()
             }
             Poll::Ready(Some(Ok(frame))) => {
                 let has_content = |event: &Event| event.marks().contains(Marks::CONTENT);

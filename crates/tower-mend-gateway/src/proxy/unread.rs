@@ -47,7 +47,7 @@ struct OpenCall {
     /// When the caller last took a frame. `None` while it is waiting for the next.
     unread_since: Option<Instant>,
     log: Arc<CallLog>,
-    _permit: Option<OwnedSemaphorePermit>,
+    _permit: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 /// Empty once the call has been ended.
@@ -71,7 +71,7 @@ impl OpenCalls {
         body: Body,
         limits: ReadLimits,
         log: Arc<CallLog>,
-        permit: Option<OwnedSemaphorePermit>,
+        permit: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Body {
         let slot = Arc::new(Mutex::new(Some(OpenCall {
             body,

@@ -17,7 +17,7 @@ use http::{HeaderMap, HeaderName, Method, Uri};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{RawRequest, json};
+use crate::{Dialect, RawRequest, json};
 
 pub use self::caller::{
     Caller, SHORTEST_REAL_KEY, caller, credentials_in_query, is_credential_name, key_place,
@@ -108,6 +108,14 @@ pub fn is_streaming(request: &RawRequest) -> bool {
     uri.path().ends_with(":streamGenerateContent")
         || request.field("stream") == Some("true")
         || has_parameter(uri, "stream=true")
+}
+
+/// Whether sending `request` again can do no harm. Of a `POST` to an unknown endpoint, that is not known.
+pub fn is_repeatable(request: &RawRequest, dialect: Option<Dialect>) -> bool {
+    match dialect.or_else(|| Dialect::named_by(request.head())) {
+        Some(dialect) => !dialect.format().features(request).side_effects,
+        None => request.head().method.is_idempotent(),
+    }
 }
 
 /// Whether any of `headers` is a credential.

@@ -67,6 +67,13 @@ pub fn elements(array: &str) -> Elements<'_> {
     is_array.map(|()| values).unwrap_or_default()
 }
 
+/// The last of the [`elements`], with no list made of the others.
+pub(crate) fn last_element(array: &str) -> Option<&str> {
+    let mut last = None;
+    scan::elements(array, |value| last = Some(value))?;
+    last
+}
+
 /// An array of values that are already JSON text.
 pub(crate) fn array<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
     let mut json = String::new();
