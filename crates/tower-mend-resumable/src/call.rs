@@ -1,5 +1,6 @@
 //! What a call's task and its readers share.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
@@ -10,6 +11,7 @@ use tower_mend_core::call::lock;
 use tower_mend_core::store::Reservation;
 
 use crate::calls::Settings;
+use crate::journal::{JournalWriter, Meaning};
 use crate::pump::Upstream;
 use crate::{failures, journal};
 
@@ -23,6 +25,9 @@ pub(crate) struct NamedCall(Arc<Mutex<State>>);
 pub(crate) struct State {
     /// The journal.
     pub(crate) segments: Vec<Bytes>,
+    /// For each segment that is one event from this replica's own request, what that means. It
+    /// spares readers a second parse.
+    meanings: Vec<Option<Meaning>>,
     /// How many of the segments readers may have.
     visible: usize,
     /// Whether a new segment is hidden until the shared store has it.
@@ -92,6 +97,7 @@ impl NamedCall {
             slot: self.lock().readers.insert(None),
             call: self.clone(),
             next: 0,
+            meaning: None,
         }
     }
 }
@@ -103,7 +109,7 @@ impl State {
         if total > settings.call_bytes {
             return Err(failures::call_too_large(settings.call_bytes));
         }
-        let held = total + self.segments.capacity() * size_of::<Bytes>();
+        let held = total + self.segments.capacity() * size_of::<(Bytes, Option<Meaning>)>();
         let needed = (held + 1).next_multiple_of(RESERVATION_STEP);
         let reservation = self.reservation.as_mut();
         if !reservation.is_some_and(|it| it.grow_to(needed)) {
@@ -113,9 +119,21 @@ impl State {
         Ok(())
     }
 
-    #[inline]
+    /// Adds a segment that was stored.
     pub(crate) fn push(&mut self, segment: Bytes) {
+        self.add(segment, None);
+    }
+
+    /// Adds all that `journal` has written.
+    #[inline]
+    pub(crate) fn append(&mut self, journal: &mut JournalWriter) {
+        (journal.take()).for_each(|(segment, meaning)| self.add(segment, meaning));
+    }
+
+    #[inline]
+    fn add(&mut self, segment: Bytes, meaning: Option<Meaning>) {
         self.segments.push(segment);
+        self.meanings.push(meaning);
         if !self.stores_first {
             self.show(self.segments.len());
         }
@@ -139,6 +157,7 @@ impl State {
         let is_unseen = self.visible <= count;
         if is_unseen {
             self.segments.truncate(count);
+            self.meanings.truncate(count);
             (self.failure, self.handle, self.stores_first) = (None, None, false);
         }
         is_unseen
@@ -191,7 +210,10 @@ impl State {
 pub(crate) struct Subscription {
     pub(crate) call: NamedCall,
     slot: usize,
-    next: usize,
+    /// How many segments it has been given.
+    pub(crate) next: usize,
+    /// That of the last of them.
+    pub(crate) meaning: Option<Meaning>,
 }
 
 impl Subscription {
@@ -199,6 +221,7 @@ impl Subscription {
     pub(crate) fn poll_segment(&mut self, cx: &Context<'_>) -> Poll<Result<Bytes, Interruption>> {
         let mut state = self.call.lock();
         if self.next < state.visible {
+            self.meaning.clone_from(&state.meanings[self.next]);
             self.next += 1;
             return Poll::Ready(Ok(state.segments[self.next - 1].clone()));
         }
@@ -209,9 +232,8 @@ impl Subscription {
         Poll::Pending
     }
 
-    /// The segments that this reader has been given.
-    pub(crate) fn segments_read(&self) -> Vec<Bytes> {
-        self.call.lock().segments[..self.next].to_vec()
+    pub(crate) fn segments(&self, range: Range<usize>) -> Vec<Bytes> {
+        self.call.lock().segments[range].to_vec()
     }
 }
 

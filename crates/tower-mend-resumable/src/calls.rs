@@ -217,7 +217,7 @@ impl Calls {
             let mut state = call.lock();
             state.charge(upstream.request.body().len(), &self.settings)?;
             state.stores_first = log.is_some();
-            state.push(journal.take_segment());
+            state.append(&mut journal);
         }
         log.iter_mut().for_each(|log| log.id = replacing);
         Ok(self.spawn(key, call, Role::Start(upstream.clone(), log)))

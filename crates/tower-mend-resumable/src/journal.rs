@@ -1,8 +1,8 @@
 //! The stored form of a call: a run of entries, each a tag, a 32-bit length and a payload.
 //!
 //! A journal is a `Start`, then a `Head` and the body if the call got that far, then an `End`. It
-//! is passed around in segments of whole entries. Events are kept as their bytes and read again
-//! for each reader, so the format does not depend on how this version understands them.
+//! is passed around in segments of whole entries. Events are stored as their bytes and read again,
+//! so the format does not depend on how this version understands them.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,7 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use tower_mend_core::api::Event;
 use tower_mend_wire::Dialect;
-use tower_mend_wire::event::Marks;
+use tower_mend_wire::event::{Content, Marks};
 
 use crate::ending::Ending;
 use crate::fingerprint::Fingerprint;
@@ -29,6 +29,9 @@ const END: u8 = b'Z';
 const ID_FIELD: &str = "id: ";
 /// Segments are cut from allocations of this size, so that most events need none of their own.
 const BUFFER_BYTES: usize = 4096;
+
+/// What an event says. It is located from the event's end, so an id in front changes nothing.
+pub(crate) type Meaning = (Content, Marks);
 
 pub(crate) enum Entry {
     Start(Fingerprint),
@@ -142,9 +145,11 @@ pub(crate) fn split_id(event: &[u8]) -> Option<(&[u8], usize)> {
     Some((&rest[..length], ID_FIELD.len() + length + 1))
 }
 
-/// Writes entries, and gives them out as segments.
+/// Writes entries, each as a segment of its own.
 pub(crate) struct JournalWriter {
     buffer: BytesMut,
+    written: Vec<(Bytes, Option<Meaning>)>,
+    written_bytes: usize,
     /// The start of each id line. An id names its writer, so that an event which a lost replica
     /// delivered is never taken for the one that its successor wrote in the same place.
     id_prefix: String,
@@ -156,6 +161,8 @@ impl JournalWriter {
     pub(crate) fn new(writer: u64, events: u64) -> Self {
         Self {
             buffer: BytesMut::with_capacity(BUFFER_BYTES),
+            written: Vec::new(),
+            written_bytes: 0,
             id_prefix: format!("{ID_FIELD}{:012x}-", writer >> 16),
             events,
         }
@@ -184,9 +191,9 @@ impl JournalWriter {
             self.chunk(wire);
         } else if marks.contains(Marks::KEEP_ALIVE) {
         } else if takes_id(wire) {
-            self.numbered(wire);
+            self.numbered(wire, Some((event.content().clone(), marks)));
         } else {
-            self.numbered(&tidied(wire));
+            self.numbered(&tidied(wire), None);
         }
     }
 
@@ -194,17 +201,19 @@ impl JournalWriter {
         self.entry(CHUNK, bytes);
     }
 
-    /// The bytes written since the last segment.
+    /// The bytes of the segments that have not been taken.
     pub(crate) fn len(&self) -> usize {
-        self.buffer.len()
+        self.written_bytes
     }
 
-    pub(crate) fn take_segment(&mut self) -> Bytes {
-        self.buffer.split().freeze()
+    /// Takes the segments, each with the meaning of its event if that went in unchanged.
+    pub(crate) fn take(&mut self) -> impl Iterator<Item = (Bytes, Option<Meaning>)> {
+        self.written_bytes = 0;
+        self.written.drain(..)
     }
 
     #[inline]
-    fn numbered(&mut self, wire: &[u8]) {
+    fn numbered(&mut self, wire: &[u8], meaning: Option<Meaning>) {
         const MOST_BEFORE_WIRE: usize = 48;
         self.events += 1;
         self.buffer.reserve(MOST_BEFORE_WIRE + wire.len());
@@ -217,12 +226,20 @@ impl JournalWriter {
         self.buffer.put_slice(wire);
         let length = (self.buffer.len() - start) as u32;
         self.buffer[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        self.end_segment(meaning);
     }
 
     fn entry(&mut self, tag: u8, payload: &[u8]) {
         self.buffer.put_u8(tag);
         self.buffer.put_u32_le(payload.len() as u32);
         self.buffer.put_slice(payload);
+        self.end_segment(None);
+    }
+
+    #[inline]
+    fn end_segment(&mut self, meaning: Option<Meaning>) {
+        self.written_bytes += self.buffer.len();
+        self.written.push((self.buffer.split().freeze(), meaning));
     }
 }
 

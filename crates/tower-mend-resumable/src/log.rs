@@ -156,7 +156,8 @@ impl Log {
         }
         let mut journal = JournalWriter::new(writer, 0);
         journal.end(&Ending::new(Some(&failures::stopped()), false));
-        let (lease, end) = (self.lease(writer, Hold::Ended), journal.take_segment());
+        let end = journal.take().flat_map(|(segment, _)| segment).collect();
+        let lease = self.lease(writer, Hold::Ended);
         // Only another stop can fence this one while its lease holds.
         self.store.append(&self.key, lease, length, end).await?;
         Ok(true)

@@ -121,7 +121,7 @@ impl<'a> Pump<'a> {
         .await
     }
 
-    /// Makes one segment of all that is ready. Events that Continuation held and let go together
+    /// Adds all that is ready in one step. Events that Continuation held and let go together
     /// are thus stored together, and no replica dies between them.
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Hold> {
@@ -129,7 +129,7 @@ impl<'a> Pump<'a> {
         let mut state = self.call.lock();
         if let Err(failure) = state.charge(self.journal.len(), self.settings) {
             drop(state);
-            self.journal.take_segment();
+            drop(self.journal.take());
             self.last = Marks::empty();
             return Poll::Ready(self.cut_short(failure));
         }
@@ -137,9 +137,7 @@ impl<'a> Pump<'a> {
             drop(state);
             return Poll::Ready(self.end(failure));
         }
-        if self.journal.len() > 0 {
-            state.push(self.journal.take_segment());
-        }
+        state.append(&mut self.journal);
         if state.must_stop {
             drop(state);
             return Poll::Ready(self.cut_short(failures::stopped().unsendable()));
@@ -158,7 +156,7 @@ impl<'a> Pump<'a> {
     /// Writes what the response has ready. When it has ended, gives its failure if it has one.
     #[inline]
     fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Option<Failure>> {
-        // Past the limit the segment is refused, so there is no use in reading on.
+        // Past the limit all of it is refused, so there is no use in reading on.
         while self.journal.len() <= self.settings.call_bytes {
             match &mut self.source {
                 Source::Body(body) => match ready!(body.poll_event(cx)) {
@@ -231,7 +229,7 @@ impl<'a> Pump<'a> {
         self.journal.end(&Ending::new(failure.as_ref(), may_retry));
         let mut state = self.call.lock();
         state.failure = failure;
-        state.push(self.journal.take_segment());
+        state.append(&mut self.journal);
         Hold::Ended
     }
 }

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::{Response, StatusCode};
 use tokio::time::timeout;
 use tower_mend_core::api::{Event, EventBody, Failure};
@@ -17,7 +17,7 @@ use crate::call::{Interruption, Subscription};
 use crate::ending::Ending;
 use crate::failures;
 use crate::fingerprint::Fingerprint;
-use crate::journal::{self, Entry, Head};
+use crate::journal::{self, Entry, Head, Meaning};
 use crate::name::Position;
 use crate::pump::Upstream;
 
@@ -76,6 +76,8 @@ pub(crate) struct Reader {
     subscription: Subscription,
     unread: Bytes,
     parser: Option<Parser>,
+    /// How many segments the parser has got to.
+    parsed: usize,
     shows_ids: bool,
 }
 
@@ -89,6 +91,7 @@ impl Reader {
             subscription,
             unread: Bytes::new(),
             parser: None,
+            parsed: 0,
             shows_ids: true,
         };
         let Entry::Start(fingerprint) = reader.entry().await? else {
@@ -165,7 +168,7 @@ impl Reader {
         self.parser = Parser::of(&head);
         while let Entry::Event(stored) = self.entry().await? {
             // The parser must have seen these events to understand the later ones.
-            self.event(&stored);
+            self.meaning(&stored);
             if journal::split_id(&stored).is_some_and(|(own, _)| own == id) {
                 return Ok(Some(head));
             }
@@ -195,7 +198,7 @@ impl Reader {
 
     #[cold]
     fn with_partial(&self, failure: Failure) -> Failure {
-        let parsed = || parse(&self.subscription.segments_read());
+        let parsed = || parse(&self.subscription.segments(0..self.subscription.next));
         let Some((parser, events)) = failure.partial().is_none().then(parsed).flatten() else {
             return failure;
         };
@@ -219,8 +222,32 @@ impl Reader {
     }
 
     #[inline]
-    fn event(&mut self, stored: &Bytes) -> Option<Event> {
-        self.parser.as_mut()?.event(stored)
+    fn meaning(&mut self, stored: &Bytes) -> Option<Meaning> {
+        (self.subscription.meaning.take()).or_else(|| self.parse(stored))
+    }
+
+    /// To understand the `stored` event, the parser must first see any that came with their meanings.
+    fn parse(&mut self, stored: &Bytes) -> Option<Meaning> {
+        let (parser, read) = (self.parser.as_mut()?, self.subscription.next);
+        let skipped = std::mem::replace(&mut self.parsed, read)..read - 1;
+        if !skipped.is_empty() {
+            for entry in journal::entries(&self.subscription.segments(skipped)) {
+                if let Entry::Event(earlier) = entry {
+                    parser.event(&earlier)?;
+                }
+            }
+        }
+        let event = parser.event(stored)?;
+        Some((event.content().clone(), event.marks()))
+    }
+
+    #[inline]
+    fn event(&mut self, mut stored: Bytes) -> Option<Event> {
+        let (content, marks) = self.meaning(&stored)?;
+        if !self.shows_ids {
+            stored.advance(journal::split_id(&stored)?.1);
+        }
+        Some(Event::from_parts(stored, content, marks))
     }
 
     fn whole(&self, body: Bytes) -> Option<Event> {
@@ -233,11 +260,7 @@ impl Reader {
 impl Source for Reader {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         let event = match ready!(self.poll_entry(cx)) {
-            Ok(Entry::Event(stored)) => self.event(&stored).map(|event| match self.shows_ids {
-                // What an event means is located from its end, so a line in front changes nothing.
-                true => Event::from_parts(stored, event.content().clone(), event.marks()),
-                false => event,
-            }),
+            Ok(Entry::Event(stored)) => self.event(stored),
             Ok(Entry::Whole(body)) => self.whole(body),
             Ok(Entry::Chunk(chunk)) => {
                 let marks = Marks::OPAQUE | Marks::CONTENT;

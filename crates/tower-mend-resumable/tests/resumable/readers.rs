@@ -289,3 +289,19 @@ async fn a_panic_beneath_leaves_no_reader_waiting() {
     let failure = failure(&client(&ResumableLayer::new(), &provider), named(Api::Chat)).await;
     assert_refusal(&failure, 502, "call_lost");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_has_to_be_parsed_again_is_read_with_those_before_it() {
+    // The provider's own id is taken out, so the last event does not keep its first reading.
+    let request = Api::Responses.streaming_request("Hi");
+    let wire = through(MendLayer::new(), &provider(), request).await.body;
+    let wire = String::from_utf8(wire).unwrap();
+    let wire = wire.replace(
+        "event: response.completed",
+        "id: 7\nevent: response.completed",
+    );
+    let provider = provider().steps([Step::raw_stream([wire])]);
+    let response = client(&ResumableLayer::new(), &provider).send(named(Api::Responses));
+    let answer = response.await.unwrap().into_body().answer().await;
+    assert_eq!(answer.unwrap().text(), TEXT);
+}
