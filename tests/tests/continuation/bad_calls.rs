@@ -296,3 +296,38 @@ async fn several_choices_are_refused_since_only_the_first_would_be_checked() {
     assert_eq!(seen.failed().kind(), FailureKind::InvalidRequest);
     assert_eq!(provider.request_count(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_call_is_dropped_from_an_answer_that_comes_in_one_event() {
+    let text = json!({"type": "output_text", "text": PROSE, "annotations": []});
+    let message = json!({"type": "message", "id": "msg_1", "role": "assistant", "content": [text]});
+    let item =
+        json!({"type": "function_call", "call_id": "c", "name": "unoffered", "arguments": "{}"});
+    let response = json!({"id": "resp_1", "status": "completed", "output": [message, item]});
+    let call = json!({"id": "c", "type": "function", "function": {"name": "unoffered", "arguments": "{}"}});
+    let choice =
+        json!({"message": {"content": PROSE, "tool_calls": [call]}, "finish_reason": "tool_calls"});
+    let created = json!({"type": "response.created", "response": {"id": "resp_1"}});
+    let completed = json!({"type": "response.completed", "response": response});
+    for (api, events) in [
+        (Api::Responses, [created.to_string(), completed.to_string()]),
+        (
+            Api::Chat,
+            [
+                json!({"choices": [choice]}).to_string(),
+                "[DONE]".to_owned(),
+            ],
+        ),
+    ] {
+        let first = Step::raw_stream(events.map(|data| format!("data: {data}\n\n")));
+        let provider = Provider::new(calling("read", GOOD)).steps([first]);
+        let seen = checked(api, &provider).await;
+        let body = String::from_utf8_lossy(&seen.body);
+        assert!(
+            seen.failure.is_none() && body.contains("\"read\""),
+            "{api:?}: {:?}",
+            seen.failure
+        );
+        assert!(!body.contains("unoffered"), "{body}");
+    }
+}

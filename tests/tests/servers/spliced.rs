@@ -90,7 +90,6 @@ async fn blocks_need_no_index() {
 async fn what_a_splice_would_lose_fails_the_call() {
     let text = opening(TEXT) + &item("done", 0, &message_item(TEXT));
     let bare_call = item("added", 1, &call(""));
-    let choice = json!({"message": {"content": TEXT}, "finish_reason": "stop"});
     let content = json!([{"type": "text", "text": TEXT}]);
     let message = json!({"id": "n", "content": content, "stop_reason": "end_turn"});
     for (api, first, reply) in [
@@ -105,11 +104,6 @@ async fn what_a_splice_would_lose_fails_the_call() {
             text + &bare_call + &closing("completed"),
         ),
         (
-            Api::Chat,
-            chat_text(SAID),
-            event(json!({"choices": [choice]})) + DONE,
-        ),
-        (
             Api::Anthropic,
             message_start("m") + &text_block(0, SAID),
             event(json!({"type": "message_start", "message": message}))
@@ -120,4 +114,52 @@ async fn what_a_splice_would_lose_fails_the_call() {
         let partial = seen.failed().partial().unwrap();
         assert!(TEXT.starts_with(partial.text()) && partial.tool_calls().is_empty());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_may_be_one_whole_completion() {
+    let call =
+        json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": ARGUMENTS}});
+    let choice =
+        json!({"message": {"content": TEXT, "tool_calls": [call]}, "finish_reason": "tool_calls"});
+    let reply = event(json!({"choices": [choice]})) + DONE;
+    let body = after_a_cut(Api::Chat, &chat_text(SAID), reply).await.body;
+    let answer = read(Api::Chat, stream(str::from_utf8(&body).unwrap()))
+        .await
+        .unwrap();
+    assert_eq!(answer.text(), TEXT);
+    assert_eq!(calls_of(&answer), [format!("c f {ARGUMENTS}")]);
+}
+
+/// As llama.cpp sends them: with no index, and with every item's end at the end.
+#[tokio::test(start_paused = true)]
+async fn items_are_told_apart_by_their_ids() {
+    let about = |step: &str, item: &Value| {
+        event(json!({"type": format!("response.output_item.{step}"), "item": item}))
+    };
+    let delta = |kind: &str, id: &str, delta: &str| {
+        event(json!({"type": format!("response.{kind}.delta"), "item_id": id, "delta": delta}))
+    };
+    let text = |text| {
+        response("created", json!({}))
+            + &about("added", &message_item(""))
+            + &delta("output_text", "msg_1", text)
+    };
+    let (mut reply, mut items) = (text(TEXT), vec![message_item(TEXT)]);
+    for id in ["fc_1", "fc_2"] {
+        let mut item = call("");
+        item["call_id"] = id.into();
+        reply += &(about("added", &item) + &delta("function_call_arguments", id, ARGUMENTS));
+        item["arguments"] = ARGUMENTS.into();
+        items.push(item);
+    }
+    reply.extend(items.iter().map(|item| about("done", item)));
+    reply += &response("completed", json!({"output": items}));
+
+    let body =
+        String::from_utf8(after_a_cut(Api::Responses, &text(SAID), reply).await.body).unwrap();
+    let last: Value = body.rsplit_once("data:").unwrap().1.parse().unwrap();
+    let output = last["response"]["output"].as_array().unwrap();
+    assert_eq!(output[0]["content"][0]["text"], TEXT);
+    assert_eq!(output[1..], items[1..]);
 }

@@ -16,6 +16,8 @@ pub(super) struct ChatSplicer {
     identity: Vec<(&'static str, String)>,
     /// Clients join every string that they are sent twice, the role too.
     role_sent: bool,
+    /// Whether a delta of the later response has said anything.
+    has_streamed: bool,
     /// They come once, for the whole text, and OpenAI's SDK cannot add a second list to the first.
     annotations_sent: bool,
     /// Clients would join new reasoning to signed reasoning, and spoil it.
@@ -90,16 +92,26 @@ impl ChatSplicer {
         }
         let (start, end) = ("url_citation.start_index", "url_citation.end_index");
         let delta = self.shift.apply_to_list(delta, "annotations", start, end);
-        let says = |(_, value): &(&str, &str)| !matches!(*value, "null" | "\"\"" | "[]");
-        let is_new = Object::parse(&delta)?.members().iter().any(says);
-        is_new.then_some(delta)
+        says_anything(&delta).then_some(delta)
     }
 
     fn chunk(&mut self, data: &str, overlap: Overlap) -> Option<String> {
         let Some(choice) = json::get(data, "choices.0") else {
             return (!overlap.repeated && !overlap.withholds_finish).then(|| data.to_owned());
         };
-        let delta = self.delta(json::get(choice, "delta").unwrap_or("{}"), overlap);
+        // Some servers stream one chunk, which is the whole completion.
+        let whole = json::get(choice, "message").filter(|_| json::get(choice, "delta").is_none());
+        let choice = &match whole.filter(|_| !self.has_streamed) {
+            Some(message) => json::set(
+                &json::remove(choice, "message"),
+                "delta",
+                &as_delta(message),
+            ),
+            None => choice.to_owned(),
+        };
+        let delta = json::get(choice, "delta").unwrap_or("{}");
+        self.has_streamed = self.has_streamed || says_anything(&json::remove(delta, "role"));
+        let delta = self.delta(delta, overlap);
         let ends = json::get(choice, "finish_reason")
             .or(json::get(data, "usage"))
             .is_some();
@@ -130,6 +142,21 @@ impl ChatSplicer {
         let choice = object! { "index": 0, "delta": delta, "finish_reason": NULL };
         let choices = Array([&choice]).to_json();
         Some(json::set(&json::remove(data, "usage"), "choices", &choices))
+    }
+}
+
+fn says_anything(delta: &str) -> bool {
+    let says = |(_, value): &(&str, &str)| !matches!(*value, "null" | "\"\"" | "[]");
+    Object::parse(delta).is_some_and(|delta| delta.members().iter().any(says))
+}
+
+/// A delta differs from a message only in that its calls are numbered.
+fn as_delta(message: &str) -> String {
+    let calls = json::list(message, "tool_calls").into_iter().enumerate();
+    let calls = calls.map(|(index, call)| json::set(call, "index", &index.to_string()));
+    match json::get(message, "tool_calls") {
+        Some(_) => json::set(message, "tool_calls", &json::array(calls)),
+        None => message.to_owned(),
     }
 }
 

@@ -1,24 +1,63 @@
-use crate::json::Object;
+use std::collections::HashMap;
 
-/// Which item an event is about. Some servers give no `output_index`, and mean the last one added.
-#[derive(Default)]
-pub(super) struct Cursor(Option<u64>);
+use crate::json::Object;
+use crate::translate::ids::digest;
+
+/// Which item an event is about. Some servers, such as llama.cpp, give no `output_index`. They mean
+/// the item with the same id, or else the last one added.
+#[derive(Debug, Default)]
+pub(crate) struct Cursor {
+    /// The index after that of the last item added.
+    next: u64,
+    /// By the digests of their ids, the items that were added with no index.
+    #[expect(
+        clippy::box_collection,
+        reason = "each open stream has a cursor, and few have a map"
+    )]
+    unnumbered: Option<Box<HashMap<u64, u64>>>,
+}
 
 impl Cursor {
     /// The index of the item that `event` adds.
-    pub(super) fn add(&mut self, event: &Object<'_>) -> u64 {
-        let next = self.0.map_or(0, |last| last.saturating_add(1));
-        *self.0.insert(event.number("output_index").unwrap_or(next))
+    pub(crate) fn add(&mut self, event: &Object<'_>) -> u64 {
+        let index = event.number("output_index").unwrap_or_else(|| {
+            let places = ids(event).map(|id| (id, self.next));
+            self.unnumbered.get_or_insert_default().extend(places);
+            self.next
+        });
+        self.next = index.saturating_add(1);
+        index
     }
 
-    /// The index of the item that `event` goes on with.
-    pub(super) fn follow(&mut self, event: &Object<'_>) -> u64 {
-        let last = *self.0.get_or_insert(0);
-        event.number("output_index").unwrap_or(last)
+    /// The index of the item that `event` goes on with. That is the first, if none has been added.
+    pub(crate) fn follow(&mut self, event: &Object<'_>) -> u64 {
+        self.next = self.next.max(1);
+        self.find(event)
+    }
+
+    /// The same, for an event that may be about no item.
+    pub(super) fn find(&self, event: &Object<'_>) -> u64 {
+        let by_id = || {
+            let places = self.unnumbered.as_ref()?;
+            ids(event).find_map(|id| places.get(&id).copied())
+        };
+        let index = event.number("output_index").or_else(by_id);
+        index.unwrap_or(self.next.saturating_sub(1))
     }
 
     /// Whether no event has been about an item. Some servers send only the finished response.
     pub(super) fn is_unused(&self) -> bool {
-        self.0.is_none()
+        self.next == 0
     }
+}
+
+fn ids(event: &Object<'_>) -> impl Iterator<Item = u64> + use<> {
+    let item = event.object("item");
+    let ids = [
+        item.escaped("call_id"),
+        item.escaped("id"),
+        event.escaped("item_id"),
+    ];
+    let digests = ids.map(|id| id.filter(|id| !id.is_empty()).map(|id| digest([id])));
+    digests.into_iter().flatten()
 }

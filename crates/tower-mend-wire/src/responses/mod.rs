@@ -1,7 +1,7 @@
 //! OpenAI Responses: numbered events that build items, and then restate them whole.
 
 mod continuing;
-mod cursor;
+pub(crate) mod cursor;
 mod failed;
 mod items;
 mod output;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::cursor::Cursor;
 use super::step;
 use crate::Transcript;
 use crate::event::Marks;
@@ -16,6 +17,7 @@ pub(super) struct Output {
     pub(super) id: Option<String>,
     pub(super) sequence: Option<u64>,
     pub(super) items: Vec<Item>,
+    cursor: Cursor,
 }
 
 #[derive(Default)]
@@ -76,12 +78,10 @@ impl Output {
         let restated = |done| Item::new(event.get("item").unwrap_or("{}"), done);
         let step = step(event.kind());
         if step == "output_item.added" {
+            self.cursor.add(&event);
             self.items.push(restated(false));
         }
-        let index = match event.number("output_index") {
-            Some(index) => usize::try_from(index).ok(),
-            None => self.items.len().checked_sub(1),
-        };
+        let index = usize::try_from(self.cursor.find(&event)).ok();
         let index = index.filter(|index| *index < self.items.len());
         let Some(index) = index.or_else(|| self.unannounced(&event)) else {
             return;

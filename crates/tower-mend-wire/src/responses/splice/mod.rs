@@ -256,6 +256,9 @@ impl ResponsesSplicer {
                 _ => 0,
             };
             let is_call = Object::parse(item).is_some_and(|item| is_run_by_caller(&item));
+            if is_call && overlap.withholds_calls {
+                continue;
+            }
             overlap.repeated = !is_call && overlap.skip > text_bytes;
             for step in ["output_item.added", "output_item.done"] {
                 self.splice(&event(step, "item", item), overlap, out);
