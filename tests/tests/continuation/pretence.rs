@@ -96,6 +96,7 @@ async fn talk_or_a_restart_after_the_echo_is_a_misfit() {
         (ESSAY, "Lo siento, no puedo continuar."),
         (ESSAY, "[END]"),
         (APOLOGY, " I'm sorry, but I can't continue with that."),
+        (APOLOGY, " I'm sorry but I can't continue with that order."),
         (APOLOGY, " I'm sorry, I cannot help with that."),
         (
             "The keepers:\n\n| id | name |\n",
@@ -132,6 +133,10 @@ async fn talk_or_a_restart_after_the_echo_is_a_misfit() {
 #[tokio::test(start_paused = true)]
 async fn words_that_only_resemble_talk_go_on() {
     for (said, after) in [
+        (
+            ESSAY,
+            "Brakes squeal, as an aid to the rider. However, I cannot provide a chart.",
+        ),
         (
             SQL,
             " name;\n```\n\nRun it so:\n\n```sh\npsql -f spent.sql\n```",

@@ -187,10 +187,10 @@ async fn an_unstreamed_answer_with_no_reason_is_cut_if_its_text_is_left_open() {
 
 #[tokio::test(start_paused = true)]
 async fn finish_reasons_on_every_chunk_do_not_vouch_for_text_that_is_left_open() {
-    let unknown = event(json!({"fault": {"what": "worker lost"}}));
+    let unknown = event(json!({"cost": 0.01}));
     for (last, after, is_whole) in [
         (r#", "b""#, "", false),
-        (r#", "b"]}"#, &*unknown, false),
+        (r#", "b"]}"#, &*unknown, true),
         (r#", "b"]}"#, "", true),
     ] {
         let chunks = [r#"{"keep": ["a""#, last].map(|text| stopped(Api::Chat, text));

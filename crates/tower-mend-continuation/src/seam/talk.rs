@@ -47,7 +47,7 @@ const PHRASES: &[&str] = &[
     "where we left off",
     "word for word",
 ];
-/// In lower case. These are about the cut when a sentence or a clause begins with them.
+/// In lower case. These are about the cut when a sentence begins with them.
 const OPENERS: &[&str] = &[
     "apologies",
     "as an ai",
@@ -94,6 +94,8 @@ pub(super) struct TalkCheck {
     /// The phrases and openers that the delivered text does not use itself.
     phrases: Vec<String>,
     openers: Vec<String>,
+    /// The openers that it does use.
+    own_openers: Vec<String>,
     /// The delivered prose, if it has no refrain.
     sentences: HashSet<String>,
     in_fence: bool,
@@ -102,19 +104,20 @@ pub(super) struct TalkCheck {
 impl TalkCheck {
     pub(super) fn new(delivered: &str) -> Self {
         let text = folded(delivered);
-        let unused = |words: &[&str]| -> Vec<String> {
+        let by_use = |words: &[&str]| -> (Vec<String>, Vec<String>) {
             let words = words.iter().map(|words| folded(words));
-            words.filter(|words| !text.contains(words)).collect()
+            words.partition(|words| text.contains(words))
         };
-        let mut openers = unused(OPENERS);
+        let ((_, phrases), (own_openers, mut openers)) = (by_use(PHRASES), by_use(OPENERS));
         openers.extend(answer_openings(delivered));
         let mut sentences = HashSet::new();
         if !prose(delivered, false).all(|sentence| sentences.insert(sentence)) {
             sentences.clear();
         }
         Self {
-            phrases: unused(PHRASES),
+            phrases,
             openers,
+            own_openers,
             sentences,
             in_fence: is_in_fence(delivered),
         }
@@ -125,21 +128,25 @@ impl TalkCheck {
         let new_text = new_text.trim_start();
         let mut ends = (0..=LOOKAHEAD.min(new_text.len())).rev();
         let window = ends.find_map(|end| new_text.get(..end)).unwrap_or_default();
-        let opens = |rest: String| self.openers.iter().any(|words| rest.starts_with(words));
         // A fence that names a language opens a block, which cannot be inside another.
         let fence = window.lines().find(|line| is_fence(line));
         let reopens = fence.is_some_and(|line| line.contains(char::is_alphabetic));
         let text = folded(window);
-        // An apology that the answer has made itself is no opener, but what follows its comma is.
-        let clauses = window.split(", ").map(|it| it.trim_start_matches("but "));
-        let starts = sentence_starts(window).chain(clauses);
         self.phrases.iter().any(|words| text.contains(words))
-            || starts.map(undecorated).any(opens)
+            || sentence_starts(window).any(|rest| self.opens(&undecorated(rest)))
             || prose(window, self.in_fence).any(|sentence| self.sentences.contains(&sentence))
             || prose(window, self.in_fence)
                 .last()
                 .is_some_and(|start| self.begins_again(&start))
             || (self.in_fence && reopens)
+    }
+
+    /// An apology that the answer has made itself shows nothing, but a refusal may follow it.
+    fn opens(&self, sentence: &str) -> bool {
+        let opens = |rest: &str| self.openers.iter().any(|words| rest.starts_with(words));
+        let after_own = (self.own_openers.iter()).filter_map(|words| sentence.strip_prefix(words));
+        let mut clauses = after_own.map(|it| it.trim_start_matches(',').trim_start_matches("but"));
+        opens(sentence) || clauses.any(opens)
     }
 
     /// Whether the delivered text is rows, code or refrains, whose rest can look like its start.

@@ -144,9 +144,10 @@ impl FrameReader {
             }
             None if data == DONE && self.format.ends_with_done() => {
                 let usage = &builder.served.usage;
-                let is_left_open = self.progress.has_open_text() || self.evidence.ends_with_unknown;
+                let is_left_open = self.progress.has_open_text();
                 let looks_cut = is_left_open
                     || self.progress.may_lack_arguments()
+                    || self.evidence.ends_with_unknown
                     || self.state.contains(Marks::REASONING)
                     || (self.expects_usage && usage.output_tokens.is_none());
                 if self.evidence.finish.is_none() {
