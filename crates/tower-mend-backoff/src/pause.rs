@@ -5,7 +5,9 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use tower_mend_core::api::{Event, EventBody, Failure, FailureKind, Purpose, ResumeMethod};
+use tower_mend_core::api::{
+    Event, EventBody, Failure, FailureKind, Purpose, ResumeMethod, RouteRole,
+};
 use tower_mend_core::request::{Outgoing, Patience, RouteTerms};
 use tower_mend_core::service::{BoxFuture, Next, Reply};
 use tower_mend_core::stream::{Polled, Source};
@@ -21,6 +23,10 @@ pub(crate) async fn whole(layer: &BackoffLayer, mut request: Outgoing, next: &Ne
     let mut response = layer.retry(request.clone(), next).await?;
     prepare_hops(&mut request);
     while let Some(paused) = pause_in(response.body()) {
+        // Our own allowance must not stop an SDK that can go on by the token itself.
+        if request.call.requests_left() == 0 && is_callers_own(&request) {
+            break;
+        }
         let limit = request.call.limits().output_bytes;
         if paused.wire().len() > limit {
             return Err(too_large("the answer", limit, "output_bytes").into());
@@ -56,6 +62,12 @@ pub(crate) async fn stream(layer: &BackoffLayer, mut request: Outgoing, next: &N
         });
         joined.remembered_in(remember.then_some(pause::DIALECT), limit)
     }))
+}
+
+/// Whether the caller's next request would go to the same server, in the same dialect.
+fn is_callers_own(request: &Outgoing) -> bool {
+    let directives = &request.directives;
+    directives.translated_to.is_none() && directives.terms().role != RouteRole::Fallback
 }
 
 /// A hop may come minutes after the time for which its route was worth retrying.

@@ -278,3 +278,35 @@ async fn a_call_that_a_pause_left_open_is_never_delivered() {
     let seen = call(API, &provider).await;
     assert!(seen.failed().partial().unwrap().tool_calls().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_numbers_its_sources_across_its_hops() {
+    let cited = |words: &str, token| {
+        let mut hop = response(text(words), token);
+        let support = json!({"segment": {"endIndex": 3}, "groundingChunkIndices": [0]});
+        hop["candidates"][0]["groundingMetadata"] =
+            json!({"groundingChunks": [{"web": {"uri": words}}], "groundingSupports": [support]});
+        Step::raw_stream([format!("data: {hop}\n\n")])
+    };
+    let provider = Provider::new("").steps([cited("One, ", Some("QQ==")), cited("two.", None)]);
+    let body = String::from_utf8(call(API, &provider).await.body).unwrap();
+    let numbers = body.split("\"groundingChunkIndices\":").skip(1);
+    assert_eq!(Vec::from_iter(numbers.map(|it| &it[..3])), ["[0]", "[1]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_request_left_the_callers_sdk_gets_the_token() {
+    let whole = |part, token| Step::raw(200, response(text(part), Some(token)).to_string());
+    let provider = Provider::new("").steps([whole("One, ", "QQ=="), whole("two, ", "Qg==")]);
+    let layer = MendLayer::new().limits(|limits| limits.requests(2));
+    let seen = through(layer, &provider, API.request("Hi")).await;
+    let candidate = &serde_json::from_slice::<Value>(&seen.body).unwrap()["candidates"][0];
+    assert_eq!(
+        [&candidate["finishReason"], &candidate["continuationToken"]],
+        ["CONTINUATION", "Qg=="]
+    );
+    assert_eq!(
+        candidate["content"]["parts"],
+        json!([{"text": "One, "}, {"text": "two, "}])
+    );
+}

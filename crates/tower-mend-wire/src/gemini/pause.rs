@@ -94,6 +94,8 @@ pub struct Hops {
     /// The events that are more than text, from which a reader can take over.
     shape: Option<Box<Transcript>>,
     text_bytes: usize,
+    /// How many sources there have been. A stream numbers them across all its chunks.
+    sources: usize,
     /// Room for one event's text, so that measuring it allocates nothing.
     piece: String,
     joined: Option<Box<Joined>>,
@@ -105,6 +107,7 @@ struct Joined {
     reader: StreamReader,
     /// `None` in the first hop.
     counts: Option<UsageCorrection>,
+    earlier_sources: usize,
     /// The event at which the hop has paused, and the counts of the whole answer by then.
     pause: Option<(Event, UsageCorrection)>,
 }
@@ -118,6 +121,9 @@ impl Hops {
             return Ok(Some(event));
         }
         self.count_text(&event);
+        if !event.marks().contains(Marks::PLAIN) {
+            self.sources += json::list(&data_of(&event), SOURCES).len();
+        }
         if self.joined.is_none() && !is_pause {
             if !event.marks().contains(Marks::PLAIN) {
                 (self.shape.get_or_insert_default()).push_within(&event, limit)?;
@@ -131,11 +137,12 @@ impl Hops {
                 splicer: GeminiSplicer::beginning_with(&data),
                 reader: StreamReader::after(&shape, DIALECT, ReaderOptions::default()),
                 counts: None,
+                earlier_sources: 0,
                 pause: None,
             })
         });
         if let Some(counts) = &joined.counts {
-            data = FIELDS.correct(data, counts);
+            data = with_later_sources(FIELDS.correct(data, counts), joined.earlier_sources);
         }
         if is_pause {
             joined.pause = Some((event, counts_after(&data)));
@@ -174,7 +181,7 @@ impl Hops {
     pub fn end_hop(&mut self) -> Option<(Event, usize)> {
         let joined = self.joined.as_mut()?;
         let (paused, counts) = joined.pause.take()?;
-        joined.counts = Some(counts);
+        (joined.counts, joined.earlier_sources) = (Some(counts), self.sources);
         joined.splicer.shift.delivered = self.text_bytes;
         Some((paused, self.text_bytes))
     }

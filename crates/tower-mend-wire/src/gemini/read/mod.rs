@@ -63,7 +63,8 @@ impl Parser for GeminiParser {
                 builder.marks |= Marks::PAUSED;
             }
             let grounding = candidate.object("groundingMetadata");
-            plain &= finish.is_none() && grounding.get("groundingSupports").is_none();
+            let sources = grounding.any_of(["groundingSupports", "groundingChunks"]);
+            plain &= finish.is_none() && sources.is_none();
             finish
                 .filter(|_| index == 0)
                 .inspect(|finish| builder.finish_reason(*finish));
