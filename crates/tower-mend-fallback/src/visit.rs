@@ -301,9 +301,10 @@ impl Visit {
         let own = self.candidate();
         let is_missing = (self.routes.conversation).is_some_and(ConversationId::names_response)
             && stored::is_not_found(refusal.details());
-        let may_hold = |other: &Candidate| match other.load.holds {
-            Some(Holds::Response) => other.status() != Some(Status::PassedOver),
-            _ => is_missing && other.rank == own.rank && other.history.is_none(),
+        let may_hold = |other: &Candidate| {
+            let is_remembered = other.load.holds == Some(Holds::Response);
+            other.status() != Some(Status::PassedOver)
+                && (is_remembered || (is_missing && other.rank == own.rank))
         };
         let position = self.routes.position();
         let mut others = (position.candidates.iter()).filter(|other| other.member != own.member);

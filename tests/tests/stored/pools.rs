@@ -5,11 +5,12 @@ use futures_util::future::join_all;
 use http::{Method, Request, Uri};
 use http_body_util::Full;
 use serde_json::json;
+use tests::calls::through;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_mend::MendLayer;
 use tower_mend_test::{Api, Provider, Step};
 
-use crate::support::{TEXT, Trouble, World, about, post, status, user};
+use crate::support::{Named, TEXT, Trouble, World, about, after, post, status, user};
 
 /// A stack on a pool of two servers, which do not share their stores.
 async fn pooled() -> (World, [Provider; 2]) {
@@ -79,4 +80,16 @@ async fn whatever_names_a_response_goes_to_the_member_that_gave_it() {
             assert_eq!(status(&world.send(about(method, first.id())).await), 200);
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_lacks_a_response_does_not_hide_the_holders_passing_fault() {
+    let (world, members) = pooled().await;
+    // The stack has not seen this answer, as after a restart.
+    let first = through(MendLayer::new(), &members[0], post(json!({"input": "Hi"}))).await;
+    members[0].push(Step::overloaded());
+    let seen = world
+        .send(post(after(Named::of(&first).id(), "And?")))
+        .await;
+    assert_eq!(seen.message(Api::Responses).text, TEXT);
 }

@@ -74,7 +74,11 @@ const PREVIOUS_NOT_FOUND: &str = "previous_response_not_found";
 
 /// Whether a server says that it does not hold the response or the item that a request names.
 pub fn is_not_found(error: &WireError) -> bool {
-    error.status == Some(StatusCode::NOT_FOUND) || error.code.as_deref() == Some(PREVIOUS_NOT_FOUND)
+    match error.code.as_deref() {
+        Some(PREVIOUS_NOT_FOUND) => true,
+        Some("model_not_found") => false,
+        _ => error.status == Some(StatusCode::NOT_FOUND),
+    }
 }
 
 /// The error for a `previous_response_id` that only we held, and no longer do.
