@@ -111,3 +111,49 @@ async fn a_backslash_in_geminis_partial_arguments_stays_one() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_instruction_may_follow_the_assistants_words() {
+    let turn = |role, text| json!({"role": role, "content": text});
+    let opening = [
+        turn("user", "Hi"),
+        turn("assistant", "Done."),
+        turn("system", "Who is next?"),
+    ];
+    for to in [Anthropic, Responses, Gemini] {
+        let arrived = carried(Chat, to, &json!({"messages": opening}))
+            .await
+            .unwrap();
+        assert!(
+            arrived[tests::conversation_field(to)][2]
+                .to_string()
+                .contains("Who is next?")
+        );
+    }
+
+    let call = json!({"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}});
+    let calling = [
+        json!({"role": "assistant", "tool_calls": [call]}),
+        json!({"role": "tool", "tool_call_id": "a", "content": "ok"}),
+    ];
+    let body = json!({"messages": ([&opening[..], &calling].concat())});
+    let arrived = carried(Chat, Gemini, &body).await.unwrap();
+    let roles = arrived["contents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| &it["role"]);
+    assert_eq!(Vec::from_iter(roles), ["user", "model", "user"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_image_has_the_type_of_its_bytes() {
+    let image =
+        json!({"type": "image_url", "image_url": {"url": "data:image/jpeg;base64,iVBORw0KGgo="}});
+    let body = json!({"messages": [{"role": "user", "content": [image]}]});
+    let arrived = carried(Chat, Anthropic, &body).await.unwrap();
+    assert_eq!(
+        arrived["messages"][0]["content"][0]["source"]["media_type"],
+        "image/png"
+    );
+}

@@ -85,6 +85,7 @@ async fn what_the_first_provider_refuses_of_a_backups_turn_is_mended() {
         (Chat, "chatcmpl-tool", true, "Invalid 'messages[1].tool_calls[0].id': string too long."),
         (Chat, "chatcmpl-tool", true, "Tool call id was x but must be a-z, A-Z, 0-9, with a length of 9."),
         (Chat, "reasoning_content", false, "The `reasoning_content` in the thinking mode must be passed back."),
+        (Chat, "reasoning_content", true, "'messages.1': property 'reasoning_content' is unsupported"),
         (Chat, "thought_signature", false, "Function call is missing a thought_signature in functionCall parts."),
         (Anthropic, "chatcmpl-tool", true, "messages.1.content.0.tool_use.id: String should match pattern"),
         (Anthropic, "budget_tokens", true, "When `thinking` is enabled, a final `assistant` message must start with a thinking block"),
@@ -98,6 +99,9 @@ async fn what_the_first_provider_refuses_of_a_backups_turn_is_mended() {
             }
         });
         let mut body = after_a_call(api);
+        if text == "reasoning_content" && is_refused {
+            body["messages"][1][text] = "Hm.".into();
+        }
         if text == "budget_tokens" {
             body["thinking"] = json!({"type": "enabled", "budget_tokens": 1024});
         }
@@ -222,4 +226,67 @@ async fn a_compatible_backups_call_has_what_the_callers_platform_wants_back() {
         assert_eq!(has_reasoning, wants_reasoning, "{body}");
         assert_eq!(seen.message(Chat).tool_calls[0].id.len(), id_length);
     }
+}
+
+/// What the caller gets when a backup in its own dialect sends these `events`.
+async fn delivered(api: Api, body: &Value, events: &[Value]) -> String {
+    let wire = String::from_iter(events.iter().map(|event| format!("data: {event}\n\n")));
+    let backup = Provider::new("").steps([Step::raw_stream([wire])]);
+    let seen = Outage::with(route(api), backup).ask(api, body).await;
+    assert!(seen.failure.is_none(), "{:?}", seen.failure);
+    String::from_utf8(seen.body).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn reasoning_is_taken_out_of_a_stream_that_numbers_nothing() {
+    let thinking = json!({"type": "thinking", "thinking": ""});
+    let blocks = [
+        json!({"type": "message_start", "message": {"id": "m", "content": []}}),
+        json!({"type": "content_block_start", "content_block": thinking}),
+        json!({"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "Hm."}}),
+        json!({"type": "content_block_stop"}),
+        json!({"type": "content_block_start", "content_block": {"type": "text", "text": "Sunny."}}),
+        json!({"type": "content_block_stop"}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}),
+        json!({"type": "message_stop"}),
+    ];
+    let reasoning = json!({"type": "reasoning", "id": "rs_1", "summary": [{"text": "Hm."}]});
+    let message = json!({"type": "message", "id": "msg_1", "content": [{"text": "Sunny."}]});
+    let items = [
+        json!({"type": "response.output_item.added", "item": reasoning}),
+        json!({"type": "response.output_item.added", "item": message}),
+        json!({"type": "response.output_item.done", "item": reasoning}),
+        json!({"type": "response.output_item.done", "item": message}),
+        json!({"type": "response.completed", "response": {"output": [reasoning, message]}}),
+    ];
+    for (api, events) in [(Anthropic, &blocks[..]), (Responses, &items)] {
+        let body = delivered(api, &question(api, json!({})), events).await;
+        assert!(
+            body.contains("Sunny.") && !body.contains("Hm.") && !body.contains("msg_1"),
+            "{body}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backups_call_gets_an_unused_id_and_a_signature() {
+    let history = after_a_call(Chat).to_string();
+    let history = history.replace("chatcmpl-tool-0123456789abcdef0123456789abcdef", "call_0");
+    let call =
+        json!({"index": 0, "id": "call_0", "function": {"name": "weather", "arguments": "{}"}});
+    let chunk =
+        json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+    let body = delivered(Chat, &history.parse().unwrap(), &[chunk]).await;
+    assert!(
+        body.contains("weather") && !body.contains("call_0"),
+        "{body}"
+    );
+
+    let content = json!({"parts": [{"functionCall": {"name": "weather", "args": {}}}]});
+    let chunk = json!({"candidates": [{"content": content, "finishReason": "STOP"}]});
+    assert!(
+        delivered(Gemini, &with_tool(Gemini), &[chunk])
+            .await
+            .contains("thoughtSignature")
+    );
 }

@@ -1,5 +1,6 @@
 //! What may not follow a request to another origin, even in the same dialect.
 
+use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use tests::calls::through;
 use tower_mend::{FailureKind, MendLayer};
@@ -136,4 +137,55 @@ async fn another_origin_queues_no_response_that_the_caller_would_ask_its_own_pro
         assert!(passed_over(&seen).unwrap().contains("`background`"));
         assert_eq!(outage.backup.request_count(), 0);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guardrail_is_not_left_behind_unless_the_user_allows_it() {
+    const HEADER: HeaderName = HeaderName::from_static("x-amzn-bedrock-guardrailidentifier");
+    let own = route(Chat).header(HEADER, HeaderValue::from_static("g2"));
+    let allowed = route(Anthropic).allow_dropping("guardrail");
+    for (route, serves) in [
+        (route(Chat), false),
+        (route(Anthropic), false),
+        (own, true),
+        (allowed, true),
+    ] {
+        let mut asked = request(Chat, true, &question(Chat, json!({})));
+        asked
+            .headers_mut()
+            .insert(HEADER, HeaderValue::from_static("g1"));
+        let seen = Outage::new(route).send(asked).await;
+        assert_eq!(seen.failure.is_none(), serves);
+        assert!(serves || passed_over(&seen).unwrap().contains("`guardrail`"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backups_cookies_and_account_stay_with_it() {
+    for to in [Chat, Anthropic] {
+        let step = Step::ok()
+            .header("set-cookie", "session=1")
+            .header("openai-organization", "ours");
+        let outage = Outage::with(route(to), Provider::new("Sunny.").steps([step]));
+        let seen = outage.ask(Chat, &question(Chat, json!({}))).await;
+        assert_eq!(seen.message(Chat).text, "Sunny.");
+        assert!(
+            !seen.headers.contains_key("set-cookie")
+                && !seen.headers.contains_key("openai-organization")
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_origin_gets_codexs_tools_in_their_usual_field() {
+    let (outage, mut body) = (Outage::new(route(Responses)), with_tool(Responses));
+    let tools = body.as_object_mut().unwrap().remove("tools").unwrap();
+    let asked = body["input"].clone();
+    body["input"] =
+        json!([{"type": "additional_tools", "role": "developer", "tools": tools}, asked[0]]);
+    outage.ask(Responses, &body).await;
+    assert_eq!(
+        [&outage.arrived()["tools"], &outage.arrived()["input"]],
+        [&tools, &asked]
+    );
 }

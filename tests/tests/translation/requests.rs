@@ -189,7 +189,8 @@ async fn a_guarantee_that_only_the_target_lacks_can_be_let_go_by_name() {
 async fn stops_and_limits_fit_the_target() {
     let body = question(Chat, json!({"stop": ["\n\n", "END"], "max_tokens": 1}));
     let arrived = carried(Chat, Anthropic, &body).await.unwrap();
-    assert_eq!(arrived["stop_sequences"], body["stop"]);
+    // Anthropic refuses a blank one, so the stack stops there itself.
+    assert_eq!(arrived["stop_sequences"], json!(["END"]));
     let arrived = carried(Chat, Gemini, &body).await.unwrap();
     assert_eq!(arrived["generationConfig"]["stopSequences"], body["stop"]);
 

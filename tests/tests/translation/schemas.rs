@@ -134,3 +134,71 @@ async fn a_union_at_the_root_of_a_tool_becomes_one_object_with_every_property() 
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_formats_description_goes_into_its_schema_where_it_has_no_other_place() {
+    let mut body = wanting(Chat, json!({"type": "integer"}), true);
+    body["response_format"]["json_schema"]["description"] = "In \"cents\".".into();
+    body["response_format"]["json_schema"]["schema"]["description"] = "A price.".into();
+    for (to, schema) in [
+        (Anthropic, "/output_config/format/schema"),
+        (Gemini, "/generationConfig/responseJsonSchema"),
+    ] {
+        let arrived = carried(Chat, to, &body).await.unwrap();
+        assert_eq!(
+            arrived.pointer(schema).unwrap()["description"],
+            "In \"cents\".\n\nA price."
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_may_hold_anything_is_not_forced_to_be_empty() {
+    let body = wanting(Chat, json!({"type": "object", "properties": {}}), false);
+    let reason = carried(Chat, Anthropic, &body).await.unwrap_err();
+    assert!(reason.contains("additionalProperties"), "{reason}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn properties_come_in_the_order_that_gemini_was_given() {
+    let (text, names) = (json!({"type": "STRING"}), json!(["reasoning", "answer"]));
+    let schema = json!({"type": "OBJECT", "properties": {"answer": text, "reasoning": text}, "required": names, "propertyOrdering": names});
+    let config = json!({"responseMimeType": "application/json", "responseSchema": schema});
+    let body = question(Gemini, json!({"generationConfig": config}));
+    let (arrived, _) = carried_by(route(Chat), Gemini, &body).await.unwrap();
+    assert!(String::from_utf8_lossy(arrived.body()).contains(r#""properties":{"reasoning""#));
+}
+
+#[tokio::test(start_paused = true)]
+async fn openai_is_given_the_properties_and_the_word_that_it_insists_on() {
+    let tools = json!({"tools": [{"name": "now", "input_schema": {"type": "object"}}]});
+    let arrived = carried(Anthropic, Responses, &question(Anthropic, tools))
+        .await
+        .unwrap();
+    assert_eq!(
+        arrived["tools"][0]["parameters"],
+        json!({"type": "object", "properties": {}})
+    );
+
+    let messages =
+        json!([{"role": "system", "content": "Use JSON."}, {"role": "user", "content": "Hi"}]);
+    let told = json!({"messages": messages, "response_format": {"type": "json_object"}});
+    let untold = question(
+        Gemini,
+        json!({"generationConfig": {"responseMimeType": "application/json"}}),
+    );
+    for (from, body, to) in [
+        (Chat, &told, Responses),
+        (Gemini, &untold, Responses),
+        (Gemini, &untold, Chat),
+    ] {
+        let arrived = carried(from, to, body).await.unwrap();
+        assert_eq!(
+            arrived[tests::conversation_field(to)]
+                .to_string()
+                .matches("JSON")
+                .count(),
+            1
+        );
+    }
+}

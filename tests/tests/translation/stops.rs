@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use tower_mend_test::Api::{self, Anthropic, Chat, Gemini, Responses};
-use tower_mend_test::{Answer, At, Step};
+use tower_mend_test::{Answer, At, Provider, Step};
 
+use crate::outage::Outage;
 use crate::support::*;
 
 fn stopping_at(api: Api, stops: &[&str]) -> Value {
@@ -66,4 +67,25 @@ async fn a_target_is_told_as_many_as_it_takes() {
     assert_eq!(seen.message(Anthropic).text, "Sun");
     let arrived = provider.received().remove(0);
     assert_eq!(arrived.json()["stop"], json!(["1", "2", "3", "4"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_string_that_the_target_refuses_still_ends_the_text() {
+    for (from, to, field) in [
+        (Chat, Anthropic, "stop_sequences"),
+        (Anthropic, Chat, "stop"),
+    ] {
+        let backup =
+            Provider::new("Yes\nand more").script(move |got| match got.json().get(field) {
+                Some(_) => Step::error(
+                    400,
+                    "Unsupported parameter: 'stop' is not supported with this model.",
+                ),
+                None => Step::ok(),
+            });
+        let seen = Outage::with(route(to), backup)
+            .ask(from, &stopping_at(from, &["\n"]))
+            .await;
+        assert_eq!(seen.message(from).text, "Yes");
+    }
 }

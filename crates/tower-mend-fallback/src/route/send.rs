@@ -39,7 +39,7 @@ impl Route {
         Box::pin(async {
             let fitting = Fitting::new(self, &request, first)?;
             let sent = self.exchange(&fitting, key_index, refusals, refusal, next);
-            sent.await
+            Ok(fitting.without_foreign_headers(sent.await?))
         })
         .await
     }

@@ -40,6 +40,8 @@ pub enum Adjustment {
     NoEffortWithTools,
     /// Has translation leave out `strict` where the caller's dialect only implied it.
     WithoutImpliedStrict,
+    /// Has translation end the answer at its stop strings, and not tell the target of them.
+    EmulatedStops,
     /// Makes one object of the alternatives at the root of a tool's schema.
     WithoutRootUnions,
     /// Leaves out the reasoning up to the piece with this digest.
@@ -72,6 +74,7 @@ impl Adjustment {
                 | Self::WithoutThinkingOnce
                 | Self::SignedCalls
                 | Self::BlankReasoning
+                | Self::Without("reasoning_content")
                 | Self::ShortCallIds
                 | Self::WithoutCallIds
         )
@@ -90,7 +93,7 @@ impl Adjustment {
             Self::ShortCallIds | Self::WithoutCallIds => "call_ids",
             Self::OneSystemTurn | Self::NoSystemTurn => "system.position",
             Self::JoinedUserTurns | Self::AssistantAfterTool => "turn_order",
-            Self::Rename(..) | Self::WithoutImpliedStrict => return None,
+            Self::Rename(..) | Self::WithoutImpliedStrict | Self::EmulatedStops => return None,
             Self::SignedCalls | Self::BlankReasoning => return None,
         })
     }
@@ -140,7 +143,8 @@ impl Adjustment {
             Self::AssistantAfterTool => history::answer_tools(body, patch),
             Self::WithoutEffort(_) => {}
             // These are made elsewhere: in the headers, in translation, and all in one pass.
-            Self::WithoutBetas(_) | Self::WithoutImpliedStrict | Self::WithoutReasoningUpTo(_) => {}
+            Self::WithoutBetas(_) | Self::WithoutReasoningUpTo(_) => {}
+            Self::WithoutImpliedStrict | Self::EmulatedStops => {}
         }
     }
 }

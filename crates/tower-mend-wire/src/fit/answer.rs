@@ -1,14 +1,16 @@
 //! An answer in the caller's own dialect, from another origin than the one that will get it back as
 //! history. That one would refuse the signatures in it, and perhaps its calls' ids.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use crate::endpoint::Platform;
 use crate::errors::WireError;
 use crate::event::{Event, Marks};
-use crate::json::{Patch, Raw, Tree, Value};
+use crate::json::{Object, Patch, Raw, Tree, Value};
 use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
-use crate::translate::ids::{LONGEST, is_minted_shape, is_word, letters};
+use crate::responses::cursor::Cursor;
+use crate::translate::ids::{LONGEST, digest, is_minted_shape, is_word, letters};
 use crate::write::frame;
 use crate::{Dialect, RawRequest, data_of};
 
@@ -23,6 +25,12 @@ pub struct ForeignAnswer {
     dialect: Dialect,
     /// Where the answer will be sent back.
     home: Platform,
+    /// Whether signatures are valid at home, as Claude's are in every cloud.
+    keeps_signed: bool,
+    /// The digests of the ids that the conversation's calls have so far.
+    used_ids: HashSet<u64>,
+    /// Numbers the blocks or items of a server that does not.
+    cursor: Cursor,
     /// The indices of the blocks or items that were left out, in ascending order.
     removed: Vec<i64>,
     removed_events: i64,
@@ -42,8 +50,9 @@ impl ForeignAnswer {
     ) -> Option<Self> {
         use Platform::{Anthropic, Bedrock, Vertex};
         let is_claude = |platform| matches!(platform, Anthropic | Bedrock | Vertex);
-        // Claude's signatures hold in every cloud.
-        if dialect == Dialect::Anthropic && is_claude(from) && is_claude(home) {
+        let keeps_signed = dialect == Dialect::Anthropic && is_claude(from) && is_claude(home);
+        // Bedrock may give a call the id of an earlier one.
+        if keeps_signed && from != Bedrock {
             return None;
         }
         let options = ReaderOptions {
@@ -53,6 +62,9 @@ impl ForeignAnswer {
         Some(Self {
             dialect,
             home,
+            keeps_signed,
+            used_ids: call_ids(request),
+            cursor: Cursor::default(),
             removed: Vec::new(),
             removed_events: 0,
             owes_reasoning: home == Platform::DeepSeek,
@@ -69,11 +81,12 @@ impl ForeignAnswer {
         let (mut name, mut edited) = ("", None);
         let tree = Tree::parse(&data);
         if let Some(root) = tree.as_ref().map(Tree::root) {
-            if self.removes(root) {
+            let index = self.index(root);
+            if index.is_some_and(|index| self.removes(root, index)) {
                 return Ok(());
             }
             name = root.kind();
-            edited = self.edit(root);
+            edited = self.edit(root, index);
         }
         let is_whole = event.marks().intersects(Marks::WHOLE | Marks::OPAQUE);
         match (edited, is_whole) {
@@ -100,23 +113,36 @@ impl ForeignAnswer {
         }
     }
 
+    fn stated_index<'a>(&self, event: Value<'a>) -> Option<Value<'a>> {
+        match self.dialect {
+            Dialect::Anthropic => event.get("index"),
+            Dialect::Responses => event.get("output_index"),
+            Dialect::Chat | Dialect::Gemini => None,
+        }
+    }
+
     /// The number of the block or item that an event is about.
-    fn index<'a>(&self, event: Value<'a>) -> Option<(Value<'a>, i64)> {
-        let index = match self.dialect {
-            Dialect::Anthropic => event.get("index")?,
-            Dialect::Responses => event.get("output_index")?,
-            Dialect::Chat | Dialect::Gemini => return None,
+    fn index(&mut self, event: Value<'_>) -> Option<i64> {
+        if let Some(index) = self.stated_index(event) {
+            return index.number();
+        }
+        let names_item = event.get("item_id").or(event.get("item")).is_some();
+        let index = match event.kind() {
+            "content_block_start" | "response.output_item.added" => {
+                self.cursor.add(&Object::parse(event.json())?)
+            }
+            kind if names_item || kind.starts_with("content_block") => {
+                self.cursor.follow(&Object::parse(event.json())?)
+            }
+            _ => return None,
         };
-        Some((index, index.number()?))
+        index.try_into().ok()
     }
 
     /// Whether the event is part of a block that has no valid form without its signature.
-    fn removes(&mut self, event: Value<'_>) -> bool {
-        let Some((_, index)) = self.index(event) else {
-            return false;
-        };
+    fn removes(&mut self, event: Value<'_>, index: i64) -> bool {
         let opened = event.get("content_block").or(event.get("item"));
-        if opened.is_some_and(is_signed) && self.removed.last() < Some(&index) {
+        if opened.is_some_and(|it| self.is_foreign(it)) && self.removed.last() < Some(&index) {
             self.removed.push(index);
         }
         let removes = self.removed.binary_search(&index).is_ok();
@@ -125,22 +151,20 @@ impl ForeignAnswer {
     }
 
     /// The JSON of an event or a whole answer, if it must change.
-    fn edit(&mut self, event: Value<'_>) -> Option<String> {
+    fn edit(&mut self, event: Value<'_>, index: Option<i64>) -> Option<String> {
         let mut patch = Patch::new(event);
-        let mut follows_removed = false;
-        if let Some((place, index)) = self.index(event) {
-            let before = self.removed.partition_point(|removed| *removed < index);
-            follows_removed = before > 0;
-            if follows_removed {
-                patch.replace(place, index.saturating_sub(before as i64));
-            }
+        let before = (self.removed).partition_point(|removed| Some(*removed) < index);
+        let follows_removed = before > 0;
+        if let (Some(place), Some(index), true) = (self.stated_index(event), index, follows_removed)
+        {
+            patch.replace(place, index.saturating_sub(before as i64));
         }
         match self.dialect {
             Dialect::Anthropic => {
                 for block in event.list("content_block").chain(event.list("content")) {
                     match block.kind() {
                         "tool_use" => self.fit_call_id(block.get("id"), &mut patch),
-                        _ if is_signed(block) => patch.remove(block),
+                        _ if self.is_foreign(block) => patch.remove(block),
                         _ => {}
                     }
                 }
@@ -150,6 +174,10 @@ impl ForeignAnswer {
                 for message in choices.filter_map(|it| it.get("delta").or(it.get("message"))) {
                     if let Some(details) = message.get("reasoning_details") {
                         patch.remove(details);
+                    }
+                    // The other known platforms have no such field, and some refuse it as history.
+                    if !matches!(self.home, Platform::DeepSeek | Platform::Other) {
+                        (message.named("reasoning_content")).for_each(|it| patch.remove(it));
                     }
                     self.owes_reasoning &= message.word("reasoning_content").is_empty();
                     for call in message.list("tool_calls") {
@@ -166,9 +194,14 @@ impl ForeignAnswer {
                 let parts = event.find("candidates.content.parts");
                 for part in parts.into_iter().flat_map(Value::elements) {
                     let call = part.get("functionCall");
+                    let placeholder = self.home.placeholder_signature();
                     match (part.get("thoughtSignature"), call) {
-                        (Some(it), Some(_)) => patch.replace(it, self.home.placeholder_signature()),
+                        (Some(it), Some(_)) => patch.replace(it, placeholder),
                         (Some(it), None) => patch.remove(it),
+                        // Later pieces of a call that streams have no name.
+                        (None, Some(call)) if call.get("name").is_some() => {
+                            patch.set(part, "thoughtSignature", placeholder);
+                        }
                         (None, _) => {}
                     }
                     let id = call.and_then(|it| it.get("id"));
@@ -204,7 +237,7 @@ impl ForeignAnswer {
         let mut follows_removed = false;
         for item in event.get("response").unwrap_or(event).list("output") {
             self.fit_call_id(item.get("call_id"), patch);
-            if is_signed(item) {
+            if self.is_foreign(item) {
                 follows_removed = true;
                 patch.remove(item);
             } else if follows_removed {
@@ -221,7 +254,7 @@ impl ForeignAnswer {
             Platform::Mistral => is_minted_shape(id),
             _ => is_word(id, LONGEST),
         };
-        if !id.is_empty() && !is_taken {
+        if !id.is_empty() && (!is_taken || self.used_ids.contains(&digest([id]))) {
             patch.replace(place, self.new_id(id));
         }
     }
@@ -229,8 +262,21 @@ impl ForeignAnswer {
     fn new_id(&self, old: &str) -> String {
         letters(self.seed.hash_one(old))
     }
+
+    fn is_foreign(&self, block: Value<'_>) -> bool {
+        !self.keeps_signed && matches!(block.kind(), "thinking" | "redacted_thinking" | "reasoning")
+    }
 }
 
-fn is_signed(block: Value<'_>) -> bool {
-    matches!(block.kind(), "thinking" | "redacted_thinking" | "reasoning")
+fn call_ids(request: &RawRequest) -> HashSet<u64> {
+    let Some(tree) = request.tree() else {
+        return HashSet::new();
+    };
+    let paths = [
+        "input.call_id",
+        "messages.content.id",
+        "messages.tool_calls.id",
+    ];
+    let ids = paths.into_iter().flat_map(|path| tree.root().find(path));
+    ids.filter_map(|id| Some(digest([id.text()?]))).collect()
 }

@@ -103,7 +103,7 @@ impl<'t> Drops<'t> {
     }
 
     /// Fails, unless the user lets `name` be dropped.
-    pub(crate) fn refuse(&mut self, name: &str) -> Result {
+    pub fn refuse(&mut self, name: &str) -> Result {
         let allowed = self.allowed(name);
         self.add(allowed.ok_or_else(|| Ineligible::unless_dropped(name))?);
         Ok(())

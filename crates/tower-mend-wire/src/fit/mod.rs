@@ -22,7 +22,7 @@ pub use self::answer::ForeignAnswer;
 pub use self::drops::Drops;
 pub use self::probe::{likely_dialects, probe_body};
 pub use self::rules::{Remedy, is_refusal, remedies};
-pub use self::ties::leave_origin;
+pub use self::ties::{has_guardrail, leave_origin};
 pub(crate) use self::union::{ROOT_UNION, is_union, without_root_union};
 use crate::json::Value;
 

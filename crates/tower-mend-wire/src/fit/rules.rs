@@ -61,6 +61,7 @@ const RULES: &[Rule] = &[
     Rule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
     Rule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
     Rule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
+    Rule(&[Chat], &["'stop'|`stop`|\"stop\"| stop ", UNSUPPORTED], |_| Some(Adjustment::EmulatedStops)),
     Rule(ANY, &[UNSUPPORTED], named_hint),
     Rule(ANY, &["cannot both|only be set"], named_hint),
     Rule(ANY, &["temperature"], |_| Some(Without("temperature"))),

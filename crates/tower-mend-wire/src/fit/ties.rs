@@ -2,10 +2,10 @@
 //! credential in the body, or a condition on where and how the prompt may be kept. Another server
 //! would ignore such a part, or keep it.
 
-use http::Method;
+use http::{HeaderMap, Method};
 
 use super::{Drops, Ineligible, Result};
-use crate::json::{self, Patch, Value, unescape};
+use crate::json::{self, Array, Patch, Raw, Value, unescape};
 use crate::{Dialect, RawRequest, stored};
 
 /// A part of a request that only its own provider should get.
@@ -153,6 +153,11 @@ pub(super) const STATE_FIELDS: [&str; 9] = [
     "previous_response_id", "prompt", "prompt_id", "thread",
 ];
 
+/// Whether a request with these `headers` has Bedrock screen its prompt and its answer.
+pub fn has_guardrail(headers: &HeaderMap) -> bool {
+    headers.contains_key("x-amzn-bedrock-guardrailidentifier")
+}
+
 /// Readies a request for another origin in its own dialect, or says what ties it to the first.
 pub fn leave_origin(
     request: &mut RawRequest,
@@ -184,11 +189,30 @@ pub fn leave_origin(
     if let Some(body) = patch.finish() {
         request.replace_body(body.into());
     }
+    if let Some(body) = with_tools_in_their_field(request) {
+        request.replace_body(body.into());
+    }
     // The caller could never fetch or delete a copy there.
     if stored::is_stored(request, dialect) {
         request.rewrite(|body| Some(json::set(body, "store", "false")));
     }
     Ok(())
+}
+
+/// Codex has its tools in an item of the input, which a header that stays behind explains. A server
+/// that passed over the item would answer as if there were no tools.
+fn with_tools_in_their_field(request: &RawRequest) -> Option<String> {
+    const ITEM: &str = "additional_tools";
+    let tree = request.mentions(ITEM).then(|| request.tree())??;
+    let (root, mut patch) = (tree.root(), Patch::new(tree.root()));
+    let items = root.list("input").filter(|item| item.kind() == ITEM);
+    items.clone().next()?;
+    items.clone().for_each(|item| patch.remove(item));
+    let tools = root
+        .list("tools")
+        .chain(items.flat_map(|item| item.list("tools")));
+    patch.set(root, "tools", Array(tools.map(|tool| Raw(tool.json()))));
+    patch.finish()
 }
 
 /// The values in `holders` that tie the request, each with the name of its tie.

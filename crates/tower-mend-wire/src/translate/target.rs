@@ -20,6 +20,8 @@ pub struct Target<'a> {
     pub takes_effort: bool,
     /// Whether tools that are strict only by their dialect's default stay strict.
     pub takes_implied_strict: bool,
+    /// Whether the model is told of stop strings, as far as its dialect has them.
+    pub takes_stops: bool,
 }
 
 impl<'a> Target<'a> {
@@ -34,6 +36,7 @@ impl<'a> Target<'a> {
             output_limit: None,
             takes_effort: true,
             takes_implied_strict: true,
+            takes_stops: true,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, SET_COOKIE};
 use http::{HeaderValue, Method, Response};
 use tower_mend_core::api::{EventBody, Failure};
 use tower_mend_core::request::{Affinity, Outgoing};
@@ -32,6 +32,8 @@ pub(crate) struct Fitting<'a> {
     pub(crate) translated_from: Option<Dialect>,
     /// Whether the route is at another origin than the call's first.
     leaves_first_origin: bool,
+    /// Whether the first route applies a guardrail that this one would not.
+    loses_guardrail: bool,
     /// Whether the caller wrote the request for this very server and model, so that a refusal is
     /// the caller's to hear.
     pub(crate) is_written_for_route: bool,
@@ -72,6 +74,11 @@ impl<'a> Fitting<'a> {
             let [from, to] = [first, route].map(|it| it.url().unwrap_or(&head.uri));
             (from.scheme(), from.authority()) != (to.scheme(), to.authority())
         };
+        // A request that fetches what the route itself has made is tied to no other.
+        let leaves_first_origin =
+            first.is_some_and(leaves) && original.directives.affinity != Affinity::Call;
+        let is_guarded =
+            |first: &Route| fit::has_guardrail(&head.headers) || fit::has_guardrail(&first.headers);
         Ok(Self {
             route,
             original,
@@ -81,9 +88,10 @@ impl<'a> Fitting<'a> {
             model: route.model_name().map(Cow::from).or(asked),
             streaming: endpoint::is_streaming(original),
             translated_from: foreign.and(caller),
-            // A request that fetches what the route itself has made is tied to no other.
-            leaves_first_origin: first.is_some_and(leaves)
-                && original.directives.affinity != Affinity::Call,
+            leaves_first_origin,
+            loses_guardrail: leaves_first_origin
+                && first.is_some_and(is_guarded)
+                && !fit::has_guardrail(&route.headers),
             is_written_for_route: first.is_none()
                 && !(foreign.is_some() || is_other_model || is_other_server),
         })
@@ -101,6 +109,9 @@ impl<'a> Fitting<'a> {
     ) -> Result<Fitted, Ineligible> {
         let (route, mut request) = (self.route, self.original.clone());
         let (mut drops, mut back) = (Drops::new(droppable), None);
+        if self.loses_guardrail {
+            drops.refuse("guardrail")?;
+        }
         if let Some(dialects) = self.translated_from.zip(self.dialect) {
             back = Some(self.translate(&mut request, dialects, adjustments, &mut drops)?);
         } else if self.leaves_first_origin {
@@ -149,6 +160,7 @@ impl<'a> Fitting<'a> {
             output_limit: self.route.output_limit.map(u64::from),
             takes_effort: self.route.effort.is_none(),
             takes_implied_strict: !adjustments.has(&Adjustment::WithoutImpliedStrict),
+            takes_stops: !adjustments.has(&Adjustment::EmulatedStops),
             ..Target::new(to, self.model.as_deref().ok_or_else(no_model)?)
         };
         let translated = translate(request.text().ok_or_else(not_json)?, from, &target, drops);
@@ -245,6 +257,20 @@ impl<'a> Fitting<'a> {
                 || mended.request.head().headers != sent.head().headers;
             is_changed.then_some((remedy, mended))
         })
+    }
+
+    /// `reply` without the cookies and the account of another origin. A client would send the
+    /// cookies on to its own provider.
+    pub(super) fn without_foreign_headers(&self, mut reply: Reply) -> Reply {
+        if self.leaves_first_origin {
+            let headers = match &mut reply {
+                Ok(response) => response.headers_mut(),
+                Err(failure) => &mut failure.details_mut().headers,
+            };
+            headers.remove(SET_COOKIE);
+            endpoint::strip_provider_headers(headers);
+        }
+        reply
     }
 
     /// What edits the answer, if that is in the caller's dialect but not from its origin.

@@ -15,6 +15,7 @@ const DEFAULT_LIMIT: u64 = 64_000;
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: usize::MAX,
+    blank_stops: false,
     system_turns: false,
     structured_calls: true,
     media_in_results: true,
@@ -50,12 +51,12 @@ pub(super) fn request(
         drops.add("temperature");
     }
     let effort = request.effort.filter(|effort| *effort != Effort::None);
-    let format = match &request.format {
-        Some(OutputFormat::Schema { schema, .. }) => {
-            Some(object! { move "type": "json_schema", "schema": Raw(schema) })
-        }
-        _ => None,
-    };
+    let schema = request
+        .format
+        .as_ref()
+        .and_then(OutputFormat::described_schema);
+    let format =
+        schema.map(|schema| object! { move "type": "json_schema", "schema": Raw(&schema) });
     let config = object! {
         "effort"?: effort.map(|effort| effort.max(Effort::Low).name()),
         "format"?: format,

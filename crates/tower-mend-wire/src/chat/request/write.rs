@@ -9,6 +9,7 @@ use crate::translate::{Target, openai};
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: 4,
+    blank_stops: true,
     system_turns: true,
     structured_calls: false,
     media_in_results: false,

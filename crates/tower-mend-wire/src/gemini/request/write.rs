@@ -9,6 +9,7 @@ use crate::translate::request::{
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: 5,
+    blank_stops: true,
     system_turns: false,
     structured_calls: true,
     // Only Gemini 3 would read it there.
@@ -26,10 +27,10 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
 pub(super) fn request(
     request: &Request<'_>,
     target: &Target<'_>,
-    drops: &mut Drops<'_>,
+    _: &mut Drops<'_>,
     mut body: ObjectWriter<'_>,
 ) {
-    generation_config(request, drops, body.object("generationConfig"));
+    generation_config(request, body.object("generationConfig"));
     if !request.tools.list.is_empty() {
         tools(&request.tools, &mut body);
     }
@@ -54,7 +55,7 @@ pub(super) fn request(
     }
 }
 
-fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: ObjectWriter<'_>) {
+fn generation_config(request: &Request<'_>, mut out: ObjectWriter<'_>) {
     members!(
         out,
         "maxOutputTokens"?: request.output_limit,
@@ -69,15 +70,11 @@ fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: Obje
             level => thinking.member("thinkingLevel", level.name().to_uppercase()),
         };
     }
-    if let Some(OutputFormat::Schema {
-        schema,
-        description,
-        ..
-    }) = &request.format
-    {
-        description.inspect(|_| drops.add("format.description"));
-        out.member("responseJsonSchema", Raw(schema));
-    }
+    let schema = request
+        .format
+        .as_ref()
+        .and_then(OutputFormat::described_schema);
+    members!(out, "responseJsonSchema"?: schema.map(Raw));
 }
 
 fn part(part: &Part<'_>, signature: &str) -> impl Encode {

@@ -4,7 +4,8 @@ use crate::json::{
 };
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, MediaKind, Part, Request, Role, Source, Tools, Turn, paragraphs, texts,
+    Capabilities, MediaKind, OutputFormat, Part, Request, Role, Source, Tools, Turn, paragraphs,
+    texts,
 };
 use crate::translate::{Target, openai};
 
@@ -13,6 +14,7 @@ const LEAST_LIMIT: u64 = 16;
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
     most_stops: 0,
+    blank_stops: false,
     system_turns: true,
     structured_calls: false,
     media_in_results: true,
@@ -34,6 +36,14 @@ pub(super) fn request(
     if matches!(request.output_limit, Some(..LEAST_LIMIT)) {
         drops.add(request.names.output_limit);
     }
+    // JSON mode looks for its word in the input alone.
+    let is_json_mode = matches!(request.format, Some(OutputFormat::AnyJson));
+    let instructions = |in_input| {
+        request
+            .conversation
+            .instructions()
+            .filter(|_| in_input == is_json_mode)
+    };
     members!(
         body,
         "model": target.model,
@@ -43,7 +53,7 @@ pub(super) fn request(
         "max_output_tokens"?: request.output_limit.map(|limit| limit.max(LEAST_LIMIT)),
         "temperature"?: request.temperature(),
         "reasoning"?: request.effort.map(|effort| object! { move "effort": effort.name() }),
-        "instructions"?: request.conversation.instructions(),
+        "instructions"?: instructions(false),
     );
     if let Some(format) = &request.format {
         openai::write_format(format, None, body.object("text").object("format"));
@@ -52,6 +62,9 @@ pub(super) fn request(
         tools(&request.tools, &mut body);
     }
     let mut input = body.array("input");
+    if let Some(text) = instructions(true) {
+        message("system", text, &mut input);
+    }
     for turn in &request.conversation.turns {
         match turn.role {
             Role::System => message("system", paragraphs(&turn.parts), &mut input),

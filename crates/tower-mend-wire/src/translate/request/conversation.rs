@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use super::{Arguments, Media, Name, PastCall, Text, is_blank, paragraphs};
+use super::{Arguments, Media, Name, PastCall, Text, is_blank, paragraphs, texts};
 use crate::fit::{Drops, Ineligible, Result};
 use crate::json::{Encode, Escaped};
 use crate::translate::ids::Ids;
@@ -197,6 +197,8 @@ impl<'a> Conversation<'a> {
             }
             push_joined(&mut turns, turn);
         }
+        // An instruction that comes last is something to answer too.
+        asks |= turns.len() > 1 && turns.last().is_some_and(Turn::is_system);
         self.turns = turns;
         if !asks && !self.turns.iter().all(Turn::is_system) {
             return Err(Ineligible::part("prefill"));
@@ -231,11 +233,26 @@ impl<'a> Conversation<'a> {
             return;
         }
         drops.add("system.position");
+        // Without its last turn, the conversation would end in a prefill.
+        if let [.., said, last] = &mut self.turns[..] {
+            if last.is_system() && said.role == Role::Assistant && !said.has_calls() {
+                last.role = Role::User;
+            }
+        }
         for turn in std::mem::take(&mut self.turns) {
             match turn.role {
                 Role::System => self.system.extend(turn.parts),
                 _ => push_joined(&mut self.turns, turn),
             }
+        }
+    }
+
+    /// OpenAI refuses JSON mode unless a message has that word.
+    pub(super) fn ask_for_json(&mut self) {
+        let in_turns = self.turns.iter().flat_map(|turn| texts(&turn.parts));
+        let has_word = |text: &Text<'_>| text.0.to_ascii_lowercase().contains("json");
+        if !texts(&self.system).chain(in_turns).any(has_word) {
+            self.system.push(Part::text("Answer in JSON."));
         }
     }
 
@@ -283,9 +300,7 @@ impl<'a> Conversation<'a> {
 /// Some servers want roles to alternate.
 fn push_joined<'a>(turns: &mut Vec<Turn<'a>>, turn: Turn<'a>) {
     match turns.last_mut() {
-        Some(last) if last.role == Role::User && turn.role == Role::User => {
-            last.parts.extend(turn.parts)
-        }
+        Some(last) if last.role == turn.role && !last.has_calls() => last.parts.extend(turn.parts),
         _ => turns.push(turn),
     }
 }

@@ -19,6 +19,14 @@ const TYPES: [(&str, &str); 6] = [
     ("pdf", PDF),
 ];
 
+/// How each kind of image begins in base64.
+const IMAGE_STARTS: [(&str, &str); 4] = [
+    ("iVBOR", "image/png"),
+    ("/9j/", "image/jpeg"),
+    ("R0lGOD", "image/gif"),
+    ("UklGR", "image/webp"),
+];
+
 pub(crate) struct Media<'a> {
     pub(crate) kind: MediaKind,
     /// Empty for a URL that does not show it.
@@ -44,7 +52,12 @@ pub(crate) enum Source<'a> {
 impl<'a> Media<'a> {
     pub(crate) fn new(media_type: &'a str, source: Source<'a>) -> Result<Self> {
         let is_plain = |byte| is_word_byte(byte) || matches!(byte, b'/' | b'.' | b'+');
-        let known = TYPES.iter().find(|(_, known)| *known == media_type);
+        // Some clients give every image one type, and Anthropic refuses one that is wrong.
+        let begins =
+            |start: &str| matches!(&source, Source::Base64(data) if data.starts_with(start));
+        let seen = IMAGE_STARTS.iter().find(|(start, _)| begins(start));
+        let known = (seen.filter(|_| media_type.starts_with("image/")))
+            .or_else(|| TYPES.iter().find(|(_, known)| *known == media_type));
         let media_type: Cow<'_, str> = match known {
             Some((_, known)) => (*known).into(),
             None => match unescape(media_type).trim().to_ascii_lowercase() {

@@ -19,7 +19,7 @@ pub(crate) use self::tools::{
     CUSTOM_INPUT, Choice, Declared, Name, Strict, Tool, ToolKind, ToolNames, Tools,
 };
 use crate::fit::{Drops, Ineligible, Result, required};
-use crate::json::{Array, Encode, Escaped, Value, each};
+use crate::json::{self, Array, Encode, Escaped, Value, each};
 use crate::translate::ids::Ids;
 
 #[derive(Default)]
@@ -75,6 +75,24 @@ impl<'a> OutputFormat<'a> {
             schema,
             strict: true,
         }
+    }
+
+    /// Its schema, for a dialect that has no other place for the description.
+    pub(crate) fn described_schema(&self) -> Option<Cow<'_, str>> {
+        let Self::Schema {
+            description,
+            schema,
+            ..
+        } = self
+        else {
+            return None;
+        };
+        let Some(description) = description else {
+            return Some(Cow::Borrowed(schema));
+        };
+        let own = json::get(schema, "description").and_then(json::unquote);
+        let both = Vec::from_iter([*description].into_iter().chain(own)).join("\\n\\n");
+        Some(json::set(schema, "description", &Escaped(both).to_json()).into())
     }
 }
 

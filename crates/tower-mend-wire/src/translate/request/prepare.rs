@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 
 use super::schema::{Subset, Totals, Unenforceable, enforceable};
-use super::{Media, OutputFormat, Request, Strict};
+use super::{Media, OutputFormat, Request, Strict, is_blank};
 use crate::endpoint::Platform;
 use crate::fit::{Drops, Ineligible, ROOT_UNION, Result, without_root_union};
-use crate::json::{Tree, unescape};
+use crate::json::{self, Tree, unescape};
 use crate::translate::Target;
 use crate::translate::answer::MOST_STOP_BYTES;
 
 /// What a dialect's requests can say.
 pub(crate) struct Capabilities {
     pub(crate) most_stops: usize,
+    /// Whether a stop string can be only whitespace.
+    pub(crate) blank_stops: bool,
     /// Whether instructions can stand among the turns.
     pub(crate) system_turns: bool,
     /// Whether a call's arguments are an object and its result can be marked as a failure. If not,
@@ -43,8 +45,17 @@ impl Request<'_> {
         self.prepare_conversation(can, target.platform, drops)?;
         self.tools.fit(can, drops)?;
         self.prepare_schemas(can, target, drops)?;
-        let untold = self.stops.drain(can.most_stops.min(self.stops.len())..);
-        self.emulated_stops = untold.map(|stop| unescape(stop.0)).collect();
+        let most_stops = if target.takes_stops {
+            can.most_stops
+        } else {
+            0
+        };
+        for stop in std::mem::take(&mut self.stops) {
+            match self.stops.len() < most_stops && (can.blank_stops || !is_blank(stop.0)) {
+                true => self.stops.push(stop),
+                false => self.emulated_stops.push(unescape(stop.0)),
+            }
+        }
         if self.emulated_stops.iter().map(String::len).sum::<usize>() > MOST_STOP_BYTES {
             drops.refuse(self.names.stops)?;
             self.emulated_stops.clear();
@@ -121,6 +132,9 @@ impl Request<'_> {
                 schemas.drops.refuse(self.names.format)?;
                 self.format = None;
             }
+            Some(OutputFormat::AnyJson) if can.schemas == Subset::OpenAi => {
+                self.conversation.ask_for_json();
+            }
             _ => {}
         }
         // The tools that must be strict go first, since a request may hold only so many.
@@ -147,6 +161,9 @@ impl Request<'_> {
                 let flat = Tree::parse(&tool.parameters).map(|it| without_root_union(it.root()));
                 tool.parameters = flat.unwrap_or_default().into();
                 schemas.drops.add(ROOT_UNION);
+            } else if !tool.has_properties && can.schemas == Subset::OpenAi {
+                // OpenAI refuses an object without the keyword, which constrains nothing.
+                tool.parameters = json::set(&tool.parameters, "properties", "{}").into();
             }
         }
         Ok(())

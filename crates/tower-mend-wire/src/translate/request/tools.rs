@@ -34,6 +34,7 @@ pub(crate) struct Tool<'a> {
     pub(crate) parameters: Cow<'a, str>,
     /// Whether that root has alternatives, which only Gemini takes.
     pub(crate) has_root_union: bool,
+    pub(crate) has_properties: bool,
     pub(crate) strict: Strict,
     pub(crate) kind: ToolKind,
 }
@@ -76,6 +77,7 @@ impl<'a> Tool<'a> {
             description: description.map(|text| Escaped(text.into())),
             parameters,
             has_root_union: schema.is_some_and(crate::fit::is_union),
+            has_properties: schema.is_none_or(|it| it.get("properties").is_some()),
             strict: Strict::No,
             kind: ToolKind::Function,
         })

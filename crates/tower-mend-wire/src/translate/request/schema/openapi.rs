@@ -1,5 +1,7 @@
 //! From the OpenAPI subset of Gemini's `parameters` and `responseSchema` to JSON Schema.
 
+use std::collections::HashMap;
+
 use super::{DEEPEST, holds_schemas, names_schemas};
 use crate::fit::{Ineligible, Result};
 use crate::json::{Array, Encode, Escaped, ObjectWriter, Raw, Value, is_snake_case_of, object};
@@ -52,6 +54,9 @@ impl Encode for Converted<'_> {
 fn write_keywords(schema: Value<'_>, mut out: ObjectWriter<'_>) {
     let kind = schema.kind();
     let is_numeric = kind.eq_ignore_ascii_case("integer") || kind.eq_ignore_ascii_case("number");
+    // Other providers' models write properties in the order of the schema's text.
+    let ordering = schema.named("propertyOrdering").flat_map(Value::elements);
+    let ranks: HashMap<_, _> = ordering.filter_map(Value::text).zip(0_usize..).collect();
     for (key, value) in schema.members() {
         let mut known = COUNTS.into_iter().chain(OTHERS);
         let keyword = match key {
@@ -69,8 +74,9 @@ fn write_keywords(schema: Value<'_>, mut out: ObjectWriter<'_>) {
             _ if COUNTS.contains(&keyword) => out.member(key, as_number(value)),
             _ if holds_schemas(keyword) => out.member(key, Converted(value)),
             _ if names_schemas(keyword) => {
-                let mut named = out.object(key);
-                for (name, inner) in value.members() {
+                let (mut named, mut members) = (out.object(key), Vec::from_iter(value.members()));
+                members.sort_by_key(|(name, _)| ranks.get(name).unwrap_or(&usize::MAX));
+                for (name, inner) in members {
                     named.member(Escaped(name), Converted(inner));
                 }
                 continue;

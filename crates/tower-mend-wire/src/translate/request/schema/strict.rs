@@ -102,7 +102,7 @@ impl<'a> Check<'a> {
     fn schema(&mut self, schema: Value<'a>, depth: usize) -> Result<(), Unenforceable> {
         require(depth <= DEEPEST, "so many levels")?;
         if self.subset != Subset::Gemini && schema.is_object() {
-            self.shape(schema)?;
+            self.shape(schema, depth)?;
         }
         for (keyword, value) in schema.members() {
             if keyword == "const" && self.subset == Subset::Gemini {
@@ -134,7 +134,7 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn shape(&mut self, schema: Value<'a>) -> Result<(), Unenforceable> {
+    fn shape(&mut self, schema: Value<'a>, depth: usize) -> Result<(), Unenforceable> {
         let is = |kind| schema.list("type").any(|it| it.text() == Some(kind));
         let has = |keyword| schema.get(keyword).is_some();
         let is_openai = self.subset == Subset::OpenAi;
@@ -149,9 +149,13 @@ impl<'a> Check<'a> {
         if !is("object") {
             return Ok(());
         }
+        // A tool may take nothing, but an inner object with no properties is meant to hold any.
+        let is_listed = |properties: Value<'_>| depth == 0 || properties.members().next().is_some();
         match schema.get("additionalProperties").map(Value::json) {
             Some("false") => {}
-            None if has("properties") => self.patch.set(schema, "additionalProperties", false),
+            None if schema.get("properties").is_some_and(is_listed) => {
+                self.patch.set(schema, "additionalProperties", false)
+            }
             _ => return Err(Unenforceable::Shape("`additionalProperties`")),
         }
         let required: HashSet<_> = schema.list("required").filter_map(Value::text).collect();
