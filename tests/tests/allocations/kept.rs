@@ -6,7 +6,7 @@ use benches::text;
 use benches::upstream::{ChunkBody, Upstream};
 use benches::wire::Shape;
 use tower::Layer;
-use tower_mend::{CallName, ResumableLayer};
+use tower_mend::{CallName, MendLayer, ResumableLayer};
 
 #[test]
 fn a_kept_call_holds_under_twice_its_bytes() {
@@ -35,7 +35,7 @@ fn a_kept_call_holds_under_twice_its_bytes() {
 #[test]
 fn a_name_adds_no_copy_of_a_request_with_many_small_parts() {
     let body = ChunkBody::new(&Shape::Chat.stream(&text::words(5)).events);
-    let mut client = ResumableLayer::new().layer(all_layers().layer(Upstream::new([body])));
+    let mut client = ResumableLayer::new().layer(MendLayer::new().layer(Upstream::new([body])));
     let parts = vec![r#"{"a":0}"#; 100_000].join(",");
     let json = format!(r#"{{"model":"m","stream":true,"messages":[{parts}]}}"#);
     let mut request = Shape::Chat.request(1000).map(|_| json.into());
