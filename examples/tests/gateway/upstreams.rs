@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Request;
+use serde_json::{Value, json};
 use tower_mend_test::{Api, Provider, Step};
 
 use crate::config::start;
@@ -157,4 +158,45 @@ async fn a_websocket_is_told_to_use_http() {
         .await;
     assert_eq!(response.status(), 426);
     assert_eq!(provider.request_count(), 0);
+}
+
+#[tokio::test]
+async fn the_upstreams_own_secret_does_not_make_its_callers_one() {
+    let provider = Provider::new(TEXT);
+    let server = provider.serve().await.unwrap();
+    let flags = format!("--dialect chat --header-env authorization={KEY_VARIABLE}");
+    let caller = gateway(&server.url(), &flags).await;
+    let asked = async |key: &str, body: Value| {
+        let request = Request::post("/v1/responses").header("authorization", key);
+        caller.fetch(request.body(body.to_string()).unwrap()).await
+    };
+    let first = asked(
+        "Bearer ann",
+        json!({"model": "m", "input": "A private matter."}),
+    )
+    .await;
+    let id = serde_json::from_slice::<Value>(first.body()).unwrap()["id"].take();
+    let next = json!({"model": "m", "input": "And?", "previous_response_id": id});
+
+    assert_eq!(asked("Bearer bob", next.clone()).await.status(), 400);
+    assert_eq!(provider.request_count(), 1);
+    assert_eq!(asked("Bearer ann", next).await.status(), 200);
+}
+
+#[tokio::test]
+async fn a_caller_overrides_no_part_of_the_upstreams_url() {
+    let provider = Provider::new(TEXT).script(|_| Step::raw(200, "{}"));
+    let server = provider.serve().await.unwrap();
+    let caller = gateway(&format!("{}/team?api-version=2", server.url()), "").await;
+    for path in ["/../other/v1/models", "/v1/%2E%2e/models"] {
+        assert_eq!(caller.fetch(get(path)).await.status(), 400);
+    }
+    caller.fetch(get("/v1/models?api-version=1&limit=5")).await;
+
+    let received = provider.received();
+    let targets = received.iter().map(|it| it.uri().path_and_query().unwrap());
+    assert_eq!(
+        Vec::from_iter(targets),
+        ["/team/v1/models?limit=5&api-version=2"]
+    );
 }

@@ -12,6 +12,7 @@ use http::request::Parts;
 use tokio::time::Instant;
 use tower_mend_core::api::{Call, Failure, FailureKind};
 use tower_mend_core::call::CallState;
+use tower_mend_core::request::Sender;
 use tower_mend_core::service::Next;
 use tower_mend_core::stored::{Addressed, StoredAttempt};
 use tower_mend_core::table::Table;
@@ -78,7 +79,11 @@ impl Withdrawals {
         via: Via<'_>,
         change: impl FnOnce(&mut Vec<(String, u8)>) -> T,
     ) -> T {
-        let caller = (endpoint::caller(head), via.call.tenant());
+        let caller = (
+            Sender::of(head).caller,
+            endpoint::caller(head),
+            via.call.tenant(),
+        );
         let key = self.0.digest((caller, head.uri.authority()));
         self.0.change(|all| {
             let mut owed = all.remove(&key).unwrap_or_default();

@@ -23,12 +23,17 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// The sender of the request with this `head`.
+    /// The sender of the request with this `head`. A proxy that adds credentials of its own leaves
+    /// the [`Caller`] in the extensions.
     pub fn of(head: &Parts) -> Self {
         let routed = APPLY_ROUTE.get().and_then(|apply| apply(head));
         let head = routed.as_ref().unwrap_or(head);
         Self {
-            caller: endpoint::caller(head),
+            caller: head
+                .extensions
+                .get()
+                .cloned()
+                .unwrap_or_else(|| endpoint::caller(head)),
             server: head.uri.authority().cloned(),
         }
     }

@@ -8,6 +8,7 @@ use http::uri::InvalidUri;
 use http::{Response, Uri, Version};
 use tower_mend::{Dialect, Route};
 use tower_mend_wire::endpoint;
+use tower_mend_wire::endpoint::name_of;
 
 /// Headers about one connection, not about the message.
 const HOP_BY_HOP: [HeaderName; 9] = [
@@ -77,10 +78,17 @@ impl BaseUrl {
         let first = first.filter(|it| self.has_version && is_version(it));
         let path = first.map_or(path, |version| &path[1 + version.len()..]);
         let mut url = format!("{}{path}", self.base);
-        let queries = [head.uri.query(), self.query.as_deref()];
-        for (separator, query) in ['?', '&'].into_iter().zip(queries.into_iter().flatten()) {
-            url.push(separator);
-            url.push_str(query);
+        // Servers differ in which of two equal names counts, so the upstream's own goes alone.
+        let own = self.query.iter().flat_map(|query| query.split('&'));
+        let is_free = |pair: &&str| !own.clone().any(|it| name_of(it) == name_of(pair));
+        let callers = head
+            .uri
+            .query()
+            .into_iter()
+            .flat_map(|query| query.split('&'));
+        for (index, pair) in callers.filter(is_free).chain(own.clone()).enumerate() {
+            url.push(if index == 0 { '?' } else { '&' });
+            url.push_str(pair);
         }
         head.uri = url.try_into()?;
         head.version = Version::default();

@@ -23,6 +23,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::UPGRADE;
 use http::request::Parts;
 use http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
@@ -31,6 +32,7 @@ use tower::BoxError;
 use tower_mend::{Failure, MendLayer, Owner, Replicas, ResumableLayer, Store};
 use tower_mend_core::call::later;
 use tower_mend_core::request::CallersUri;
+use tower_mend_wire::endpoint;
 
 pub(crate) use self::access::Access;
 use self::buffer::{Buffered, Buffers};
@@ -216,14 +218,17 @@ impl Proxy {
         let body = self.shared.ended.run_until_cancelled(read).await;
         let body = body.ok_or_else(Refusal::stopping)??;
         let upstream = upstream::choose(&self.upstreams, head, &body.plain)?;
+        // The upstream's own secrets are about to be added, and would make all callers look alike.
+        let caller = endpoint::caller(head);
+        // The host is left out, since each replica may have its own.
+        let target = head.uri.path_and_query().cloned().map(Uri::from);
+        upstream.retarget(head, token_place)?;
+        head.extensions.insert(caller);
         if let Some(owner) = owner {
-            // The host is left out, since each replica may have its own.
-            let target = head.uri.path_and_query().cloned().map(Uri::from);
+            head.extensions.insert(owner);
             head.extensions
                 .insert(CallersUri(target.unwrap_or_default()));
-            head.extensions.insert(owner);
         }
-        upstream.retarget(head, token_place)?;
         Ok(Admitted::Call(upstream, body))
     }
 
@@ -280,8 +285,10 @@ fn check_is_plain_http(head: &Parts) -> Result<(), Refusal> {
         let reason = "the gateway carries no WebSockets; send the request over HTTP";
         return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, reason));
     }
-    if !head.uri.path().starts_with('/') {
-        let reason = "the request's target must be a path";
+    // A server that resolves these would take the gateway's key outside the upstream's own path.
+    let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
+    if !path.starts_with('/') || path.split(['/', '\\']).any(|segment| segment == "..") {
+        let reason = "the request's target must be a path, with no `..` in it";
         return Err(Refusal::new(StatusCode::BAD_REQUEST, reason));
     }
     Ok(())

@@ -10,6 +10,7 @@ use std::time::Duration;
 use http::request::Parts;
 use tokio::time::Instant;
 use tower_mend::Failure;
+use tower_mend_core::request::Sender;
 use tower_mend_core::table::Table;
 use tower_mend_wire::endpoint;
 
@@ -69,7 +70,7 @@ impl Repeats {
     /// What makes two requests the same. Tenants may share one key.
     fn hash(&self, head: &Parts, body: &[u8]) -> u64 {
         let tenant = head.headers.get("tower-mend-tenant");
-        let (caller, question) = (endpoint::caller(head), endpoint::question(body));
+        let (caller, question) = (Sender::of(head).caller, endpoint::question(body));
         self.0.digest((caller, tenant, &head.uri, question))
     }
 }

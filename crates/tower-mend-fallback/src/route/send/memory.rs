@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tower_mend_core::request::Sender;
 use tower_mend_core::table::Table;
-use tower_mend_wire::endpoint;
 use tower_mend_wire::fit::{Adjustment, Adjustments};
 
 use super::Fitting;
@@ -60,7 +60,7 @@ impl Refusals {
         let head = fitting.original.head();
         let route = (fitting.route.identity(), &fitting.model, fitting.dialect);
         let tenant = fitting.original.call.tenant();
-        let caller = (endpoint::caller(head), tenant, head.uri.authority());
+        let caller = (Sender::of(head).caller, tenant, head.uri.authority());
         self.0.digest((route, caller, fitting.is_written_for_route))
     }
 }
