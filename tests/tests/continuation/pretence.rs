@@ -97,6 +97,18 @@ async fn talk_or_a_restart_after_the_echo_is_a_misfit() {
         (ESSAY, "[END]"),
         (APOLOGY, " I'm sorry, but I can't continue with that."),
         (APOLOGY, " I'm sorry but I can't continue with that order."),
+        (
+            APOLOGY,
+            " I'm sorry about that, but I can't continue with that order.",
+        ),
+        (
+            "I apologize for the delay with your order.",
+            " I apologize, but I can't continue with that order.",
+        ),
+        (
+            ESSAY,
+            "Sure, here's the rest on the brakes of a bicycle: they wear.",
+        ),
         (APOLOGY, " I'm sorry, I cannot help with that."),
         (
             "The keepers:\n\n| id | name |\n",

@@ -163,3 +163,31 @@ async fn items_are_told_apart_by_their_ids() {
     assert_eq!(output[0]["content"][0]["text"], TEXT);
     assert_eq!(output[1..], items[1..]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn text_is_restated_whole_after_an_item_that_was_neither_announced_nor_numbered() {
+    let thought = item(
+        "done",
+        0,
+        &json!({"type": "reasoning", "id": "rs_1", "summary": []}),
+    );
+    let reply = opening(TEXT) + &response("completed", json!({}));
+    for added in [item("added", 0, &message_item("")), String::new()] {
+        let first = response("created", json!({})) + &thought + &added + &output_text(0, SAID);
+        let first = first.replace(r#""output_index":0,"#, "");
+        assert!(!first.contains("index"));
+        let body = String::from_utf8(
+            after_a_cut(Api::Responses, &first, reply.clone())
+                .await
+                .body,
+        );
+        let last: Value = body
+            .unwrap()
+            .rsplit_once("data:")
+            .unwrap()
+            .1
+            .parse()
+            .unwrap();
+        assert_eq!(last["response"]["output"][1]["content"][0]["text"], TEXT);
+    }
+}

@@ -259,7 +259,17 @@ async fn reasoning_is_taken_out_of_a_stream_that_numbers_nothing() {
         json!({"type": "response.output_item.done", "item": message}),
         json!({"type": "response.completed", "response": {"output": [reasoning, message]}}),
     ];
-    for (api, events) in [(Anthropic, &blocks[..]), (Responses, &items)] {
+    // Some may have a number while others have none.
+    let mut mixed = blocks.clone();
+    mixed[4] =
+        json!({"type": "content_block_start", "index": 1, "content_block": {"type": "text"}});
+    mixed[5] =
+        json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Sunny."}});
+    for (api, events) in [
+        (Anthropic, &blocks[..]),
+        (Anthropic, &mixed),
+        (Responses, &items),
+    ] {
         let body = delivered(api, &question(api, json!({})), events).await;
         assert!(
             body.contains("Sunny.") && !body.contains("Hm.") && !body.contains("msg_1"),

@@ -89,6 +89,9 @@ const OPENERS: &[&str] = &[
     "抱歉",
 ];
 
+/// Squeezed and in lower case.
+const ASSENTS: [&str; 5] = ["certainly,", "ofcourse,", "ok,", "okay,", "sure,"];
+
 /// What new text must not begin with. All strings are squeezed and in lower case.
 pub(super) struct TalkCheck {
     /// The phrases and openers that the delivered text does not use itself.
@@ -141,12 +144,14 @@ impl TalkCheck {
             || (self.in_fence && reopens)
     }
 
-    /// An apology that the answer has made itself shows nothing, but a refusal may follow it.
+    /// An assent shows nothing, nor does an apology that the answer has made itself. But talk may
+    /// follow either, at once or in the next clause.
     fn opens(&self, sentence: &str) -> bool {
         let opens = |rest: &str| self.openers.iter().any(|words| rest.starts_with(words));
-        let after_own = (self.own_openers.iter()).filter_map(|words| sentence.strip_prefix(words));
-        let mut clauses = after_own.map(|it| it.trim_start_matches(',').trim_start_matches("but"));
-        opens(sentence) || clauses.any(opens)
+        let lead_ins = self.own_openers.iter().map(String::as_str).chain(ASSENTS);
+        let after = lead_ins.filter_map(|words| sentence.strip_prefix(words));
+        let mut clauses = after.flat_map(|rest| rest.splitn(2, ','));
+        opens(sentence) || clauses.any(|clause| opens(clause.trim_start_matches("but")))
     }
 
     /// Whether the delivered text is rows, code or refrains, whose rest can look like its start.

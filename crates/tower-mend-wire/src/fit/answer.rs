@@ -123,8 +123,9 @@ impl ForeignAnswer {
 
     /// The number of the block or item that an event is about.
     fn index(&mut self, event: Value<'_>) -> Option<i64> {
-        if let Some(index) = self.stated_index(event) {
-            return index.number();
+        if let Some(index) = self.stated_index(event).and_then(Value::number) {
+            self.cursor.move_to(index.try_into().ok()?);
+            return Some(index);
         }
         let names_item = event.get("item_id").or(event.get("item")).is_some();
         let index = match event.kind() {
@@ -175,8 +176,8 @@ impl ForeignAnswer {
                     if let Some(details) = message.get("reasoning_details") {
                         patch.remove(details);
                     }
-                    // The other known platforms have no such field, and some refuse it as history.
-                    if !matches!(self.home, Platform::DeepSeek | Platform::Other) {
+                    // These have no such field. The clouds also host models that want it back.
+                    if matches!(self.home, Platform::Mistral | Platform::OpenAi) {
                         (message.named("reasoning_content")).for_each(|it| patch.remove(it));
                     }
                     self.owes_reasoning &= message.word("reasoning_content").is_empty();

@@ -25,8 +25,13 @@ impl Cursor {
             self.unnumbered.get_or_insert_default().extend(places);
             self.next
         });
-        self.next = index.saturating_add(1);
+        self.move_to(index);
         index
+    }
+
+    /// Takes the item at `index` for the last one added.
+    pub(crate) fn move_to(&mut self, index: u64) {
+        self.next = index.saturating_add(1);
     }
 
     /// The index of the item that `event` goes on with. That is the first, if none has been added.

@@ -82,7 +82,12 @@ impl Output {
             self.items.push(restated(false));
         }
         let index = usize::try_from(self.cursor.find(&event)).ok();
-        let index = index.filter(|index| *index < self.items.len());
+        let fits = |item: &Item| match step {
+            "output_text.delta" => !item.done && item.is("message"),
+            "output_item.done" => item.is(event.object("item").kind()),
+            _ => true,
+        };
+        let index = index.filter(|index| self.items.get(*index).is_some_and(fits));
         let Some(index) = index.or_else(|| self.unannounced(&event)) else {
             return;
         };
@@ -127,6 +132,7 @@ impl Output {
         };
         let is_another = |last: &Item| last.done || !last.is(json::kind(&json));
         if self.items.last().is_none_or(is_another) {
+            self.cursor.move_to(self.items.len() as u64);
             self.items.push(Item::new(&json, false));
         }
         Some(self.items.len() - 1)

@@ -6,8 +6,7 @@ use crate::json::{
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, Choice, Effort, Media, MediaKind, OutputFormat, Part, Request, Role, Source,
-    Tools, Turn,
+    Capabilities, Choice, Effort, Media, MediaKind, Part, Request, Role, Source, Tools, Turn,
 };
 
 /// The API needs a limit, and charges nothing for a high one. A model that allows less says so.
@@ -54,7 +53,7 @@ pub(super) fn request(
     let schema = request
         .format
         .as_ref()
-        .and_then(OutputFormat::described_schema);
+        .and_then(|format| format.described_schema(drops));
     let format =
         schema.map(|schema| object! { move "type": "json_schema", "schema": Raw(&schema) });
     let config = object! {

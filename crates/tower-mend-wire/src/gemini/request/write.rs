@@ -3,8 +3,7 @@ use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Raw, members, ob
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, Choice, Effort, OutputFormat, Part, PastCall, Request, Role, Source, Tool, Tools,
-    paragraphs,
+    Capabilities, Choice, Effort, Part, PastCall, Request, Role, Source, Tool, Tools, paragraphs,
 };
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
@@ -27,10 +26,10 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
 pub(super) fn request(
     request: &Request<'_>,
     target: &Target<'_>,
-    _: &mut Drops<'_>,
+    drops: &mut Drops<'_>,
     mut body: ObjectWriter<'_>,
 ) {
-    generation_config(request, body.object("generationConfig"));
+    generation_config(request, drops, body.object("generationConfig"));
     if !request.tools.list.is_empty() {
         tools(&request.tools, &mut body);
     }
@@ -55,7 +54,7 @@ pub(super) fn request(
     }
 }
 
-fn generation_config(request: &Request<'_>, mut out: ObjectWriter<'_>) {
+fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: ObjectWriter<'_>) {
     members!(
         out,
         "maxOutputTokens"?: request.output_limit,
@@ -73,7 +72,7 @@ fn generation_config(request: &Request<'_>, mut out: ObjectWriter<'_>) {
     let schema = request
         .format
         .as_ref()
-        .and_then(OutputFormat::described_schema);
+        .and_then(|format| format.described_schema(drops));
     members!(out, "responseJsonSchema"?: schema.map(Raw));
 }
 

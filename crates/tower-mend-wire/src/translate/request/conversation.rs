@@ -195,11 +195,11 @@ impl<'a> Conversation<'a> {
             if !turn.is_system() {
                 asks = turn.role == Role::User || turn.has_calls();
             }
-            push_joined(&mut turns, turn);
+            turns.push(turn);
         }
+        self.turns = joined(turns);
         // An instruction that comes last is something to answer too.
-        asks |= turns.len() > 1 && turns.last().is_some_and(Turn::is_system);
-        self.turns = turns;
+        asks |= matches!(&self.turns[..], [_, .., last] if last.is_system());
         if !asks && !self.turns.iter().all(Turn::is_system) {
             return Err(Ineligible::part("prefill"));
         }
@@ -239,12 +239,10 @@ impl<'a> Conversation<'a> {
                 last.role = Role::User;
             }
         }
-        for turn in std::mem::take(&mut self.turns) {
-            match turn.role {
-                Role::System => self.system.extend(turn.parts),
-                _ => push_joined(&mut self.turns, turn),
-            }
-        }
+        let (system, others): (Vec<_>, _) = self.turns.drain(..).partition(Turn::is_system);
+        self.system
+            .extend(system.into_iter().flat_map(|turn| turn.parts));
+        self.turns = joined(others);
     }
 
     /// OpenAI refuses JSON mode unless a message has that word.
@@ -297,12 +295,17 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// Some servers want roles to alternate.
-fn push_joined<'a>(turns: &mut Vec<Turn<'a>>, turn: Turn<'a>) {
-    match turns.last_mut() {
-        Some(last) if last.role == turn.role && !last.has_calls() => last.parts.extend(turn.parts),
-        _ => turns.push(turn),
+/// Some servers want roles to alternate. Results stand between a turn with calls and the next.
+fn joined(turns: Vec<Turn<'_>>) -> Vec<Turn<'_>> {
+    let (mut joined, mut follows_calls) = (Vec::<Turn<'_>>::with_capacity(turns.len()), false);
+    for turn in turns {
+        let stands_apart = std::mem::replace(&mut follows_calls, turn.has_calls());
+        match joined.last_mut() {
+            Some(last) if last.role == turn.role && !stands_apart => last.parts.extend(turn.parts),
+            _ => joined.push(turn),
+        }
     }
+    joined
 }
 
 impl Role {

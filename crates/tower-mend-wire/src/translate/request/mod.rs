@@ -78,7 +78,7 @@ impl<'a> OutputFormat<'a> {
     }
 
     /// Its schema, for a dialect that has no other place for the description.
-    pub(crate) fn described_schema(&self) -> Option<Cow<'_, str>> {
+    pub(crate) fn described_schema(&self, drops: &mut Drops<'_>) -> Option<Cow<'_, str>> {
         let Self::Schema {
             description,
             schema,
@@ -90,6 +90,11 @@ impl<'a> OutputFormat<'a> {
         let Some(description) = description else {
             return Some(Cow::Borrowed(schema));
         };
+        // Providers take no other keyword beside a reference.
+        if json::get(schema, "$ref").is_some() {
+            drops.add("format.description");
+            return Some(Cow::Borrowed(schema));
+        }
         let own = json::get(schema, "description").and_then(json::unquote);
         let both = Vec::from_iter([*description].into_iter().chain(own)).join("\\n\\n");
         Some(json::set(schema, "description", &Escaped(both).to_json()).into())

@@ -279,8 +279,8 @@ mod tests {
 
     #[test]
     fn a_property_named_like_a_keyword_is_no_keyword() {
-        let schema =
-            r#"{"type":"object","properties":{"minimum":{"type":"object","properties":{}}}}"#;
+        let schema = r#"{"type":"object","properties":
+            {"minimum":{"type":"object","properties":{"a":{"type":"string"}}}}}"#;
         let (closed, _) =
             enforceable(schema, Anthropic, &mut Totals::default(), &|_| false).unwrap();
         let closed: serde_json::Value = serde_json::from_str(&closed).unwrap();
