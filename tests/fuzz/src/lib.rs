@@ -8,7 +8,9 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use tower::ServiceExt;
 use tower_mend_test::{Answer, Api, Provider, Step};
-use tower_mend_wire::Dialect;
+use tower_mend_wire::fit::Drops;
+use tower_mend_wire::translate::{Target, translate};
+use tower_mend_wire::{Dialect, RawRequest, ScannedBody};
 
 /// Parts an input's fields. It is in no UTF-8 text.
 const SEPARATOR: u8 = 0xFF;
@@ -20,6 +22,16 @@ pub const DIALECTS: [(Api, Dialect); 4] = [
     (Api::Responses, Dialect::Responses),
     (Api::Gemini, Dialect::Gemini),
 ];
+
+/// A tool loop with an image and a schema, in the dialect from which the others are made.
+const CONVERSATION: &str = r#"{"max_tokens":9,"reasoning_effort":"low","tool_choice":"required",
+"response_format":{"type":"json_schema","json_schema":{"strict":true,"schema":
+  {"type":"object","required":["a"],"properties":{"a":{"type":"array","items":{"type":"string"}}}}}},
+"tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{"type":"object","properties":{}}}}],
+"messages":[{"role":"system","content":"s"},
+{"role":"user","content":[{"type":"text","text":"u\n"},{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}]},
+{"role":"assistant","content":"a","tool_calls":[{"id":"c","type":"function","function":{"name":"f","arguments":"{\"a\":1}"}}]},
+{"role":"tool","tool_call_id":"c","content":"r"}]}"#;
 
 /// An input is a byte of choices and then `N` fields, of which missing ones are empty.
 pub fn fields<const N: usize>(input: &[u8]) -> (u8, [&[u8]; N]) {
@@ -101,4 +113,22 @@ pub fn served(api: Api, streaming: bool, step: Step) -> Bytes {
         let body = response.expect("a response").collect().await;
         body.expect("a body").to_bytes()
     })
+}
+
+/// A request's body with every kind of part.
+pub fn conversation(dialect: Dialect) -> String {
+    let target = Target::new(dialect, "m");
+    let made = translate(CONVERSATION, Dialect::Chat, &target, &mut Drops::new(&[]));
+    made.expect("a seed").body
+}
+
+/// A streaming request to `api`, with this `body`.
+pub fn request(api: Api, body: &[u8]) -> RawRequest {
+    let (head, _) = api.streaming_request("Hi").into_parts();
+    RawRequest::new(head, ScannedBody::new(Bytes::copy_from_slice(body)))
+}
+
+/// Whether `text` is one JSON value.
+pub fn is_json(text: &[u8]) -> bool {
+    serde_json::from_slice::<&serde_json::value::RawValue>(text).is_ok()
 }

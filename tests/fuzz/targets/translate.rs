@@ -1,31 +1,15 @@
 //! Any JSON object is refused by name or becomes JSON, which can itself be translated back.
 #![no_main]
 
-use fuzz::{DIALECTS, dialect, fields, input, sow};
+use fuzz::{DIALECTS, conversation, dialect, fields, input, sow};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tower_mend_wire::Dialect;
 use tower_mend_wire::fit::Drops;
 use tower_mend_wire::json::Object;
 use tower_mend_wire::translate::{Target, translate};
 
-/// A tool loop with an image and a schema, in the dialect from which the other seeds are made.
-const SEED: &str = r#"{"max_tokens":9,"reasoning_effort":"low","tool_choice":"required",
-"response_format":{"type":"json_schema","json_schema":{"strict":true,"schema":
-  {"type":"object","required":["a"],"properties":{"a":{"type":"array","items":{"type":"string"}}}}}},
-"tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{"type":"object","properties":{}}}}],
-"messages":[{"role":"system","content":"s"},
-{"role":"user","content":[{"type":"text","text":"u\n"},{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}]},
-{"role":"assistant","content":"a","tool_calls":[{"id":"c","type":"function","function":{"name":"f","arguments":"{\"a\":1}"}}]},
-{"role":"tool","tool_call_id":"c","content":"r"}]}"#;
-
 fn seeds() -> Vec<Vec<u8>> {
-    let seed = |choices: u8| {
-        let target = Target::new(dialect(choices).1, "m");
-        let made = translate(SEED, Dialect::Chat, &target, &mut Drops::new(&[]));
-        let made = made.expect("a seed");
-        input(choices, &[made.body.as_bytes()])
-    };
+    let seed = |choices| input(choices, &[conversation(dialect(choices).1).as_bytes()]);
     (0..4).map(seed).collect()
 }
 
