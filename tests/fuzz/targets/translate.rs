@@ -34,8 +34,10 @@ fn check(data: &[u8]) {
                     &Target::new(from, "m"),
                     &mut Drops::new(&[]),
                 ) {
-                    let parses = |json| serde_json::from_str::<Value>(json).is_ok();
-                    assert!(parses(&back.body) || !parses(&there.body));
+                    serde_json::from_str::<&RawValue>(&back.body).expect("JSON");
+                    // Half a surrogate pair comes back as the caller sent it, and `Value` refuses it.
+                    let parses = |json: &str| serde_json::from_str::<Value>(json).is_ok();
+                    assert!(parses(&back.body) || !parses(&there.body) || !parses(&body));
                 }
             }
         }
