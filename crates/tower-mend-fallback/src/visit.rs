@@ -301,8 +301,10 @@ impl Visit {
         let own = self.candidate();
         let is_missing = (self.routes.conversation).is_some_and(ConversationId::names_response)
             && stored::is_not_found(refusal.details());
+        let holds = |candidate: &Candidate| candidate.load.holds == Some(Holds::Response);
         let may_hold = |other: &Candidate| {
-            let is_remembered = other.load.holds == Some(Holds::Response);
+            // Another route can be at this same server, and then holds no more than this one does.
+            let is_remembered = holds(other) && !holds(&own);
             other.status() != Some(Status::PassedOver)
                 && (is_remembered || (is_missing && other.rank == own.rank))
         };
