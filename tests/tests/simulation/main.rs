@@ -109,3 +109,11 @@ fn every_call_keeps_every_promise() {
 fn long_a_million_calls_keep_every_promise() {
     simulate(1_000_000);
 }
+
+/// In this seed a pool has a second route at the very server that holds a stored response.
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_is_rate_limited_is_not_passed_over() {
+    for outcome in world::run(1134).await {
+        outcome.unwrap();
+    }
+}
