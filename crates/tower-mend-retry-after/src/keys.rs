@@ -44,7 +44,7 @@ impl Keys {
         let (call, gate) = (&request.call, self.gate(request));
         let demand = Demand {
             priority: call.priority(),
-            tenant: call.tenant().map_or(0, |tenant| self.gates.digest(tenant)),
+            tenant: call.tenant().map(|tenant| self.gates.digest(tenant)),
             size: RequestSize::of(request, request.dialect()),
             request: RawRequest::clone(request),
         };

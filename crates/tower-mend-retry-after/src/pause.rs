@@ -39,6 +39,23 @@ pub(crate) enum Passage {
 pub(crate) struct Candidate<'a> {
     pub(crate) body: &'a [u8],
     pub(crate) tokens: f64,
+    pub(crate) tenant: Option<u64>,
+}
+
+/// The only request that a pause rests on.
+#[derive(Clone, Copy)]
+struct LoneRefusal {
+    request: Fingerprint,
+    tenant: Option<u64>,
+    others_were_passing: bool,
+}
+
+impl LoneRefusal {
+    /// Whether the refusal may say nothing of `other`. With no sign that the server works, it is
+    /// believed, but only for its own tenant.
+    fn may_spare(&self, other: Candidate<'_>) -> bool {
+        (self.others_were_passing || self.tenant != other.tenant) && !self.request.is_of(other.body)
+    }
 }
 
 pub(crate) struct Pause {
@@ -48,8 +65,7 @@ pub(crate) struct Pause {
     checked: Instant,
     /// The tokens of the smallest request that was refused.
     smallest_refused: f64,
-    /// The only request that has been refused, if others had been passing until then.
-    lone_refusal: Option<Fingerprint>,
+    lone_refusal: Option<LoneRefusal>,
     next_trial: Instant,
 }
 
@@ -66,16 +82,20 @@ impl Pause {
         }
     }
 
-    /// The pause after `refused`. It is in doubt if other requests have been passing.
+    /// The pause after `refused`, which is all that it rests on so far.
     pub(crate) fn after(mut self, refused: Candidate<'_>, others_were_passing: bool) -> Self {
         self.smallest_refused = refused.tokens;
-        self.lone_refusal = others_were_passing.then(|| Fingerprint::of(refused.body));
+        self.lone_refusal = Some(LoneRefusal {
+            request: Fingerprint::of(refused.body),
+            tenant: refused.tenant,
+            others_were_passing,
+        });
         self
     }
 
-    /// Whether the pause rests on one request alone.
+    /// Whether the pause rests on one request, and may be about that request or its tenant alone.
     pub(crate) fn is_in_doubt(&self) -> bool {
-        self.lone_refusal.is_some()
+        (self.lone_refusal).is_some_and(|lone| lone.others_were_passing || lone.tenant.is_some())
     }
 
     /// There is a new hint, for a request of ours or, with `None`, of another replica's.
@@ -92,9 +112,7 @@ impl Pause {
         let tokens = refused.map_or(0.0, |(request, _)| request.tokens);
         (self.cause, self.smallest_refused) = (cause, self.smallest_refused.min(tokens));
         self.lone_refusal.take_if(|lone| {
-            let is_retry =
-                matches!(refused, Some((request, Passage::Paced(_))) if lone.is_of(request.body));
-            !is_retry
+            !matches!(refused, Some((retry, Passage::Paced(_))) if lone.request.is_of(retry.body))
         });
         match refused.map(|(_, passage)| passage) {
             // What a probe finds is newer than the hint that began the pause, so it may shorten it.
@@ -108,19 +126,16 @@ impl Pause {
     }
 
     /// A request that was sent at `sent` has succeeded. Says whether that disproves the pause.
-    pub(crate) fn is_disproved_by(&mut self, body: &[u8], sent: Instant) -> bool {
-        self.lone_refusal.take_if(|lone| lone.is_of(body));
-        self.is_in_doubt() && sent >= self.checked
+    pub(crate) fn is_disproved_by(&mut self, passed: Candidate<'_>, sent: Instant) -> bool {
+        (self.lone_refusal).take_if(|lone| lone.request.is_of(passed.body));
+        sent >= self.checked && self.lone_refusal.is_some_and(|it| it.may_spare(passed))
     }
 
     /// When `request` may go.
     pub(crate) fn due(&self, request: Candidate<'_>) -> Instant {
         let is_small = self.cause == FailureKind::RateLimited
             && request.tokens * MUCH_SMALLER <= self.smallest_refused;
-        let is_other = self
-            .lone_refusal
-            .is_some_and(|lone| !lone.is_of(request.body));
-        match is_small || is_other {
+        match is_small || self.lone_refusal.is_some_and(|it| it.may_spare(request)) {
             true => self.pacer.due().min(self.next_trial),
             false => self.pacer.due(),
         }

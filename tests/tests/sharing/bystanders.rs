@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Request;
 use tokio::time::{Instant, sleep};
 use tower::Layer;
-use tower_mend::{FailureKind, Mend, MendLayer, Priority, Tenant};
+use tower_mend::{Call, FailureKind, Mend, MendLayer, Priority, Tenant};
 use tower_mend_test::{Api, Provider, Refill, Step};
 
 use crate::support::*;
@@ -166,4 +166,37 @@ async fn our_own_headers_never_go_upstream_and_a_wrong_priority_is_named() {
     for request in provider.received() {
         assert!(!format!("{:?}", request.headers()).contains("tower-mend"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_tenants_refusal_on_an_idle_key_holds_only_that_tenant() {
+    for refusal in [Step::rate_limited(), Step::overloaded()] {
+        let provider = Provider::new("Done.").steps([refusal.retry_after(secs(20))]);
+        let client = MendLayer::new().layer(provider);
+        let of = |tenant, prompt| with(Api::Chat.request(prompt), Tenant::new(tenant));
+        let refused = start(&client, of("first", "One"));
+        sleep(secs(1)).await;
+        let same_tenant = start(&client, of("first", "Two"));
+        sleep(secs(1)).await;
+        assert!(!same_tenant.is_finished());
+        assert_eq!(waited(&client, of("second", "Three")).await, secs(0));
+        assert!(refused.await.unwrap().failure.is_none());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_may_not_wait_fails_in_a_pause_but_not_for_the_pace_after_it() {
+    let provider = Provider::new("Done.").steps([Step::rate_limited().retry_after(secs(2))]);
+    let client = MendLayer::new().layer(provider);
+    let hurried = || {
+        let call = Call::new().limits(|limits| limits.waiting(Duration::ZERO));
+        with(Api::Chat.request("Hi"), call)
+    };
+    let _first = start(&client, Api::Chat.request("Hi"));
+    sleep(millis(10)).await;
+    let burst = batch(&client, 300, Api::Chat.request("Hi"));
+    let failure = client.send(hurried()).await.unwrap_err();
+    assert_eq!(failure.kind(), FailureKind::RateLimited);
+    sleep(millis(2050)).await;
+    assert!(waited(&client, hurried()).await.is_zero() && !burst.is_finished());
 }

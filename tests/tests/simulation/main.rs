@@ -110,10 +110,13 @@ fn long_a_million_calls_keep_every_promise() {
     simulate(1_000_000);
 }
 
-/// In this seed a pool has a second route at the very server that holds a stored response.
+/// In the first seed a pool has a second route at the very server that holds a stored response. In
+/// the second, that server's calls are paced, and the call may not wait.
 #[tokio::test(start_paused = true)]
 async fn a_holder_that_is_rate_limited_is_not_passed_over() {
-    for outcome in world::run(1134).await {
-        outcome.unwrap();
+    for seed in [1134, 47528] {
+        for outcome in world::run(seed).await {
+            outcome.unwrap();
+        }
     }
 }

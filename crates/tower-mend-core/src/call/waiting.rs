@@ -124,7 +124,8 @@ impl CallState {
         }
     }
 
-    fn waiting_left(&self) -> Duration {
+    /// How much longer the call may wait in all.
+    pub fn waiting_left(&self) -> Duration {
         self.limits().waiting.saturating_sub(self.spent().waited)
     }
 

@@ -34,7 +34,8 @@ const SMALLEST_SIZE: u64 = 128;
 #[derive(Clone)]
 pub(crate) struct Demand {
     pub(crate) priority: Priority,
-    pub(crate) tenant: u64,
+    /// A hash of the tenant's name.
+    pub(crate) tenant: Option<u64>,
     pub(crate) size: RequestSize,
     pub(crate) request: RawRequest,
 }
@@ -86,7 +87,7 @@ impl Demand {
     fn flow(&self) -> Flow {
         Flow {
             priority: self.priority,
-            tenant: self.tenant,
+            tenant: self.tenant.unwrap_or_default(),
             size: (self.tokens() as u64).max(SMALLEST_SIZE).ilog2(),
         }
     }
@@ -98,8 +99,11 @@ impl Demand {
     }
 
     fn candidate(&self) -> Candidate<'_> {
-        let (body, tokens) = (self.request.body(), self.tokens());
-        Candidate { body, tokens }
+        Candidate {
+            body: self.request.body(),
+            tokens: self.tokens(),
+            tenant: self.tenant,
+        }
     }
 }
 
@@ -179,9 +183,14 @@ impl Scheduler {
     pub(crate) fn hold(&self, now: Instant, demand: &Demand) -> Hold {
         let pause = self.pause.as_ref();
         let due = pause.map(|pause| pause.due(demand.candidate()));
-        if let Some(due) = due.filter(|due| now < *due) {
-            return Hold::Pause(due);
+        match due.filter(|due| now < *due) {
+            Some(due) => Hold::Pause(due),
+            None => self.hold_by_limits(now, demand),
         }
+    }
+
+    /// The same, apart from any pause.
+    fn hold_by_limits(&self, now: Instant, demand: &Demand) -> Hold {
         if self.open_streams >= self.streams_for(demand.priority) {
             return Hold::Streams;
         }

@@ -30,7 +30,7 @@ impl Scheduler {
         self.suspects.passed(now, demand.request.body(), grant.at);
         self.last_success = Some(now);
         self.pause
-            .take_if(|pause| pause.is_disproved_by(demand.request.body(), grant.at));
+            .take_if(|pause| pause.is_disproved_by(demand.candidate(), grant.at));
         matches!(grant.passage, Passage::Probe).then(|| {
             self.resume(now);
             Fact::Available

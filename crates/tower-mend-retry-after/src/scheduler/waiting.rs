@@ -69,12 +69,17 @@ impl Scheduler {
         Ok((ticket, self.serve(now, ticket).ok_or(None)?))
     }
 
-    /// Grants a call that can wait no longer, if the provider may well take it. Our own estimate
-    /// and the reserve are reasons to delay a call, but not to fail it.
+    /// Grants a call that can wait no longer, if the provider may well take it. Our own estimate,
+    /// the reserve and the pace are reasons to delay a call, but not to fail it.
     pub(crate) fn last_chance(&mut self, now: Instant, ticket: u64, is_new: bool) -> Option<Grant> {
         let demand = &self.waiting.get(&ticket)?.demand;
         let cost = self.room.cost(&demand.size);
-        let may_fit = match self.hold(now, demand) {
+        let is_only_paced = self.pause(now).is_some_and(|(_, left)| left.is_zero());
+        let hold = match is_new && is_only_paced {
+            true => self.hold_by_limits(now, demand),
+            false => self.hold(now, demand),
+        };
+        let may_fit = match hold {
             Hold::Reserve(_) | Hold::Turn => true,
             // A crowd that runs out of time together would all be refused.
             Hold::Room(_) => is_new && self.room.is_lack_estimated(self.seconds(now), &cost),
