@@ -170,20 +170,26 @@ pub fn ends_with_said(format: &dyn Format, request: &str, text: &str) -> bool {
     said.trim_end().ends_with(text.trim_end())
 }
 
-/// `request` with each element of the array `field` passed through `edit`, if that changes any.
+/// `json` with each element of the array at `path` replaced by what `edit` gives, or left out if
+/// that is `None`. Gives `None` if the array stays as it was.
 pub(crate) fn edit_each(
-    request: &str,
-    field: &str,
-    edit: impl Fn(&str) -> Option<String>,
+    json: &str,
+    path: &str,
+    edit: impl FnMut(&str) -> Option<String>,
 ) -> Option<String> {
-    let old = owned_list(request, field)?;
-    let new: Vec<_> = old.iter().filter_map(|element| edit(element)).collect();
-    (new != old).then(|| json::set(request, field, &json::array(new)))
+    let old = json::list(json, path);
+    let new: Vec<_> = old.iter().copied().filter_map(edit).collect();
+    (new != old[..]).then(|| json::set(json, path, &json::array(new)))
 }
 
-/// `json` without the elements of the array `field` that are `unwanted`, if it has any.
-pub(crate) fn without(json: &str, field: &str, unwanted: impl Fn(&str) -> bool) -> Option<String> {
-    edit_each(json, field, |it| (!unwanted(it)).then(|| it.to_owned()))
+/// `json` without the elements of the array at `path` that are `unwanted`, if it has any.
+pub(crate) fn without(json: &str, path: &str, unwanted: impl Fn(&str) -> bool) -> Option<String> {
+    edit_each(json, path, |it| (!unwanted(it)).then(|| it.to_owned()))
+}
+
+/// The JSON of a block of text, in the form that Anthropic and Chat share.
+pub(crate) fn text_block(text: impl Encode) -> String {
+    object! { "type": "text", "text": text }.to_json()
 }
 
 /// The JSON of a message.

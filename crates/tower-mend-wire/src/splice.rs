@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::json;
+use crate::rewrite::edit_each;
 
 /// Rewrites the events of a later response so that they go on from a delivered stream.
 pub trait Splicer: Send {
@@ -73,11 +74,9 @@ impl OffsetShift {
 
     /// `event` with [`apply`](Self::apply) done to each note of the array at `path`.
     pub(crate) fn apply_to_list(self, event: String, path: &str, start: &str, end: &str) -> String {
-        if self.delivered == self.dropped || json::list(&event, path).is_empty() {
+        if self.delivered == self.dropped {
             return event;
         }
-        let notes = json::list(&event, path);
-        let moved = notes.iter().filter_map(|note| self.apply(note, start, end));
-        json::set(&event, path, &json::array(moved))
+        edit_each(&event, path, |note| self.apply(note, start, end)).unwrap_or(event)
     }
 }

@@ -16,8 +16,7 @@ impl ContinuationFormat for Anthropic {
     }
 
     fn without_bound_reasoning(&self, answer: &str) -> Option<String> {
-        let kind = |block: &str| json::string(block, "type").unwrap_or_default();
-        without(answer, "content", |block| is_thinking(&kind(block)))
+        without(answer, "content", |block| is_thinking(json::kind(block)))
     }
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
@@ -72,6 +71,6 @@ impl ContinuationFormat for Anthropic {
 }
 
 fn runs_code(block: &str) -> bool {
-    json::string(block, "type").as_deref() == Some("server_tool_use")
+    json::kind(block) == "server_tool_use"
         && json::string(block, "name").is_some_and(|name| name.contains("code_execution"))
 }

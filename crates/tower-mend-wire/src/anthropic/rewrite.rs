@@ -5,7 +5,9 @@ use super::turn::CONTAINER;
 use crate::FollowUp;
 use crate::answer::TurnPart;
 use crate::json::{self, Encode, Raw, object, quote};
-use crate::rewrite::{Addition, ToolResult, blocks, message, owned_list, pop_prefill, pop_results};
+use crate::rewrite::{
+    Addition, ToolResult, blocks, message, owned_list, pop_prefill, pop_results, text_block,
+};
 
 pub(super) fn extend(request: &str, turn: &[TurnPart], follow_up: FollowUp<'_>) -> Option<String> {
     let blocks = blocks(turn, |text, _| text_block(text)).into_iter();
@@ -75,8 +77,4 @@ fn content_blocks(message: &str) -> Vec<String> {
         Some(text) if text.starts_with('"') => vec![text_block(Raw(text))],
         _ => owned_list(message, "content").unwrap_or_default(),
     }
-}
-
-fn text_block(text: impl Encode) -> String {
-    object! { "type": "text", "text": text }.to_json()
 }

@@ -3,8 +3,10 @@ use tower_mend_sse::encode;
 
 use super::continuing::{DETAILS, signs_call};
 use super::rewrite::content_text;
+use super::write::with_numbered_calls;
 use crate::event::Marks;
 use crate::json::{self, Array, Encode, NULL, Object, object, quote};
+use crate::rewrite::edit_each;
 use crate::splice::OffsetShift;
 use crate::{CUT_SIGNATURE, Overlap, Splicer, Transcript};
 
@@ -76,13 +78,13 @@ impl ChatSplicer {
                 delta = json::set(&delta, "content", &quote(new));
             }
         }
-        if self.reasoning_blocks > 0 && json::get(&delta, DETAILS).is_some() {
-            let details = json::list(&delta, DETAILS).into_iter().map(|detail| {
+        if self.reasoning_blocks > 0 {
+            let renumbered = edit_each(&delta, DETAILS, |detail| {
                 let index = json::number(detail, "index").unwrap_or(0);
                 let index = index.saturating_add(self.reasoning_blocks);
-                json::set(detail, "index", &index.to_string())
+                Some(json::set(detail, "index", &index.to_string()))
             });
-            delta = json::set(&delta, DETAILS, &json::array(details));
+            delta = renumbered.unwrap_or(delta);
         }
         if overlap.withholds_calls {
             delta = json::remove_all(&delta, ["tool_calls", "function_call", DETAILS]);
@@ -105,7 +107,7 @@ impl ChatSplicer {
             Some(message) => json::set(
                 &json::remove(choice, "message"),
                 "delta",
-                &as_delta(message),
+                &with_numbered_calls(message),
             ),
             None => choice.to_owned(),
         };
@@ -148,16 +150,6 @@ impl ChatSplicer {
 fn says_anything(delta: &str) -> bool {
     let says = |(_, value): &(&str, &str)| !matches!(*value, "null" | "\"\"" | "[]");
     Object::parse(delta).is_some_and(|delta| delta.members().iter().any(says))
-}
-
-/// A delta differs from a message only in that its calls are numbered.
-fn as_delta(message: &str) -> String {
-    let calls = json::list(message, "tool_calls").into_iter().enumerate();
-    let calls = calls.map(|(index, call)| json::set(call, "index", &index.to_string()));
-    match json::get(message, "tool_calls") {
-        Some(_) => json::set(message, "tool_calls", &json::array(calls)),
-        None => message.to_owned(),
-    }
 }
 
 impl Splicer for ChatSplicer {

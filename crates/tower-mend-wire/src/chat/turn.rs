@@ -7,7 +7,7 @@ use crate::Transcript;
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
 use crate::event::Marks;
 use crate::json::{self, Array, Encode, Object, Raw, object, quote};
-use crate::rewrite::push_text;
+use crate::rewrite::{push_text, text_block};
 use crate::turn::{EndedStream, is_cut};
 
 /// What a message holds besides the answer's own text and calls.
@@ -185,14 +185,13 @@ pub(super) fn whole(stream: &EndedStream<'_>) -> WholeTurn {
     let (answer, built) = (stream.transcript.so_far(), Message::of(stream.transcript));
     let calls: Vec<_> = stream.calls.iter().flatten().copied().collect();
     let says_more = !calls.is_empty() || answer.refusal().is_some() || built.audio_id.is_some();
-    let text_part = |text: &str| object! { "type": "text", "text": text }.to_json();
     let content = match answer.text() {
         "" if !says_more => return WholeTurn::of(None::<&str>),
         text if built.reasoning.in_content => {
-            let thought = text_part(&built.reasoning.text);
+            let thought = text_block(&built.reasoning.text);
             let thinking =
                 object! { "type": "thinking", "thinking": Array([Raw(&thought)]) }.to_json();
-            let text = (!text.is_empty()).then(|| text_part(text));
+            let text = (!text.is_empty()).then(|| text_block(text));
             json::array([thinking].into_iter().chain(text))
         }
         "" => "null".to_owned(),

@@ -3,6 +3,7 @@
 use crate::answer::{Finish, Usage};
 use crate::endpoint::Platform;
 use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
+use crate::rewrite::edit_each;
 use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
 
@@ -159,7 +160,7 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
         let message = json::get(choice, "message")?;
         let opening = object! {
             "index": index,
-            "delta": Raw(as_delta(message)),
+            "delta": Raw(with_numbered_calls(&json::set(message, "role", "\"assistant\""))),
             "logprobs": json::get(choice, "logprobs").map(Raw),
             "finish_reason": NULL,
         };
@@ -186,13 +187,9 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
     Some(())
 }
 
-fn as_delta(message: &str) -> String {
-    let delta = json::set(message, "role", "\"assistant\"");
-    let calls = json::list(message, "tool_calls");
-    if calls.is_empty() {
-        return delta;
-    }
-    let numbered = |(index, call): (usize, &&str)| json::set(call, "index", &index.to_json());
-    let calls = json::array(calls.iter().enumerate().map(numbered));
-    json::set(&delta, "tool_calls", &calls)
+/// `message` with an `index` in each call, which is all that a delta has and a message lacks.
+pub(super) fn with_numbered_calls(message: &str) -> String {
+    let mut indices = 0_usize..;
+    let numbered = |call: &str| Some(json::set(call, "index", &indices.next()?.to_json()));
+    edit_each(message, "tool_calls", numbered).unwrap_or_else(|| message.to_owned())
 }

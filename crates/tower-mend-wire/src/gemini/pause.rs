@@ -5,9 +5,11 @@ use super::splice::{GeminiSplicer, OFFSETS, SUPPORTS};
 use super::{PARTS, usage::FIELDS};
 use crate::errors::WireError;
 use crate::event::{Channel, Content, Event, Marks};
+use crate::json::{self, Array, Encode};
 use crate::read::{ReaderOptions, StreamReader, read_written};
+use crate::rewrite::edit_each;
 use crate::splice::OffsetShift;
-use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
+use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of};
 
 pub(super) const REASON: &str = "CONTINUATION";
 pub(super) const TOKEN: &str = "candidates.0.continuationToken";
@@ -59,23 +61,12 @@ pub fn join(request: &RawRequest, paused: &Event, rest: &Event) -> Result<Event,
 /// `answer` with its supports numbered for a list that has this many `earlier` sources before its own.
 fn with_later_sources(answer: String, earlier: usize) -> String {
     const NUMBERS: &str = "groundingChunkIndices";
-    if json::get(&answer, SUPPORTS).is_none() {
-        return answer;
-    }
-    let later = |number: &str| {
-        Some(
-            number
-                .parse::<usize>()
-                .ok()?
-                .checked_add(earlier)?
-                .to_string(),
-        )
-    };
-    let supports = json::list(&answer, SUPPORTS).into_iter().map(|support| {
+    let later = |number: &str| number.parse::<usize>().ok()?.checked_add(earlier);
+    let renumbered = edit_each(&answer, SUPPORTS, |support| {
         let numbers = json::list(support, NUMBERS).into_iter().filter_map(later);
-        json::set(support, NUMBERS, &json::array(numbers))
+        Some(json::set(support, NUMBERS, &Array(numbers).to_json()))
     });
-    json::set(&answer, SUPPORTS, &json::array(supports))
+    renumbered.unwrap_or(answer)
 }
 
 /// Each hop counts only its own tokens.

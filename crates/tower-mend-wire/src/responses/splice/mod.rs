@@ -251,8 +251,8 @@ impl ResponsesSplicer {
     /// Splices the items of a response that came only in its last event, as if they had streamed.
     fn splice_unstreamed(&mut self, data: &str, mut overlap: Overlap, out: &mut Vec<Bytes>) {
         for item in json::list(data, "response.output") {
-            let text_bytes = match json::get(item, "type") {
-                Some("\"message\"") => Item::new(item, true).text().len(),
+            let text_bytes = match json::kind(item) {
+                "message" => Item::new(item, true).text().len(),
                 _ => 0,
             };
             let is_call = Object::parse(item).is_some_and(|item| is_run_by_caller(&item));

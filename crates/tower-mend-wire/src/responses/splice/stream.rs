@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use crate::CUT_SIGNATURE;
-use crate::json::{self, Encode, object, quote};
+use crate::json::{self, Encode, Raw, object, quote};
 use crate::responses::output::{Output, Part};
 use crate::splice::named_event;
 
@@ -180,5 +180,5 @@ impl SplicedStream {
 /// An event of the type `response.<step>` with one more field.
 pub(super) fn event(step: &str, field: &str, value: &str) -> String {
     let kind = format!("response.{step}");
-    json::set(&object! { "type": kind }.to_json(), field, value)
+    object! { "type": kind, field: Raw(value) }.to_json()
 }
