@@ -19,6 +19,7 @@ mod anthropic;
 mod chat;
 mod citations;
 pub mod correction;
+mod cursor;
 mod dialect;
 pub mod endpoint;
 pub mod errors;

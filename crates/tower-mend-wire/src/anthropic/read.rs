@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use super::{is_thinking, usage};
 use crate::answer::Finish;
+use crate::cursor::Cursor;
 use crate::errors::FailureKind;
 use crate::event::Marks;
 use crate::json::Object;
@@ -15,8 +16,7 @@ pub(super) struct AnthropicParser {
     started_again: bool,
     /// The finish that `message_start` gave, until a block shows that it was too early.
     early_finish: Option<(Finish, Option<u64>)>,
-    /// The index of the last block to start.
-    latest: Option<u64>,
+    cursor: Cursor,
     /// A call's input as its start gave it, which counts unless deltas replace it.
     opening_input: Option<(usize, String)>,
     open: BTreeMap<u64, BlockKind>,
@@ -43,19 +43,18 @@ impl Parser for AnthropicParser {
         event: &Object<'a>,
         builder: &mut EventBuilder<'a>,
     ) -> Parsed<'a> {
-        let (index, latest) = (event.number("index"), self.latest.unwrap_or(0));
+        let (index, latest) = (event.number("index"), self.cursor.latest());
         match kind {
             "message_start" if self.started => self.start_again(event, builder)?,
             "message_start" => self.start_message(&event.object("message"), builder)?,
             "content_block_start" => {
-                let index = index.or(self.latest.map(|latest| latest.saturating_add(1)));
-                let index = index.unwrap_or(0);
+                let index = self.cursor.begin(index);
                 if self.started_again && index <= latest {
                     return Err(ParseError::STARTED_OVER);
                 }
                 let block = self.start(&event.object("content_block"), builder);
                 self.open.insert(index, block);
-                (self.latest, self.early_finish) = (Some(index), None);
+                self.early_finish = None;
             }
             "content_block_delta" => {
                 self.delta(index.unwrap_or(latest), &event.object("delta"), builder)?
@@ -158,7 +157,7 @@ impl AnthropicParser {
         if !is_same || builder.marks.contains(Marks::FINISHED) {
             return Err(ParseError::STARTED_OVER);
         }
-        self.started_again = self.latest.is_some();
+        self.started_again = !self.cursor.is_unused();
         builder.marks |= Marks::KEEP_ALIVE;
         Ok(())
     }

@@ -3,6 +3,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::is_thinking;
+use crate::cursor::Cursor;
 use crate::json::{self, Encode, Object, object, quote};
 use crate::splice::named_event;
 use crate::{CUT_SIGNATURE, Overlap, Splicer, Transcript};
@@ -27,8 +28,7 @@ pub(super) struct AnthropicSplicer {
     keeps_thinking: bool,
     /// Where the later response's other blocks went; `None` for those that were dropped.
     places: HashMap<u64, Option<u64>>,
-    /// The index of its last block to start. Some servers give none, and mean that block.
-    latest: Option<u64>,
+    cursor: Cursor,
     /// The later response's text block. It is begun only once it has something new.
     text: PendingText,
     /// Whitespace at the seam, which must not become a block of its own.
@@ -91,8 +91,7 @@ impl AnthropicSplicer {
         overlap: Overlap,
         out: &mut Vec<Bytes>,
     ) {
-        let next = self.latest.map_or(0, |latest| latest.saturating_add(1));
-        let index = *self.latest.insert(event.number("index").unwrap_or(next));
+        let index = self.cursor.begin(event.number("index"));
         let block = event.object("content_block");
         if block.kind() == "text" {
             self.places.remove(&index);
@@ -148,7 +147,10 @@ impl Splicer for AnthropicSplicer {
             return;
         };
         self.close_thinking(out);
-        let latest = (self.latest).filter(|_| event.kind().starts_with("content_block"));
+        let latest = event
+            .kind()
+            .starts_with("content_block")
+            .then(|| self.cursor.latest());
         let place = (event.number("index").or(latest)).and_then(|index| self.places.get(&index));
         match (event.kind(), place.copied()) {
             ("message_start", _) if self.started => {

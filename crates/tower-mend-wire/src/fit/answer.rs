@@ -4,12 +4,12 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use crate::cursor::Cursor;
 use crate::endpoint::Platform;
 use crate::errors::WireError;
 use crate::event::{Event, Marks};
 use crate::json::{Object, Patch, Raw, Tree, Value};
 use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
-use crate::responses::cursor::Cursor;
 use crate::translate::ids::{LONGEST, digest, is_minted_shape, is_word, letters};
 use crate::write::frame;
 use crate::{Dialect, RawRequest, data_of};
@@ -124,7 +124,7 @@ impl ForeignAnswer {
     /// The number of the block or item that an event is about.
     fn index(&mut self, event: Value<'_>) -> Option<i64> {
         if let Some(index) = self.stated_index(event).and_then(Value::number) {
-            self.cursor.move_to(index.try_into().ok()?);
+            self.cursor.begin(Some(index.try_into().ok()?));
             return Some(index);
         }
         let names_item = event.get("item_id").or(event.get("item")).is_some();

@@ -1,7 +1,6 @@
 //! OpenAI Responses: numbered events that build items, and then restate them whole.
 
 mod continuing;
-pub(crate) mod cursor;
 mod failed;
 mod items;
 mod output;

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::cursor::Cursor;
 use super::step;
 use crate::Transcript;
+use crate::cursor::Cursor;
 use crate::event::Marks;
 use crate::json::{self, Encode, Object, object, quote};
 
@@ -132,7 +132,7 @@ impl Output {
         };
         let is_another = |last: &Item| last.done || !last.is(json::kind(&json));
         if self.items.last().is_none_or(is_another) {
-            self.cursor.move_to(self.items.len() as u64);
+            self.cursor.begin(Some(self.items.len() as u64));
             self.items.push(Item::new(&json, false));
         }
         Some(self.items.len() - 1)

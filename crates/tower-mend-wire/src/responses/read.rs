@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
-use super::cursor::Cursor;
 use super::{items, step};
 use crate::answer::Finish;
+use crate::cursor::Cursor;
 use crate::errors::{FailureKind, reported_in};
 use crate::event::{Channel, Marks};
 use crate::json::Object;

@@ -8,11 +8,11 @@ use bytes::Bytes;
 
 use self::stream::{SplicedStream, event};
 use super::continuing::COMMENTARY;
-use super::cursor::Cursor;
 use super::items::is_run_by_caller;
 use super::output::{Item, MESSAGE, Output};
 use super::step;
 use super::turn::was_cut;
+use crate::cursor::Cursor;
 use crate::event::Marks;
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
@@ -317,6 +317,7 @@ impl Splicer for ResponsesSplicer {
             "created" | "queued" | "in_progress" if self.opened => {}
             "created" | "queued" | "in_progress" => self.stream.write(data),
             "completed" | "done" | "incomplete" => {
+                // Some servers send only the finished response.
                 if self.cursor.is_unused() {
                     self.splice_unstreamed(data, overlap, out);
                 }
