@@ -1,4 +1,4 @@
-use super::Gemini;
+use super::{Gemini, field};
 use crate::format::tools::{OfferedTool, OfferedTools, objects};
 use crate::format::{ContinuationFormat, offers_tool};
 use crate::json::{Object, Tree};
@@ -12,8 +12,7 @@ const CALLING_CONFIG: [&str; 2] = ["functionCallingConfig", "function_calling_co
 
 impl ContinuationFormat for Gemini {
     fn is_resumption(&self, request: &RawRequest) -> bool {
-        let mut names = ["continuationToken", "continuation_token"].into_iter();
-        names.any(|name| request.field(name).is_some())
+        field(request, ["continuationToken", "continuation_token"]).is_some()
     }
 
     fn cites_last(&self, request: &RawRequest) -> bool {
@@ -33,8 +32,7 @@ impl ContinuationFormat for Gemini {
 
     fn offered_tools(&self, request: &RawRequest) -> OfferedTools {
         let mut offered = OfferedTools::default();
-        let mut stored = ["cachedContent", "cached_content"].into_iter();
-        offered.has_others = stored.any(|name| request.field(name).is_some());
+        offered.has_others |= field(request, ["cachedContent", "cached_content"]).is_some();
         for tool in objects(request.field("tools")) {
             offered.has_others |= tool.any_of(["computerUse", "computer_use"]).is_some();
             for function in objects(tool.any_of(["functionDeclarations", "function_declarations"]))
@@ -48,11 +46,8 @@ impl ContinuationFormat for Gemini {
     }
 
     fn forces_call(&self, request: &RawRequest) -> bool {
-        let config = TOOL_CONFIG.iter().find_map(|name| request.field(name));
-        let calling = CALLING_CONFIG
-            .iter()
-            .find_map(|name| json::get(config?, name));
-        let mode = calling.and_then(|calling| json::string(calling, "mode"));
+        let config = field(request, TOOL_CONFIG).and_then(Object::parse);
+        let mode = config.and_then(|config| json::string(config.any_of(CALLING_CONFIG)?, "mode"));
         mode.is_some_and(|mode| mode.eq_ignore_ascii_case("any"))
     }
 

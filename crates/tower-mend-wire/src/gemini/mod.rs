@@ -59,12 +59,15 @@ const DEFINITION: Definition = Definition {
 
 pub(crate) struct Gemini;
 
-/// A generation setting, in either of the two spellings that the API takes.
-fn setting<'a>(request: &'a RawRequest, names: [&str; 2]) -> Option<&'a str> {
-    let config = request
-        .field("generationConfig")
-        .or(request.field("generation_config"))?;
-    names.into_iter().find_map(|name| json::get(config, name))
+/// A field of the request, in either of the two spellings that the API takes.
+fn field<'a>(request: &'a RawRequest, names: [&str; 2]) -> Option<&'a str> {
+    names.into_iter().find_map(|name| request.field(name))
+}
+
+/// The request's generation settings; empty if it has none.
+fn settings(request: &RawRequest) -> Object<'_> {
+    let config = field(request, ["generationConfig", "generation_config"]);
+    config.and_then(Object::parse).unwrap_or_default()
 }
 
 fn is_plain_text(media_type: &str) -> bool {
@@ -107,20 +110,20 @@ impl Format for Gemini {
     }
 
     fn choices(&self, request: &RawRequest) -> u64 {
-        let count = setting(request, ["candidateCount", "candidate_count"]);
+        let count = settings(request).any_of(["candidateCount", "candidate_count"]);
         count.and_then(|count| count.parse().ok()).unwrap_or(1)
     }
 
     fn features(&self, request: &RawRequest) -> RequestFeatures {
-        let media = setting(request, ["responseMimeType", "response_mime_type"]);
-        let schema = setting(request, ["responseSchema", "response_schema"]).or(setting(
-            request,
-            ["responseJsonSchema", "response_json_schema"],
-        ));
+        let settings = settings(request);
+        let media = settings.any_of(["responseMimeType", "response_mime_type"]);
+        let openapi = settings.any_of(["responseSchema", "response_schema"]);
+        let schema = settings.any_of(["responseJsonSchema", "response_json_schema"]);
+        let format = settings.any_of(["responseFormat", "response_format"]);
         RequestFeatures {
-            constrained: schema.is_some()
+            constrained: schema.or(openapi).is_some()
                 || media.is_some_and(|media| !is_plain_text(media))
-                || setting(request, ["responseFormat", "response_format"]).is_some_and(constrains),
+                || format.is_some_and(constrains),
             side_effects: uses_mcp(request),
             prefilled: ends_with_text_by(request.field("contents"), "model", "parts"),
             ..RequestFeatures::default()

@@ -107,21 +107,24 @@ impl Hops {
     /// Takes the hop's next event, and gives it back if it needs no change. No more than `limit`
     /// bytes are remembered.
     pub fn push(&mut self, event: Event, limit: usize) -> Result<Option<Event>, WireError> {
-        let is_pause = event.marks().contains(Marks::PAUSED);
-        if event.marks().contains(Marks::KEEP_ALIVE) {
+        let marks = event.marks();
+        if marks.contains(Marks::KEEP_ALIVE) {
             return Ok(Some(event));
         }
         self.count_text(&event);
-        if !event.marks().contains(Marks::PLAIN) {
-            self.sources += json::list(&data_of(&event), SOURCES).len();
-        }
-        if self.joined.is_none() && !is_pause {
-            if !event.marks().contains(Marks::PLAIN) {
-                (self.shape.get_or_insert_default()).push_within(&event, limit)?;
-            }
+        let (is_plain, is_pause) = (marks.contains(Marks::PLAIN), marks.contains(Marks::PAUSED));
+        let is_unchanged = self.joined.is_none() && !is_pause;
+        if is_unchanged && is_plain {
             return Ok(Some(event));
         }
         let mut data = data_of(&event);
+        if !is_plain {
+            self.sources += json::list(&data, SOURCES).len();
+        }
+        if is_unchanged {
+            (self.shape.get_or_insert_default()).push_within(&event, limit)?;
+            return Ok(Some(event));
+        }
         let joined = self.joined.get_or_insert_with(|| {
             let shape = self.shape.take().unwrap_or_default();
             Box::new(Joined {
