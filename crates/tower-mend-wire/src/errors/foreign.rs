@@ -3,7 +3,8 @@
 use http::StatusCode;
 
 use crate::endpoint;
-use crate::errors::{FailureKind, WireError};
+use crate::errors::FailureKind::{self, ContextOverflow, Quota, RateLimited};
+use crate::errors::{WireError, openai_code};
 
 /// Gives an error that was read in another dialect the status, code and wording by which the
 /// caller's clients know its kind. Its body is still the other provider's, and not for relaying.
@@ -17,15 +18,12 @@ pub fn restate(error: &mut WireError) {
     error.status = error.status.filter(says_the_same);
     endpoint::strip_provider_headers(&mut error.headers);
     error.headers.remove(http::header::CONTENT_ENCODING);
-    match error.kind {
-        // Coding agents compact their history when they see these.
-        FailureKind::ContextOverflow => {
-            error.code = Some("context_length_exceeded".into());
-            let theirs = error.message.take().unwrap_or_default();
-            error.message = Some(format!("prompt is too long: {theirs}"));
-        }
-        FailureKind::Quota => error.code = Some("insufficient_quota".into()),
-        FailureKind::RateLimited => error.code = Some("rate_limit_exceeded".into()),
-        _ => {}
+    if matches!(error.kind, ContextOverflow | Quota | RateLimited) {
+        error.code = Some(openai_code(error.kind).into());
+    }
+    // Coding agents compact their history when they see that code or these words.
+    if error.kind == ContextOverflow {
+        let theirs = error.message.take().unwrap_or_default();
+        error.message = Some(format!("prompt is too long: {theirs}"));
     }
 }

@@ -19,6 +19,7 @@ use http::{HeaderMap, StatusCode};
 use self::body::ErrorBody;
 pub use self::foreign::restate;
 pub use self::kind::{FailureKind, ParseFailureKindError};
+pub(crate) use self::reply::openai_code;
 pub use self::reply::{ErrorReply, StreamPosition};
 pub use self::wire_error::{ErrorFields, WireError, too_large};
 use crate::json::{self, Object};

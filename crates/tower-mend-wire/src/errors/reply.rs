@@ -52,3 +52,15 @@ impl ErrorReply {
         object! { move "message": self.message, "type": kind, "param": NULL, "code": self.code }
     }
 }
+
+/// OpenAI's own code for `kind`, since clients decide by it whether to send the request again.
+pub(crate) fn openai_code(kind: FailureKind) -> &'static str {
+    match kind {
+        FailureKind::RateLimited => "rate_limit_exceeded",
+        FailureKind::Overloaded => "server_is_overloaded",
+        FailureKind::Quota => "insufficient_quota",
+        FailureKind::ContextOverflow => "context_length_exceeded",
+        FailureKind::InvalidRequest | FailureKind::Refused => "invalid_prompt",
+        _ => "server_error",
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use http::HeaderName;
 
 use super::union::{ROOT_UNION, flatten_tools};
-use super::{Drops, history, limit, reasoning};
+use super::{Drops, edit_body, history, limit, reasoning};
 use crate::endpoint::Platform;
 use crate::json::{Patch, Raw, Value};
 use crate::translate::ids::digest;
@@ -102,7 +102,7 @@ impl Adjustment {
     pub fn apply(&self, request: &mut RawRequest, to: (Dialect, Platform), drops: &mut Drops<'_>) {
         let is_changed = match self {
             Self::WithoutBetas(refused) => remove_betas(request, refused),
-            _ => edit(request, |body, patch| self.edit(body, to, patch)),
+            _ => edit_body(request, |body, patch| self.edit(body, to, patch)),
         };
         if let Some(name) = self.name().filter(|_| is_changed) {
             drops.add(name);
@@ -200,7 +200,7 @@ impl Adjustments {
         }
         let is_foreign = |it| self.foreign_reasoning.contains(&it);
         if !self.foreign_reasoning.is_empty()
-            && edit(request, |body, patch| {
+            && edit_body(request, |body, patch| {
                 reasoning::remove_foreign(body, to, is_foreign, patch)
             })
         {
@@ -210,17 +210,6 @@ impl Adjustments {
             .iter()
             .for_each(|it| it.apply(request, to, drops));
     }
-}
-
-/// Says whether the body has changed.
-fn edit(request: &mut RawRequest, change: impl for<'a> FnOnce(Value<'a>, &mut Patch<'a>)) -> bool {
-    let edited = request.tree().and_then(|tree| {
-        let mut patch = Patch::new(tree.root());
-        change(tree.root(), &mut patch);
-        patch.finish()
-    });
-    let replaced = edited.map(|body| request.replace_body(body.into()));
-    replaced.is_some()
 }
 
 /// Wherever `body` has the hint `name`.

@@ -9,7 +9,7 @@ use crate::endpoint::Platform;
 use crate::errors::WireError;
 use crate::event::{Event, Marks};
 use crate::json::{Object, Patch, Raw, Tree, Value};
-use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
+use crate::read::{ReaderOptions, StreamReader, read_written};
 use crate::translate::ids::{LONGEST, digest, is_minted_shape, is_word, letters};
 use crate::write::frame;
 use crate::{Dialect, RawRequest, data_of};
@@ -92,10 +92,7 @@ impl ForeignAnswer {
         match (edited, is_whole) {
             (None, true) => self.whole = Some(event),
             (None, false) => self.reader.push(event.into()),
-            (Some(json), true) => {
-                let info = &mut ResponseInfo::default();
-                self.whole = Some(read_whole(dialect, json.into(), &self.options, info)?);
-            }
+            (Some(json), true) => self.whole = Some(read_written(dialect, json, &self.options)?),
             (Some(json), false) => {
                 let mut wire = String::new();
                 frame(name, Raw(json.replace(['\r', '\n'], " ")), &mut wire);

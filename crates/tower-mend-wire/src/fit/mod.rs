@@ -24,7 +24,8 @@ pub use self::probe::{likely_dialects, probe_body};
 pub use self::rules::{Remedy, is_refusal, remedies};
 pub use self::ties::{has_guardrail, leave_origin};
 pub(crate) use self::union::{ROOT_UNION, is_union, without_root_union};
-use crate::json::Value;
+use crate::RawRequest;
+use crate::json::{Patch, Value};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Ineligible>;
 
@@ -90,6 +91,20 @@ impl fmt::Display for Ineligible {
 }
 
 impl std::error::Error for Ineligible {}
+
+/// Makes the edits that `change` asks for in the request's body, and says whether there were any.
+fn edit_body(
+    request: &mut RawRequest,
+    change: impl for<'a> FnOnce(Value<'a>, &mut Patch<'a>),
+) -> bool {
+    let edited = request.tree().and_then(|tree| {
+        let mut patch = Patch::new(tree.root());
+        change(tree.root(), &mut patch);
+        patch.finish()
+    });
+    let replaced = edited.map(|body| request.replace_body(body.into()));
+    replaced.is_some()
+}
 
 /// The elements of the field `name`, without which there is no request.
 pub(crate) fn required_list<'a>(

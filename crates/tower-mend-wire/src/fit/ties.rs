@@ -4,9 +4,12 @@
 
 use http::{HeaderMap, Method};
 
-use super::{Drops, Ineligible, Result};
+use super::{Drops, Ineligible, Result, edit_body};
 use crate::json::{self, Array, Patch, Raw, Value, unescape};
 use crate::{Dialect, RawRequest, stored};
+
+/// The type of an item of a Responses input that declares tools.
+const TOOLS_ITEM: &str = "additional_tools";
 
 /// A part of a request that only its own provider should get.
 struct Tie {
@@ -189,8 +192,8 @@ pub fn leave_origin(
     if let Some(body) = patch.finish() {
         request.replace_body(body.into());
     }
-    if let Some(body) = with_tools_in_their_field(request) {
-        request.replace_body(body.into());
+    if request.mentions(TOOLS_ITEM) {
+        edit_body(request, move_tools_to_their_field);
     }
     // The caller could never fetch or delete a copy there.
     if stored::is_stored(request, dialect) {
@@ -199,20 +202,16 @@ pub fn leave_origin(
     Ok(())
 }
 
-/// Codex has its tools in an item of the input, which a header that stays behind explains. A server
-/// that passed over the item would answer as if there were no tools.
-fn with_tools_in_their_field(request: &RawRequest) -> Option<String> {
-    const ITEM: &str = "additional_tools";
-    let tree = request.mentions(ITEM).then(|| request.tree())??;
-    let (root, mut patch) = (tree.root(), Patch::new(tree.root()));
-    let items = root.list("input").filter(|item| item.kind() == ITEM);
-    items.clone().next()?;
-    items.clone().for_each(|item| patch.remove(item));
-    let tools = root
-        .list("tools")
-        .chain(items.flat_map(|item| item.list("tools")));
-    patch.set(root, "tools", Array(tools.map(|tool| Raw(tool.json()))));
-    patch.finish()
+/// Codex sends its tools in an item of the input, along with a header that is not sent to another
+/// origin. A server that passed over the item would answer as if there were no tools.
+fn move_tools_to_their_field<'a>(body: Value<'a>, patch: &mut Patch<'a>) {
+    let items = body.list("input").filter(|item| item.kind() == TOOLS_ITEM);
+    if items.clone().next().is_some() {
+        items.clone().for_each(|item| patch.remove(item));
+        let holders = [body].into_iter().chain(items);
+        let tools = holders.flat_map(|holder| holder.list("tools"));
+        patch.set(body, "tools", Array(tools.map(|tool| Raw(tool.json()))));
+    }
 }
 
 /// The values in `holders` that tie the request, each with the name of its tie.

@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 use crate::data_of;
-use crate::errors::{ErrorReply, FailureKind, StreamPosition};
+use crate::errors::{ErrorReply, StreamPosition, openai_code};
 use crate::event::{Event, Marks};
 use crate::json::{self, EMPTY_ARRAY, Encode, Escaped, NULL, Object, Raw, object};
 use crate::write::frame;
@@ -63,23 +63,11 @@ pub(super) fn events(reply: &ErrorReply, position: &StreamPosition) -> Bytes {
         "model"?: own("model"),
         "object": "response",
         "status": "failed",
-        "error": object! { "code": known_code(reply.kind), "message": reply.message },
+        "error": object! { "code": openai_code(reply.kind), "message": reply.message },
         "output": EMPTY_ARRAY,
     };
     let (kind, number) = ("response.failed", number.saturating_add(1));
     let failed = object! { "type": kind, "sequence_number": number, "response": response };
     frame(kind, failed, &mut events);
     events.into()
-}
-
-/// OpenAI's own code for `kind`, since clients decide by it whether to send the request again.
-fn known_code(kind: FailureKind) -> &'static str {
-    match kind {
-        FailureKind::RateLimited => "rate_limit_exceeded",
-        FailureKind::Overloaded => "server_is_overloaded",
-        FailureKind::Quota => "insufficient_quota",
-        FailureKind::ContextOverflow => "context_length_exceeded",
-        FailureKind::InvalidRequest | FailureKind::Refused => "invalid_prompt",
-        _ => "server_error",
-    }
 }

@@ -14,11 +14,6 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
-    /// Takes `id` for a call, unless it is in use or some dialect would refuse it.
-    pub(crate) fn claim(&mut self, id: &str) -> bool {
-        is_word(id, LONGEST) && self.reserve(id)
-    }
-
     /// Keeps `id` from later calls. Says whether it was free.
     pub(crate) fn reserve(&mut self, id: &str) -> bool {
         self.used.insert(digest([id]))

@@ -50,10 +50,7 @@ pub(super) fn request(
         drops.add("temperature");
     }
     let effort = request.effort.filter(|effort| *effort != Effort::None);
-    let schema = request
-        .format
-        .as_ref()
-        .and_then(|format| format.described_schema(drops));
+    let schema = request.described_schema(drops);
     let format =
         schema.map(|schema| object! { move "type": "json_schema", "schema": Raw(&schema) });
     let config = object! {

@@ -1,4 +1,4 @@
-use crate::fit::{Drops, Ineligible, Result, required};
+use crate::fit::{Drops, Ineligible, Result, required, required_list};
 use crate::json::{Value, each};
 use crate::translate::openai;
 use crate::translate::request::{
@@ -37,9 +37,9 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
     drops.add_if_set(reasoning.filter(|_| request.effort.is_none()), "reasoning");
     let include_usage = options.and_then(|options| options.get("include_usage"));
     request.wants_usage = include_usage.is_some_and(Value::is_true);
-    let messages = messages.ok_or_else(|| Ineligible::part("messages"))?;
-    let labelled = labelled_roles(messages);
-    for one in messages.elements() {
+    let messages = required_list(messages, "messages")?;
+    let labelled = labelled_roles(messages.clone());
+    for one in messages {
         message(one, &labelled, &mut request.conversation, drops)?;
     }
     for tool in each(tools) {
@@ -61,9 +61,9 @@ pub(super) fn request<'a>(body: Value<'a>, drops: &mut Drops<'_>) -> Result<Requ
 
 /// The roles whose messages begin with their speaker's name, for which no other dialect has a
 /// field. A lone assistant goes without, since the model would begin its answer the same way.
-fn labelled_roles(messages: Value<'_>) -> Vec<Role> {
+fn labelled_roles<'a>(messages: impl Iterator<Item = Value<'a>>) -> Vec<Role> {
     let (mut labelled, mut first_assistant) = (Vec::new(), None);
-    for message in messages.elements() {
+    for message in messages {
         let name = message.word("name");
         let role = match message.word("role") {
             "assistant" if *first_assistant.get_or_insert(name) != name => Role::Assistant,

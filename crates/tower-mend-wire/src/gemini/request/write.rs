@@ -69,10 +69,7 @@ fn generation_config(request: &Request<'_>, drops: &mut Drops<'_>, mut out: Obje
             level => thinking.member("thinkingLevel", level.name().to_uppercase()),
         };
     }
-    let schema = request
-        .format
-        .as_ref()
-        .and_then(|format| format.described_schema(drops));
+    let schema = request.described_schema(drops);
     members!(out, "responseJsonSchema"?: schema.map(Raw));
 }
 

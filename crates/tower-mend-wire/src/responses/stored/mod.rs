@@ -6,11 +6,11 @@ mod record;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Method, StatusCode, Uri};
+use http::{Method, StatusCode};
 
 pub use self::history::History;
 pub use self::record::{KeptItem, KeptResponse};
-use crate::endpoint::has_parameter;
+use crate::endpoint::{has_parameter, parameters, with_target};
 use crate::errors::{FailureKind, WireError};
 use crate::event::{Event, Marks};
 use crate::json::{Encode, object};
@@ -50,16 +50,11 @@ pub fn deletion(head: &Parts, id: &str) -> Option<Parts> {
         Some(_) => path.rsplit_once('/')?.0,
         None => path,
     };
-    let target = match head.uri.query() {
-        Some(query) => format!("{folder}/{id}?{query}"),
-        None => format!("{folder}/{id}"),
-    };
+    let uri = with_target(&head.uri, &format!("{folder}/{id}"), parameters(&head.uri))?;
     let mut request = RawRequest::new(head.clone(), ScannedBody::new(Bytes::new()));
     request.make_get();
     let (mut head, _) = request.into_parts();
-    let mut uri = head.uri.into_parts();
-    uri.path_and_query = Some(target.parse().ok()?);
-    (head.method, head.uri) = (Method::DELETE, Uri::from_parts(uri).ok()?);
+    (head.method, head.uri) = (Method::DELETE, uri);
     // What it gets back is no answer.
     head.extensions.remove::<Dialect>();
     Some(head)

@@ -1,7 +1,5 @@
 //! From the target's events to the caller's, with no I/O.
 
-use std::fmt;
-
 use bytes::BytesMut;
 
 use super::reader::TargetReader;
@@ -16,6 +14,7 @@ const BLOCK: usize = 4096;
 
 /// Translates one stream. What it writes is read again, as any stream in the caller's dialect is,
 /// so the layers above find the marks that they expect.
+#[expect(missing_debug_implementations, reason = "holds the answer")]
 pub struct StreamTranslator {
     target_reader: TargetReader,
     /// `None` before the first content, and after the end.
@@ -133,11 +132,5 @@ impl StreamTranslator {
             self.written.clear();
             self.callers_reader.push(self.block.split().freeze());
         }
-    }
-}
-
-impl fmt::Debug for StreamTranslator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StreamTranslator").finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use super::{Arguments, Media, Name, PastCall, Text, is_blank, paragraphs, texts};
 use crate::fit::{Drops, Ineligible, Result};
 use crate::json::{Encode, Escaped};
-use crate::translate::ids::Ids;
+use crate::translate::ids::{Ids, LONGEST, is_word};
 
 /// Stands for a turn or a result with nothing in it, which some providers refuse.
 const NOTHING: &str = "(empty)";
@@ -258,8 +258,8 @@ impl<'a> Conversation<'a> {
     pub(super) fn fit_ids(&mut self) -> Ids {
         let mut ids = Ids::default();
         for call in self.calls_mut() {
-            if !ids.claim(&call.id.0) {
-                ids.reserve(&call.id.0);
+            let is_free = ids.reserve(&call.id.0);
+            if !is_free || !is_word(&call.id.0, LONGEST) {
                 call.id = Escaped(ids.mint(&call.id.0).into());
             }
         }

@@ -76,29 +76,6 @@ impl<'a> OutputFormat<'a> {
             strict: true,
         }
     }
-
-    /// Its schema, for a dialect that has no other place for the description.
-    pub(crate) fn described_schema(&self, drops: &mut Drops<'_>) -> Option<Cow<'_, str>> {
-        let Self::Schema {
-            description,
-            schema,
-            ..
-        } = self
-        else {
-            return None;
-        };
-        let Some(description) = description else {
-            return Some(Cow::Borrowed(schema));
-        };
-        // Providers take no other keyword beside a reference.
-        if json::get(schema, "$ref").is_some() {
-            drops.add("format.description");
-            return Some(Cow::Borrowed(schema));
-        }
-        let own = json::get(schema, "description").and_then(json::unquote);
-        let both = Vec::from_iter([*description].into_iter().chain(own)).join("\\n\\n");
-        Some(json::set(schema, "description", &Escaped(both).to_json()).into())
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -174,6 +151,30 @@ impl<'a> Request<'a> {
             Some((effort, _)) => self.effort = Some(effort),
             None => drops.add(self.names.effort),
         }
+    }
+
+    /// The output's schema with the format's description in it, for a dialect that has no other
+    /// place for that.
+    pub(crate) fn described_schema(&self, drops: &mut Drops<'_>) -> Option<Cow<'_, str>> {
+        let Some(OutputFormat::Schema {
+            description,
+            schema,
+            ..
+        }) = &self.format
+        else {
+            return None;
+        };
+        let Some(description) = description else {
+            return Some(Cow::Borrowed(schema));
+        };
+        // Providers take no other keyword beside a reference.
+        if json::get(schema, "$ref").is_some() {
+            drops.add("format.description");
+            return Some(Cow::Borrowed(schema));
+        }
+        let own = json::get(schema, "description").and_then(json::unquote);
+        let both = Vec::from_iter([*description].into_iter().chain(own)).join("\\n\\n");
+        Some(json::set(schema, "description", &Escaped(both).to_json()).into())
     }
 
     /// The stop strings, if there are any.
