@@ -3,7 +3,7 @@
 use crate::answer::{Finish, Usage};
 use crate::endpoint::Platform;
 use crate::json::{Encode, Escaped};
-use crate::translate::request::Declared;
+use crate::translate::request::DeclaredTool;
 
 /// The inside of a JSON string. Text is never unescaped on its way from one dialect to another.
 pub(crate) type Piece<'a> = Escaped<&'a str>;
@@ -49,7 +49,7 @@ pub(crate) struct Ending {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct OutputCall {
     pub(crate) id: String,
-    pub(crate) tool: Declared,
+    pub(crate) tool: DeclaredTool,
     /// Once it has ended: JSON text, or the text for a custom tool.
     pub(crate) arguments: String,
     /// Whether the answer stopped inside it.

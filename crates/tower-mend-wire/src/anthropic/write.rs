@@ -83,7 +83,7 @@ impl Stream {
 impl Writer for Stream {
     fn open(&mut self, out: &mut String) {
         let message = FromFn(|out: &mut String| {
-            members!(heading(&self.identity, out),
+            members!(envelope(&self.identity, out),
                 "content": EMPTY_ARRAY,
                 "stop_reason": NULL,
                 "stop_sequence": NULL,
@@ -147,12 +147,12 @@ pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &m
             };
         }
     });
-    let mut message = heading(identity, out);
+    let mut message = envelope(identity, out);
     stop(end.finish, blocks, message.member("content", content));
     message.member("usage", usage::write(end.usage.unwrap_or_default()));
 }
 
-fn heading<'a>(identity: &Identity, out: &'a mut String) -> ObjectWriter<'a> {
+fn envelope<'a>(identity: &Identity, out: &'a mut String) -> ObjectWriter<'a> {
     let mut message = ObjectWriter::new(out);
     members!(message,
         "id": format!("msg_{}", identity.id),

@@ -16,11 +16,11 @@ const REASONING_FIELDS: [&str; 3] = ["reasoning", "reasoning_content", DETAILS];
 pub(super) struct ChatSplicer {
     /// The first chunk's `id` and `created`, as JSON.
     identity: Vec<(&'static str, String)>,
-    /// Clients join every string that they are sent twice, the role too.
+    /// Clients concatenate the strings of all deltas, so a second role would be appended to the first.
     role_sent: bool,
     /// Whether a delta of the later response has said anything.
     has_streamed: bool,
-    /// They come once, for the whole text, and OpenAI's SDK cannot add a second list to the first.
+    /// Annotations come once, for the whole text. OpenAI's SDK cannot add a second list to the first.
     annotations_sent: bool,
     /// Clients would join new reasoning to signed reasoning, and spoil it.
     reasoning_is_signed: bool,
@@ -67,12 +67,12 @@ impl ChatSplicer {
         self.shift.dropped += dropped.chars().count();
         let mut delta = json::remove(delta, "role");
         if !overlap.from_start || self.reasoning_is_signed {
-            let mut seals = json::list(&delta, DETAILS).to_vec();
-            seals.retain(|detail| signs_call(detail));
-            let seals = (!seals.is_empty()).then(|| json::array(seals));
+            let mut signatures = json::list(&delta, DETAILS).to_vec();
+            signatures.retain(|detail| signs_call(detail));
+            let signatures = (!signatures.is_empty()).then(|| json::array(signatures));
             delta = json::remove_all(&delta, REASONING_FIELDS);
-            if let Some(seals) = seals {
-                delta = json::set(&delta, DETAILS, &seals);
+            if let Some(signatures) = signatures {
+                delta = json::set(&delta, DETAILS, &signatures);
             }
             if json::get(&delta, "content").is_some() {
                 delta = json::set(&delta, "content", &quote(new));

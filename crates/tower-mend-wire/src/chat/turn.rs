@@ -120,7 +120,9 @@ impl Reasoning {
             if is_cut(detail, "signature") || is_cut(detail, "data") {
                 self.text.truncate(self.open_from);
                 self.open = None;
-            } else if json::string(detail, "signature").is_some_and(|seal| !seal.is_empty()) {
+            } else if json::string(detail, "signature")
+                .is_some_and(|signature| !signature.is_empty())
+            {
                 self.close(detail);
             } else if json::get(detail, "data").is_some() {
                 self.close_unsigned();

@@ -11,14 +11,14 @@ const CHUNK: &str = "chat.completion.chunk";
 const DONE: Raw<&str> = Raw("[DONE]");
 
 /// What a completion, or each of its chunks, says of itself. The strings are written once.
-struct Heading {
+struct Envelope {
     id: Raw<String>,
     object: Escaped<&'static str>,
     created: u64,
     model: Raw<String>,
 }
 
-impl Heading {
+impl Envelope {
     fn new(identity: &Identity, object: &'static str) -> Self {
         Self {
             id: Raw(format!("chatcmpl-{}", identity.id).to_json()),
@@ -42,7 +42,7 @@ impl Heading {
 }
 
 pub(super) struct Stream {
-    heading: Heading,
+    envelope: Envelope,
     wants_usage: bool,
     /// How many calls have ended.
     calls: u64,
@@ -54,7 +54,7 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(identity: Identity, wants_usage: bool) -> Self {
         Self {
-            heading: Heading::new(&identity, CHUNK),
+            envelope: Envelope::new(&identity, CHUNK),
             wants_usage,
             calls: 0,
             has_refused: false,
@@ -65,7 +65,7 @@ impl Stream {
     #[inline]
     fn chunk(&self, delta: impl Encode, reason: Option<&str>, out: &mut String) {
         let choice = object! { "index": 0, "delta": delta, "finish_reason": reason };
-        frame("", self.heading.with(Array([&choice]), None), out);
+        frame("", self.envelope.with(Array([&choice]), None), out);
     }
 }
 
@@ -103,7 +103,7 @@ impl Writer for Stream {
         let reason = reason(end.finish, self.has_refused);
         self.chunk(EMPTY_OBJECT, Some(reason), out);
         if self.wants_usage && end.usage.is_some() {
-            frame("", self.heading.with(EMPTY_ARRAY, end.usage), out);
+            frame("", self.envelope.with(EMPTY_ARRAY, end.usage), out);
         }
         frame("", DONE, out);
     }
@@ -133,8 +133,8 @@ pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &m
     };
     let reason = reason(end.finish, refusal.is_some());
     let choice = object! { "index": 0, "message": message, "finish_reason": reason };
-    let heading = Heading::new(identity, "chat.completion");
-    heading.with(Array([&choice]), end.usage).encode(out);
+    let envelope = Envelope::new(identity, "chat.completion");
+    envelope.with(Array([&choice]), end.usage).encode(out);
 }
 
 fn tool_call(call: &OutputCall, index: Option<u64>) -> impl Encode {

@@ -124,7 +124,7 @@ impl Adjustment {
             Self::WithoutEffort(level) if effort(body) == Some(level) => remove(efforts(body)),
             Self::WithoutThinking(kind) if thinking(body) != Some(kind) => {}
             Self::WithoutThinking(_) | Self::WithoutThinkingOnce => {
-                // Its edits may clear thinking, which Anthropic refuses if there is none.
+                // `context_management` may ask to clear thinking, which Anthropic refuses if that is off.
                 remove([body.find("thinking"), body.find("context_management")].concat());
             }
             Self::NoEffortWithTools => {

@@ -10,7 +10,7 @@ use crate::errors::WireError;
 use crate::event::{Event, Marks};
 use crate::json::{Object, Patch, Raw, Tree, Value};
 use crate::read::{ReaderOptions, StreamReader, read_written};
-use crate::translate::ids::{LONGEST, digest, is_minted_shape, is_word, letters};
+use crate::translate::ids::{LONGEST, base62, digest, is_identifier, is_minted_shape};
 use crate::write::frame;
 use crate::{Dialect, RawRequest, data_of};
 
@@ -173,7 +173,8 @@ impl ForeignAnswer {
                     if let Some(details) = message.get("reasoning_details") {
                         patch.remove(details);
                     }
-                    // These have no such field. The clouds also host models that want it back.
+                    // Mistral and OpenAI have no such field. It is kept for the cloud platforms, which
+                    // also host models that want it back.
                     if matches!(self.home, Platform::Mistral | Platform::OpenAi) {
                         (message.named("reasoning_content")).for_each(|it| patch.remove(it));
                     }
@@ -248,17 +249,17 @@ impl ForeignAnswer {
         let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) else {
             return;
         };
-        let is_taken = match self.home {
+        let is_accepted = match self.home {
             Platform::Mistral => is_minted_shape(id),
-            _ => is_word(id, LONGEST),
+            _ => is_identifier(id, LONGEST),
         };
-        if !id.is_empty() && (!is_taken || self.used_ids.contains(&digest([id]))) {
+        if !id.is_empty() && (!is_accepted || self.used_ids.contains(&digest([id]))) {
             patch.replace(place, self.new_id(id));
         }
     }
 
     fn new_id(&self, old: &str) -> String {
-        letters(self.seed.hash_one(old))
+        base62(self.seed.hash_one(old))
     }
 
     fn is_foreign(&self, block: Value<'_>) -> bool {

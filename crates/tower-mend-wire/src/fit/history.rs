@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::Dialect;
 use crate::json::{Array, Encode, Escaped, FromFn, Patch, Raw, Value, object};
-use crate::translate::ids::{digest, is_minted_shape, letters};
+use crate::translate::ids::{base62, digest, is_minted_shape};
 
 /// The ids of a conversation's calls, and those that its results name.
 fn call_ids(body: Value<'_>, dialect: Dialect) -> [Vec<Value<'_>>; 2] {
@@ -47,7 +47,7 @@ pub(super) fn shorten_ids<'a>(body: Value<'a>, dialect: Dialect, patch: &mut Pat
             let count = counts.entry(text).or_default();
             *count += 1;
             if *count > 1 || !is_minted_shape(text) {
-                patch.replace(id, letters(digest([text, &count.to_string()])));
+                patch.replace(id, base62(digest([text, &count.to_string()])));
             }
         }
     }

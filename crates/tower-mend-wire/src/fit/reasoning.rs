@@ -19,7 +19,7 @@ fn signed(body: Value<'_>, dialect: Dialect) -> Vec<Value<'_>> {
     }
 }
 
-/// What tells the conversation's last reasoning from any other.
+/// A digest of the conversation's last signed reasoning.
 pub(super) fn last(body: Value<'_>, dialect: Dialect) -> Option<u64> {
     signed(body, dialect).pop().map(|it| digest([it.json()]))
 }

@@ -128,7 +128,7 @@ pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Ve
     RULES.iter().filter_map(remedy).collect()
 }
 
-/// Vertex names those that it refuses. Bedrock does not, so all of them go.
+/// The betas to leave out. Vertex names those that it refuses. Bedrock does not, so all of them go.
 fn refused_betas(refused: &Refused<'_>) -> Option<Adjustment> {
     let sent = betas(refused.request).into_iter();
     let sent = sent.filter(|beta| beta.len() <= MOST_BETAS);

@@ -127,10 +127,10 @@ fn may_hold_key(url: Value<'_>) -> bool {
     url.contains(['?', '@']) || !url.split('/').skip(3).all(is_usual)
 }
 
-/// The fields that are for the model to read, where any name may stand, and those whose credentials
-/// have ties of their own.
+/// The fields that are not searched for credentials by name: those that the model reads, where any
+/// name may stand, and those whose credentials are listed as ties above.
 #[rustfmt::skip]
-const NO_KEYS: [&str; 12] = [
+const NOT_SEARCHED: [&str; 12] = [
     "contents", "functions", "generationConfig", "generation_config", "input", "mcp_servers",
     "messages", "output_config", "providerOptions", "response_format", "text", "tools",
 ];
@@ -184,7 +184,7 @@ pub fn leave_origin(
     }
     let with_keys = root
         .members()
-        .filter(|(name, value)| !NO_KEYS.contains(name) && holds_key(name, *value, 0));
+        .filter(|(name, value)| !NOT_SEARCHED.contains(name) && holds_key(name, *value, 0));
     for (name, value) in with_keys.chain(all(OPTIONAL, OPTIONAL_IN_TOOL)) {
         drops.refuse(name).map_err(tied)?;
         patch.remove(value);

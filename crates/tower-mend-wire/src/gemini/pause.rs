@@ -82,8 +82,9 @@ fn counts_after(paused: &str) -> UsageCorrection {
 #[derive(Default)]
 #[expect(missing_debug_implementations, reason = "holds the answer")]
 pub struct Hops {
-    /// The events that are more than text, from which a reader can take over.
-    shape: Option<Box<Transcript>>,
+    /// The events before the first pause that are not plain. They give the joined stream's reader
+    /// the state that it starts from.
+    before_pause: Option<Box<Transcript>>,
     text_bytes: usize,
     /// How many sources there have been. A stream numbers them across all its chunks.
     sources: usize,
@@ -122,14 +123,14 @@ impl Hops {
             self.sources += json::list(&data, SOURCES).len();
         }
         if is_unchanged {
-            (self.shape.get_or_insert_default()).push_within(&event, limit)?;
+            (self.before_pause.get_or_insert_default()).push_within(&event, limit)?;
             return Ok(Some(event));
         }
         let joined = self.joined.get_or_insert_with(|| {
-            let shape = self.shape.take().unwrap_or_default();
+            let before = self.before_pause.take().unwrap_or_default();
             Box::new(Joined {
                 splicer: GeminiSplicer::beginning_with(&data),
-                reader: StreamReader::after(&shape, DIALECT, ReaderOptions::default()),
+                reader: StreamReader::after(&before, DIALECT, ReaderOptions::default()),
                 counts: None,
                 earlier_sources: 0,
                 pause: None,

@@ -15,7 +15,7 @@ const CLIENT_TOOLS: [&str; 7] = [
 ];
 
 /// Calls whose result, when the provider runs them, is an item of its own.
-const ANSWERED_APART: [&str; 5] = [
+const SEPARATE_RESULTS: [&str; 5] = [
     "clock_call",
     "shell_call",
     "tool_search_call",
@@ -52,6 +52,6 @@ pub(super) fn has_side_effects(item: &Object<'_>) -> bool {
     )
 }
 
-pub(super) fn is_answered_apart(item: &Object<'_>) -> bool {
-    ANSWERED_APART.contains(&item.kind())
+pub(super) fn has_separate_result(item: &Object<'_>) -> bool {
+    SEPARATE_RESULTS.contains(&item.kind())
 }

@@ -145,7 +145,8 @@ impl Parts {
     }
 }
 
-/// A citation of an echo starts where the echo does, so its start says nothing of what it cites.
+/// `annotation` without its start, for finding repeats. When a continuation repeats the end of a
+/// cited passage, its citation starts at that repeat, and so later than the original did.
 fn cited_by(annotation: &str) -> String {
     json::remove(annotation, "start_index")
 }

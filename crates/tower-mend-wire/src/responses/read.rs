@@ -20,16 +20,16 @@ pub(super) struct ResponsesParser {
     messages: usize,
     /// The index after that of the last item that has come.
     next_item: u64,
-    /// Provider-run tools that are not done yet.
+    /// How many provider-run tools are not done yet.
     awaited: usize,
-    /// Those among them whose call is done, and whose result will be an item of its own.
+    /// How many of those have a finished call, and a result that is still to come as its own item.
     unanswered: usize,
     /// Whether `response.created` has come again after content, as it would in a restart.
     started_again: bool,
     /// Whether any item has been announced. Some servers send only deltas and finished items.
     announces_items: bool,
     /// Whether deltas have come for an item that was not announced.
-    has_loose_deltas: bool,
+    has_unannounced_deltas: bool,
     commentary_is_reasoning: bool,
 }
 
@@ -44,7 +44,7 @@ enum ItemKind {
     ToolCall(usize),
     ProviderTool,
     /// A provider-run tool whose result will be an item of its own.
-    AnsweredApart,
+    SeparateResult,
 }
 
 impl Parser for ResponsesParser {
@@ -77,7 +77,7 @@ impl Parser for ResponsesParser {
             "completed" | "done" | "incomplete" | "failed" => {
                 let text = event.get("response").ok_or(ParseError::SHAPE)?;
                 let response = event.object("response");
-                // Some servers say everything here, and nothing before.
+                // Some servers send the whole output in this event, and no deltas before it.
                 if !builder.follows_content && !is_fetched {
                     self.output(&response, builder);
                 } else if !is_fetched && step(kind) != "failed" {
@@ -109,7 +109,7 @@ impl Parser for ResponsesParser {
                     self.next_item = self.next_item.max(index.saturating_add(1));
                     let kind = self.begin(&item, builder);
                     let is_said = matches!(kind, ItemKind::Message | ItemKind::Reasoning { .. });
-                    let streamed = std::mem::take(&mut self.has_loose_deltas) && is_said;
+                    let streamed = std::mem::take(&mut self.has_unannounced_deltas) && is_said;
                     self.end(kind, streamed, &item, builder);
                 }
             }
@@ -167,7 +167,8 @@ impl ResponsesParser {
                     let unanswered = std::mem::take(&mut self.unanswered);
                     self.provider_tools_done(unanswered, builder);
                 }
-                // A cut would leave it empty; but reasoning that has gone out needs this very item.
+                // The message is held until it has text, since a cut would leave it empty. After
+                // reasoning that the caller has seen, it goes at once: history needs the two together.
                 builder.marks.set(Marks::UNSETTLED, !after_shown_reasoning);
                 ItemKind::Message
             }
@@ -195,8 +196,8 @@ impl ResponsesParser {
                 if kind == "image_generation_call" {
                     builder.marks |= Marks::MEDIA;
                 }
-                match items::is_answered_apart(item) {
-                    true => ItemKind::AnsweredApart,
+                match items::has_separate_result(item) {
+                    true => ItemKind::SeparateResult,
                     false => ItemKind::ProviderTool,
                 }
             }
@@ -235,7 +236,7 @@ impl ResponsesParser {
                 return Ok(());
             }
         }
-        let streamed = open.map_or(&mut self.has_loose_deltas, |(_, streamed)| streamed);
+        let streamed = open.map_or(&mut self.has_unannounced_deltas, |(_, streamed)| streamed);
         *streamed |= builder.marks.contains(Marks::CONTENT);
         if event.list("logprobs").is_empty() {
             builder.plain();
@@ -269,7 +270,7 @@ impl ResponsesParser {
                 }
             }
             ItemKind::Commentary | ItemKind::ToolCall(_) => {}
-            ItemKind::AnsweredApart => self.unanswered += 1,
+            ItemKind::SeparateResult => self.unanswered += 1,
             ItemKind::ProviderTool => self.provider_tools_done(1, builder),
         }
     }
@@ -387,6 +388,6 @@ fn read_item<'a>(kind: ItemKind, item: &Object<'a>, builder: &mut EventBuilder<'
                 builder.arguments_json(index, action.unwrap_or("{}"));
             }
         },
-        ItemKind::ProviderTool | ItemKind::AnsweredApart => {}
+        ItemKind::ProviderTool | ItemKind::SeparateResult => {}
     }
 }

@@ -43,15 +43,15 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     Some(json::set(request, "input", &json::array(input)))
 }
 
-/// Leaves out reasoning that the provider could not read, or that lacks the very item that
-/// followed it, as it does before a message of our own making.
+/// `items` without the reasoning that the provider would refuse: what it neither stores nor can read
+/// from the item, and what is not followed by an item with an id. Messages that we write have no id.
 fn acceptable(items: &[&str], is_stored: bool) -> Vec<String> {
-    let (mut kept, mut has_sequel) = (Vec::new(), false);
+    let (mut kept, mut next_has_id) = (Vec::new(), false);
     for &item in items.iter().rev() {
         let has = |path| json::get(item, path).is_some();
         if json::kind(item) != "reasoning" {
-            has_sequel = has("id");
-        } else if !has_sequel || !(is_stored || has("encrypted_content") || has("content.0")) {
+            next_has_id = has("id");
+        } else if !next_has_id || !(is_stored || has("encrypted_content") || has("content.0")) {
             continue;
         }
         kept.push(item.to_owned());

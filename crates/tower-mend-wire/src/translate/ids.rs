@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-/// Chat's limit, which is the lowest.
+/// The longest call id that Chat takes. The other dialects allow more.
 pub(crate) const LONGEST: usize = 40;
 /// Mistral takes exactly this many letters and digits, and everyone else takes those too.
 const MINTED_LEN: usize = 9;
@@ -23,7 +23,7 @@ impl Ids {
     pub(crate) fn mint(&mut self, seed: &str) -> String {
         let mut state = digest([seed, &self.used.len().to_string()]);
         loop {
-            let id = letters(state);
+            let id = base62(state);
             if self.reserve(&id) {
                 return id;
             }
@@ -32,17 +32,17 @@ impl Ids {
     }
 }
 
-/// Whether `id` could have been minted.
+/// Whether `id` has the form of those that [`Ids::mint`] makes.
 pub(crate) fn is_minted_shape(id: &str) -> bool {
     id.len() == MINTED_LEN && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// Whether `text` has only what all dialects allow in an id or a name.
-pub(crate) fn is_word(text: &str, longest: usize) -> bool {
-    (1..=longest).contains(&text.len()) && text.bytes().all(is_word_byte)
+pub(crate) fn is_identifier(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len()) && text.bytes().all(is_identifier_byte)
 }
 
-pub(crate) fn is_word_byte(byte: u8) -> bool {
+pub(crate) fn is_identifier_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
 }
 
@@ -56,7 +56,8 @@ pub(crate) fn digest<const N: usize>(texts: [&str; N]) -> u64 {
     })
 }
 
-pub(crate) fn letters(mut number: u64) -> String {
+/// The nine lowest base-62 digits of `number`, which make an id that every provider takes.
+pub(crate) fn base62(mut number: u64) -> String {
     const ALPHABET: &[u8; 62] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
     let mut next = || {
         let letter = ALPHABET[(number % 62) as usize];

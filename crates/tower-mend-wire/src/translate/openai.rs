@@ -2,7 +2,7 @@
 
 use crate::fit::{Drops, Ineligible, Result, required};
 use crate::json::{Escaped, ObjectWriter, Raw, Value, members};
-use crate::translate::ids::is_word;
+use crate::translate::ids::is_identifier;
 use crate::translate::request::{Choice, Name, OutputFormat, Strict, Tool, Tools};
 
 /// Reads a function's declaration.
@@ -90,7 +90,7 @@ pub(crate) fn write_format(
     let write = |out: &mut ObjectWriter<'_>| {
         members!(
             out,
-            "name": name.filter(|name| is_word(name, 64)).unwrap_or("output"),
+            "name": name.filter(|name| is_identifier(name, 64)).unwrap_or("output"),
             "description"?: description.map(Escaped),
             "strict": strict,
             "schema": Raw(schema),

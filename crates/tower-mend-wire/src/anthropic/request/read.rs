@@ -99,7 +99,7 @@ fn message<'a>(
                 }
                 let (id, name) = (required(id, "id")?, Name::new(required(name, "name")?));
                 let input = Arguments::Json(input.map_or("{}", Value::json).into());
-                conversation.call(id, name, input, &[id]);
+                conversation.add_call(id, name, input, &[id]);
             }
             ("tool_result", Role::User) => {
                 let names = ["tool_use_id", "content", "is_error", "status", "type"];
@@ -111,7 +111,7 @@ fn message<'a>(
                 let parts = each(content).map(|it| part(it, drops));
                 let parts = parts.collect::<Result<_>>()?;
                 let id = required(id, "tool_use_id")?;
-                conversation.answer(&[id], parts, failed)?;
+                conversation.add_result(&[id], parts, failed)?;
             }
             (kind @ ("tool_addition" | "tool_removal"), Role::System) => {
                 let [changed, _] = drops.fields(block, ["tool", "type"])?;

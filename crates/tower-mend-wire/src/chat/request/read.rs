@@ -94,7 +94,7 @@ fn message<'a>(
     if role == "tool" {
         let parts = content.map(|it| part(it, drops)).collect::<Result<_>>()?;
         let id = required(answered, "tool_call_id")?;
-        return conversation.answer(&[id], parts, false);
+        return conversation.add_result(&[id], parts, false);
     }
     let role = Role::named(role)?;
     conversation.begin(role);
@@ -125,7 +125,7 @@ fn message<'a>(
         let [name, arguments, _] =
             drops.fields(function, ["name", "arguments", "parsed_arguments"])?;
         let (id, name) = (required(id, "id")?, Name::new(required(name, "name")?));
-        conversation.call(id, name, Arguments::of(arguments), &[id]);
+        conversation.add_call(id, name, Arguments::of(arguments), &[id]);
     }
     Ok(())
 }

@@ -121,7 +121,7 @@ fn content<'a>(
             let id = id.and_then(Value::text).unwrap_or_default();
             let arguments = Arguments::Json(arguments.map_or("{}", Value::json).into());
             let keys: &[_] = if id.is_empty() { &[name] } else { &[name, id] };
-            conversation.call(id, Name::new(name), arguments, keys);
+            conversation.add_call(id, Name::new(name), arguments, keys);
         }
         response.map_or(Ok(()), |it| function_response(it, conversation, drops))?;
     }
@@ -149,7 +149,7 @@ fn function_response<'a>(
     let failed = matches!(only, Some(("error", error)) if !error.is_nothing());
     // Without an id, the order of a tool's calls pairs them with its responses.
     let id = id.and_then(Value::text).unwrap_or_default();
-    conversation.answer(&[id, required(name, "name")?], parts, failed)
+    conversation.add_result(&[id, required(name, "name")?], parts, failed)
 }
 
 fn media<'a>(

@@ -104,7 +104,7 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             };
             let name = Name::within(namespace.and_then(Value::text), required(name, "name")?);
             let id = required(id, "call_id")?;
-            conversation.call(id, name, arguments, &[id]);
+            conversation.add_call(id, name, arguments, &[id]);
         }
         "function_call_output" | "custom_tool_call_output" => {
             #[rustfmt::skip]
@@ -113,13 +113,13 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             ])?;
             let parts = each(output);
             let parts = parts.map(|it| part(it, drops)).collect::<Result<_>>()?;
-            conversation.answer(&[required(id, "call_id")?], parts, false)?;
+            conversation.add_result(&[required(id, "call_id")?], parts, false)?;
         }
         "tool_search_call" if is_run_by_caller(item) => {
             let names = ["call_id", "arguments", "execution", "type", "id", "status"];
             let [id, arguments, ..] = drops.fields(item, names)?;
             let id = required(id, "call_id")?;
-            conversation.call(id, Name::new(SEARCH), Arguments::of(arguments), &[id]);
+            conversation.add_call(id, Name::new(SEARCH), Arguments::of(arguments), &[id]);
         }
         "tool_search_output" if is_run_by_caller(item) => {
             let names = ["call_id", "tools", "execution", "type", "id", "status"];
@@ -130,7 +130,7 @@ fn item<'a>(item: Value<'a>, request: &mut Request<'a>, drops: &mut Drops<'_>) -
             let names = Vec::from_iter(found.map(|it| &*it.name.flat.0)).join(", ");
             let text = format!("Tools found, which you can now call: [{names}]");
             let parts = vec![Part::text(text)];
-            conversation.answer(&[required(id, "call_id")?], parts, false)?;
+            conversation.add_result(&[required(id, "call_id")?], parts, false)?;
         }
         "tool_search_call" | "tool_search_output" => drops.add(SEARCH),
         other => return Err(Ineligible::part(other)),

@@ -49,7 +49,7 @@ impl SplicedStream {
         self.written.push(named_event(&data));
     }
 
-    /// Writes an event about the item at `index`.
+    /// Writes an event about the item at `index`. Any item id in it is replaced by that item's.
     pub(super) fn write_at(&mut self, index: usize, data: &str) {
         let mut data = json::set(data, "output_index", &index.to_string());
         let item = self.output.items.get(index);

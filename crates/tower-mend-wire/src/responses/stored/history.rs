@@ -8,7 +8,7 @@ use super::{KeptItem, KeptResponse};
 use crate::errors::{WireError, too_large};
 use crate::json::{self, Encode, Object, Raw};
 use crate::rewrite::message;
-use crate::translate::ids::{digest, letters};
+use crate::translate::ids::{base62, digest};
 use crate::{Dialect, RawRequest};
 
 const PREVIOUS: &str = "previous_response_id";
@@ -135,7 +135,7 @@ impl<'a> History<'a> {
             kind if kind.ends_with("_call") && self.has_dropped_reasoning => {
                 let id = json::string(item, "id").unwrap_or_default();
                 let prefix = id.split('_').next().unwrap_or_default();
-                let renamed = format!("{prefix}_{}", letters(digest([&id])));
+                let renamed = format!("{prefix}_{}", base62(digest([&id])));
                 Some(json::set(item, "id", &renamed.to_json()))
             }
             _ => Some(item.to_owned()),

@@ -81,7 +81,7 @@ pub fn previous_is_gone() -> WireError {
     gone(StatusCode::BAD_REQUEST, PREVIOUS_NOT_FOUND)
 }
 
-/// The same for a response that is fetched, or one of its items.
+/// The error for a fetched response, or a referenced item, that only we held and no longer do.
 pub fn is_gone() -> WireError {
     gone(StatusCode::NOT_FOUND, "not_found")
 }

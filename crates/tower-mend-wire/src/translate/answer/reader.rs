@@ -5,7 +5,7 @@ use crate::errors::{FailureKind, WireError, too_large};
 use crate::event::{Channel, Content, Event, Marks};
 use crate::json::{Escaped, escape};
 use crate::read::{InfoReader, contradiction, malformed};
-use crate::translate::ids::{is_word, letters};
+use crate::translate::ids::{base62, is_identifier};
 use crate::write::{Ending, Identity, OutputCall};
 
 /// Reads the target's answer, and tells a writer of it.
@@ -14,7 +14,7 @@ pub(super) struct TargetReader {
     info: InfoReader,
     finish: Option<Finish>,
     now: u64,
-    /// The last event that was only copied. It may hold running token counts.
+    /// The latest plain event, of which only the content was read. It may hold running token counts.
     pub(super) unread: Option<Event>,
     /// How many more bytes of content may come.
     room: usize,
@@ -54,9 +54,9 @@ impl TargetReader {
         let theirs = info.id.as_deref().unwrap_or_default();
         let own = theirs.rsplit(['_', '-']).next().unwrap_or_default();
         // Stored responses go by this id, and a short one, such as Ollama's, soon comes again.
-        self.back.sequencer.naming.seed = match is_word(own, 48) && own.len() >= 16 {
+        self.back.sequencer.naming.seed = match is_identifier(own, 48) && own.len() >= 16 {
             true => own.to_owned(),
-            false => letters(rand::random::<u64>()) + &letters(rand::random::<u64>()),
+            false => base62(rand::random::<u64>()) + &base62(rand::random::<u64>()),
         };
         Identity {
             id: self.back.sequencer.naming.seed.clone(),

@@ -11,7 +11,7 @@ use crate::answer::Finish;
 use crate::json::{Escaped, Object, escape, unescape};
 use crate::read::{given_calls, malformed};
 use crate::translate::ids::{Ids, is_minted_shape};
-use crate::translate::request::{CUSTOM_INPUT, Declared, Request, ToolKind, ToolNames};
+use crate::translate::request::{CUSTOM_INPUT, DeclaredTool, Request, ToolKind, ToolNames};
 use crate::write::{OutputCall, Piece};
 
 pub(super) struct Sequencer {
@@ -193,7 +193,7 @@ impl Sequencer {
         Ok(finish)
     }
 
-    /// If any call was begun, the name of the one under way. It is empty if that has ended.
+    /// The name of the call that is streaming: empty if all calls have ended, and `None` if none began.
     pub(super) fn latest_call(&self) -> Option<String> {
         match self.pending.first() {
             Some(Pending::Call(call)) => Some(call.name.clone()),
@@ -254,9 +254,9 @@ impl Sequencer {
 impl Naming {
     /// Tells the writer of a call, and of its arguments so far.
     fn begin(&mut self, open: &OpenCall, to: &mut Sink<'_>) -> OutputCall {
-        let as_named = || Declared {
+        let as_named = || DeclaredTool {
             name: escape(&open.name),
-            ..Declared::default()
+            ..DeclaredTool::default()
         };
         let call = OutputCall {
             // The caller's own provider may take no other form back.

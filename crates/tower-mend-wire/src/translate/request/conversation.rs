@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use super::{Arguments, Media, Name, PastCall, Text, is_blank, paragraphs, texts};
 use crate::fit::{Drops, Ineligible, Result};
 use crate::json::{Encode, Escaped};
-use crate::translate::ids::{Ids, LONGEST, is_word};
+use crate::translate::ids::{Ids, LONGEST, is_identifier};
 
 /// Stands for a turn or a result with nothing in it, which some providers refuse.
 const NOTHING: &str = "(empty)";
@@ -98,7 +98,7 @@ impl<'a> Conversation<'a> {
 
     pub(crate) fn push(&mut self, role: Role, part: Part<'a>) -> Result {
         match (role, part) {
-            (Role::Assistant, Part::Text(text)) => self.say(text),
+            (Role::Assistant, Part::Text(text)) => self.add_assistant_text(text),
             (_, part) if part.is_blank() => {}
             (Role::System | Role::Assistant, Part::Media(_)) => {
                 return Err(Ineligible::because("only the user's media can be carried"));
@@ -110,7 +110,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// Citations and streaming split the assistant's text anywhere, so its pieces are joined.
-    fn say(&mut self, text: Text<'a>) {
+    fn add_assistant_text(&mut self, text: Text<'a>) {
         let goes_on = std::mem::replace(&mut self.in_text, true);
         let said = self.turn_of(Role::Assistant);
         match said.last_mut() {
@@ -130,7 +130,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// Adds a call, whose result will name one of `keys`.
-    pub(crate) fn call(
+    pub(crate) fn add_call(
         &mut self,
         id: &'a str,
         name: Name<'a>,
@@ -152,8 +152,9 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Gives `result` to the first call that awaits one under the first of `keys` that has any.
-    pub(crate) fn answer(
+    /// Gives `result` to the earliest call that has none yet and was added with one of `keys`. The
+    /// keys are tried in order.
+    pub(crate) fn add_result(
         &mut self,
         keys: &[&'a str],
         mut result: Vec<Part<'a>>,
@@ -254,12 +255,13 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Replaces the ids that are repeated or that some dialect would refuse, and gives all that are in use.
+    /// Replaces the call ids that are repeated, or that some dialect would refuse. Gives all the ids
+    /// that are in use.
     pub(super) fn fit_ids(&mut self) -> Ids {
         let mut ids = Ids::default();
         for call in self.calls_mut() {
             let is_free = ids.reserve(&call.id.0);
-            if !is_free || !is_word(&call.id.0, LONGEST) {
+            if !is_free || !is_identifier(&call.id.0, LONGEST) {
                 call.id = Escaped(ids.mint(&call.id.0).into());
             }
         }
@@ -295,7 +297,8 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// Some servers want roles to alternate. Results stand between a turn with calls and the next.
+/// Joins consecutive turns of one role, since some servers want roles to alternate. A turn with
+/// calls is not joined to the next, because its results are written between the two.
 fn joined(turns: Vec<Turn<'_>>) -> Vec<Turn<'_>> {
     let (mut joined, mut follows_calls) = (Vec::<Turn<'_>>::with_capacity(turns.len()), false);
     for turn in turns {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::text::Joined;
 use crate::fit::{Ineligible, Result};
 use crate::json::{Encode, Escaped, unescape};
-use crate::translate::ids::is_word_byte;
+use crate::translate::ids::is_identifier_byte;
 
 const PDF: &str = "application/pdf";
 
@@ -51,7 +51,7 @@ pub(crate) enum Source<'a> {
 
 impl<'a> Media<'a> {
     pub(crate) fn new(media_type: &'a str, source: Source<'a>) -> Result<Self> {
-        let is_plain = |byte| is_word_byte(byte) || matches!(byte, b'/' | b'.' | b'+');
+        let is_plain = |byte| is_identifier_byte(byte) || matches!(byte, b'/' | b'.' | b'+');
         // Some clients give every image one type, and Anthropic refuses one that is wrong.
         let begins =
             |start: &str| matches!(&source, Source::Base64(data) if data.starts_with(start));

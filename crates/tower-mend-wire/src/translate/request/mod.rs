@@ -16,7 +16,7 @@ pub(crate) use self::media::{Media, MediaKind, Source};
 pub(crate) use self::prepare::Capabilities;
 pub(crate) use self::text::{Text, is_blank, paragraphs, texts};
 pub(crate) use self::tools::{
-    CUSTOM_INPUT, Choice, Declared, Name, Strict, Tool, ToolKind, ToolNames, Tools,
+    CUSTOM_INPUT, Choice, DeclaredTool, Name, Strict, Tool, ToolKind, ToolNames, Tools,
 };
 use crate::fit::{Drops, Ineligible, Result, required};
 use crate::json::{self, Array, Encode, Escaped, Value, each};

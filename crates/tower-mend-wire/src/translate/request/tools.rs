@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::{Capabilities, Text};
 use crate::fit::{Drops, Ineligible, Result};
 use crate::json::{Encode, Escaped, Raw, Value, object, unescape};
-use crate::translate::ids::{digest, is_word, is_word_byte, letters};
+use crate::translate::ids::{base62, digest, is_identifier, is_identifier_byte};
 
 const LONGEST_NAME: usize = 64;
 
@@ -130,7 +130,7 @@ impl<'a> Name<'a> {
     }
 
     pub(crate) fn within(namespace: Option<&'a str>, own: &'a str) -> Self {
-        // A call to a deferred tool that is in no namespace has the tool's own name for one.
+        // A call to a deferred tool that is in no namespace gives the tool's own name as its namespace.
         let flat = match namespace.filter(|space| ![DEFAULT_NAMESPACE, own].contains(space)) {
             Some(space) => format!("{space}__{own}").into(),
             None => own.into(),
@@ -142,27 +142,28 @@ impl<'a> Name<'a> {
         }
     }
 
-    /// The result depends on the name alone, so that history and declarations agree.
+    /// Replaces a name that the target would refuse. The new one depends on the old one alone, so a
+    /// call in the history and its declaration get the same.
     pub(super) fn fit(&mut self, target: &Capabilities) {
         let is_letter = |first: char| first.is_ascii_alphabetic() || first == '_';
         let starts_well = !target.names_start_with_letter || self.flat.0.starts_with(is_letter);
-        if starts_well && is_word(&self.flat.0, LONGEST_NAME) {
+        if starts_well && is_identifier(&self.flat.0, LONGEST_NAME) {
             return;
         }
         let name = unescape(&self.flat.0);
-        let tail = letters(digest([&name]));
+        let tail = base62(digest([&name]));
         let kept = name.bytes().take(LONGEST_NAME - tail.len() - 2);
-        let kept = kept.map(|byte| char::from(if is_word_byte(byte) { byte } else { b'_' }));
+        let kept = kept.map(|byte| char::from(if is_identifier_byte(byte) { byte } else { b'_' }));
         let start = if starts_well { "" } else { "_" };
         self.flat.0 = format!("{start}{}_{tail}", kept.collect::<String>()).into();
     }
 }
 
 /// How the caller declared the tools that the target knows differently, by the target's names.
-pub(crate) type ToolNames = HashMap<String, Declared>;
+pub(crate) type ToolNames = HashMap<String, DeclaredTool>;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Declared {
+pub(crate) struct DeclaredTool {
     pub(crate) namespace: Option<String>,
     /// Escaped.
     pub(crate) name: String,
@@ -170,7 +171,7 @@ pub(crate) struct Declared {
 }
 
 impl<'a> Tools<'a> {
-    /// A search may find a tool that is already there.
+    /// Removes repeated declarations, since a tool search may find a tool that is already declared.
     pub(crate) fn keep_last_of_each_name(&mut self) {
         let mut seen = HashSet::new();
         self.list.reverse();
@@ -184,7 +185,7 @@ impl<'a> Tools<'a> {
         for Tool { name, kind, .. } in &mut self.list {
             name.fit(target);
             if *kind != ToolKind::Function || name.namespace.is_some() || name.flat.0 != name.own {
-                let declared = Declared {
+                let declared = DeclaredTool {
                     namespace: name.namespace.map(str::to_owned),
                     name: name.own.to_owned(),
                     kind: *kind,
@@ -213,7 +214,8 @@ impl<'a> Tools<'a> {
         if self.forced().is_some() {
             return Ok(());
         }
-        // To offer only the allowed tools comes to the same, but for the prompt cache.
+        // A target with no list of allowed tools is offered only those. The model has the same
+        // choice, but the prompt cache misses.
         if allowed.len() < self.list.len() {
             if target.allowed_tools {
                 return Ok(());
