@@ -43,9 +43,12 @@ pub(super) fn remove_foreign<'a>(
         // No turn may be empty.
         Dialect::Anthropic => {
             let goes = |block: Value<'_>| block.kind().ends_with("thinking") && is_removed(block);
-            let emptied = body
-                .list("messages")
-                .filter(|it| it.list("content").all(goes));
+            // A message that came with no blocks stays: that is how the effort is changed midway.
+            let is_emptied = |message: &Value<'_>| {
+                let mut blocks = message.list("content").peekable();
+                blocks.peek().is_some() && blocks.all(goes)
+            };
+            let emptied = body.list("messages").filter(is_emptied);
             emptied.for_each(|message| patch.remove(message));
         }
         // An item's id names the stored item, which demands the reasoning that came before it.
@@ -103,4 +106,26 @@ pub(super) fn sign_calls<'a>(body: Value<'a>, platform: Platform, patch: &mut Pa
 fn calls(content: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     let is_call = |part: &Value<'_>| part.named("functionCall").next().is_some();
     content.list("parts").filter(is_call)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Model, json};
+
+    use super::*;
+    use crate::json::Tree;
+
+    #[test]
+    fn only_a_message_that_loses_all_its_blocks_is_removed() {
+        let thought =
+            json!({"role": "assistant", "content": [{"type": "thinking", "signature": "s"}]});
+        let effort = json!({"role": "system", "content": [], "output_config": {"effort": "low"}});
+        let body = json!({"messages": [thought, effort]}).to_string();
+        let tree = Tree::parse(&body).unwrap();
+        let mut patch = Patch::new(tree.root());
+        let to = (Dialect::Anthropic, Platform::Anthropic);
+        remove_foreign(tree.root(), to, |_| true, &mut patch);
+        let edited: Model = patch.finish().unwrap().parse().unwrap();
+        assert_eq!(edited, json!({"messages": [effort]}));
+    }
 }
