@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
+use crate::cursor::Cursor;
 use crate::event::Marks;
 use crate::json::{self, Encode, Object, Raw, object, quote};
 use crate::rewrite::{message, push_text};
@@ -17,6 +18,7 @@ struct Message {
     blocks: Vec<ContentBlock>,
     /// The place in `blocks` of each open index.
     open: BTreeMap<u64, usize>,
+    cursor: Cursor,
     container: Option<String>,
 }
 
@@ -43,10 +45,12 @@ impl Message {
         if entry.marks.contains(Marks::WHOLE) {
             return self.start_with(&event);
         }
-        let index = event.number("index").unwrap_or(0);
+        let stated = event.number("index");
+        let index = stated.unwrap_or(self.cursor.latest());
         if event.get("message").is_some() {
             self.start_with(&event.object("message"));
         } else if let Some(block) = event.get("content_block") {
+            let index = self.cursor.begin(stated);
             self.open.insert(index, self.blocks.len());
             self.blocks.push(ContentBlock::new(block, false));
         } else if event.kind() == "content_block_stop" {
@@ -124,7 +128,8 @@ impl ContentBlock {
             // A signature or a compaction, whose fields replace the block's.
             _ => {
                 let names = delta.members().iter().filter_map(|m| json::unquote(m.0));
-                for name in names.filter(|name| *name != "type") {
+                // `set` would take a name with dots for a path, and recurse once for each.
+                for name in names.filter(|name| *name != "type" && !name.contains('.')) {
                     if let Some(value) = delta.get(name) {
                         self.json = json::set(&self.json, name, value);
                     }
@@ -183,5 +188,57 @@ pub(super) fn whole(stream: &EndedStream<'_>) -> WholeTurn {
     WholeTurn {
         container,
         ..WholeTurn::of(turn)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::read::StreamReader;
+    use crate::{Dialect, Transcript};
+
+    /// The blocks that a client would send back after a stream of these `events`.
+    fn blocks_of(events: &[Value]) -> Value {
+        let mut reader = StreamReader::new(Dialect::Anthropic, Default::default());
+        let start = json!({"type": "message_start", "message": {"id": "m", "content": []}});
+        let end = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}});
+        let mut transcript = Transcript::default();
+        for event in [&start].into_iter().chain(events).chain([&end]) {
+            reader.push(format!("data: {event}\n\n").into());
+            while let Some(event) = reader.next_event().unwrap() {
+                transcript.push(&event);
+            }
+        }
+        let answer = transcript.answer(Dialect::Anthropic, None);
+        let messages: Value = answer.whole_turn().unwrap().messages.parse().unwrap();
+        messages[0]["content"].clone()
+    }
+
+    fn thinking(index: u64, delta: Value) -> [Value; 3] {
+        let block = json!({"type": "thinking", "thinking": "Hm"});
+        [
+            json!({"type": "content_block_start", "index": index, "content_block": block}),
+            json!({"type": "content_block_delta", "delta": delta}),
+            json!({"type": "content_block_stop"}),
+        ]
+    }
+
+    #[test]
+    fn a_delta_with_no_index_belongs_to_the_latest_block() {
+        let signed = |index| thinking(index, json!({"type": "signature_delta", "signature": "s"}));
+        let block = json!({"type": "thinking", "thinking": "Hm", "signature": "s"});
+        assert_eq!(
+            blocks_of(&[signed(0), signed(1)].concat()),
+            json!([block, block])
+        );
+    }
+
+    #[test]
+    fn a_key_in_a_delta_is_not_taken_for_a_path() {
+        let key = "a.".repeat(100_000);
+        let delta = json!({"type": "signature_delta", "signature": "s", key: 1});
+        let block = json!({"type": "thinking", "thinking": "Hm", "signature": "s"});
+        assert_eq!(blocks_of(&thinking(0, delta)), json!([block]));
     }
 }
