@@ -147,10 +147,8 @@ impl Splicer for AnthropicSplicer {
             return;
         };
         self.close_thinking(out);
-        let latest = event
-            .kind()
-            .starts_with("content_block")
-            .then(|| self.cursor.latest());
+        let is_about_block = event.kind().starts_with("content_block");
+        let latest = is_about_block.then(|| self.cursor.latest());
         let place = (event.number("index").or(latest)).and_then(|index| self.places.get(&index));
         match (event.kind(), place.copied()) {
             ("message_start", _) if self.started => {

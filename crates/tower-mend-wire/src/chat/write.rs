@@ -158,9 +158,10 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
     for (place, choice) in (0..).zip(json::list(completion, "choices")) {
         let index = json::number(choice, "index").unwrap_or(place);
         let message = json::get(choice, "message")?;
+        let delta = with_numbered_calls(&json::set(message, "role", "\"assistant\""));
         let opening = object! {
             "index": index,
-            "delta": Raw(with_numbered_calls(&json::set(message, "role", "\"assistant\""))),
+            "delta": Raw(&delta),
             "logprobs": json::get(choice, "logprobs").map(Raw),
             "finish_reason": NULL,
         };
