@@ -16,11 +16,13 @@ const REASONING_FIELDS: [&str; 3] = ["reasoning", "reasoning_content", DETAILS];
 pub(super) struct ChatSplicer {
     /// The first chunk's `id` and `created`, as JSON.
     identity: Vec<(&'static str, String)>,
-    /// Clients concatenate the strings of all deltas, so a second role would be appended to the first.
+    /// Clients concatenate the strings of all deltas, so a second role would be appended to the
+    /// first.
     role_sent: bool,
     /// Whether a delta of the later response has said anything.
     has_streamed: bool,
-    /// Annotations come once, for the whole text. OpenAI's SDK cannot add a second list to the first.
+    /// Annotations come once, for the whole text. OpenAI's SDK cannot add a second list to the
+    /// first.
     annotations_sent: bool,
     /// Clients would join new reasoning to signed reasoning, and spoil it.
     reasoning_is_signed: bool,

@@ -114,7 +114,8 @@ pub(super) fn decide(
     let rule = fitting_rule(status, &body, hint);
     let mut error = WireError::new(rule.map_or(FailureKind::Server, |rule| rule.kind), summary);
     error.is_about_request = rule.is_some_and(|rule| rule.is_about_request);
-    // Servers send a delay with these too, but waiting that long would not make the request succeed.
+    // Servers send a delay with these too, but waiting that long would not make the request
+    // succeed.
     let waiting_helps = !matches!(
         error.kind,
         FailureKind::Quota | FailureKind::ContextOverflow

@@ -124,7 +124,8 @@ impl Adjustment {
             Self::WithoutEffort(level) if effort(body) == Some(level) => remove(efforts(body)),
             Self::WithoutThinking(kind) if thinking(body) != Some(kind) => {}
             Self::WithoutThinking(_) | Self::WithoutThinkingOnce => {
-                // `context_management` may ask to clear thinking, which Anthropic refuses if that is off.
+                // `context_management` may ask to clear thinking, which Anthropic refuses if that
+                // is off.
                 remove([body.find("thinking"), body.find("context_management")].concat());
             }
             Self::NoEffortWithTools => {

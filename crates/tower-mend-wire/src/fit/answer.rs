@@ -173,8 +173,8 @@ impl ForeignAnswer {
                     if let Some(details) = message.get("reasoning_details") {
                         patch.remove(details);
                     }
-                    // Mistral and OpenAI have no such field. It is kept for the cloud platforms, which
-                    // also host models that want it back.
+                    // Mistral and OpenAI have no such field. It is kept for the cloud platforms,
+                    // which also host models that want it back.
                     if matches!(self.home, Platform::Mistral | Platform::OpenAi) {
                         (message.named("reasoning_content")).for_each(|it| patch.remove(it));
                     }

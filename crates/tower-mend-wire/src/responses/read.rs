@@ -168,7 +168,8 @@ impl ResponsesParser {
                     self.provider_tools_done(unanswered, builder);
                 }
                 // The message is held until it has text, since a cut would leave it empty. After
-                // reasoning that the caller has seen, it goes at once: history needs the two together.
+                // reasoning that the caller has seen, it goes at once: history needs the two
+                // together.
                 builder.marks.set(Marks::UNSETTLED, !after_shown_reasoning);
                 ItemKind::Message
             }

@@ -43,8 +43,9 @@ pub(super) fn append(request: &str, addition: Addition<'_>) -> Option<String> {
     Some(json::set(request, "input", &json::array(input)))
 }
 
-/// `items` without the reasoning that the provider would refuse: what it neither stores nor can read
-/// from the item, and what is not followed by an item with an id. Messages that we write have no id.
+/// `items` without the reasoning that the provider would refuse: what it neither stores nor can
+/// read from the item, and what is not followed by an item with an id. Messages that we write have
+/// no id.
 fn acceptable(items: &[&str], is_stored: bool) -> Vec<String> {
     let (mut kept, mut next_has_id) = (Vec::new(), false);
     for &item in items.iter().rev() {

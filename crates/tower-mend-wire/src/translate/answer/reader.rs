@@ -14,7 +14,8 @@ pub(super) struct TargetReader {
     info: InfoReader,
     finish: Option<Finish>,
     now: u64,
-    /// The latest plain event, of which only the content was read. It may hold running token counts.
+    /// The latest plain event, of which only the content was read. It may hold running token
+    /// counts.
     pub(super) unread: Option<Event>,
     /// How many more bytes of content may come.
     room: usize,

@@ -193,7 +193,8 @@ impl Sequencer {
         Ok(finish)
     }
 
-    /// The name of the call that is streaming: empty if all calls have ended, and `None` if none began.
+    /// The name of the call that is streaming: empty if all calls have ended, and `None` if none
+    /// began.
     pub(super) fn latest_call(&self) -> Option<String> {
         match self.pending.first() {
             Some(Pending::Call(call)) => Some(call.name.clone()),

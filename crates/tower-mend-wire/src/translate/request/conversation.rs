@@ -255,8 +255,8 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Replaces the call ids that are repeated, or that some dialect would refuse. Gives all the ids
-    /// that are in use.
+    /// Replaces the call ids that are repeated, or that some dialect would refuse. Gives all the
+    /// ids that are in use.
     pub(super) fn fit_ids(&mut self) -> Ids {
         let mut ids = Ids::default();
         for call in self.calls_mut() {

@@ -200,8 +200,8 @@ impl Schemas<'_, '_> {
         Err(refusal)
     }
 
-    /// Brings `schema` within the subset. With `may_drop`, either all or none of the keywords outside
-    /// the subset can be left out. Without it, only those that the user allows by name can.
+    /// Brings `schema` within the subset. With `may_drop`, either all or none of the keywords
+    /// outside the subset can be left out. Without it, only those that the user allows by name can.
     fn fit(
         &mut self,
         schema: &mut Cow<'_, str>,

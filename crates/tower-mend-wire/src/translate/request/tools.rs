@@ -130,7 +130,8 @@ impl<'a> Name<'a> {
     }
 
     pub(crate) fn within(namespace: Option<&'a str>, own: &'a str) -> Self {
-        // A call to a deferred tool that is in no namespace gives the tool's own name as its namespace.
+        // A call to a deferred tool that is in no namespace gives the tool's own name as its
+        // namespace.
         let flat = match namespace.filter(|space| ![DEFAULT_NAMESPACE, own].contains(space)) {
             Some(space) => format!("{space}__{own}").into(),
             None => own.into(),
