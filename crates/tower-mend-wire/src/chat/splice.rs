@@ -3,8 +3,10 @@ use tower_mend_sse::encode;
 
 use super::continuing::{DETAILS, signs_call};
 use super::rewrite::content_text;
+use super::write::with_numbered_calls;
 use crate::event::Marks;
 use crate::json::{self, Array, Encode, NULL, Object, object, quote};
+use crate::rewrite::edit_each;
 use crate::splice::OffsetShift;
 use crate::{CUT_SIGNATURE, Overlap, Splicer, Transcript};
 
@@ -14,11 +16,13 @@ const REASONING_FIELDS: [&str; 3] = ["reasoning", "reasoning_content", DETAILS];
 pub(super) struct ChatSplicer {
     /// The first chunk's `id` and `created`, as JSON.
     identity: Vec<(&'static str, String)>,
-    /// Clients join every string that they are sent twice, the role too.
+    /// Clients concatenate the strings of all deltas, so a second role would be appended to the
+    /// first.
     role_sent: bool,
     /// Whether a delta of the later response has said anything.
     has_streamed: bool,
-    /// They come once, for the whole text, and OpenAI's SDK cannot add a second list to the first.
+    /// Annotations come once, for the whole text. OpenAI's SDK cannot add a second list to the
+    /// first.
     annotations_sent: bool,
     /// Clients would join new reasoning to signed reasoning, and spoil it.
     reasoning_is_signed: bool,
@@ -65,24 +69,24 @@ impl ChatSplicer {
         self.shift.dropped += dropped.chars().count();
         let mut delta = json::remove(delta, "role");
         if !overlap.from_start || self.reasoning_is_signed {
-            let mut seals = json::list(&delta, DETAILS).to_vec();
-            seals.retain(|detail| signs_call(detail));
-            let seals = (!seals.is_empty()).then(|| json::array(seals));
+            let mut signatures = json::list(&delta, DETAILS).to_vec();
+            signatures.retain(|detail| signs_call(detail));
+            let signatures = (!signatures.is_empty()).then(|| json::array(signatures));
             delta = json::remove_all(&delta, REASONING_FIELDS);
-            if let Some(seals) = seals {
-                delta = json::set(&delta, DETAILS, &seals);
+            if let Some(signatures) = signatures {
+                delta = json::set(&delta, DETAILS, &signatures);
             }
             if json::get(&delta, "content").is_some() {
                 delta = json::set(&delta, "content", &quote(new));
             }
         }
-        if self.reasoning_blocks > 0 && json::get(&delta, DETAILS).is_some() {
-            let details = json::list(&delta, DETAILS).into_iter().map(|detail| {
+        if self.reasoning_blocks > 0 {
+            let renumbered = edit_each(&delta, DETAILS, |detail| {
                 let index = json::number(detail, "index").unwrap_or(0);
                 let index = index.saturating_add(self.reasoning_blocks);
-                json::set(detail, "index", &index.to_string())
+                Some(json::set(detail, "index", &index.to_string()))
             });
-            delta = json::set(&delta, DETAILS, &json::array(details));
+            delta = renumbered.unwrap_or(delta);
         }
         if overlap.withholds_calls {
             delta = json::remove_all(&delta, ["tool_calls", "function_call", DETAILS]);
@@ -105,7 +109,7 @@ impl ChatSplicer {
             Some(message) => json::set(
                 &json::remove(choice, "message"),
                 "delta",
-                &as_delta(message),
+                &with_numbered_calls(message),
             ),
             None => choice.to_owned(),
         };
@@ -148,16 +152,6 @@ impl ChatSplicer {
 fn says_anything(delta: &str) -> bool {
     let says = |(_, value): &(&str, &str)| !matches!(*value, "null" | "\"\"" | "[]");
     Object::parse(delta).is_some_and(|delta| delta.members().iter().any(says))
-}
-
-/// A delta differs from a message only in that its calls are numbered.
-fn as_delta(message: &str) -> String {
-    let calls = json::list(message, "tool_calls").into_iter().enumerate();
-    let calls = calls.map(|(index, call)| json::set(call, "index", &index.to_string()));
-    match json::get(message, "tool_calls") {
-        Some(_) => json::set(message, "tool_calls", &json::array(calls)),
-        None => message.to_owned(),
-    }
 }
 
 impl Splicer for ChatSplicer {

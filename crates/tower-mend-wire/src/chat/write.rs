@@ -3,6 +3,7 @@
 use crate::answer::{Finish, Usage};
 use crate::endpoint::Platform;
 use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
+use crate::rewrite::edit_each;
 use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
 
@@ -10,14 +11,14 @@ const CHUNK: &str = "chat.completion.chunk";
 const DONE: Raw<&str> = Raw("[DONE]");
 
 /// What a completion, or each of its chunks, says of itself. The strings are written once.
-struct Heading {
+struct Envelope {
     id: Raw<String>,
     object: Escaped<&'static str>,
     created: u64,
     model: Raw<String>,
 }
 
-impl Heading {
+impl Envelope {
     fn new(identity: &Identity, object: &'static str) -> Self {
         Self {
             id: Raw(format!("chatcmpl-{}", identity.id).to_json()),
@@ -41,7 +42,7 @@ impl Heading {
 }
 
 pub(super) struct Stream {
-    heading: Heading,
+    envelope: Envelope,
     wants_usage: bool,
     /// How many calls have ended.
     calls: u64,
@@ -53,7 +54,7 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(identity: Identity, wants_usage: bool) -> Self {
         Self {
-            heading: Heading::new(&identity, CHUNK),
+            envelope: Envelope::new(&identity, CHUNK),
             wants_usage,
             calls: 0,
             has_refused: false,
@@ -64,7 +65,7 @@ impl Stream {
     #[inline]
     fn chunk(&self, delta: impl Encode, reason: Option<&str>, out: &mut String) {
         let choice = object! { "index": 0, "delta": delta, "finish_reason": reason };
-        frame("", self.heading.with(Array([&choice]), None), out);
+        frame("", self.envelope.with(Array([&choice]), None), out);
     }
 }
 
@@ -102,7 +103,7 @@ impl Writer for Stream {
         let reason = reason(end.finish, self.has_refused);
         self.chunk(EMPTY_OBJECT, Some(reason), out);
         if self.wants_usage && end.usage.is_some() {
-            frame("", self.heading.with(EMPTY_ARRAY, end.usage), out);
+            frame("", self.envelope.with(EMPTY_ARRAY, end.usage), out);
         }
         frame("", DONE, out);
     }
@@ -132,8 +133,8 @@ pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &m
     };
     let reason = reason(end.finish, refusal.is_some());
     let choice = object! { "index": 0, "message": message, "finish_reason": reason };
-    let heading = Heading::new(identity, "chat.completion");
-    heading.with(Array([&choice]), end.usage).encode(out);
+    let envelope = Envelope::new(identity, "chat.completion");
+    envelope.with(Array([&choice]), end.usage).encode(out);
 }
 
 fn tool_call(call: &OutputCall, index: Option<u64>) -> impl Encode {
@@ -157,9 +158,10 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
     for (place, choice) in (0..).zip(json::list(completion, "choices")) {
         let index = json::number(choice, "index").unwrap_or(place);
         let message = json::get(choice, "message")?;
+        let delta = with_numbered_calls(&json::set(message, "role", "\"assistant\""));
         let opening = object! {
             "index": index,
-            "delta": Raw(as_delta(message)),
+            "delta": Raw(&delta),
             "logprobs": json::get(choice, "logprobs").map(Raw),
             "finish_reason": NULL,
         };
@@ -186,13 +188,9 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
     Some(())
 }
 
-fn as_delta(message: &str) -> String {
-    let delta = json::set(message, "role", "\"assistant\"");
-    let calls = json::list(message, "tool_calls");
-    if calls.is_empty() {
-        return delta;
-    }
-    let numbered = |(index, call): (usize, &&str)| json::set(call, "index", &index.to_json());
-    let calls = json::array(calls.iter().enumerate().map(numbered));
-    json::set(&delta, "tool_calls", &calls)
+/// `message` with an `index` in each call, which is all that a delta has and a message lacks.
+pub(super) fn with_numbered_calls(message: &str) -> String {
+    let mut indices = 0_usize..;
+    let numbered = |call: &str| Some(json::set(call, "index", &indices.next()?.to_json()));
+    edit_each(message, "tool_calls", numbered).unwrap_or_else(|| message.to_owned())
 }

@@ -4,13 +4,13 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
+use crate::cursor::Cursor;
 use crate::endpoint::Platform;
 use crate::errors::WireError;
 use crate::event::{Event, Marks};
 use crate::json::{Object, Patch, Raw, Tree, Value};
-use crate::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
-use crate::responses::cursor::Cursor;
-use crate::translate::ids::{LONGEST, digest, is_minted_shape, is_word, letters};
+use crate::read::{ReaderOptions, StreamReader, read_written};
+use crate::translate::ids::{LONGEST, base62, digest, is_identifier, is_minted_shape};
 use crate::write::frame;
 use crate::{Dialect, RawRequest, data_of};
 
@@ -92,10 +92,7 @@ impl ForeignAnswer {
         match (edited, is_whole) {
             (None, true) => self.whole = Some(event),
             (None, false) => self.reader.push(event.into()),
-            (Some(json), true) => {
-                let info = &mut ResponseInfo::default();
-                self.whole = Some(read_whole(dialect, json.into(), &self.options, info)?);
-            }
+            (Some(json), true) => self.whole = Some(read_written(dialect, json, &self.options)?),
             (Some(json), false) => {
                 let mut wire = String::new();
                 frame(name, Raw(json.replace(['\r', '\n'], " ")), &mut wire);
@@ -124,7 +121,7 @@ impl ForeignAnswer {
     /// The number of the block or item that an event is about.
     fn index(&mut self, event: Value<'_>) -> Option<i64> {
         if let Some(index) = self.stated_index(event).and_then(Value::number) {
-            self.cursor.move_to(index.try_into().ok()?);
+            self.cursor.begin(Some(index.try_into().ok()?));
             return Some(index);
         }
         let names_item = event.get("item_id").or(event.get("item")).is_some();
@@ -176,7 +173,8 @@ impl ForeignAnswer {
                     if let Some(details) = message.get("reasoning_details") {
                         patch.remove(details);
                     }
-                    // These have no such field. The clouds also host models that want it back.
+                    // Mistral and OpenAI have no such field. It is kept for the cloud platforms,
+                    // which also host models that want it back.
                     if matches!(self.home, Platform::Mistral | Platform::OpenAi) {
                         (message.named("reasoning_content")).for_each(|it| patch.remove(it));
                     }
@@ -251,17 +249,17 @@ impl ForeignAnswer {
         let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) else {
             return;
         };
-        let is_taken = match self.home {
+        let is_accepted = match self.home {
             Platform::Mistral => is_minted_shape(id),
-            _ => is_word(id, LONGEST),
+            _ => is_identifier(id, LONGEST),
         };
-        if !id.is_empty() && (!is_taken || self.used_ids.contains(&digest([id]))) {
+        if !id.is_empty() && (!is_accepted || self.used_ids.contains(&digest([id]))) {
             patch.replace(place, self.new_id(id));
         }
     }
 
     fn new_id(&self, old: &str) -> String {
-        letters(self.seed.hash_one(old))
+        base62(self.seed.hash_one(old))
     }
 
     fn is_foreign(&self, block: Value<'_>) -> bool {

@@ -5,9 +5,11 @@ use super::splice::{GeminiSplicer, OFFSETS, SUPPORTS};
 use super::{PARTS, usage::FIELDS};
 use crate::errors::WireError;
 use crate::event::{Channel, Content, Event, Marks};
+use crate::json::{self, Array, Encode};
 use crate::read::{ReaderOptions, StreamReader, read_written};
+use crate::rewrite::edit_each;
 use crate::splice::OffsetShift;
-use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of, json};
+use crate::{Dialect, Overlap, RawRequest, Splicer, Transcript, UsageCorrection, data_of};
 
 pub(super) const REASON: &str = "CONTINUATION";
 pub(super) const TOKEN: &str = "candidates.0.continuationToken";
@@ -59,23 +61,12 @@ pub fn join(request: &RawRequest, paused: &Event, rest: &Event) -> Result<Event,
 /// `answer` with its supports numbered for a list that has this many `earlier` sources before its own.
 fn with_later_sources(answer: String, earlier: usize) -> String {
     const NUMBERS: &str = "groundingChunkIndices";
-    if json::get(&answer, SUPPORTS).is_none() {
-        return answer;
-    }
-    let later = |number: &str| {
-        Some(
-            number
-                .parse::<usize>()
-                .ok()?
-                .checked_add(earlier)?
-                .to_string(),
-        )
-    };
-    let supports = json::list(&answer, SUPPORTS).into_iter().map(|support| {
+    let later = |number: &str| number.parse::<usize>().ok()?.checked_add(earlier);
+    let renumbered = edit_each(&answer, SUPPORTS, |support| {
         let numbers = json::list(support, NUMBERS).into_iter().filter_map(later);
-        json::set(support, NUMBERS, &json::array(numbers))
+        Some(json::set(support, NUMBERS, &Array(numbers).to_json()))
     });
-    json::set(&answer, SUPPORTS, &json::array(supports))
+    renumbered.unwrap_or(answer)
 }
 
 /// Each hop counts only its own tokens.
@@ -91,8 +82,9 @@ fn counts_after(paused: &str) -> UsageCorrection {
 #[derive(Default)]
 #[expect(missing_debug_implementations, reason = "holds the answer")]
 pub struct Hops {
-    /// The events that are more than text, from which a reader can take over.
-    shape: Option<Box<Transcript>>,
+    /// The events before the first pause that are not plain. They give the joined stream's reader
+    /// the state that it starts from.
+    before_pause: Option<Box<Transcript>>,
     text_bytes: usize,
     /// How many sources there have been. A stream numbers them across all its chunks.
     sources: usize,
@@ -116,26 +108,29 @@ impl Hops {
     /// Takes the hop's next event, and gives it back if it needs no change. No more than `limit`
     /// bytes are remembered.
     pub fn push(&mut self, event: Event, limit: usize) -> Result<Option<Event>, WireError> {
-        let is_pause = event.marks().contains(Marks::PAUSED);
-        if event.marks().contains(Marks::KEEP_ALIVE) {
+        let marks = event.marks();
+        if marks.contains(Marks::KEEP_ALIVE) {
             return Ok(Some(event));
         }
         self.count_text(&event);
-        if !event.marks().contains(Marks::PLAIN) {
-            self.sources += json::list(&data_of(&event), SOURCES).len();
-        }
-        if self.joined.is_none() && !is_pause {
-            if !event.marks().contains(Marks::PLAIN) {
-                (self.shape.get_or_insert_default()).push_within(&event, limit)?;
-            }
+        let (is_plain, is_pause) = (marks.contains(Marks::PLAIN), marks.contains(Marks::PAUSED));
+        let is_unchanged = self.joined.is_none() && !is_pause;
+        if is_unchanged && is_plain {
             return Ok(Some(event));
         }
         let mut data = data_of(&event);
+        if !is_plain {
+            self.sources += json::list(&data, SOURCES).len();
+        }
+        if is_unchanged {
+            (self.before_pause.get_or_insert_default()).push_within(&event, limit)?;
+            return Ok(Some(event));
+        }
         let joined = self.joined.get_or_insert_with(|| {
-            let shape = self.shape.take().unwrap_or_default();
+            let before = self.before_pause.take().unwrap_or_default();
             Box::new(Joined {
                 splicer: GeminiSplicer::beginning_with(&data),
-                reader: StreamReader::after(&shape, DIALECT, ReaderOptions::default()),
+                reader: StreamReader::after(&before, DIALECT, ReaderOptions::default()),
                 counts: None,
                 earlier_sources: 0,
                 pause: None,

@@ -8,11 +8,11 @@ use bytes::Bytes;
 
 use self::stream::{SplicedStream, event};
 use super::continuing::COMMENTARY;
-use super::cursor::Cursor;
 use super::items::is_run_by_caller;
 use super::output::{Item, MESSAGE, Output};
 use super::step;
 use super::turn::was_cut;
+use crate::cursor::Cursor;
 use crate::event::Marks;
 use crate::json::{self, Object, quote};
 use crate::splice::OffsetShift;
@@ -251,8 +251,8 @@ impl ResponsesSplicer {
     /// Splices the items of a response that came only in its last event, as if they had streamed.
     fn splice_unstreamed(&mut self, data: &str, mut overlap: Overlap, out: &mut Vec<Bytes>) {
         for item in json::list(data, "response.output") {
-            let text_bytes = match json::get(item, "type") {
-                Some("\"message\"") => Item::new(item, true).text().len(),
+            let text_bytes = match json::kind(item) {
+                "message" => Item::new(item, true).text().len(),
                 _ => 0,
             };
             let is_call = Object::parse(item).is_some_and(|item| is_run_by_caller(&item));
@@ -317,6 +317,7 @@ impl Splicer for ResponsesSplicer {
             "created" | "queued" | "in_progress" if self.opened => {}
             "created" | "queued" | "in_progress" => self.stream.write(data),
             "completed" | "done" | "incomplete" => {
+                // Some servers send only the finished response.
                 if self.cursor.is_unused() {
                     self.splice_unstreamed(data, overlap, out);
                 }
