@@ -2,11 +2,11 @@
 //! takes a counting allocator, so that is in the `allocations` tests.
 //!
 //! The part with Redis starts `redis-server` on loopback. `STREAMS` and `RATE` (events a second in
-//! each) change its load.
+//! each) change its load, and the argument `memory` leaves it out.
 
 use std::convert::Infallible;
 use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -174,10 +174,8 @@ fn through_redis() {
         "--port",
         &address.port().to_string(),
     ]);
-    let mut redis = command
-        .stdout(Stdio::null())
-        .spawn()
-        .expect("redis-server is installed");
+    let redis = command.stdout(Stdio::null()).spawn();
+    let _redis = Server(redis.expect("redis-server is installed"));
     while TcpStream::connect(address).is_err() {
         thread::sleep(Duration::from_millis(20));
     }
@@ -198,14 +196,21 @@ fn through_redis() {
         let [p50, p99] = [50, 99].map(|it| percentile(&mut delays, it).as_secs_f64() * 1e3);
         println!("{name:<33} {p50:>7.2} {p99:>7.2}");
     }
-    redis
-        .kill()
-        .and_then(|()| redis.wait())
-        .expect("Redis ends");
+}
+
+/// Ends its process even if the benchmark panics.
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }
 
 fn main() {
     in_memory();
     after_a_drop();
-    through_redis();
+    if !env::args().any(|argument| argument == "memory") {
+        through_redis();
+    }
 }

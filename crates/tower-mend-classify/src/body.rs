@@ -64,8 +64,9 @@ impl<B> ParsedBody<B> {
         }
     }
 
+    /// Notes an event on its way out, and fails if the answer cannot stand with it.
     #[inline]
-    fn pass(&mut self, event: Event) -> Result<Event, Failure> {
+    fn check(&mut self, event: &Event) -> Result<(), Failure> {
         let marks = event.marks();
         self.classifier.saw(marks);
         self.finished = marks.contains(Marks::FINISHED);
@@ -86,11 +87,11 @@ impl<B> ParsedBody<B> {
             return Err(self.fail(too_large(what, self.output_limit, "output_bytes")));
         }
         if let Some((transcript, _)) = self.transcript.as_deref_mut() {
-            if let Err(failure) = transcript.push_within(&event, self.output_limit) {
+            if let Err(failure) = transcript.push_within(event, self.output_limit) {
                 return Err(self.fail(failure));
             }
         }
-        Ok(event)
+        Ok(())
     }
 
     /// Ends a body that stays open after its last event. A finish reason alone ends nothing, since
@@ -127,7 +128,7 @@ where
                 State::Open(chunks) => chunks,
                 State::Ended(end) if !end.events.is_empty() => {
                     let event = end.events.remove(0);
-                    return Poll::Ready(Some(self.pass(event)));
+                    return Poll::Ready(Some(self.check(&event).map(|()| event)));
                 }
                 State::Ended(end) => {
                     let empty = || self.classifier.check_not_empty(self.reader.state()).err();
@@ -137,7 +138,7 @@ where
                 }
             };
             match self.reader.next_event() {
-                Ok(Some(event)) => return Poll::Ready(Some(self.pass(event))),
+                Ok(Some(event)) => return Poll::Ready(Some(self.check(&event).map(|()| event))),
                 Err(failure) => return Poll::Ready(Some(Err(self.fail(failure)))),
                 Ok(None) if self.reader.needs_no_more() => {
                     self.state = State::Ended(self.reader.end(None))

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tower_mend_core::BoxError;
 use tower_mend_core::api::{Event, EventBody, Failure, FailureKind};
 use tower_mend_core::call::AttemptGuard;
-use tower_mend_core::request::{BufferError, Liveness, Outgoing, buffer};
+use tower_mend_core::request::{Liveness, Outgoing};
 use tower_mend_core::service::{Reply, Service, ready_and_call};
 use tower_mend_wire::errors::{self, too_large};
 use tower_mend_wire::read::{ReaderOptions, ResponseInfo, StreamReader, read_whole};
@@ -70,22 +70,19 @@ where
         Ok(response) => response.into_parts(),
         Err(failure) => return Err(classifier.failed(failure)),
     };
-    let body = classifier.secrets.mask_response(&mut head, body);
+    let mask = classifier.secrets.mask_response(&mut head);
+    let chunks = Chunks::new(body, mask, classifier.call());
     classifier
         .attempt
         .answered(head.status, endpoint::request_id(&head.headers));
 
     if head.status.as_u16() >= if dialect.is_some() { 300 } else { 400 } {
-        let chunks = Chunks::new(body, classifier.call());
         let body = Box::pin(error_body(chunks, &classifier.attempt)).await;
         let failure = errors::from_response(head.status, head.headers, body, SystemTime::now());
         return Err(classifier.failed(failure.into()));
     }
     let body = match reading {
-        None => {
-            let chunks = Chunks::new(body, classifier.call());
-            EventBody::from_source(PassedBody::new(chunks, classifier))
-        }
+        None => EventBody::from_source(PassedBody::new(chunks, classifier)),
         Some(_) if is_encoded(&head.headers) => return Err(classifier.failed(undecoded())),
         Some((dialect, expected)) if streaming || has_media_type(&head.headers, EVENT_STREAM) => {
             // A terminator or a continuation may be added.
@@ -95,23 +92,12 @@ where
                 head.headers
                     .insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
             }
-            let chunks = Chunks::new(body, classifier.call());
             let reader = StreamReader::new(dialect, expected);
             let remember = remember.then_some(dialect);
             EventBody::from_source(ParsedBody::new(chunks, reader, classifier, habit, remember))
         }
         Some((dialect, expected)) => {
-            let limit = classifier.call().limits().output_bytes;
-            let mut served = ResponseInfo::default();
-            let event = in_time(
-                &classifier.attempt,
-                pin!(whole(body, dialect, &expected, limit, &mut served)),
-            )
-            .await;
-            let event = event.and_then(|event| event);
-            let event =
-                event.and_then(|event| classifier.check_not_empty(event.marks()).map(|()| event));
-            classifier.served(served);
+            let event = whole(chunks, dialect, &expected, &mut classifier).await;
             let event = event.map_err(|failure| classifier.failed(failure))?;
             classifier.saw(event.marks());
             classifier.attempt.completed();
@@ -149,39 +135,37 @@ async fn in_time<T>(
 }
 
 /// As much of an error's body as comes in time and fits its limit.
-async fn error_body<B>(mut chunks: Chunks<B>, attempt: &AttemptGuard) -> Bytes
+async fn error_body<B>(chunks: Chunks<B>, attempt: &AttemptGuard) -> Bytes
 where
     B: Body<Error: Into<BoxError>>,
 {
     let (limit, mut body) = (attempt.call().limits().error_bytes, Vec::new());
-    let read = async {
-        while body.len() < limit {
-            let Ok(Some(chunk)) = poll_fn(|cx| chunks.poll(cx, attempt)).await else {
-                break;
-            };
-            body.extend_from_slice(&chunk[..chunk.len().min(limit - body.len())]);
-        }
-    };
-    let _ = timeout(ERROR_BODY_TIME, read).await;
+    let read = chunks.read_into(&mut body, limit, attempt);
+    _ = timeout(ERROR_BODY_TIME, read).await;
+    body.truncate(limit);
     body.into()
 }
 
+/// An answer that does not stream, as one event.
 async fn whole<B>(
-    body: B,
+    chunks: Chunks<B>,
     dialect: Dialect,
     options: &ReaderOptions,
-    limit: usize,
-    served: &mut ResponseInfo,
+    classifier: &mut Classifier,
 ) -> Result<Event, Failure>
 where
     B: Body<Error: Into<BoxError>>,
 {
-    let buffered = buffer(body, limit).await;
-    match buffered.shortfall {
-        None => Ok(read_whole(dialect, buffered.bytes, options, served)?),
-        Some(BufferError::TooLarge) => Err(too_large("the response", limit, "output_bytes").into()),
-        Some(BufferError::Broken(error)) => Err(error.into()),
+    let (limit, mut body) = (classifier.call().limits().output_bytes, Vec::new());
+    (chunks.read_into(&mut body, limit, &classifier.attempt)).await?;
+    if body.len() > limit {
+        return Err(too_large("the response", limit, "output_bytes").into());
     }
+    let mut served = ResponseInfo::default();
+    let event = read_whole(dialect, body.into(), options, &mut served);
+    classifier.served(served);
+    let event = event?;
+    classifier.check_not_empty(event.marks()).map(|()| event)
 }
 
 fn has_media_type(headers: &HeaderMap, wanted: &str) -> bool {

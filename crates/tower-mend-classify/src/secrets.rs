@@ -7,15 +7,11 @@
 //! the key letter by letter.
 
 use std::mem;
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, response};
-use http_body::{Body, Frame};
 use memchr::memmem::{self, Finder};
-use pin_project_lite::pin_project;
 use tower_mend_wire::errors::ErrorFields;
 use tower_mend_wire::{RawRequest, endpoint};
 
@@ -89,20 +85,19 @@ impl Secrets {
         }
     }
 
-    /// Masks a response's headers, and its `body` as that is read.
-    pub(crate) fn mask_response<B>(&self, head: &mut response::Parts, body: B) -> Masked<B> {
+    /// Masks a response's headers, and gives the mask for its body if that needs one.
+    pub(crate) fn mask_response(&self, head: &mut response::Parts) -> Option<BodyMask> {
+        self.0.as_ref()?;
         let source = match head.status.is_success() {
             true => Source::Success,
             false => Source::Error,
         };
         self.mask_headers(&mut head.headers, source);
-        Masked {
-            body,
+        Some(BodyMask {
             secrets: self.clone(),
             source,
-            held: Bytes::new(),
-            has_ended: false,
-        }
+            held: Vec::new(),
+        })
     }
 
     fn mask_headers(&self, headers: &mut HeaderMap, source: Source) {
@@ -215,54 +210,34 @@ fn spelled_at(text: &[u8], secret: &[u8]) -> Spelling {
     Spelling::Whole(place)
 }
 
-pin_project! {
-    /// A body with its keys masked. Its length does not change.
-    pub(crate) struct Masked<B> {
-        #[pin]
-        body: B,
-        secrets: Secrets,
-        source: Source,
-        // The end of the last chunk, which could be the start of a key. No whole event ends so.
-        held: Bytes,
-        has_ended: bool,
-    }
+/// Masks the secrets in a body, wherever its chunks end. The body's length does not change.
+pub(crate) struct BodyMask {
+    secrets: Secrets,
+    source: Source,
+    /// The end of the last chunk, which could be the start of a key. No whole event ends so.
+    held: Vec<u8>,
 }
 
-impl<B: Body> Body for Masked<B> {
-    type Data = Bytes;
-    type Error = B::Error;
-
-    #[inline]
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        let this = self.project();
-        if *this.has_ended {
-            return Poll::Ready(None);
+impl BodyMask {
+    /// Turns the body's next `chunk` into the bytes that may be passed on.
+    pub(crate) fn apply(&mut self, chunk: &mut Bytes) {
+        if !self.held.is_empty() {
+            *chunk = [&self.held[..], chunk].concat().into();
         }
-        let Some(frame) = ready!(this.body.poll_frame(cx)) else {
-            *this.has_ended = true;
-            let held = Some(mem::take(this.held)).filter(|held| !held.is_empty());
-            return Poll::Ready(held.map(|held| Ok(Frame::data(held))));
-        };
-        Poll::Ready(Some(Ok(frame?.map_data(|mut data| {
-            let mut chunk = data.copy_to_bytes(data.remaining());
-            if this.secrets.0.is_none() {
-                return chunk;
-            }
-            if !this.held.is_empty() {
-                chunk = [&this.held[..], &chunk].concat().into();
-            }
-            let (masked, undecided) = this.secrets.masked(&chunk, *this.source);
-            chunk = masked.map_or(chunk, Bytes::from);
-            *this.held = Bytes::copy_from_slice(&chunk[undecided..]);
-            chunk.truncate(undecided);
-            chunk
-        }))))
+        let (masked, undecided) = self.secrets.masked(chunk, self.source);
+        if let Some(masked) = masked {
+            *chunk = masked.into();
+        }
+        chunk[undecided..].clone_into(&mut self.held);
+        chunk.truncate(undecided);
     }
 
-    fn is_end_stream(&self) -> bool {
-        self.held.is_empty() && (self.has_ended || self.body.is_end_stream())
+    /// What was still held when the body ended.
+    pub(crate) fn release(&mut self) -> Option<Bytes> {
+        (!self.is_empty()).then(|| mem::take(&mut self.held).into())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.held.is_empty()
     }
 }

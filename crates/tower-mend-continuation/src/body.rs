@@ -165,31 +165,27 @@ impl Source for ContinuedBody {
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
-        loop {
-            if let Some(event) = self.delivery.pop() {
-                return Poll::Ready(Some(Ok(event)));
-            }
-            let outcome = match &mut self.phase {
-                Phase::First(body) => match ready!(body.poll_event(cx)) {
-                    Some(Ok(event)) if self.delivery.lets_through(&event) => {
-                        match self.delivery.record(&event) {
-                            Ok(()) => return Poll::Ready(Some(Ok(event))),
-                            Err(failure) => Err(failure.into()),
-                        }
-                    }
-                    next => self.take(next),
-                },
-                Phase::Later(body, _) => {
-                    let next = ready!(body.poll_event(cx));
-                    self.take(next)
-                }
+        while !self.delivery.has_ready() {
+            let is_first = matches!(self.phase, Phase::First(_));
+            let polled = match &mut self.phase {
+                Phase::First(body) | Phase::Later(body, _) => body.poll_event(cx),
                 Phase::Reconnecting(_) => {
                     ready!(self.poll_reconnection(cx));
-                    Ok(())
+                    continue;
                 }
                 Phase::Over(failure) => return Poll::Ready(failure.take().map(Err)),
             };
+            let outcome = match &polled {
+                Poll::Ready(Some(Ok(event))) if is_first && self.delivery.lets_through(event) => {
+                    match self.delivery.record(event) {
+                        Ok(()) => return polled,
+                        Err(failure) => Err(failure.into()),
+                    }
+                }
+                _ => self.take(ready!(polled)),
+            };
             outcome.unwrap_or_else(|error| self.recover(error));
         }
+        Poll::Ready(self.delivery.pop().map(Ok))
     }
 }

@@ -215,6 +215,10 @@ impl Delivery {
     }
 
     #[inline]
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Event> {
         self.ready.pop()
     }

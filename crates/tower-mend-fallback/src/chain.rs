@@ -39,21 +39,24 @@ pub(crate) struct Member {
 
 impl Chain {
     /// One candidate for each key of each member.
-    pub(crate) fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        let first_with = |is_same: &dyn Fn(usize) -> bool| (0..).find(|i| is_same(*i)).unwrap_or(0);
-        let members = self.members.iter().enumerate();
-        members.flat_map(move |(index, member)| {
-            let candidate = Candidate {
+    pub(crate) fn candidates(&self) -> Vec<Candidate> {
+        let mut candidates = Vec::with_capacity(self.members.len());
+        for (index, member) in self.members.iter().enumerate() {
+            let same_origin = (0..index).find(|other| self.host(*other) == self.host(index));
+            let same_model = (0..index).find(|other| self.model(*other) == self.model(index));
+            let keys = 0..member.route.key_count().max(1);
+            candidates.extend(keys.map(|key| Candidate {
                 rank: member.rank,
                 member: index,
-                origin: first_with(&|other| self.host(other) == self.host(index)),
-                model: first_with(&|other| self.model(other) == self.model(index)),
+                key,
+                origin: same_origin.unwrap_or(index),
+                model: same_model.unwrap_or(index),
                 has_own_key: member.has_own_key,
                 is_bare: member.is_bare,
                 ..Candidate::default()
-            };
-            (0..member.route.key_count().max(1)).map(move |key| Candidate { key, ..candidate })
-        })
+            }));
+        }
+        candidates
     }
 
     pub(crate) fn route(&self, member: usize) -> &Route {

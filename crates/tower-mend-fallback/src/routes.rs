@@ -58,8 +58,7 @@ impl CallRoutes {
     pub(crate) fn position(&self) -> MutexGuard<'_, Position> {
         let mut position = lock(&self.position);
         if position.candidates.is_empty() {
-            position.candidates.reserve_exact(self.chain.members.len());
-            position.candidates.extend(self.chain.candidates());
+            position.candidates = self.chain.candidates();
         }
         position
     }

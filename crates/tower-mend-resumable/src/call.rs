@@ -239,8 +239,9 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut state = self.call.lock();
-        state.readers.remove(self.slot);
-        state.was_read = true;
+        self.call.tell_task(|state| {
+            state.readers.remove(self.slot);
+            state.was_read = true;
+        });
     }
 }

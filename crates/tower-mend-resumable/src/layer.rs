@@ -81,7 +81,8 @@ impl ResumableLayer {
         self.with(|settings| settings.store = store)
     }
 
-    /// How long a call runs with no reader before it is stopped: 5 minutes by default.
+    /// How long a call runs with no reader before it is stopped: 5 minutes by default. With a shared
+    /// store it is at least 3 s.
     #[must_use]
     pub fn unread_for(self, time: Duration) -> Self {
         self.with(|settings| settings.unread_for = time)
@@ -221,8 +222,7 @@ impl Resumable {
         let key = name::take_key(&mut head, owner)?;
         let position = Position::take_from(&mut head);
         let limit = self.calls.settings.call_bytes;
-        let buffered = buffer(body, limit).await;
-        let body = buffered.into_request_body(|| failures::request_too_large(limit))?;
+        let body = buffer(body, limit, || failures::request_too_large(limit)).await?;
         let request = admit_above(head, body)?;
         let upstream = Upstream {
             request: (*request).clone(),

@@ -1,18 +1,18 @@
 //! Reads the response into the journal, whether or not anyone is reading that.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tower_mend_core::api::{Call, Event, EventBody, Failure};
+use tower_mend_core::call::later;
 use tower_mend_core::delivered::{Continued, Delivered};
 use tower_mend_core::service::{BoxFuture, BoxedBody, Reply};
+use tower_mend_core::stream::IdleTimer;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, RawRequest, endpoint};
 
@@ -21,11 +21,8 @@ use crate::calls::Settings;
 use crate::ending::Ending;
 use crate::failures;
 use crate::journal::{Head, Headers, JournalWriter};
-use crate::log::Hold;
+use crate::log::{Hold, LEASE};
 use crate::takeover::{self, Plan, Progress};
-
-/// How often the task looks whether the call has readers.
-const TICK: Duration = Duration::from_secs(1);
 
 pub(crate) type InnerRequest = Request<BoxedBody>;
 /// The service beneath the layer.
@@ -50,6 +47,9 @@ pub(crate) struct Pump<'a> {
     /// The marks of the last event.
     last: Marks,
     source: Source,
+    /// When the call is stopped, unless a reader comes first.
+    abandoned_at: Option<Instant>,
+    timer: IdleTimer,
 }
 
 enum Source {
@@ -77,6 +77,8 @@ impl<'a> Pump<'a> {
             is_opaque: false,
             last: events.last().map(Event::marks).unwrap_or_default(),
             source: Source::Over(None),
+            abandoned_at: None,
+            timer: IdleTimer::default(),
         };
         match plan {
             Plan::Send => pump.send(None),
@@ -99,26 +101,7 @@ impl<'a> Pump<'a> {
 
     /// Runs until the journal has its end, or the call is handed over.
     pub(crate) async fn run(mut self) -> Hold {
-        let unread_for = self.settings.unread_for;
-        let mut tick = pin!(sleep(TICK));
-        let mut last_read = Instant::now();
-        poll_fn(|cx| {
-            if let Poll::Ready(stopped) = self.poll(cx) {
-                return Poll::Ready(stopped);
-            }
-            while tick.as_mut().poll(cx).is_ready() {
-                let (now, mut state) = (Instant::now(), self.call.lock());
-                if std::mem::take(&mut state.was_read) || state.has_readers() {
-                    last_read = now;
-                } else if now - last_read >= unread_for {
-                    drop(state);
-                    return Poll::Ready(self.cut_short(failures::abandoned(unread_for)));
-                }
-                tick.as_mut().reset(now + TICK);
-            }
-            Poll::Pending
-        })
-        .await
+        poll_fn(|cx| self.poll(cx)).await
     }
 
     /// Adds all that is ready in one step. Events that Continuation held and let go together
@@ -150,7 +133,22 @@ impl<'a> Pump<'a> {
             return Poll::Ready(Hold::HandedOver);
         }
         state.register_task(cx);
-        Poll::Pending
+        if state.has_readers() {
+            self.abandoned_at = None;
+            return Poll::Pending;
+        }
+        let was_read = std::mem::take(&mut state.was_read);
+        drop(state);
+        // A reader at another replica shows only when the lease is renewed.
+        let unread_for = match self.settings.store.is_shared() {
+            true => self.settings.unread_for.max(LEASE),
+            false => self.settings.unread_for,
+        };
+        let abandoned_at = (self.abandoned_at.filter(|_| !was_read))
+            .unwrap_or_else(|| later(Instant::now(), unread_for));
+        self.abandoned_at = Some(abandoned_at);
+        ready!(self.timer.poll(abandoned_at, cx));
+        Poll::Ready(self.cut_short(failures::abandoned(unread_for)))
     }
 
     /// Writes what the response has ready. When it has ended, gives its failure if it has one.

@@ -7,69 +7,35 @@ use http_body_util::BodyExt;
 use crate::BoxError;
 use crate::failure::Failure;
 
-/// The start of a body, and why it is not the whole.
-#[derive(Debug)]
-pub struct Buffered {
-    /// At most the limit's worth of bytes.
-    pub bytes: Bytes,
-    /// What ended the reading early.
-    pub shortfall: Option<BufferError>,
-}
-
-impl Buffered {
-    /// The whole body of a caller's request, or why it is refused.
-    pub fn into_request_body(self, too_large: impl FnOnce() -> Failure) -> Result<Bytes, Failure> {
-        match self.shortfall {
-            None => Ok(self.bytes),
-            Some(BufferError::TooLarge) => Err(too_large()),
-            Some(BufferError::Broken(error)) => {
-                let summary = "the request body could not be read";
-                Err(Failure::invalid(summary).with_source(error))
-            }
-        }
+/// Reads the whole `body` of a caller's request, or fails with `too_large` once that is known to
+/// have more than `limit` bytes. A body of one chunk is not copied.
+pub async fn buffer(
+    body: impl Body<Error: Into<BoxError>>,
+    limit: usize,
+    too_large: impl FnOnce() -> Failure,
+) -> Result<Bytes, Failure> {
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
     }
-}
-
-/// Why a body was not read whole.
-#[derive(Debug)]
-pub enum BufferError {
-    /// It is longer than the limit.
-    TooLarge,
-    /// Reading it failed.
-    Broken(BoxError),
-}
-
-/// Reads up to `limit` bytes of `body`. A body of one chunk is not copied.
-pub async fn buffer<B>(body: B, limit: usize) -> Buffered
-where
-    B: Body<Error: Into<BoxError>>,
-{
     let mut body = pin!(body);
     let (mut first, mut joined) = (Bytes::new(), BytesMut::new());
-    let shortfall = loop {
-        let mut data = match body.frame().await {
-            Some(Ok(frame)) => match frame.into_data() {
-                Ok(data) => data,
-                Err(_trailers) => continue,
-            },
-            Some(Err(error)) => break Some(BufferError::Broken(error.into())),
-            None => break None,
+    while let Some(frame) = body.frame().await {
+        let summary = "the request body could not be read";
+        let frame = frame.map_err(|error| Failure::invalid(summary).with_source(error.into()))?;
+        let Ok(mut data) = frame.into_data() else {
+            continue;
         };
-        let taken = data.remaining().min(limit - first.len() - joined.len());
-        if first.is_empty() && joined.is_empty() {
-            first = data.copy_to_bytes(taken);
-        } else if taken > 0 {
+        if data.remaining() > limit - first.len() - joined.len() {
+            return Err(too_large());
+        } else if first.is_empty() && joined.is_empty() {
+            first = data.copy_to_bytes(data.remaining());
+        } else if data.has_remaining() {
             joined.put(std::mem::take(&mut first));
-            joined.put((&mut data).take(taken));
+            joined.put(data);
         }
-        if data.has_remaining() {
-            break Some(BufferError::TooLarge);
-        }
-    };
-    let bytes = if joined.is_empty() {
-        first
-    } else {
-        joined.freeze()
-    };
-    Buffered { bytes, shortfall }
+    }
+    Ok(match joined.is_empty() {
+        true => first,
+        false => joined.freeze(),
+    })
 }

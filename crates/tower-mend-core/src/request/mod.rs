@@ -17,7 +17,7 @@ use http::request::Parts;
 use http_body_util::Full;
 use tower_mend_wire::{Dialect, RawRequest, ScannedBody};
 
-pub use self::buffer::{BufferError, Buffered, buffer};
+pub use self::buffer::buffer;
 pub use self::directives::{Affinity, Directives, LayerOrder, Liveness};
 pub use self::next_route::{NextRoute, PrefillPolicy};
 pub use self::sender::Sender;

@@ -114,9 +114,5 @@ fn decompressed(mut request: Outgoing) -> Result<Outgoing, Failure> {
 async fn read(body: impl RequestBody, call: &CallState) -> Result<Bytes, Failure> {
     let limit = call.limits().request_bytes;
     let refusal = || too_large("the request body", limit, "request_bytes").into();
-    if body.size_hint().lower() > limit as u64 {
-        return Err(refusal());
-    }
-    let buffered = call.before_deadline(buffer(body, limit)).await?;
-    buffered.into_request_body(refusal)
+    call.before_deadline(buffer(body, limit, refusal)).await?
 }

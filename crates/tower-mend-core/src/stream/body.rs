@@ -151,19 +151,19 @@ impl EventBody {
     /// Polls for the next event.
     #[inline]
     pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
-        let mut next = match (self.ahead.pop(), &mut self.source) {
-            (Some(event), _) => Some(Ok(event)),
-            (None, Some(source)) => ready!(source.get_mut().poll_event(cx)),
-            (None, None) => None,
+        let mut polled = match &mut self.source {
+            Some(source) if self.ahead.is_empty() => source.get_mut().poll_event(cx),
+            _ => Poll::Ready(self.ahead.pop().map(Ok)),
         };
-        match &mut next {
-            Some(Ok(event)) => {
+        match &mut polled {
+            Poll::Ready(Some(Ok(event))) => {
                 self.finished = event.marks().intersects(Marks::FINISHED | Marks::LAST)
             }
-            Some(Err(failure)) => self.end(Some(failure), true),
-            None => self.end(None, true),
+            Poll::Ready(Some(Err(failure))) => self.end(Some(failure), true),
+            Poll::Ready(None) => self.end(None, true),
+            Poll::Pending => {}
         }
-        Poll::Ready(next)
+        polled
     }
 
     /// Waits for the next event.

@@ -54,16 +54,16 @@ pub struct Caller(Vec<u8>);
 /// A real key names its caller alone, since all who use it share its limits and what it has stored.
 /// Without one, a server can tell callers apart only by their logins, so those count too.
 pub fn caller(head: &Parts) -> Caller {
-    let in_headers = head.headers.iter().filter_map(|(name, value)| {
+    let mut parts = Vec::new();
+    for (name, value) in &head.headers {
         let role = match name.as_str() {
             name if ACCOUNT_HEADERS.contains(&name) => name,
             name if is_key_name(name) => "key",
-            _ => return None,
+            _ => continue,
         };
-        Some((role, Cow::from(without_scheme(value))))
-    });
-    let in_query = credentials_in_query(&head.uri).map(|key| ("key", key));
-    let mut parts: Vec<_> = in_headers.chain(in_query).collect();
+        parts.push((role, Cow::from(without_scheme(value))));
+    }
+    parts.extend(credentials_in_query(&head.uri).map(|key| ("key", key)));
     let is_real_key = |(role, value): &Part<'_>| *role == "key" && value.len() >= SHORTEST_REAL_KEY;
     if !parts.iter().any(is_real_key) {
         parts.extend(logins(&head.headers));
@@ -71,7 +71,8 @@ pub fn caller(head: &Parts) -> Caller {
     parts.retain(|(_, value)| !value.is_empty());
     parts.sort_unstable();
     parts.dedup();
-    let mut bytes = Vec::new();
+    let lengths = (parts.iter()).map(|(role, value)| role.len() + 9 + value.len());
+    let mut bytes = Vec::with_capacity(lengths.sum());
     for (role, value) in parts {
         bytes.extend(role.as_bytes());
         bytes.push(0);
@@ -116,11 +117,13 @@ impl fmt::Debug for Caller {
 
 /// Whether a header or query parameter with this name holds a key, or the proof of a login.
 pub fn is_credential_name(name: &str) -> bool {
-    is_key_name(name) || has_ending(name, &LOGIN_PROOFS)
+    let name = name.to_ascii_lowercase();
+    is_key_name(&name) || has_ending(&name, &LOGIN_PROOFS)
 }
 
 /// Relays and API managers each have a name of their own for a key, such as
 /// `ocp-apim-subscription-key`, so this goes by its ending. Azure has `code` and `sig` in a query.
+/// The `name` is in lower case.
 fn is_key_name(name: &str) -> bool {
     const ENDINGS: [&str; 6] = [
         "key",
@@ -135,11 +138,9 @@ fn is_key_name(name: &str) -> bool {
     matches!(name, "code" | "sig") || has_ending(name, &ENDINGS) && !has_ending(name, &EXCEPTIONS)
 }
 
-fn has_ending(name: &str, endings: &[&str]) -> bool {
-    endings.iter().any(|ending| {
-        let start = name.len().checked_sub(ending.len());
-        start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(ending.as_bytes()))
-    })
+#[inline]
+fn has_ending<const N: usize>(name: &str, endings: &[&str; N]) -> bool {
+    endings.iter().any(|ending| name.ends_with(ending))
 }
 
 /// The key in a header's value, less any `Bearer` before it.

@@ -73,15 +73,16 @@ impl Channel {
 impl Content {
     /// More of `channel`, given as the inside of a JSON string; in place if `wire` holds it.
     #[inline]
-    pub fn piece(channel: Channel, escaped: &str, wire: &[u8]) -> Self {
-        let in_place = json::range_in(wire, escaped.as_bytes()).and_then(|place| {
+    pub fn piece(channel: Channel, escaped: &[u8], wire: &[u8]) -> Self {
+        let in_place = json::range_in(wire, escaped).and_then(|place| {
             Some(Self::Piece {
                 channel,
                 from_end: u32::try_from(wire.len() - place.start).ok()?,
                 len: u32::try_from(place.len()).ok()?,
             })
         });
-        in_place.unwrap_or_else(|| Self::Many([channel.delta(json::unescape(escaped))].into()))
+        let text = || json::unescape(json::as_text(escaped));
+        in_place.unwrap_or_else(|| Self::Many([channel.delta(text())].into()))
     }
 }
 
@@ -107,10 +108,9 @@ impl Event {
 
     #[inline]
     pub(crate) fn append_piece(&self, text: &mut String) {
-        if self.marks.contains(Marks::VERBATIM) {
-            text.push_str(self.escaped_piece());
-        } else {
-            json::unescape_into(self.escaped_piece(), text);
+        match self.marks.contains(Marks::VERBATIM) {
+            true => text.push_str(self.escaped_piece()),
+            false => json::unescape_into(self.piece_bytes(), text),
         }
     }
 }
@@ -143,12 +143,17 @@ impl Event {
     /// The inside of the JSON string of a [`Content::Piece`].
     #[inline]
     pub(crate) fn escaped_piece(&self) -> &str {
+        json::as_text(self.piece_bytes())
+    }
+
+    #[inline]
+    fn piece_bytes(&self) -> &[u8] {
         let Content::Piece { from_end, len, .. } = self.content else {
-            return "";
+            return &[];
         };
         let start = self.wire.len().checked_sub(from_end as usize);
         let bytes = start.and_then(|start| self.wire[start..].get(..len as usize));
-        std::str::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
+        bytes.unwrap_or_default()
     }
 
     /// The text that it adds to the answer.

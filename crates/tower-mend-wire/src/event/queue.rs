@@ -165,7 +165,8 @@ mod tests {
     fn event(before: &str, piece: &str, after: &str, call: Option<u32>, marks: Marks) -> Event {
         let wire = format!("{before}{piece}{after}");
         let piece = &wire[before.len()..][..piece.len()];
-        let content = |call| Content::piece(Channel::Arguments(call), piece, wire.as_bytes());
+        let content =
+            |call| Content::piece(Channel::Arguments(call), piece.as_bytes(), wire.as_bytes());
         let content = call.map(content).unwrap_or_default();
         Event::from_parts(wire.into(), content, marks)
     }

@@ -16,12 +16,30 @@ pub(crate) fn escape(text: &str) -> String {
 /// The text that the inside of a valid JSON string stands for.
 pub fn unescape(escaped: &str) -> String {
     let mut text = String::with_capacity(escaped.len());
-    unescape_into(escaped, &mut text);
+    push_unescaped(escaped, &mut text);
     text
 }
 
-/// Appends what [`unescape`] gives. A lone surrogate becomes U+FFFD.
-pub(crate) fn unescape_into(mut escaped: &str, text: &mut String) {
+/// Appends what [`unescape`] gives, for a piece of a stream that is known to be UTF-8.
+#[inline]
+pub(crate) fn unescape_into(mut escaped: &[u8], text: &mut String) {
+    // The usual piece is a short ASCII word, which is quicker to copy than to check once more.
+    while let [byte @ (..=b'[' | b']'..0x80), rest @ ..] = escaped {
+        text.push(char::from(*byte));
+        escaped = rest;
+    }
+    if !escaped.is_empty() {
+        push_unescaped(as_text(escaped), text);
+    }
+}
+
+/// The text of bytes that are known to be UTF-8.
+pub(crate) fn as_text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap_or_default()
+}
+
+/// A lone surrogate becomes U+FFFD.
+fn push_unescaped(mut escaped: &str, text: &mut String) {
     while let Some(at) = escaped.bytes().position(|byte| byte == b'\\') {
         text.push_str(&escaped[..at]);
         let (character, rest) = read_escape(&escaped[at..]);

@@ -22,7 +22,7 @@ pub(crate) use self::encode::{
     Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
     Raw, escape_into, key, members, object,
 };
-pub(crate) use self::escape::{escape, unescape_into, unescaped_chars};
+pub(crate) use self::escape::{as_text, escape, unescape_into, unescaped_chars};
 pub use self::escape::{quote, unescape};
 pub use self::object::Object;
 pub(crate) use self::scan::{closing_quote, unchecked_member_places};
@@ -93,19 +93,19 @@ pub fn unquote(value: &str) -> Option<&str> {
 /// Whether the quoted `key` spells `name`.
 #[inline]
 pub(crate) fn is_key(key: &[u8], name: &str) -> bool {
-    let [b'"', inside @ .., b'"'] = key else {
+    let [_, inside @ .., _] = key else {
         return false;
     };
-    // Most keys are ruled out by their first byte.
-    if inside.first() != name.as_bytes().first() && inside.first() != Some(&b'\\') {
-        return false;
+    let may_match = inside.first() == name.as_bytes().first() || inside.first() == Some(&b'\\');
+    may_match && inside.len() >= name.len() && spells(inside, name)
+}
+
+#[inline(never)]
+fn spells(escaped: &[u8], name: &str) -> bool {
+    match escaped.contains(&b'\\') {
+        true => std::str::from_utf8(escaped).is_ok_and(|escaped| unescape(escaped) == name),
+        false => escaped == name.as_bytes(),
     }
-    let spelled_with_escapes = || {
-        inside.len() > name.len()
-            && inside.contains(&b'\\')
-            && std::str::from_utf8(inside).is_ok_and(|inside| unescape(inside) == name)
-    };
-    (inside == name.as_bytes() && !name.contains('\\')) || spelled_with_escapes()
 }
 
 /// Where `part` lies in `whole`, if it is a slice of it.

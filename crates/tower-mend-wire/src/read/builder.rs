@@ -271,7 +271,9 @@ impl<'a> EventBuilder<'a> {
     pub(super) fn into_event_parts(self, wire: &[u8]) -> (Content, Marks) {
         let content = match self.fragments[..] {
             [] => Content::None,
-            [Fragment::Piece(channel, escaped)] => piece(channel, escaped, wire, self.marks),
+            [Fragment::Piece(channel, escaped)] => {
+                piece(channel, escaped.as_bytes(), wire, self.marks)
+            }
             _ => Content::Many(self.fragments.into_iter().map(Delta::from).collect()),
         };
         (content, self.marks)
@@ -280,10 +282,10 @@ impl<'a> EventBuilder<'a> {
 
 /// The content of an event with these `marks` that has one piece.
 #[inline]
-pub(super) fn piece(channel: Channel, escaped: &str, wire: &[u8], marks: Marks) -> Content {
+pub(super) fn piece(channel: Channel, escaped: &[u8], wire: &[u8], marks: Marks) -> Content {
     match Content::piece(channel, escaped, wire) {
         Content::Many(_) if marks.contains(Marks::VERBATIM) => {
-            Content::Many([channel.delta(escaped.to_owned())].into())
+            Content::Many([channel.delta(json::as_text(escaped).to_owned())].into())
         }
         content => content,
     }

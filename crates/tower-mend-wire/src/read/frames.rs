@@ -41,7 +41,7 @@ pub(super) struct FrameReader {
     /// What an event that fits the template means, while the template holds.
     repeat: Option<(Channel, Marks)>,
     /// The last such event, in a stream whose text events carry running token counts.
-    uncounted: Vec<u8>,
+    uncounted: Option<Vec<u8>>,
 }
 
 impl FrameReader {
@@ -67,7 +67,7 @@ impl FrameReader {
             served: ResponseInfo::default(),
             template: Template::default(),
             repeat: None,
-            uncounted: Vec::new(),
+            uncounted: format.counts_as_it_goes().then(Vec::new),
         }
     }
 
@@ -104,8 +104,8 @@ impl FrameReader {
             return None;
         }
         let wire = &bytes[..len];
-        if self.format.counts_as_it_goes() {
-            wire[self.template.data_start..].clone_into(&mut self.uncounted);
+        if let Some(uncounted) = &mut self.uncounted {
+            wire[self.template.data_start..].clone_into(uncounted);
         }
         let is_progress = marks.contains(Marks::VERBATIM) || self.progress.piece(channel, escaped);
         marks.set(Marks::CONTENT, is_progress);
@@ -225,16 +225,16 @@ impl FrameReader {
     }
 
     fn count_tokens(&mut self) {
-        if self.uncounted.is_empty() {
+        let Some(uncounted) = self.uncounted.as_mut().filter(|it| !it.is_empty()) else {
             return;
-        }
-        let data = std::str::from_utf8(&self.uncounted).ok();
+        };
+        let data = std::str::from_utf8(uncounted).ok();
         if let Some(event) = data.and_then(Object::parse) {
             let mut builder = EventBuilder::new(self.state, &mut self.served);
             // It fitted the template, so it has no problem to report.
             let _ = self.parser.event(event.kind(), &event, &mut builder);
         }
-        self.uncounted.clear();
+        uncounted.clear();
     }
 }
 

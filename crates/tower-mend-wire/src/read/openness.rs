@@ -26,13 +26,10 @@ enum Line {
 impl Openness {
     /// Takes the inside of a JSON string.
     #[inline]
-    pub(super) fn push(&mut self, escaped: &str) {
-        let may_end_line = escaped.contains('\\');
-        let mut characters = json::unescaped_chars(escaped);
+    pub(super) fn push(&mut self, escaped: &[u8]) {
         // Nearly all text is in the middle of a line of prose, and changes nothing.
-        while may_end_line || self.line != Line::Words || !self.json.is_invalid() {
-            let Some(next) = characters.next() else { break };
-            self.push_char(next);
+        if self.line != Line::Words || !self.json.is_invalid() || escaped.contains(&b'\\') {
+            json::unescaped_chars(json::as_text(escaped)).for_each(|next| self.push_char(next));
         }
     }
 

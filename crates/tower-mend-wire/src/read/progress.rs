@@ -41,7 +41,7 @@ impl Progress {
     pub(super) fn restate(&mut self, channel: Channel, escaped: &str) -> bool {
         let left = self
             .unrestated
-            .map(|count| count.checked_sub(visible(escaped)));
+            .map(|count| count.checked_sub(visible(escaped.as_bytes())));
         self.unrestated = left.flatten();
         let mut was_whole = left != Some(None);
         // Most clients run the call as it is restated.
@@ -50,7 +50,7 @@ impl Progress {
                 let was_unparsed = is_unparsed(&std::mem::take(syntax));
                 self.unparsed -= usize::from(was_unparsed);
                 let others = self.unparsed;
-                self.arguments(call as usize, &json::unescape(escaped));
+                self.arguments(call as usize, json::unescape(escaped).as_bytes());
                 let is_mended = was_unparsed && self.unparsed == others;
                 was_whole &= !is_mended || left.is_none();
             }
@@ -60,19 +60,20 @@ impl Progress {
 
     /// Says whether the inside of a JSON string is progress.
     #[inline]
-    pub(super) fn piece(&mut self, channel: Channel, escaped: &str) -> bool {
+    pub(super) fn piece(&mut self, channel: Channel, escaped: &[u8]) -> bool {
         if let (Some(count), false) = (&mut self.unrestated, channel == Channel::Reasoning) {
             *count = count.saturating_add(visible(escaped));
         }
         match (channel, &mut self.text) {
-            (Channel::Arguments(call), _) if escaped.contains('\\') => {
-                return self.arguments(call as usize, &json::unescape(escaped));
+            (Channel::Arguments(call), _) if escaped.contains(&b'\\') => {
+                let json = json::unescape(json::as_text(escaped));
+                return self.arguments(call as usize, json.as_bytes());
             }
             (Channel::Arguments(call), _) => return self.arguments(call as usize, escaped),
             (Channel::Text, Some(text)) => text.push(escaped),
             _ => {}
         }
-        self.blank_bytes = match is_blank(escaped.as_bytes()) {
+        self.blank_bytes = match is_blank(escaped) {
             true => self.blank_bytes + escaped.len(),
             false => 0,
         };
@@ -82,12 +83,12 @@ impl Progress {
     /// Says whether `fragment` is progress.
     pub(super) fn fragment(&mut self, fragment: &Fragment<'_>) -> bool {
         match fragment {
-            Fragment::Piece(channel, escaped) => return self.piece(*channel, escaped),
+            Fragment::Piece(channel, escaped) => return self.piece(*channel, escaped.as_bytes()),
             Fragment::Call { is_freeform, .. } => {
                 self.calls.push((!is_freeform).then(Syntax::default));
             }
             Fragment::Delta(Delta::ToolArguments { index, json }) => {
-                return self.arguments(*index, json);
+                return self.arguments(*index, json.as_bytes());
             }
             Fragment::Delta(_) => {}
         }
@@ -121,14 +122,14 @@ impl Progress {
         self.unparsed > 0 || self.calls.last().is_some_and(may_go_on)
     }
 
-    fn arguments(&mut self, call: usize, json: &str) -> bool {
+    fn arguments(&mut self, call: usize, json: &[u8]) -> bool {
         let Some(Some(syntax)) = self.calls.get_mut(call) else {
             return true;
         };
         self.unparsed -= usize::from(is_unparsed(syntax));
         let is_progress = json
-            .bytes()
-            .fold(false, |any, byte| syntax.push(byte) | any);
+            .iter()
+            .fold(false, |any, byte| syntax.push(*byte) | any);
         self.unparsed += usize::from(is_unparsed(syntax));
         is_progress
     }
@@ -140,9 +141,13 @@ pub(crate) fn is_unparsed(arguments: &Syntax) -> bool {
 }
 
 /// How many characters the inside of a JSON string has, apart from whitespace.
-fn visible(escaped: &str) -> u32 {
-    let characters = json::unescaped_chars(escaped);
-    let count = characters.filter(|it| !it.is_whitespace()).count();
+fn visible(escaped: &[u8]) -> u32 {
+    let count = if escaped.is_ascii() && !escaped.contains(&b'\\') {
+        escaped.iter().filter(|byte| **byte != b' ').count()
+    } else {
+        let characters = json::unescaped_chars(json::as_text(escaped));
+        characters.filter(|it| !it.is_whitespace()).count()
+    };
     count.try_into().unwrap_or(u32::MAX)
 }
 

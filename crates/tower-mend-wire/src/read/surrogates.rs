@@ -16,7 +16,8 @@ impl EventBuilder<'_> {
                 continue;
             };
             let before = half.take_if(|half| half.0 == channel);
-            let (whole, after) = escaped.split_at(escaped.len() - half_pair_len(escaped));
+            let (whole, after) =
+                escaped.split_at(escaped.len() - half_pair_len(escaped.as_bytes()));
             if before.is_none() && after.is_empty() {
                 continue;
             }
@@ -35,7 +36,7 @@ impl EventBuilder<'_> {
 
 /// The length of the `\ud83d` or the like that `escaped` ends with.
 #[inline]
-pub(super) fn half_pair_len(escaped: &str) -> usize {
+pub(super) fn half_pair_len(escaped: &[u8]) -> usize {
     let [
         before @ ..,
         b'\\',
@@ -44,7 +45,7 @@ pub(super) fn half_pair_len(escaped: &str) -> usize {
         b'8' | b'9' | b'a' | b'b' | b'A' | b'B',
         _,
         _,
-    ] = escaped.as_bytes()
+    ] = escaped
     else {
         return 0;
     };

@@ -89,9 +89,9 @@ impl Template {
     /// The length and the piece of the frame that `bytes` start with, if it fits and its piece is
     /// not empty.
     #[inline]
-    pub(super) fn fit<'a>(&self, bytes: &'a [u8]) -> Option<(usize, &'a str)> {
+    pub(super) fn fit<'a>(&self, bytes: &'a [u8]) -> Option<(usize, &'a [u8])> {
         let (mut literals, mut rest) = (&self.literals[..], bytes);
-        let mut piece = "";
+        let mut piece = &[][..];
         for &(hole, before) in &self.holes {
             let literal;
             (literal, literals) = literals.split_at_checked(before.into())?;
@@ -114,8 +114,9 @@ impl Template {
 }
 
 #[inline(always)]
-fn inside_of_string(bytes: &[u8]) -> Option<&str> {
-    std::str::from_utf8(&bytes[..closing_quote(bytes, 0)?]).ok()
+fn inside_of_string(bytes: &[u8]) -> Option<&[u8]> {
+    let inside = &bytes[..closing_quote(bytes, 0)?];
+    (inside.is_ascii() || std::str::from_utf8(inside).is_ok()).then_some(inside)
 }
 
 /// The string or whole number after the key that ends at `at`, if that was a key.
