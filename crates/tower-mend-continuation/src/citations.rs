@@ -13,7 +13,8 @@ pub(crate) struct CitationCheck {
     delivered: Option<Citations>,
     /// Citations of the delivered text were still to come at the cut.
     is_pending: bool,
-    /// The citations that come once have come, so more text would have none.
+    /// The dialect sends its citations once, after the text, and has sent them. More text would
+    /// have none.
     is_closed: bool,
     /// The delivered text names a source by number.
     has_markers: bool,
@@ -39,12 +40,11 @@ impl CitationCheck {
             let cited = format.citations(&entry.data);
             (cited.is_some() || !entry.text.is_empty()).then_some(cited)
         });
+        let cites_last = format.cites_last(request);
         Self {
             format,
-            is_closed: format.cites_last(request)
-                && last_said.last() == Some(Some(Citations::Spans)),
-            is_pending: (delivered.is_none() && format.cites_last(request))
-                || format.awaits_citation(transcript),
+            is_closed: cites_last && last_said.last() == Some(Some(Citations::Spans)),
+            is_pending: (delivered.is_none() && cites_last) || format.awaits_citation(transcript),
             delivered,
             has_markers: text.split('[').skip(1).any(is_marker),
             reply_has_cited: false,
@@ -69,7 +69,6 @@ impl CitationCheck {
             }
             (Some(_), _) => Ok(()),
             (None, _) if method == Method::Replay => Ok(()),
-
             (None, Citations::Numbered(_)) if !self.has_markers => Ok(()),
             (None, _) => Err(ReplyError::CitationsMissing),
         }

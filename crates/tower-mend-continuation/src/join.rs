@@ -62,21 +62,7 @@ impl Join {
         let is_last = event.marks().contains(Marks::LAST);
         let Some(proof) = &mut self.proof else {
             self.report(true, call);
-            // What a model says around a corrected call is about feedback that the caller never saw.
-            let skip = if self.method == Method::Correct {
-                event.text().len()
-            } else {
-                0
-            };
-            return self.splice(
-                &event,
-                Overlap {
-                    skip,
-                    ..Overlap::default()
-                },
-                to,
-                call,
-            );
+            return self.splice(&event, Overlap::default(), to, call);
         };
         let accepted = match proof.push(event, call.limits().output_bytes)? {
             Some(accepted) => accepted,
@@ -107,8 +93,7 @@ impl Join {
 
     /// Whether a reply that was never accepted had the provider run a tool with side effects.
     pub(crate) fn hides_side_effects(&self) -> bool {
-        let held = self.proof.as_ref().map(Proof::held_marks);
-        held.is_some_and(|marks| marks.contains(Marks::SIDE_EFFECTS))
+        self.proof.as_ref().is_some_and(Proof::has_side_effects)
     }
 
     fn accept(
@@ -144,7 +129,7 @@ impl Join {
     fn splice(
         &mut self,
         event: &Event,
-        overlap: Overlap,
+        mut overlap: Overlap,
         to: &mut Delivery,
         call: &CallState,
     ) -> Result<(), ReplyError> {
@@ -153,12 +138,14 @@ impl Join {
             return Err(Misfit::Ambiguous.into());
         }
         let checked = self.requirements.check(event);
-        let overlap = Overlap {
-            from_start: self.offset == 0 && self.method != Method::Correct,
-            withholds_finish: checked.is_err(),
-            withholds_citations: self.method == Method::Correct,
-            ..overlap
-        };
+        overlap.withholds_finish = checked.is_err();
+        if self.method == Method::Correct {
+            // What a model says around a corrected call is about feedback that the caller never saw.
+            overlap.skip = event.text().len();
+            overlap.withholds_citations = true;
+        } else {
+            overlap.from_start = self.offset == 0;
+        }
         if let Some(usage) = &mut self.usage {
             count(usage, event, overlap);
             // Otherwise the running count from before the cut would stand for the whole answer.
@@ -180,10 +167,7 @@ impl Join {
                 spliced.push(event);
             }
         }
-        // Readers take shapes of event that no splicer knows. What those say must not get lost.
-        let added = (!overlap.repeated).then(|| substance(event, overlap.skip));
-        let kept: usize = spliced.iter().map(|event| substance(event, 0)).sum();
-        if kept != added.unwrap_or(0) && self.method != Method::Native {
+        if self.method != Method::Native && !keeps_substance(event, overlap, &spliced) {
             return Err(Misfit::Unproven.into());
         }
         (spliced.into_iter()).try_for_each(|event| to.push(event, call))?;
@@ -195,6 +179,14 @@ fn refuses(event: &Event) -> bool {
     event
         .deltas()
         .any(|delta| matches!(delta, Delta::Refusal(_) | Delta::Finished(Finish::Refused)))
+}
+
+/// Whether the `spliced` events say all that was new in `event`. A reader accepts shapes of event
+/// that its dialect's splicer does not know, and a splice would silently lose their content.
+fn keeps_substance(event: &Event, overlap: Overlap, spliced: &[Event]) -> bool {
+    let added = (!overlap.repeated).then(|| substance(event, overlap.skip));
+    let kept: usize = spliced.iter().map(|event| substance(event, 0)).sum();
+    kept == added.unwrap_or(0)
 }
 
 /// How many calls, letters and digits `event` has, after the first `skip` bytes of its text. A splice
@@ -210,7 +202,7 @@ fn substance(event: &Event, skip: usize) -> usize {
     in_calls.sum::<usize>() + event.text().get(skip..).map_or(0, letters)
 }
 
-/// Adds what `event` says to what the reply has written, and to what of that the caller misses.
+/// Counts the bytes of output in `event`, and how many of them the caller does not get.
 fn count(usage: &mut UsageCorrection, event: &Event, overlap: Overlap) {
     usage.skipped.text += overlap.skip;
     for delta in event.deltas() {

@@ -8,6 +8,8 @@ use tower_mend_core::request::Outgoing;
 use tower_mend_wire::fit::{Adjustment, remedies};
 use tower_mend_wire::{BYTES_PER_TOKEN, Dialect, Format, json};
 
+use crate::review::all_calls;
+
 /// A limit that was too low for a tool call or for reasoning is raised this many times over.
 const GROWTH: u64 = 4;
 /// In tokens. Under a lower limit, a long echo would leave little for new text.
@@ -45,11 +47,7 @@ impl TokensSpent {
     }
 
     pub(crate) fn note_first_round(&mut self, answer: &Answer) {
-        let calls = answer
-            .tool_calls()
-            .iter()
-            .chain(answer.unfinished_tool_calls());
-        let outputs = calls.map(|call| &*call.arguments);
+        let outputs = all_calls(answer).map(|call| &*call.arguments);
         let outputs = outputs.chain([answer.text(), answer.reasoning()]);
         self.first_round
             .get_or_insert_with(|| outputs.map(tokens_in).sum());
@@ -57,8 +55,10 @@ impl TokensSpent {
 }
 
 /// The limit of one call, in tokens.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct OutputLimit {
+    format: &'static dyn Format,
+    /// Where the limit is in a request's JSON.
     path: &'static str,
     /// The most that one request may add, and the most that all may.
     per_request: u64,
@@ -77,7 +77,7 @@ impl OutputLimit {
     /// The limit of `request`, if it has one, after this call has delivered `text`.
     pub(crate) fn of(
         request: &Outgoing,
-        format: &dyn Format,
+        format: &'static dyn Format,
         max_output: Option<u64>,
         spent: &TokensSpent,
         text: &str,
@@ -100,6 +100,7 @@ impl OutputLimit {
         let ceiling = spent.ceiling.unwrap_or(u64::MAX);
         let raised = tokens.saturating_mul(GROWTH.saturating_pow(spent.raises));
         Some(Self {
+            format,
             path,
             ceiling,
             per_request: raised.min(ceiling),
@@ -119,9 +120,9 @@ impl OutputLimit {
         !self.extends && self.left() <= self.total / 4
     }
 
-    /// Whether enough of the total is left for a request that takes at `least` so many tokens.
-    pub(crate) fn has_room(&self, least: u64) -> bool {
-        self.left() >= least.max(1)
+    /// Whether enough of the total is left for the lowest limit that the JSON `request` may have.
+    pub(crate) fn has_room(&self, request: &str) -> bool {
+        self.left() >= self.format.least_output_limit(request).max(1)
     }
 
     pub(crate) fn can_be_raised(&self) -> bool {
@@ -138,29 +139,25 @@ impl OutputLimit {
     }
 
     /// The JSON `request`, limited for a reply that spends `echo` tokens and then adds the rest.
-    pub(crate) fn for_rest(&self, request: &str, format: &dyn Format, echo: u64) -> String {
-        let least = format.least_output_limit(request);
-        let tokens = self.left().saturating_add(echo).max(least);
-        json::set(
-            request,
-            self.path,
-            &tokens.min(self.per_request).to_string(),
-        )
+    pub(crate) fn for_rest(&self, request: &str, echo: u64) -> String {
+        let tokens = self.left().saturating_add(echo);
+        self.set(request, tokens.min(self.per_request))
     }
 
     /// The JSON `request`, limited for a reply that writes all the text again.
-    pub(crate) fn for_whole_answer(&self, request: &str, format: &dyn Format) -> String {
-        let tokens = match self.is_outgrown() {
-            true => {
-                let again = self.used.saturating_add(self.earlier * 3 / 2);
-                self.per_request
-                    .min(self.left())
-                    .saturating_add(again)
-                    .min(self.ceiling)
-            }
-            false => self.per_request.min(self.total),
-        };
-        let tokens = tokens.max(format.least_output_limit(request).min(self.per_request));
+    pub(crate) fn for_whole_answer(&self, request: &str) -> String {
+        if !self.is_outgrown() {
+            return self.set(request, self.per_request.min(self.total));
+        }
+        let again = self.used.saturating_add(self.earlier * 3 / 2);
+        let new = self.per_request.min(self.left());
+        self.set(request, new.saturating_add(again).min(self.ceiling))
+    }
+
+    /// Sets the limit to `tokens`, or to the lowest that the provider accepts if that is more.
+    fn set(&self, request: &str, tokens: u64) -> String {
+        let least = self.format.least_output_limit(request);
+        let tokens = tokens.max(least.min(self.per_request));
         json::set(request, self.path, &tokens.to_string())
     }
 }

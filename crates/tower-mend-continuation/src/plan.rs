@@ -6,6 +6,7 @@ use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Prefill, RequestFeatures};
 
 use crate::request::rewound;
+use crate::review::all_calls;
 use crate::seam;
 
 /// In bytes. A rewrite keeps an answer's plan best, and up to here the reader hardly waits for it.
@@ -69,18 +70,17 @@ pub(crate) struct Cut<'a> {
 /// What a call's earlier continuations have shown.
 #[derive(Debug, Default)]
 pub(crate) struct Tried {
-    /// Those since the last new text whose replies were not used, in order.
+    /// The methods whose replies were not used since the text last grew, in order.
     pub(crate) rejected: Vec<Method>,
-    /// Those among them that said, plausibly, that the text was over.
+    /// The rejected methods whose replies said, plausibly, that the text was over.
     pub(crate) stopped: Vec<Method>,
-    /// One of them fitted, but left a doubt that the whole answer would settle.
+    /// A rejected reply left a doubt that a reply with the whole answer would settle.
     pub(crate) left_doubt: bool,
-    /// One broke too. A server that keeps cutting answers would cut a rewrite inside its echo.
+    /// A reply broke too. A server that keeps cutting answers would cut a rewrite inside its echo.
     pub(crate) was_cut_again: bool,
-    /// It broke before it had added anything.
+    /// A reply broke before it had added anything.
     pub(crate) echo_was_cut: bool,
-
-    /// Those that the provider does not take.
+    /// The methods that the provider does not support.
     pub(crate) refused: Vec<Method>,
 }
 
@@ -91,7 +91,6 @@ impl Tried {
             refused: std::mem::take(&mut self.refused),
             was_cut_again: self.was_cut_again,
             echo_was_cut: self.echo_was_cut,
-
             ..Self::default()
         };
     }
@@ -114,22 +113,14 @@ pub(crate) fn choose(cut: &Cut<'_>, tried: &Tried) -> Result<Method, &'static st
     let mut methods = preference(cut, tried);
     methods.retain(|method| is_possible(*method, cut) && !tried.refused.contains(method));
 
+    // The lowest rank wins, and among equals the order of preference.
     let rank = |method: &Method| {
-        let times = tried
-            .rejected
-            .iter()
-            .filter(|other| *other == method)
-            .count();
-        let is_sample = *method == Method::Replay && times > 0;
-        let is_prefill_again = matches!(method, Method::Prefill(_)) && times > 0;
-        let is_demanded = cut.must_ask && *method == Method::Ask;
-        (
-            !is_demanded,
-            tried.rejected.last() == Some(method),
-            is_prefill_again,
-            times,
-            is_sample,
-        )
+        let times = tried.rejected.iter().filter(|it| *it == method).count();
+        let is_required = cut.must_ask && *method == Method::Ask;
+        let was_last = tried.rejected.last() == Some(method);
+        let prefills_again = matches!(method, Method::Prefill(_)) && times > 0;
+        let replays_again = *method == Method::Replay && times > 0;
+        (!is_required, was_last, prefills_again, times, replays_again)
     };
     methods.into_iter().min_by_key(rank).ok_or(
         "only the same request could follow, and it would make the provider run a tool again, \
@@ -151,16 +142,12 @@ fn preference(cut: &Cut<'_>, tried: &Tried) -> Vec<Method> {
     } else {
         [Ask, AskRewound, Rewrite, Replay]
     };
-    cut.prefill
-        .map(Method::Prefill)
-        .into_iter()
-        .chain(order)
-        .collect()
+    let prefill = cut.prefill.map(Method::Prefill);
+    prefill.into_iter().chain(order).collect()
 }
 
 fn is_possible(method: Method, cut: &Cut<'_>) -> bool {
     let (text, history) = (cut.delivered.text(), cut.delivered.history());
-    let is_text = |part: &TurnPart| matches!(part, TurnPart::Text { .. });
     match method {
         Method::Native | Method::Correct => false,
         Method::Replay => !history.side_effects,
@@ -169,8 +156,7 @@ fn is_possible(method: Method, cut: &Cut<'_>) -> bool {
         Method::Rewrite => !cut.provider_tools_ran && !cut.features.prefilled,
         // A schema or a grammar would start afresh after the delivered turn.
         _ if cut.features.constrained => false,
-
-        Method::Prefill(_) => !cut.features.forbids_prefill && history.turn.iter().all(is_text),
+        Method::Prefill(_) => !cut.features.forbids_prefill && !has_blocks(cut.delivered),
         Method::Ask => true,
         Method::AskRewound => {
             seam::anchor(text).is_some_and(|anchor| rewound(&history.turn, anchor).is_some())
@@ -178,6 +164,13 @@ fn is_possible(method: Method, cut: &Cut<'_>) -> bool {
     }
 }
 
+/// Whether the turn of `answer` has anything but text, such as reasoning or a provider-run tool.
+pub(crate) fn has_blocks(answer: &Answer) -> bool {
+    let mut parts = answer.history().turn.iter();
+    parts.any(|part| matches!(part, TurnPart::Native(_)))
+}
+
+/// Why no method can continue the answer.
 fn obstacle(cut: &Cut<'_>) -> Option<&'static str> {
     let answer = cut.delivered;
     let was_cut = matches!(
@@ -195,7 +188,7 @@ fn obstacle(cut: &Cut<'_>) -> Option<&'static str> {
     } else if cut.lacks_signature {
         "reasoning had gone out without its signature; `ContinuationLayer::hold_reasoning` \
          or `ContinuationLayer::mend_cut_reasoning` makes such a cut recoverable"
-    } else if !answer.tool_calls().is_empty() || !answer.unfinished_tool_calls().is_empty() {
+    } else if all_calls(answer).next().is_some() {
         "a tool call had gone out; `ContinuationLayer::hold_tool_calls` makes such a cut recoverable, \
          and the partial answer lists the complete and unfinished calls"
     } else if answer.refusal().is_some() {

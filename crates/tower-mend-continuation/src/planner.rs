@@ -6,7 +6,7 @@ use http::HeaderMap;
 use tower_mend_core::api::{Answer, FailureKind, Purpose};
 use tower_mend_core::request::{Affinity, NextRoute, Outgoing, PrefillPolicy};
 use tower_mend_wire::answer::TurnPart;
-use tower_mend_wire::correction::default_feedback;
+use tower_mend_wire::correction::{Faults, default_feedback};
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::read::{ReaderOptions, StreamReader};
 use tower_mend_wire::{Dialect, OutputBytes, Prefill, Transcript, UsageCorrection};
@@ -15,7 +15,7 @@ use crate::citations::CitationCheck;
 use crate::early_stop::Evidence;
 use crate::join::Join;
 use crate::limit::{OutputLimit, TokensSpent};
-use crate::plan::{Cut, Method, Tried, choose};
+use crate::plan::{Cut, Method, Tried, choose, has_blocks};
 use crate::proof::Proof;
 use crate::provider_tools::ToolRuns;
 use crate::request::{Draft, remove_cut_reasoning};
@@ -77,7 +77,7 @@ impl Planner {
         }
     }
 
-    /// Notes who has answered.
+    /// Notes which route has answered, and whether its `headers` name a server that prefills.
     pub(crate) fn answered(&mut self, headers: &HeaderMap) {
         self.server = (
             NextRoute::of(&self.request.call).index,
@@ -85,8 +85,15 @@ impl Planner {
         );
     }
 
-    pub(crate) fn probed(&self, prefills: bool) {
-        self.layer.0.probes.insert(&self.request, prefills);
+    /// The stored partial answer that this call resumes.
+    pub(crate) fn earlier(&self) -> Option<&Answer> {
+        let Resume(earlier) = self.request.head().extensions.get()?;
+        Some(earlier)
+    }
+
+    /// The tool calls that await a correction, and the turn that has them.
+    fn faulty_calls(&self) -> Option<&(Faults, Transcript)> {
+        self.faults.as_ref()?.calls.as_ref()
     }
 
     /// Plans the next request, which `is_charged` as one of the call's continuations or not.
@@ -102,14 +109,10 @@ impl Planner {
         if format.choices(&self.request) > 1 {
             marks |= Marks::UNSPLICEABLE;
         }
-        let leaves = self
-            .faults
-            .as_mut()
-            .is_some_and(|faults| std::mem::take(&mut faults.leaves));
+        let faults = self.faults.as_mut();
+        let leaves = faults.is_some_and(|faults| std::mem::take(&mut faults.leaves));
         let prefill = self.prefill(transcript).filter(|_| !leaves);
-        let is_outgrown = self
-            .limit(transcript)
-            .is_some_and(|limit| limit.is_outgrown());
+        let limit = self.limit(transcript);
         let is_last = self.left <= u32::from(is_charged);
         let citations = CitationCheck::new(format, &self.request, transcript, delivered.text());
         let cut = Cut {
@@ -117,21 +120,19 @@ impl Planner {
             delivered,
             marks,
             features: format.features(&self.request),
-            provider_tools_ran: self.provider_tools_ran(transcript),
+            // A stored turn does not say which of its blocks are tools.
+            provider_tools_ran: transcript.ever(Marks::PROVIDER_TOOL)
+                || self.earlier().is_some_and(has_blocks),
             prefill: prefill.map(|(style, _)| style),
             lacks_signature: !settings.mend_cut_reasoning && format.lacks_signature(transcript),
             has_token: format.is_resumption(&self.request),
             awaits_citations: citations.is_pending() || self.dropped.citations,
-            prefers_asking: settings.wording.is_some() || is_outgrown,
+            prefers_asking: settings.wording.is_some() || limit.is_some_and(|it| it.is_outgrown()),
             must_ask: settings.accept_unproven && is_last,
         };
-        let corrects = self
-            .faults
-            .as_ref()
-            .is_some_and(|faults| faults.calls.is_some());
-        let method = match corrects {
-            true => Method::Correct,
-            false => choose(&cut, &self.tried)?,
+        let method = match self.faulty_calls() {
+            Some(_) => Method::Correct,
+            None => choose(&cut, &self.tried)?,
         };
         if is_charged {
             self.left = self.left.checked_sub(1).ok_or_else(|| self.why_spent())?;
@@ -140,36 +141,34 @@ impl Planner {
         request.directives.purpose = Purpose::Continuation;
         request.directives.leave = leaves.then_some(FailureKind::InvalidOutput);
         let join = match (method, prefill) {
-            (Method::Correct, _) => Some(Some(self.correct(&mut request, &cut, transcript)?)),
+            (Method::Correct, _) => Some(self.correct(&mut request, &cut, transcript, limit)?),
             (Method::Prefill(style), Some((_, false))) => {
-                probe::write(&mut request, format, style).map(|()| None)
+                probe::write(&mut request, format, style).ok_or(UNWRITABLE)?;
+                None
             }
-            _ => self
-                .write(method, &mut request, &cut, transcript, citations)
-                .map(Some),
+            _ => {
+                let join = self.write(method, &mut request, &cut, transcript, limit, citations);
+                Some(join.ok_or(UNWRITABLE)?)
+            }
         };
         Ok(Planned {
             method,
             request,
-            join: join.ok_or(UNWRITABLE)?,
+            join,
         })
     }
 
     /// The output limit of the next request, if there is one.
     pub(crate) fn limit(&self, transcript: &Transcript) -> Option<OutputLimit> {
         let nothing = TokensSpent::default();
-        let spent = self
-            .faults
-            .as_ref()
-            .map_or(&nothing, |faults| &faults.spent);
-        let earlier = self.request.head().extensions.get();
+        let spent = self.faults.as_ref().map_or(&nothing, |it| &it.spent);
         OutputLimit::of(
             &self.request,
             self.dialect.format(),
             self.layer.0.max_output,
             spent,
             transcript.so_far().text(),
-            earlier.map_or("", |Resume(earlier)| earlier.text()),
+            self.earlier().map_or("", Answer::text),
         )
     }
 
@@ -199,34 +198,31 @@ impl Planner {
         request: &mut Outgoing,
         cut: &Cut<'_>,
         transcript: &Transcript,
+        limit: Option<OutputLimit>,
     ) -> Result<Join, &'static str> {
-        let calls = self
-            .faults
-            .as_ref()
-            .and_then(|faults| faults.calls.as_ref());
         let is_joinable = !cut.marks.intersects(Marks::UNSPLICEABLE | Marks::RESUMABLE);
+        let calls = self.faulty_calls().filter(|_| is_joinable);
         let (faults, turn) = calls
-            .filter(|_| is_joinable)
             .ok_or("an answer with several choices, or in the background, cannot be corrected")?;
         faults.ask_again(request, self.dialect, turn, &default_feedback)?;
-        let (limit, format) = (self.limit(transcript), self.dialect.format());
-        request.rewrite(|body| Some(limit?.for_rest(body, format, 0)));
+        request.rewrite(|body| Some(limit?.for_rest(body, 0)));
         remove_cut_reasoning(request);
         request.directives.purpose = Purpose::Correction;
-        let mut join = self
-            .join(Method::Correct, cut.delivered, transcript)
-            .ok_or(UNWRITABLE)?;
+        let join = self.join(Method::Correct, cut.delivered, transcript);
+        let mut join = join.ok_or(UNWRITABLE)?;
         join.requirements.call = true;
         join.usage = Some(self.usage_correction(request, transcript));
         Ok(join)
     }
 
+    /// Turns `request` into that of `method`, and gives the join for its reply.
     fn write(
         &self,
         method: Method,
         request: &mut Outgoing,
         cut: &Cut<'_>,
         transcript: &Transcript,
+        limit: Option<OutputLimit>,
         citations: CitationCheck,
     ) -> Option<Join> {
         let (settings, format) = (&self.layer.0, self.dialect.format());
@@ -237,7 +233,6 @@ impl Planner {
             join.splicer = format.resume(request, transcript)?;
             return Some(join);
         }
-        let limit = self.limit(transcript);
         let evidence = self.evidence(method, cut, transcript, limit);
         let only_text = [TurnPart::text(text)];
         let draft = Draft {
@@ -248,7 +243,7 @@ impl Planner {
                 false => &history.turn,
             },
             wording: settings.wording.as_deref(),
-            // The same words would leave the same doubt.
+            // A shorter anchor is quicker to echo, and does not draw the same doubtful reply.
             is_terse: self.tried.echo_was_cut
                 || self.tried.left_doubt
                 || limit.is_some_and(|limit| limit.is_tight()),
@@ -269,14 +264,8 @@ impl Planner {
             join.requirements.think_end = seam::is_thinking(text).then(String::new);
         }
         let accepts_unproven = cut.must_ask && method == Method::Ask;
-        join.proof = Some(Proof::new(
-            terms,
-            method,
-            format,
-            evidence,
-            tools,
-            accepts_unproven,
-        ));
+        let proof = Proof::new(terms, method, format, evidence, tools, accepts_unproven);
+        join.proof = Some(proof);
         Some(join)
     }
 
@@ -348,16 +337,6 @@ impl Planner {
                 }
             }
         }
-    }
-
-    fn provider_tools_ran(&self, transcript: &Transcript) -> bool {
-        // A stored turn does not say which of its blocks are tools.
-        let stored = self.request.head().extensions.get::<Resume>();
-        let mut stored = stored
-            .iter()
-            .flat_map(|Resume(earlier)| &earlier.history().turn);
-        transcript.ever(Marks::PROVIDER_TOOL)
-            || stored.any(|part| matches!(part, TurnPart::Native(_)))
     }
 
     fn why_spent(&self) -> Cow<'static, str> {

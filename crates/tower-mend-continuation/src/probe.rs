@@ -1,4 +1,4 @@
-//! Finds out whether a server that says it is one that prefills really does.
+//! Tests whether a server that names itself as one with prefill really supports it.
 //!
 //! A server that ignores a prefill starts a new answer, and nothing in that reply need show it.
 
@@ -54,10 +54,8 @@ pub(crate) fn write(request: &mut Outgoing, format: &dyn Format, style: Prefill)
     let mut body = String::from(r#"{"stream":true,"temperature":0}"#);
     let model = request.field("model").map(|model| ("model", model));
     let limit = (*format.output_limit_paths().first()?, MOST_TOKENS);
-    for (path, value) in [limit, (format.conversation_field(), "[]")]
-        .into_iter()
-        .chain(model)
-    {
+    let conversation = (format.conversation_field(), "[]");
+    for (path, value) in [limit, conversation].into_iter().chain(model) {
         body = json::set(&body, path, value);
     }
     let body = format.extend(&body, &[], FollowUp::User(QUESTION))?;

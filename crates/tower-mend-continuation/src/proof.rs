@@ -55,9 +55,9 @@ impl Proof {
         }
     }
 
-    /// Every mark of the events that are held.
-    pub(crate) fn held_marks(&self) -> Marks {
-        self.held.marks()
+    /// Whether the held events show a provider-run tool that may have had side effects.
+    pub(crate) fn has_side_effects(&self) -> bool {
+        self.held.marks().contains(Marks::SIDE_EFFECTS)
     }
 
     /// Takes the reply's next event, and accepts the reply if that proves the seam.
@@ -93,7 +93,7 @@ impl Proof {
         self.conclude(verdict).map(Some)
     }
 
-    /// The reply has broken. Accepts it if it was only being held for a look at more of its words.
+    /// The reply has broken. Accepts it if its echo fits, and only the lookahead was incomplete.
     pub(crate) fn salvage(&mut self) -> Option<Accepted> {
         let (fit, certain) = self.terms.seam.salvage()?;
         if self.finish.is_some() && self.terms.seam.adds_only_a_remark(fit) {
@@ -110,15 +110,14 @@ impl Proof {
 
     /// The reply is complete, and has not been accepted so far.
     pub(crate) fn end(&mut self) -> Result<Accepted, ReplyError> {
-        let unanchored = self.terms.seam.unanchored();
+        let seam = &self.terms.seam;
+        let unanchored = seam.unanchored();
         let only_calls = self.held.marks().contains(Marks::CLIENT_TOOL)
             && unanchored.addition == Addition::Nothing
             && self.repeated_tools().is_empty();
-        let verdict = match (self.terms.seam.settle(), self.finish) {
+        let verdict = match (seam.settle(), self.finish) {
             (Ok(fit), Some(Finish::Length)) => self.check_ending(fit, Ending::Limit),
-            (Ok(fit), _) if self.terms.seam.adds_only_a_remark(fit) => {
-                Err(Misfit::Ambiguous.into())
-            }
+            (Ok(fit), _) if seam.adds_only_a_remark(fit) => Err(Misfit::Ambiguous.into()),
             (Ok(fit), _) => self.check_ending(fit, Ending::Stop),
             (Err(_), _) if only_calls => {
                 self.check_ending(unanchored, Ending::Call { echoed: false })

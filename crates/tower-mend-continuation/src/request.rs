@@ -72,7 +72,7 @@ impl Draft<'_> {
 
     fn replay(&self, request: &mut Outgoing) -> Terms {
         request.rewrite(|body| {
-            let limited = self.limit?.for_whole_answer(body, self.format);
+            let limited = self.limit?.for_whole_answer(body);
             (limited != body).then_some(limited)
         });
         Terms {
@@ -93,26 +93,22 @@ impl Draft<'_> {
             None => default_wording(method, anchor),
         };
         let is_rewrite = method == Method::Rewrite;
-        let echo = echo_tokens(anchor);
+        let (echo, follow_up) = (echo_tokens(anchor), FollowUp::User(&instruction));
         request.rewrite(|body| {
-            let mut body = self
-                .format
-                .extend(body, turn, FollowUp::User(&instruction))?;
+            let mut body = self.format.extend(body, turn, follow_up)?;
             if self.defers_call {
                 body = self.format.forbid_calls(&body);
             }
             Some(match self.limit {
-                Some(limit) if is_rewrite => limit.for_whole_answer(&body, self.format),
-                _ => self.within(body, echo),
+                Some(limit) if is_rewrite => limit.for_whole_answer(&body),
+                _ => self.limited(body, echo),
             })
         })?;
         remove_cut_reasoning(request);
+        let lowered = self.limit.filter(|limit| !is_rewrite && !limit.extends);
         Some(Terms {
             seam: Seam::asked(self.text, &instruction, anchor),
-            echo_tokens: self
-                .limit
-                .filter(|limit| !is_rewrite && !limit.extends)
-                .map(|_| echo),
+            echo_tokens: lowered.map(|_| echo),
         })
     }
 
@@ -122,7 +118,7 @@ impl Draft<'_> {
         let turn = [TurnPart::text(self.text.trim_end())];
         request.rewrite(|body| {
             let body = self.format.extend(body, &turn, FollowUp::Prefill(style))?;
-            Some(self.within(body, 0))
+            Some(self.limited(body, 0))
         })?;
         Some(Terms {
             seam: Seam::prefill(self.text),
@@ -130,9 +126,9 @@ impl Draft<'_> {
         })
     }
 
-    fn within(&self, body: String, echo: u64) -> String {
+    fn limited(&self, body: String, echo: u64) -> String {
         match self.limit {
-            Some(limit) => limit.for_rest(&body, self.format, echo),
+            Some(limit) => limit.for_rest(&body, echo),
             None => body,
         }
     }

@@ -1,7 +1,6 @@
 //! What a joined reply must have before its finish reason is passed on.
 
 use tower_mend_core::api::{Delta, Event, Finish};
-
 use tower_mend_wire::event::Marks;
 
 use crate::error::ReplyError;
@@ -13,7 +12,7 @@ pub(crate) struct Requirements {
     pub(crate) content: bool,
     /// A tool call, in place of one that was dropped or is forced.
     pub(crate) call: bool,
-    /// The end of the delivered text's `<think>` block. Holds the text's last few bytes.
+    /// The end of the delivered text's `<think>` block. Holds what may be the start of that tag.
     pub(crate) think_end: Option<String>,
     /// A finish other than the output limit, since its echo used tokens that were meant for new text.
     pub(crate) tokens: bool,
@@ -33,17 +32,8 @@ impl Requirements {
                 Delta::ToolCall { .. } => self.call = false,
                 Delta::Finished(reason) => finish = Some(reason),
                 Delta::Text(text) => {
-                    let thoughts = self.think_end.take().map(|last| last + &text);
-                    self.think_end =
-                        thoughts
-                            .filter(|text| !text.contains(THINK_END))
-                            .map(|text| {
-                                text.rfind('<')
-                                    .map_or("", |at| &text[at..])
-                                    .chars()
-                                    .take(THINK_END.len())
-                                    .collect()
-                            });
+                    let last = self.think_end.take();
+                    self.think_end = last.and_then(|last| awaited_think_end(&(last + &text)));
                 }
                 _ => {}
             }
@@ -57,4 +47,10 @@ impl Requirements {
         };
         Err(ReplyError::Unfinished { text_ended })
     }
+}
+
+/// `None` if `text` closes the `<think>` block, and otherwise what may be the start of that tag.
+fn awaited_think_end(text: &str) -> Option<String> {
+    let tag = text.rfind('<').map_or("", |at| &text[at..]);
+    (!text.contains(THINK_END)).then(|| tag.chars().take(THINK_END.len()).collect())
 }

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 
 use tower_mend_core::api::{Answer, Delta, Finish};
@@ -61,8 +60,4 @@ impl Resume {
     }
 }
 
-impl fmt::Debug for Resume {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resume").finish_non_exhaustive()
-    }
-}
+tower_mend_core::opaque_debug!(Resume);

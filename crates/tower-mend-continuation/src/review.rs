@@ -1,6 +1,6 @@
 //! Judges an answer that the provider ended well, for the settings that mend the model's own faults.
 
-use tower_mend_core::api::{Answer, Failure, FailureKind, Finish};
+use tower_mend_core::api::{Answer, Failure, FailureKind, Finish, ToolCall};
 use tower_mend_core::call::CallState;
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::{NextRoute, Outgoing};
@@ -50,25 +50,17 @@ pub(crate) fn review(
     ending: &Answer,
 ) -> Review {
     let hit_limit = ending.finish() == Some(Finish::Length);
-    let calls = ending
-        .tool_calls()
-        .iter()
-        .chain(ending.unfinished_tool_calls());
-    let check = settings
-        .call_check
-        .as_ref()
-        .filter(|_| calls.clone().count() > 0);
+    let has_calls = all_calls(ending).next().is_some();
+    let check = settings.call_check.as_ref().filter(|_| has_calls);
+    let faults = check.and_then(|check| check(request, format, ending));
     // A call that the output limit cut is no fault of the model's, and is marked as unfinished.
     let is_fault =
         |faults: &Faults| !hit_limit || faults.count() > ending.unfinished_tool_calls().len();
-    if let Some(faults) = check
-        .and_then(|check| check(request, format, ending))
-        .filter(is_fault)
-    {
+    if let Some(faults) = faults.filter(is_fault) {
         return Review::Correction(faults);
     }
     let outputs = [so_far.text(), so_far.reasoning(), ending.reasoning()].into_iter();
-    let mut outputs = outputs.chain(calls.map(|call| &*call.arguments));
+    let mut outputs = outputs.chain(all_calls(ending).map(|call| &*call.arguments));
     let is_loop = |output| {
         let mut thresholds = [LOOP_BYTES, LOOP_BYTES * 4].into_iter();
         thresholds.any(|threshold| LoopDetector::ends_in_loop(output, threshold))
@@ -77,6 +69,12 @@ pub(crate) fn review(
         true => Review::MoreTokens,
         false => Review::Nothing,
     }
+}
+
+/// The complete tool calls of `answer`, and then the unfinished ones.
+pub(crate) fn all_calls(answer: &Answer) -> impl Iterator<Item = &ToolCall> {
+    let unfinished = answer.unfinished_tool_calls();
+    answer.tool_calls().iter().chain(unfinished)
 }
 
 /// Chooses who is asked next, each time that tool calls are rejected.

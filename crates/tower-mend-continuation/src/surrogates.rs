@@ -12,8 +12,8 @@ impl Surrogates {
     pub(crate) fn rejoin(&mut self, mut data: String) -> String {
         let second =
             escapes(&data).find(|at| is_half(&data[*at..], 0xDC00) && data[..*at].ends_with('"'));
-        if let Some((at, first)) = second.zip(self.0.take_if(|_| second.is_some())) {
-            data.insert_str(at, &first);
+        if let Some(at) = second {
+            data.insert_str(at, &self.0.take().unwrap_or_default());
         }
         let ends_string = |at: usize| data[at + ESCAPE_LEN..].starts_with('"');
         let first = escapes(&data).find(|at| is_half(&data[*at..], 0xD800) && ends_string(*at));

@@ -6,8 +6,7 @@ use tower_mend_core::api::{Answer, ToolCall};
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::table::Table;
 use tower_mend_wire::Format;
-use tower_mend_wire::correction::Schema;
-use tower_mend_wire::correction::{Faults, OfferedTools};
+use tower_mend_wire::correction::{Faults, OfferedTools, Schema};
 
 /// Each turn of an agent offers the same tools, so this many compiled schemas are kept.
 const MOST_SCHEMAS: usize = 512;

@@ -11,7 +11,6 @@ use tower_mend_wire::correction::default_feedback;
 
 use crate::layer::Settings;
 use crate::limit::{OutputLimit, TokensSpent};
-
 use crate::review::{Corrector, Correctors, Review, invalid_calls, review};
 
 pub(crate) async fn answer(settings: &Settings, original: Outgoing, next: &Next) -> Reply {
@@ -19,15 +18,18 @@ pub(crate) async fn answer(settings: &Settings, original: Outgoing, next: &Next)
     let (mut spent, mut follows_feedback) = (TokensSpent::default(), false);
     // The last answer that reached its limit, which is better than a failure.
     let mut cut_short: Option<Reply> = None;
+    let limit = |spent: &TokensSpent, dialect: Dialect| {
+        let (format, total) = (dialect.format(), settings.max_output);
+        OutputLimit::of(&original, format, total, spent, "", "")
+    };
     loop {
         let response = match next.send(request.clone()).await {
             Ok(response) => response,
             Err(failure) => {
                 let raised = request.dialect().filter(|_| cut_short.is_some());
                 let too_high = raised.filter(|it| spent.note_refusal(&failure, &request, *it));
-                match too_high
-                    .and_then(|it| set_limit(settings, &original, &spent, it, &mut request))
-                {
+                let lowered = too_high.and_then(|dialect| limit(&spent, dialect));
+                match request.rewrite(|body| Some(lowered?.for_whole_answer(body))) {
                     Some(()) => continue,
                     None => return cut_short.unwrap_or(Err(failure)),
                 }
@@ -65,27 +67,14 @@ pub(crate) async fn answer(settings: &Settings, original: Outgoing, next: &Next)
                 let features = format.features(&request);
                 let may_resend = !answer.history().side_effects && !features.kept_by_provider;
                 spent.note_first_round(&answer);
-                let limit = OutputLimit::of(&original, format, settings.max_output, &spent, "", "");
                 let reply = held.release(follows_feedback);
-                if !may_resend || !limit.is_some_and(|limit| limit.can_be_raised()) {
+                if !may_resend || !limit(&spent, dialect).is_some_and(|it| it.can_be_raised()) {
                     return reply;
                 }
                 (cut_short, spent.raises) = (Some(reply), spent.raises + 1);
-                set_limit(settings, &original, &spent, dialect, &mut request);
+                request.rewrite(|body| Some(limit(&spent, dialect)?.for_whole_answer(body)));
                 request.directives.purpose = Purpose::Continuation;
             }
         }
     }
-}
-
-fn set_limit(
-    settings: &Settings,
-    original: &Outgoing,
-    spent: &TokensSpent,
-    dialect: Dialect,
-    request: &mut Outgoing,
-) -> Option<()> {
-    let format = dialect.format();
-    let limit = OutputLimit::of(original, format, settings.max_output, spent, "", "")?;
-    request.rewrite(|body| Some(limit.for_whole_answer(body, format)))
 }

@@ -5,20 +5,18 @@ mod model_faults;
 use std::error::Error;
 
 use tower_mend_core::api::{Answer, Failure, FailureKind, Notice};
-use tower_mend_core::call::Schedule;
 use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::Outgoing;
 use tower_mend_core::service::{BoxFuture, Next, Reply};
-use tower_mend_wire::answer::TurnPart;
 use tower_mend_wire::event::Marks;
 use tower_mend_wire::{Dialect, Transcript};
 
 use crate::error::ReplyError;
 use crate::join::Join;
-use crate::plan::Method;
-use crate::planner::{Planned, Planner};
+use crate::plan::{Method, has_blocks};
+use crate::planner::Planner;
 use crate::seam::Misfit;
-use crate::{ContinuationLayer, Resume, probe};
+use crate::{ContinuationLayer, probe};
 
 pub(crate) struct Recovery {
     pub(crate) planner: Planner,
@@ -27,7 +25,7 @@ pub(crate) struct Recovery {
     method: Option<Method>,
     /// The last real failure, which a misfit or a refused continuation must not hide.
     cause: Option<Failure>,
-    /// How much text had been delivered when it was sent.
+    /// How much text had been delivered when the continuation under way was sent.
     text_before: usize,
     /// How many of the call's requests retries must leave for later continuations.
     reserved: u32,
@@ -51,7 +49,7 @@ pub(crate) struct BrokenReply {
     pub(crate) hit_limit: bool,
 }
 
-/// The wait before a request, which is charged as a continuation if it has one.
+/// The wait before a request. Only a request that waits counts as one of the call's continuations.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wait {
     /// The request only takes the place of one that could not be used.
@@ -100,7 +98,7 @@ impl Recovery {
         let has_grown = transcript.so_far().text().len() > self.text_before;
         let progressed = broken.joined && (has_grown || self.method == Some(Method::Native));
         self.note_dropped(transcript, &broken, progressed);
-        let in_vain = self.method.filter(|_| !progressed);
+        let unproductive = self.method.filter(|_| !progressed);
         let is_unproven = matches!(error, ReplyError::Misfit(_) | ReplyError::EarlyStop { .. });
         if is_unproven && broken.hit_limit && self.raise_limit(transcript) {
             // The reply had no room to get past its echo.
@@ -116,7 +114,6 @@ impl Recovery {
             ReplyError::Failed(failure) => {
                 planner.tried.was_cut_again |= broken.was_answered;
                 planner.tried.echo_was_cut |= broken.was_answered && !broken.joined;
-
                 match self.failed(failure, transcript, &broken) {
                     Ok(Wait::Growing) if progressed => Wait::Shortest,
                     Ok(wait) => wait,
@@ -125,7 +122,7 @@ impl Recovery {
             }
             ReplyError::Unfinished { text_ended } => {
                 planner.dropped.text_ended |= text_ended;
-                planner.tried.rejected.extend(in_vain);
+                planner.tried.rejected.extend(unproductive);
                 Wait::Shortest
             }
             ReplyError::CitationsMissing => {
@@ -134,7 +131,7 @@ impl Recovery {
             }
             ReplyError::Misfit(misfit) => {
                 // A server that starts the answer again does not know prefill.
-                let ignored = in_vain.filter(|method| matches!(method, Method::Prefill(_)));
+                let ignored = unproductive.filter(|method| matches!(method, Method::Prefill(_)));
                 planner.tried.refused.extend(ignored);
                 self.reject(misfit == Misfit::Ambiguous)
             }
@@ -143,10 +140,8 @@ impl Recovery {
                 calls,
             } => {
                 planner.dropped.call |= calls && is_plausible;
-                planner
-                    .tried
-                    .stopped
-                    .extend(in_vain.filter(|_| is_plausible));
+                let stopped = unproductive.filter(|_| is_plausible);
+                planner.tried.stopped.extend(stopped);
                 self.reject(true)
             }
         };
@@ -159,7 +154,8 @@ impl Recovery {
         prefills: bool,
         transcript: &Transcript,
     ) -> Result<Reconnection, Failure> {
-        self.planner.probed(prefills);
+        let Planner { layer, request, .. } = &self.planner;
+        layer.0.probes.insert(request, prefills);
         self.reconnect(transcript, Wait::None)
     }
 
@@ -206,19 +202,17 @@ impl Recovery {
             // The caller has had part of a loop, which no continuation can take back.
             return Err(failure);
         }
-        let (details, resumable) = (
-            failure.details(),
-            transcript.marks().contains(Marks::RESUMABLE),
-        );
+        let details = failure.details();
+        let resumable = transcript.marks().contains(Marks::RESUMABLE);
         // The plan weighs the side effects that it can see, but backoff may have held some back,
         // and a response that broke before its first event has shown none.
         let is_unseen = continuing.is_some() || transcript.entries().next().is_none();
         let hides_effects = !details.resendable && is_unseen && !resumable;
         let generation_failed = details.in_stream && resumable;
-        let call_is_spent = details
-            .gave_up
-            .as_ref()
-            .is_some_and(|why| !matches!(why, GaveUp::Tries | GaveUp::Requests));
+        let call_is_spent = !matches!(
+            details.gave_up,
+            None | Some(GaveUp::Tries | GaveUp::Requests)
+        );
         self.planner.dropped.side_effects |= hides_effects;
         if details.retryable && !hides_effects && !generation_failed && !call_is_spent {
             self.cause = Some(failure);
@@ -245,17 +239,12 @@ impl Recovery {
 
     /// Notes that the provider turned `method` down. Says whether to send another request instead.
     fn has_other_form(&mut self, method: Method, delivered: &Answer) -> bool {
-        let history = delivered.history();
-        let has_blocks = history
-            .turn
-            .iter()
-            .any(|part| matches!(part, TurnPart::Native(_)));
         match method {
             Method::Prefill(_) | Method::AskRewound | Method::Rewrite => {
                 self.planner.tried.refused.push(method);
                 true
             }
-            Method::Ask if has_blocks && !history.side_effects => {
+            Method::Ask if has_blocks(delivered) && !delivered.history().side_effects => {
                 !std::mem::replace(&mut self.planner.text_only, true)
             }
             _ => false,
@@ -266,35 +255,25 @@ impl Recovery {
         let broke = || Failure::new(FailureKind::Truncated, "the stream broke");
         let cause = self.cause.clone().unwrap_or_else(broke);
         let delivered = self.partial(transcript);
-        let planned = self
-            .planner
-            .plan(&delivered, transcript, cause.kind(), wait != Wait::None);
-        match planned {
-            Ok(planned) => Ok(self.start(planned, transcript, wait, cause)),
-            Err(reason) => Err(cause
-                .given_up(GaveUp::Unmendable(reason))
-                .with_partial(delivered)),
-        }
-    }
-
-    fn start(
-        &mut self,
-        planned: Planned,
-        transcript: &Transcript,
-        wait: Wait,
-        cause: Failure,
-    ) -> Reconnection {
+        let (kind, is_charged) = (cause.kind(), wait != Wait::None);
+        let planned = match self.planner.plan(&delivered, transcript, kind, is_charged) {
+            Ok(planned) => planned,
+            Err(reason) => {
+                let failure = cause.given_up(GaveUp::Unmendable(reason));
+                return Err(failure.with_partial(delivered));
+            }
+        };
         (self.method, self.text_before) = (Some(planned.method), transcript.so_far().text().len());
-        self.reserved = self.reserved.saturating_sub(u32::from(wait != Wait::None));
+        self.reserved = self.reserved.saturating_sub(u32::from(is_charged));
         planned.request.call.reserve(self.reserved);
         if let Some(faults) = &mut self.planner.faults {
             faults.sent = Some(planned.request.clone());
         }
         let reply = self.send(planned.request, wait, cause);
-        match planned.join {
+        Ok(match planned.join {
             Some(join) => Reconnection::Continuation(Box::pin(reply), Box::new(join)),
             None => Reconnection::Probe(Box::pin(async { probe::read(reply.await).await })),
-        }
+        })
     }
 
     fn send(
@@ -305,21 +284,15 @@ impl Recovery {
     ) -> impl Future<Output = Reply> + use<> {
         let (next, mut schedule) = (self.next.clone(), self.planner.layer.0.schedule);
         if wait == Wait::Shortest {
-            let longest = schedule.first.min(schedule.longest);
-            schedule = Schedule {
-                longest,
-                ..schedule
-            };
+            schedule.longest = schedule.longest.min(schedule.first);
         }
         // The failure's hint has been obeyed once a reply has come after it.
         let is_answered = wait == Wait::Shortest && !self.planner.tried.rejected.is_empty();
         let unhinted = is_answered.then(|| Failure::new(cause.kind(), ""));
         async move {
             if wait != Wait::None {
-                let waited = request
-                    .call
-                    .back_off(&schedule, unhinted.as_ref().unwrap_or(&cause));
-                if let Err(reason) = waited.await {
+                let failure = unhinted.as_ref().unwrap_or(&cause);
+                if let Err(reason) = request.call.back_off(&schedule, failure).await {
                     return Err(cause.given_up(reason));
                 }
             }
@@ -331,7 +304,7 @@ impl Recovery {
     fn partial(&self, transcript: &Transcript) -> Answer {
         let (planner, dropped) = (&self.planner, &self.planner.dropped);
         let mut partial = transcript.partial(planner.dialect);
-        if let Some(Resume(earlier)) = planner.request.head().extensions.get() {
+        if let Some(earlier) = planner.earlier() {
             partial.prepend(earlier);
         }
         let has_text = !partial.text().trim().is_empty();

@@ -7,7 +7,7 @@ use tower_mend_wire::{Transcript, data_of};
 use super::{Recovery, Wait};
 use crate::citations::CitationCheck;
 use crate::error::ReplyError;
-use crate::review::{Corrector, ModelFaults, Review, invalid_calls, review};
+use crate::review::{Corrector, Review, invalid_calls, review};
 
 impl Recovery {
     /// Judges the `ending` that is held back from the `delivered` stream.
@@ -22,10 +22,8 @@ impl Recovery {
         if matches!(verdict, Review::Nothing) {
             return Ok(());
         }
-        let (faults, fields) = (
-            planner.faults.get_or_insert_default(),
-            format.usage_fields(),
-        );
+        let faults = planner.faults.get_or_insert_default();
+        let fields = format.usage_fields();
         let usages = ending
             .iter()
             .filter_map(|event| fields.find(&data_of(&event)).map(str::to_owned));
@@ -53,10 +51,8 @@ impl Recovery {
         needs_more: bool,
     ) -> Result<Wait, Failure> {
         let (planner, format) = (&self.planner, self.planner.dialect.format());
-        let least = format.least_output_limit(planner.request.json().unwrap_or_default());
-        let has_room = planner
-            .limit(delivered)
-            .is_some_and(|limit| limit.has_room(least));
+        let (limit, body) = (planner.limit(delivered), planner.request.json());
+        let has_room = limit.zip(body).is_some_and(|(it, body)| it.has_room(body));
         // A background generation can only be fetched again, and it has ended.
         let is_background = delivered.marks().contains(Marks::RESUMABLE);
         // Citations that come last come once, so text that followed them would have none.
@@ -79,15 +75,11 @@ impl Recovery {
 
     /// Gives later requests a lower limit, if the `refusal` says that the model takes no more.
     pub(super) fn lower_limit(&mut self, refusal: &Failure) -> bool {
-        let Some(ModelFaults {
-            spent,
-            sent: Some(sent),
-            ..
-        }) = self.planner.faults.as_deref_mut()
-        else {
-            return false;
-        };
-        spent.note_refusal(refusal, sent, self.planner.dialect)
+        let dialect = self.planner.dialect;
+        self.planner.faults.as_deref_mut().is_some_and(|faults| {
+            let sent = faults.sent.as_ref();
+            sent.is_some_and(|sent| faults.spent.note_refusal(refusal, sent, dialect))
+        })
     }
 
     /// Prepares to ask for the tool calls again, here or on the next route.
@@ -107,8 +99,6 @@ impl Recovery {
 }
 
 fn at_limit() -> Failure {
-    Failure::new(
-        FailureKind::Truncated,
-        "the answer reached its output limit",
-    )
+    let summary = "the answer reached its output limit";
+    Failure::new(FailureKind::Truncated, summary)
 }

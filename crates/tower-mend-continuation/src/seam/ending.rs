@@ -1,6 +1,6 @@
 //! Whether a text could end where it does.
 
-use super::text::{is_fence, is_in_fence, is_thinking, without_thinking};
+use super::text::{SENTENCE_ENDS, is_fence, is_in_fence, is_thinking, without_thinking};
 
 /// How finished a text looks, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,7 @@ pub(crate) fn completeness(text: &str, is_closed: bool) -> Completeness {
         let may_be_decimal = |before: &str| {
             before.ends_with(|c: char| c.is_ascii_digit()) && !is_closed && text.ends_with('.')
         };
-        match line.strip_suffix(['.', '!', '?', '。', '！', '？']) {
+        match line.strip_suffix(SENTENCE_ENDS) {
             Some(before) if !may_be_decimal(before) => Completeness::Whole,
             _ if is_fence(line) => Completeness::Open,
             _ => Completeness::MidLine,

@@ -204,11 +204,8 @@ impl Seam {
     }
 
     fn without_talk(&self, fit: Fit) -> Result<Fit, Misfit> {
-        match self
-            .talk
-            .as_ref()
-            .filter(|talk| talk.is_in(self.new_text(fit)))
-        {
+        let new_text = self.new_text(fit);
+        match self.talk.as_ref().filter(|talk| talk.is_in(new_text)) {
             Some(talk) if talk.has_pattern() => Err(Misfit::Ambiguous),
             Some(_) => Err(Misfit::Unproven),
             None => Ok(fit),
@@ -221,10 +218,8 @@ impl Seam {
             Thinking::Over(start) => start,
             _ => 0,
         };
-        let (written, words) = (
-            leading(&self.reply[start..]),
-            self.reply[start..].trim_start(),
-        );
+        let answer = &self.reply[start..];
+        let (written, words) = (leading(answer), answer.trim_start());
         let skip = already_delivered(trailing(&self.delivered), written);
         Fit {
             echo_end: start,

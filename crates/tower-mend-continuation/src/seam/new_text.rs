@@ -3,14 +3,14 @@
 use super::decoration::ELLIPSES;
 use super::echo::Echo;
 use super::ending::{Completeness, completeness};
-use super::text::{SHORTEST_TAIL, is_fence, is_filler, is_in_fence, opening, squeezed};
+use super::text::{
+    SHORTEST_TAIL, TELLING_OPENING, is_fence, is_filler, is_in_fence, opening, squeezed,
+};
 use super::whitespace::{already_delivered, leading, trailing};
 use super::{Addition, Misfit};
 
 /// In characters. How much of a repeat is compared before it is taken for one.
 const LONGEST_REPEAT: usize = 400;
-/// In characters. This much of the answer's or the instruction's start tells it from other text.
-const TELLING_OPENING: usize = 24;
 const APOLOGIES: [&str; 4] = ["Iapologi", "I'msorry", "Iamsorry", "Myapologies"];
 
 /// Judges the text after one echo.
@@ -52,11 +52,11 @@ impl NewTextCheck {
 
     /// For a reply to an `instruction` of ours that names `anchor`.
     pub(super) fn wary(delivered: &str, instruction: &str, anchor: &str) -> Self {
-        let text = squeezed(delivered);
+        let (text, in_fence) = (squeezed(delivered), is_in_fence(delivered));
         let mut check = Self {
-            in_fence: is_in_fence(delivered),
+            in_fence,
             ends_mid_line: completeness(delivered, false) < Completeness::LeadsIn,
-            ends_mid_sentence: !is_in_fence(delivered) && ends_mid_sentence(delivered),
+            ends_mid_sentence: !in_fence && ends_mid_sentence(delivered),
             ends_in_row: delivered.trim_end().ends_with('|'),
             suspects: ELLIPSES.map(str::to_owned).into(),
             ..Self::trusting(delivered)
@@ -98,18 +98,10 @@ impl NewTextCheck {
         };
         let (mut gap, mut skip) = (&*self.gap, 0);
         if !echo.start.closers.is_empty() {
-            let may_close = echo
-                .start
-                .closers
-                .iter()
-                .any(|mark| mark.starts_with(words));
             // Without its closing mark here, the decoration would end inside the answer.
             let Some(closer) = closer_in(echo.start.closers) else {
-                return if may_close {
-                    Ok(None)
-                } else {
-                    Err(Misfit::Unproven)
-                };
+                let may_close = echo.start.closers.iter().any(|it| it.starts_with(words));
+                return may_close.then_some(None).ok_or(Misfit::Unproven);
             };
             gap = gap.strip_prefix(leading(after)).ok_or(Misfit::Unproven)?;
             skip = leading(after).len() + closer;

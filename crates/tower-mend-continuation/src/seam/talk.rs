@@ -3,16 +3,15 @@
 
 use std::collections::HashSet;
 
-use super::text::{SHORTEST_TAIL, is_fence, is_in_fence, opening, squeezed};
+use super::text::{
+    SENTENCE_ENDS, SHORTEST_TAIL, TELLING_OPENING, is_fence, is_in_fence, opening, squeezed,
+};
 
 /// In bytes. A model may finish its sentence or close its code before it talks, so this much of
 /// the new text is read before any of it is delivered.
 pub(super) const LOOKAHEAD: usize = 200;
-/// In characters. This much of a sentence's start tells it from other sentences.
-const TELLING_OPENING: usize = 24;
 /// In bytes. A shorter sentence may well come twice.
 const SHORTEST_REPEAT: usize = 24;
-
 /// In bytes. Two different sentences may well share a shorter start.
 const SHORTEST_REPEATED_START: usize = 40;
 /// In bytes. A model that declines to go on says so in less.
@@ -134,13 +133,11 @@ impl TalkCheck {
         // A fence that names a language opens a block, which cannot be inside another.
         let fence = window.lines().find(|line| is_fence(line));
         let reopens = fence.is_some_and(|line| line.contains(char::is_alphabetic));
-        let text = folded(window);
+        let (text, sentences) = (folded(window), Vec::from_iter(prose(window, self.in_fence)));
         self.phrases.iter().any(|words| text.contains(words))
             || sentence_starts(window).any(|rest| self.opens(&undecorated(rest)))
-            || prose(window, self.in_fence).any(|sentence| self.sentences.contains(&sentence))
-            || prose(window, self.in_fence)
-                .last()
-                .is_some_and(|start| self.begins_again(&start))
+            || sentences.iter().any(|it| self.sentences.contains(it))
+            || sentences.last().is_some_and(|it| self.begins_again(it))
             || (self.in_fence && reopens)
     }
 
@@ -214,7 +211,7 @@ fn telling_opening<'a>(starts: impl Iterator<Item = &'a str>) -> Option<String> 
 /// whatever words or language. It can also be the answer's true last sentence.
 pub(super) fn is_stray_remark(delivered: &str, new_text: &str) -> bool {
     let (said, remark) = (delivered.trim_end(), new_text.trim());
-    let follows_sentence = said.ends_with(['.', '!', '?', '。', '！', '？']) && !is_in_fence(said);
+    let follows_sentence = said.ends_with(SENTENCE_ENDS) && !is_in_fence(said);
     let is_prose = remark.starts_with(|c: char| c.is_alphabetic() || "([（".contains(c));
     let is_set_apart = said.len() < delivered.len()
         || !said.is_ascii()

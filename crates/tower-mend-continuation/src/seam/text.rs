@@ -2,6 +2,10 @@
 
 /// A tail proves a seam if it has this many bytes that are not whitespace, and occurs only once.
 pub(super) const SHORTEST_TAIL: usize = 16;
+/// In characters. This much of a text's or a sentence's start tells it from others.
+pub(super) const TELLING_OPENING: usize = 24;
+
+pub(super) const SENTENCE_ENDS: [char; 6] = ['.', '!', '?', '。', '！', '？'];
 
 pub(super) const THINK_START: &str = "<think>";
 pub(crate) const THINK_END: &str = "</think>";
@@ -49,9 +53,8 @@ pub(super) fn without_thinking(text: &str) -> &str {
 }
 
 pub(super) fn is_fence(line: &str) -> bool {
-    ["```", "~~~"]
-        .iter()
-        .any(|fence| line.trim_start().starts_with(fence))
+    let line = line.trim_start();
+    line.starts_with("```") || line.starts_with("~~~")
 }
 
 pub(super) fn is_in_fence(text: &str) -> bool {
