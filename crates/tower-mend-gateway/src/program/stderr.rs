@@ -1,4 +1,4 @@
-//! The log's way to stderr. A thread of its own writes it, so that a reader who stops reading
+//! Writes the log to stderr. A thread of its own does that, so that a reader who stops reading
 //! costs lines and never holds up a call.
 
 use std::io::{self, Write};
@@ -16,9 +16,9 @@ use crate::settings::LogFormat;
 /// Lines that do not fit in this are dropped.
 const QUEUE_BYTES: usize = 1024 * 1024;
 /// Lines gather for this long after a write, so that a busy gateway does not wake a thread for each.
-const GATHERING: Duration = Duration::from_millis(10);
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a process that is ending waits for its last lines to be read.
-const LAST_LINES: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Stderr {
@@ -65,8 +65,8 @@ impl Stderr {
     /// Waits a moment for the lines that are queued.
     pub(super) fn finish(&self) {
         let started = Instant::now();
-        while lock(&self.queue).is_busy && started.elapsed() < LAST_LINES {
-            thread::sleep(GATHERING);
+        while lock(&self.queue).is_busy && started.elapsed() < FLUSH_TIMEOUT {
+            thread::sleep(BATCH_INTERVAL);
         }
     }
 
@@ -82,7 +82,7 @@ impl Stderr {
                 tracing::warn!(dropped_lines = dropped, "the log was not read in time");
             }
             _ = io::stderr().write_all(&lines);
-            thread::sleep(GATHERING);
+            thread::sleep(BATCH_INTERVAL);
         }
     }
 }

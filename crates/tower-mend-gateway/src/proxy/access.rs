@@ -18,13 +18,13 @@ use crate::settings::Settings;
 const TOKEN_HEADER: &str = "tower-mend-token";
 
 pub(crate) enum Access {
-    /// There is nothing to spend.
+    /// Every caller, since the gateway holds no keys.
     Anyone,
-    /// All but the pages of other sites.
+    /// Every caller but a browser's cross-site requests.
     NoOtherSites,
     /// Programs on this machine, but not the pages in its browser.
     Local,
-    /// Those who know the token, but for the pages of other sites.
+    /// Callers that have the token, unless the request is a browser's cross-site one.
     Token(String),
 }
 

@@ -139,6 +139,7 @@ fn decompressed(coding: &HeaderValue, body: Bytes, limit: usize) -> Option<Bytes
     Some(request.body().clone())
 }
 
+/// A body's bytes, which count in `used` until they are dropped.
 struct Buffer {
     bytes: Vec<u8>,
     charged: usize,

@@ -7,8 +7,7 @@ use http::request::Parts;
 use http::uri::InvalidUri;
 use http::{Response, Uri, Version};
 use tower_mend::{Dialect, Route};
-use tower_mend_wire::endpoint;
-use tower_mend_wire::endpoint::name_of;
+use tower_mend_wire::endpoint::{self, name_of};
 
 /// Headers about one connection, not about the message.
 const HOP_BY_HOP: [HeaderName; 9] = [
@@ -78,15 +77,12 @@ impl BaseUrl {
         let first = first.filter(|it| self.has_version && is_version(it));
         let path = first.map_or(path, |version| &path[1 + version.len()..]);
         let mut url = format!("{}{path}", self.base);
-        // Servers differ in which of two equal names counts, so the upstream's own goes alone.
+        // Servers differ in which of two equal names counts, so a parameter of the upstream's
+        // replaces the caller's of the same name.
         let own = self.query.iter().flat_map(|query| query.split('&'));
         let is_free = |pair: &&str| !own.clone().any(|it| name_of(it) == name_of(pair));
-        let callers = head
-            .uri
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split('&'));
-        for (index, pair) in callers.filter(is_free).chain(own.clone()).enumerate() {
+        let callers = endpoint::parameters(&head.uri).filter(is_free);
+        for (index, pair) in callers.chain(own.clone()).enumerate() {
             url.push(if index == 0 { '?' } else { '&' });
             url.push_str(pair);
         }

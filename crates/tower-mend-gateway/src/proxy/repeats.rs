@@ -2,8 +2,8 @@
 //!
 //! The official SDKs stop at `x-should-retry: false`. Other clients send a failed request again
 //! whatever they are told, up to 30 times, and each would get a call's whole allowance. So the
-//! repeat of a request that we have just given up gets one try on each route. Those are real, and
-//! its response is its own: nothing of the earlier failure is kept.
+//! repeat of a request that we have just given up gets one try on each route. Those tries are
+//! really sent: the earlier failure is not cached.
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ use tower_mend_core::table::Table;
 use tower_mend_wire::endpoint;
 
 /// The same request after a longer silence is a new call. Clients wait up to about 40 s.
-const SILENCE: Duration = Duration::from_secs(60);
+const LONGEST_GAP: Duration = Duration::from_secs(60);
 /// A caller that never stops repeating gets a whole allowance this often.
-const LONGEST: Duration = Duration::from_secs(300);
+const LONGEST_RUN: Duration = Duration::from_secs(300);
 
 /// The requests that were given up lately, by a keyed hash.
 #[derive(Default)]
@@ -30,7 +30,7 @@ struct GivenUp {
 
 impl GivenUp {
     fn is_recent(&self) -> bool {
-        self.last.elapsed() < SILENCE && self.first.elapsed() < LONGEST
+        self.last.elapsed() < LONGEST_GAP && self.first.elapsed() < LONGEST_RUN
     }
 }
 
@@ -49,8 +49,8 @@ impl Repeats {
         earlier.is_recent().then_some(earlier.first)
     }
 
-    /// Notes a call that failed before its head, with what [`take`](Self::take) gave for it. After
-    /// a head, a retry can mend what we could not.
+    /// Notes a call that failed before its head, with what [`take`](Self::take) gave for it. One
+    /// that fails later is not noted, since the caller's retry starts the answer afresh.
     pub(super) fn record(
         &self,
         head: &Parts,

@@ -25,7 +25,7 @@ use super::coalesce::Coalesced;
 use super::forward::{BaseUrl, for_caller};
 use super::refusal::Refusal;
 use super::supervised::Supervised;
-use crate::settings::UpstreamSettings;
+use crate::settings::{UpstreamSettings, secret_parameters};
 
 pub(super) struct Upstream {
     url: BaseUrl,
@@ -247,10 +247,8 @@ fn held_secrets<'a>(
         let values = route.header_env.values().flat_map(env::var);
         secrets.extend(values.map(|value| value.trim().to_owned()));
     }
-    let queries = urls.iter().filter_map(|url| url.trim().split_once('?'));
-    let pairs = queries.flat_map(|(_, query)| query.split('&'));
-    let unknown = pairs.filter(|pair| endpoint::may_hold_credential(pair));
-    secrets.extend(unknown.map(|pair| percent_decode_str(pair).decode_utf8_lossy().into()));
+    let pairs = urls.into_iter().flat_map(secret_parameters);
+    secrets.extend(pairs.map(|pair| percent_decode_str(pair).decode_utf8_lossy().into()));
     (!secrets.is_empty()).then(|| HeldSecrets(secrets.into()))
 }
 

@@ -55,7 +55,7 @@ pub(crate) struct ProcessSettings {
 }
 
 pub(crate) struct UpstreamSettings {
-    /// What errors call it.
+    /// Its name in error messages.
     pub(crate) name: String,
     pub(crate) url: String,
     pub(crate) prefix: Option<String>,
@@ -79,10 +79,7 @@ impl UpstreamSettings {
     }
 
     fn holds_keys(&self) -> bool {
-        let is_in_url = |url: &String| {
-            let query = url.split_once('?');
-            query.is_some_and(|(_, query)| endpoint::may_hold_credential(query))
-        };
+        let is_in_url = |url: &String| secret_parameters(url).next().is_some();
         let is_in_route = |route: &RouteConfig| {
             route.url.as_ref().is_some_and(is_in_url)
                 || !route.key_env.is_empty()
@@ -93,6 +90,13 @@ impl UpstreamSettings {
         let mut routes = self.config.routes.iter().chain([&self.own]);
         self.replaces_callers_key() || is_in_url(&self.url) || routes.any(is_in_route)
     }
+}
+
+/// The `name=value` pairs in the query of `url` that could hold a key.
+pub(crate) fn secret_parameters(url: &str) -> impl Iterator<Item = &str> {
+    let (_, query) = url.trim().split_once('?').unwrap_or_default();
+    let pairs = query.split('&');
+    pairs.filter(|pair| endpoint::may_hold_credential(pair))
 }
 
 impl Settings {
@@ -117,11 +121,8 @@ impl Settings {
         own.dialect = flags.dialect.or(file.dialect);
         own.model = flags.model.or(file.model);
         own.headers = file.headers.into_iter().chain(flags.headers).collect();
-        own.header_env = file
-            .header_env
-            .into_iter()
-            .chain(flags.header_env)
-            .collect();
+        own.header_env = file.header_env.into_iter().collect();
+        own.header_env.extend(flags.header_env);
         let default = UpstreamSettings {
             name: "the upstream".into(),
             url: String::new(),
@@ -166,8 +167,7 @@ impl Settings {
     }
 }
 
-/// The upstreams of the `tables`, and then the `default` one if it has a URL. Keys, headers and
-/// routes are never inherited, so that one provider's key cannot reach another.
+/// The upstreams of the `tables`, and then the `default` one if it has a URL.
 fn upstreams(
     tables: Vec<UpstreamTable>,
     default_url: Option<String>,
@@ -175,28 +175,7 @@ fn upstreams(
 ) -> Result<Vec<UpstreamSettings>, String> {
     let mut upstreams = Vec::new();
     for (number, table) in (1..).zip(tables) {
-        let name = format!("`gateway.upstreams` number {number}");
-        if table.prefix.is_none() && table.models.is_empty() {
-            return Err(format!(
-                "{name} needs a `prefix` or `models`; `gateway.upstream` takes all other requests"
-            ));
-        }
-        let (own, mut config) = (table.own_route(), default.config.clone());
-        table.override_timers(&mut config.timers);
-        config.queue.override_with(&table.queue);
-        config.replicas = table.replicas;
-        config.key_env = table.key_env;
-        config.key_file = table.key_file;
-        config.routes = table.routes;
-        upstreams.push(UpstreamSettings {
-            name,
-            url: table.url,
-            prefix: table.prefix,
-            models: table.models,
-            http2: table.http2,
-            own,
-            config,
-        });
+        upstreams.push(table.settings(number, default.config.clone())?);
     }
     let has_settings = default.http2
         || !default.config.replicas.is_empty()

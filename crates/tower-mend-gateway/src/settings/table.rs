@@ -9,10 +9,11 @@ use clap::{Args, ValueEnum};
 use humantime::parse_duration;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
-use tower_mend::Dialect;
 use tower_mend::config::values::{name, one_or_more, time, time_limit};
 use tower_mend::config::{QueueConfig, RouteConfig, TimersConfig};
+use tower_mend::{Config, Dialect};
 
+use super::UpstreamSettings;
 use super::options::parse_limit;
 
 /// The file's `[gateway]` table. Each key but `upstreams` is also a flag.
@@ -153,21 +154,21 @@ fn pairs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D:
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct UpstreamTable {
-    pub(super) url: String,
+    url: String,
     #[serde(default, deserialize_with = "one_or_more")]
-    pub(super) replicas: Vec<String>,
-    pub(super) prefix: Option<String>,
+    replicas: Vec<String>,
+    prefix: Option<String>,
     #[serde(default)]
-    pub(super) models: Vec<String>,
+    models: Vec<String>,
     #[serde(default)]
-    pub(super) http2: bool,
+    http2: bool,
     #[serde(default, deserialize_with = "one_or_more")]
-    pub(super) key_env: Vec<String>,
-    pub(super) key_file: Option<PathBuf>,
+    key_env: Vec<String>,
+    key_file: Option<PathBuf>,
     #[serde(default)]
-    pub(super) routes: Vec<RouteConfig>,
+    routes: Vec<RouteConfig>,
     #[serde(default)]
-    pub(super) queue: QueueConfig,
+    queue: QueueConfig,
     #[serde(default)]
     timers: TimersConfig,
     #[serde(default, deserialize_with = "name")]
@@ -185,28 +186,54 @@ pub(super) struct UpstreamTable {
 }
 
 impl UpstreamTable {
-    /// What the upstream changes in each request.
-    pub(super) fn own_route(&self) -> RouteConfig {
-        let mut route = RouteConfig::default();
-        route.dialect = self.dialect;
-        route.model = self.model.clone();
-        route.headers = self.headers.clone();
-        route.header_env = self.header_env.clone();
-        route.allow_dropping = self.allow_dropping.clone();
-        route.output_limit = self.output_limit;
-        route.effort = self.effort.clone();
-        route.patch = self.patch.clone();
-        route
-    }
+    /// This upstream's settings, with those of the file's `config` that it does not set. Keys,
+    /// headers and routes are never inherited, so that one provider's key cannot reach another.
+    pub(super) fn settings(
+        self,
+        number: usize,
+        mut config: Config,
+    ) -> Result<UpstreamSettings, String> {
+        let name = format!("`gateway.upstreams` number {number}");
+        if self.prefix.is_none() && self.models.is_empty() {
+            return Err(format!(
+                "{name} needs a `prefix` or `models`; `gateway.upstream` takes all other requests"
+            ));
+        }
+        config.replicas = self.replicas;
+        config.key_env = self.key_env;
+        config.key_file = self.key_file;
+        config.routes = self.routes;
 
-    /// Replaces those of the file's `timers` that the upstream has for itself.
-    pub(super) fn override_timers(&self, timers: &mut TimersConfig) {
-        let own = &self.timers;
+        let (own, queue) = (self.queue, &mut config.queue);
+        queue.tokens_per_minute = own.tokens_per_minute.or(queue.tokens_per_minute);
+        queue.requests_per_minute = own.requests_per_minute.or(queue.requests_per_minute);
+        queue.open_streams = own.open_streams.or(queue.open_streams);
+
+        let (own, timers) = (self.timers, &mut config.timers);
         timers.first_token = own.first_token.or(timers.first_token);
         timers.idle = own.idle.or(timers.idle);
         timers.progress = own.progress.or(timers.progress);
         timers.tool_progress = own.tool_progress.or(timers.tool_progress);
         timers.non_streaming = own.non_streaming.or(timers.non_streaming);
+
+        let mut own = RouteConfig::default();
+        own.dialect = self.dialect;
+        own.model = self.model;
+        own.headers = self.headers;
+        own.header_env = self.header_env;
+        own.allow_dropping = self.allow_dropping;
+        own.output_limit = self.output_limit;
+        own.effort = self.effort;
+        own.patch = self.patch;
+        Ok(UpstreamSettings {
+            name,
+            url: self.url,
+            prefix: self.prefix,
+            models: self.models,
+            http2: self.http2,
+            own,
+            config,
+        })
     }
 }
 

@@ -25,6 +25,7 @@ use crate::Failure;
 /// The connections to one origin.
 pub(super) struct Pool {
     pub(super) client: Client<HttpsConnector<Dialer>, Full<Bytes>>,
+    /// The header that each request must carry. A tunnel's is sent when it is opened instead.
     pub(super) proxy_authorization: Option<HeaderValue>,
 }
 
@@ -79,8 +80,9 @@ impl Settings {
             connector: tls().enable_http1().wrap_connector(tcp.clone()),
             connect_timeout: self.connect_timeout,
         });
+        let forwarding = proxy.as_ref().filter(|proxy| proxy.forwards);
+        let proxy_authorization = forwarding.and_then(|it| it.intercept.basic_auth().cloned());
         let dialer = Dialer { tcp, proxy };
-        let proxy_authorization = dialer.authorization();
         let connector = if self.http2_only {
             tls().enable_http2().wrap_connector(dialer)
         } else {

@@ -1,10 +1,10 @@
-//! One pool of connections for each origin, replaced when one of its connections lets a request down.
+//! One pool of connections for each origin, replaced when one of its connections fails or stalls.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::Uri;
-use http::uri::{Authority, Scheme};
+use http::uri::{PathAndQuery, Scheme};
 use rustls::ClientConfig;
 use tokio::time::Instant;
 use tower_mend_core::table::Table;
@@ -17,14 +17,12 @@ use crate::Failure;
 /// let go by a caller that had read enough. A wrong guess costs only a handshake.
 const SUSPECT_SILENCE: Duration = Duration::from_millis(100);
 
-type Origin = (Scheme, Authority);
-
 #[derive(Default)]
 pub(super) struct Pools {
     pub(super) settings: Settings,
     /// Loaded for the first `https` URL.
     tls: OnceLock<ClientConfig>,
-    by_origin: Table<Origin, Arc<Pool>>,
+    by_origin: Table<Uri, Arc<Pool>>,
 }
 
 impl Pools {
@@ -54,14 +52,10 @@ impl Pools {
         })
     }
 
-    fn new_pool(&self, (scheme, authority): &Origin) -> Result<Pool, Failure> {
-        let url = Uri::builder()
-            .scheme(scheme.clone())
-            .authority(authority.clone());
-        let url = url.path_and_query("/").build().unwrap_or_default();
-        let proxy = proxy::for_origin(&url)?;
+    fn new_pool(&self, origin: &Uri) -> Result<Pool, Failure> {
+        let proxy = proxy::for_origin(origin)?;
         let is_secure = |url: &Uri| url.scheme() == Some(&Scheme::HTTPS);
-        let needs_tls = is_secure(&url) || proxy.as_ref().is_some_and(|it| is_secure(it.uri()));
+        let needs_tls = is_secure(origin) || proxy.as_ref().is_some_and(|it| is_secure(it.uri()));
         let tls = match self.tls.get() {
             Some(tls) => tls.clone(),
             None if !needs_tls => connect::without_roots()?,
@@ -70,10 +64,10 @@ impl Pools {
                 self.tls.get_or_init(|| loaded).clone()
             }
         };
-        Ok(self.settings.pool(&url, proxy, tls))
+        Ok(self.settings.pool(origin, proxy, tls))
     }
 
-    fn open(&self, origin: &Origin) -> Result<Arc<Pool>, Failure> {
+    fn open(&self, origin: &Uri) -> Result<Arc<Pool>, Failure> {
         let new = Arc::new(self.new_pool(origin)?);
         Ok(self.by_origin.change(|pools| {
             let pool = pools.get(origin).cloned().unwrap_or(new);
@@ -83,24 +77,25 @@ impl Pools {
     }
 }
 
-fn origin(url: &Uri) -> Result<Origin, Failure> {
-    match (url.scheme(), url.authority()) {
-        (Some(scheme), Some(authority)) if [Scheme::HTTPS, Scheme::HTTP].contains(scheme) => {
-            Ok((scheme.clone(), authority.clone()))
-        }
-        _ => Err(Failure::invalid(
-            "the request's URL must begin with `https://` or `http://`",
-        )),
-    }
+/// `url` with `/` for its path, and no query.
+fn origin(url: &Uri) -> Result<Uri, Failure> {
+    let mut parts = url.clone().into_parts();
+    parts.path_and_query = Some(PathAndQuery::from_static("/"));
+    let is_http = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https"));
+    let origin = Uri::from_parts(parts).ok().filter(is_http);
+    let summary = "the request's URL must begin with `https://` or `http://`";
+    origin.ok_or_else(|| Failure::invalid(summary))
 }
 
-/// One request's use of a pool. If it is dropped under suspicion, so is the pool.
+/// One request's use of a pool. If it is dropped while its connection seems stalled, the pool is
+/// retired.
 ///
 /// A timeout above the client shows itself only as a drop, so this works under any of them.
 pub(super) struct Lease {
     pools: Arc<Pools>,
-    origin: Origin,
+    origin: Uri,
     pub(super) pool: Arc<Pool>,
+    /// From when a drop counts as a stall. `None` while the connection owes nothing.
     suspect_from: Option<Instant>,
 }
 

@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{env, fmt};
 
+use http::Uri;
 use http::uri::Scheme;
-use http::{HeaderValue, Uri};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::proxy::{SocksV4, SocksV5, Tunnel};
@@ -71,14 +71,6 @@ pub(super) struct Proxy {
     /// Whether requests are handed to the proxy, as plain HTTP/1.1 ones are, and not tunnelled.
     pub(super) forwards: bool,
     pub(super) connect_timeout: Duration,
-}
-
-impl Dialer {
-    /// The `proxy-authorization` that each request must carry. A tunnel's is sent when it is opened.
-    pub(super) fn authorization(&self) -> Option<HeaderValue> {
-        let proxy = self.proxy.as_ref().filter(|proxy| proxy.forwards)?;
-        proxy.intercept.basic_auth().cloned()
-    }
 }
 
 impl Proxy {

@@ -29,7 +29,6 @@ mod sections;
 pub mod values;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -119,23 +118,20 @@ impl Config {
     }
 }
 
-/// Leaves out `key_env`, where someone may have pasted the key itself.
-impl fmt::Debug for Config {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Config")
-            .field("preset", &self.preset)
-            .field("routes", &self.routes)
-            .field("limits", &self.limits)
-            .field("queue", &self.queue)
-            .field("backoff", &self.backoff)
-            .field("timers", &self.timers)
-            .field("continuation", &self.continuation)
-            .field("output", &self.output)
-            .field("fallback", &self.fallback)
-            .field("prices", &self.prices)
-            .finish_non_exhaustive()
-    }
-}
+// Leaves out `key_env`, where someone may have pasted the key itself.
+tower_mend_core::opaque_debug!(
+    Config,
+    preset,
+    routes,
+    limits,
+    queue,
+    backoff,
+    timers,
+    continuation,
+    output,
+    fallback,
+    prices
+);
 
 /// One of [`MendLayer`]'s constructors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -177,13 +173,6 @@ impl FromStr for Preset {
 }
 
 /// Why a [`Config`] gives no layer. It names the setting, and never shows a key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct ConfigError(String);
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ConfigError {}

@@ -10,7 +10,8 @@ use super::ConfigError;
 pub fn replica_origin(replica: &str, of: &str) -> Result<String, ConfigError> {
     let problem = |problem| ConfigError(format!("a replica's URL {problem}"));
     let (replica, of) = (parse(replica), parse(of));
-    let (Some("http" | "https"), Some(authority)) = (replica.scheme_str(), replica.authority())
+    let (Some(scheme @ ("http" | "https")), Some(authority)) =
+        (replica.scheme_str(), replica.authority())
     else {
         return Err(problem("must start with http:// or https://"));
     };
@@ -22,7 +23,6 @@ pub fn replica_origin(replica: &str, of: &str) -> Result<String, ConfigError> {
             "may differ from its peer's only in scheme, host and port",
         ));
     }
-    let scheme = replica.scheme_str().unwrap_or_default();
     Ok(format!("{scheme}://{authority}"))
 }
 
@@ -33,7 +33,7 @@ pub(super) fn url_at(replica: &str, of: &str) -> Result<Uri, ConfigError> {
     Ok(Uri::from_parts(parts).unwrap_or_default())
 }
 
-/// What is no URL has no scheme and an empty path.
+/// Text that is no URL gives `/`, which has no scheme.
 fn parse(url: &str) -> Uri {
     url.trim().parse().unwrap_or_default()
 }

@@ -70,14 +70,6 @@ pub struct QueueConfig {
 }
 
 impl QueueConfig {
-    /// Replaces those of these limits that `other` sets.
-    #[doc(hidden)]
-    pub fn override_with(&mut self, other: &Self) {
-        self.tokens_per_minute = other.tokens_per_minute.or(self.tokens_per_minute);
-        self.requests_per_minute = other.requests_per_minute.or(self.requests_per_minute);
-        self.open_streams = other.open_streams.or(self.open_streams);
-    }
-
     pub(super) fn apply(&self, queue: RetryAfterLayer) -> RetryAfterLayer {
         queue
             .set_count(self.tokens_per_minute, RetryAfterLayer::tokens_per_minute)
