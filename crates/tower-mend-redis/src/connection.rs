@@ -86,6 +86,14 @@ impl Connection {
 }
 
 impl Backend {
+    /// A clone of the connection, to send on.
+    fn handle(&self) -> Box<dyn ConnectionLike + Send> {
+        match self {
+            Self::Server(server) => Box::new(server.clone()),
+            Self::Cluster(cluster) => Box::new(cluster.clone()),
+        }
+    }
+
     async fn open(client: &Client) -> RedisResult<Self> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
@@ -111,10 +119,8 @@ impl Backend {
 impl ConnectionLike for Connection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
-            let reply = match &*self.backend().await? {
-                Backend::Server(server) => server.clone().req_packed_command(command).await,
-                Backend::Cluster(cluster) => cluster.clone().req_packed_command(command).await,
-            };
+            let mut backend = self.backend().await?.handle();
+            let reply = backend.req_packed_command(command).await;
             if reply.as_ref().map_or(true, is_from_a_replica) {
                 self.close();
             }
@@ -129,16 +135,8 @@ impl ConnectionLike for Connection {
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
         Box::pin(async move {
-            let replies = match &*self.backend().await? {
-                Backend::Server(server) => {
-                    let mut server = server.clone();
-                    server.req_packed_commands(commands, offset, count).await
-                }
-                Backend::Cluster(cluster) => {
-                    let mut cluster = cluster.clone();
-                    cluster.req_packed_commands(commands, offset, count).await
-                }
-            };
+            let mut backend = self.backend().await?.handle();
+            let replies = backend.req_packed_commands(commands, offset, count).await;
             if !matches!(&replies, Ok(replies) if !replies.iter().any(is_from_a_replica)) {
                 self.close();
             }
@@ -156,8 +154,5 @@ fn is_from_a_replica(reply: &Value) -> bool {
     let Value::ServerError(error) = reply else {
         return false;
     };
-    error.code() == "READONLY"
-        || error
-            .details()
-            .is_some_and(|text| text.contains("READONLY"))
+    error.code() == "READONLY" || error.details().is_some_and(|it| it.contains("READONLY"))
 }

@@ -41,7 +41,6 @@ mod message;
 mod spending;
 mod store;
 
-use std::fmt;
 use std::sync::Arc;
 
 #[doc(inline)]
@@ -75,13 +74,6 @@ fn random() -> Result<String, SetupError> {
 }
 
 /// Why [`replicas`] failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct SetupError(&'static str);
-
-impl fmt::Display for SetupError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-}
-
-impl std::error::Error for SetupError {}

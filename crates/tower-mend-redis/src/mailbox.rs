@@ -122,7 +122,7 @@ impl Mailbox {
                     let (name, Some(fact)) = (name(secret, &subject), dated.current()) else {
                         continue;
                     };
-                    // Said again later, a recovery could end a newer outage.
+                    // A recovery is not kept for resending, since it could then end a newer outage.
                     match fact {
                         Fact::Available => facts.sent.remove(&name),
                         _ => facts.sent.insert(name.clone(), (subject, dated)),
@@ -143,7 +143,7 @@ impl Mailbox {
         messages
     }
 
-    /// Queues again what this replica has said and no other has overturned.
+    /// Queues again the facts that this replica has written, and that no other has superseded.
     pub(crate) fn resend(&self) {
         for topic in TOPICS {
             self.with_facts(topic, |facts, _| {
@@ -179,7 +179,7 @@ impl Mailbox {
         };
         let spending = &mut lock(&self.state).spending;
         match message.payload {
-            Payload::Spent { amounts } => spending.add_heard(message.name, written, amounts),
+            Payload::Spent { amounts } => spending.add_received(message.name, written, amounts),
             Payload::Running => spending.add_peer(message.from, written),
             _ => {}
         }
@@ -223,7 +223,7 @@ impl Exchange for Mailbox {
         let subject = sha256(subject);
         self.with_facts(topic, |facts, secret| {
             let received = facts.received.remove(&name(secret, &subject))?;
-            // What this replica has yet to say, it found out later.
+            // A fact of this replica's that is still unsent is newer than the one received.
             received
                 .current()
                 .filter(|_| !facts.unsent.contains_key(&subject))
@@ -238,7 +238,7 @@ impl Exchange for Mailbox {
 
     fn take_spends(&self, subject: &[u8]) -> Vec<(Instant, Spend)> {
         let name = name(&self.secret(), &sha256(subject));
-        lock(&self.state).spending.take_heard(&name)
+        lock(&self.state).spending.take_received(&name)
     }
 
     fn peers(&self) -> usize {

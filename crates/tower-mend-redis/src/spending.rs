@@ -12,16 +12,18 @@ use crate::mailbox::{CAPACITY, Subject};
 /// How often a replica says that it is running.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A replica that has been silent for this long has stopped.
-const SILENCE: Duration = Duration::from_secs(5);
+const PEER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Rate limits are by the minute, so older spending no longer counts.
 const RELEVANT_FOR: Duration = Duration::from_secs(60);
-/// What is heard within this time is kept as one sum.
+/// Spending that is received within this time is kept as one sum.
 const SUMMED_OVER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Spending {
+    /// What this replica has spent since it last wrote to Redis.
     unsent: LruCache<Subject, Spend>,
-    /// By the subject's keyed hash, oldest first, until a call asks.
-    heard: LruCache<String, VecDeque<Sum>>,
+    /// What other replicas have spent, by the subject's keyed hash, oldest first, until a call
+    /// takes it.
+    received: LruCache<String, VecDeque<Sum>>,
     /// When each other replica was last heard.
     peers: LruCache<String, Instant>,
     last_heartbeat: Option<Instant>,
@@ -37,7 +39,7 @@ impl Spending {
     pub(crate) fn new() -> Self {
         Self {
             unsent: LruCache::new(CAPACITY),
-            heard: LruCache::new(CAPACITY),
+            received: LruCache::new(CAPACITY),
             peers: LruCache::new(CAPACITY),
             last_heartbeat: None,
         }
@@ -67,8 +69,8 @@ impl Spending {
         self.peers.insert(replica, at);
     }
 
-    pub(crate) fn add_heard(&mut self, name: String, at: Instant, spend: Spend) {
-        let mut sums = self.heard.remove(&name).unwrap_or_default();
+    pub(crate) fn add_received(&mut self, name: String, at: Instant, spend: Spend) {
+        let mut sums = self.received.remove(&name).unwrap_or_default();
         match sums.back_mut() {
             Some(sum) if at < sum.first + SUMMED_OVER => {
                 (sum.last, sum.spend) = (sum.last.max(at), plus(sum.spend, spend));
@@ -80,23 +82,24 @@ impl Spending {
             }),
         }
         sums.retain(|sum| at < sum.last + RELEVANT_FOR);
-        self.heard.insert(name, sums);
+        self.received.insert(name, sums);
     }
 
-    pub(crate) fn take_heard(&mut self, name: &str) -> Vec<(Instant, Spend)> {
-        let sums = self.heard.remove(name).unwrap_or_default();
+    pub(crate) fn take_received(&mut self, name: &str) -> Vec<(Instant, Spend)> {
+        let sums = self.received.remove(name).unwrap_or_default();
         sums.into_iter().map(|sum| (sum.last, sum.spend)).collect()
     }
 
     /// Forgets the replicas that have stopped, and spending that no longer counts.
     pub(crate) fn sweep(&mut self, now: Instant) {
         // Both tables have their oldest entry first.
-        while (self.peers.iter().next()).is_some_and(|(_, heard)| now > *heard + SILENCE) {
+        while (self.peers.iter().next()).is_some_and(|(_, heard)| now > *heard + PEER_TIMEOUT) {
             self.peers.remove_lru();
         }
         let is_old = |sum: &Sum| now > sum.last + RELEVANT_FOR;
-        while (self.heard.iter().next()).is_some_and(|(_, sums)| sums.back().is_none_or(is_old)) {
-            self.heard.remove_lru();
+        while (self.received.iter().next()).is_some_and(|(_, sums)| sums.back().is_none_or(is_old))
+        {
+            self.received.remove_lru();
         }
     }
 

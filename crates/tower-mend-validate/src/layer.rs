@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 
 use tower_mend_core::api::{Answer, Failure, FailureKind, Finish, Purpose};
@@ -94,7 +93,7 @@ impl ValidateLayer {
     async fn validate(&self, mut request: Outgoing, next: &Next) -> Reply {
         if request.directives.purpose == Purpose::Continuation {
             let summary = "the rest of an answer cannot be validated alone; send the request without `Resume`";
-            return Err(Failure::new(FailureKind::InvalidRequest, summary));
+            return Err(Failure::invalid(summary));
         }
         let mut admitted = request.dialect();
         if let Some(dialect) = admitted {
@@ -116,7 +115,7 @@ impl ValidateLayer {
             let held = HeldResponse::read(response, dialect, call.limits().output_bytes).await?;
             let answer = held.transcript.whole();
             let failure = match (answer.finish(), self.review(&answer)) {
-                (Some(Finish::Length), _) => invalid(
+                (Some(Finish::Length), _) => invalid_output(
                     "the output token limit cut the answer off; raise that limit",
                     None,
                 ),
@@ -134,7 +133,8 @@ impl ValidateLayer {
                         request.directives.purpose = Purpose::Correction;
                         continue;
                     };
-                    invalid("the answer failed validation", Some(faults.message())).given_up(reason)
+                    let summary = "the answer failed validation";
+                    invalid_output(summary, Some(faults.message())).given_up(reason)
                 }
             };
             return Err(held.reject(failure));
@@ -154,7 +154,7 @@ impl ValidateLayer {
         } else {
             return Ok(());
         };
-        Err(Failure::new(FailureKind::InvalidRequest, why))
+        Err(Failure::invalid(why))
     }
 
     /// A turn that calls tools is not the final answer, so its text is not checked.
@@ -174,7 +174,7 @@ impl ValidateLayer {
     }
 }
 
-fn invalid(summary: &'static str, message: Option<String>) -> Failure {
+fn invalid_output(summary: &'static str, message: Option<String>) -> Failure {
     let mut failure = Failure::new(FailureKind::InvalidOutput, summary);
     failure.details_mut().message = message;
     failure
@@ -195,16 +195,13 @@ impl Handler for ValidateLayer {
     }
 }
 
-impl fmt::Debug for ValidateLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ValidateLayer")
-            .field("text_checks", &self.text_checks)
-            .field("tool_checks", &self.tool_checks)
-            .field("corrections", &self.corrections)
-            .field("pass_unknown", &self.pass_unknown)
-            .finish_non_exhaustive()
-    }
-}
+tower_mend_core::opaque_debug!(
+    ValidateLayer,
+    text_checks,
+    tool_checks,
+    corrections,
+    pass_unknown
+);
 
 /// The service of [`ValidateLayer`].
 #[derive(Clone, Debug)]

@@ -1,6 +1,3 @@
-use std::error::Error;
-use std::fmt;
-
 use serde_json::Value;
 use tower_mend_wire::correction::Schema;
 
@@ -18,13 +15,6 @@ impl Check {
 }
 
 /// A JSON Schema cannot be used.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the schema cannot be used: {0}")]
 pub struct InvalidSchema(String);
-
-impl fmt::Display for InvalidSchema {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the schema cannot be used: {}", self.0)
-    }
-}
-
-impl Error for InvalidSchema {}

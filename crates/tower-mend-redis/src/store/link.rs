@@ -17,7 +17,7 @@ use super::scripts::CHANNEL;
 use crate::connection::{Connection, RECONNECT_DELAY};
 
 /// How long Redis may take to answer, before a call goes on without it.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct RedisStore {
     connection: Connection,
@@ -50,7 +50,7 @@ impl RedisStore {
         if lock(&self.failed_at).is_some_and(|time| time.elapsed() < RECONNECT_DELAY) {
             return Err(StoreError);
         }
-        let reply = timeout(PATIENCE, operation(self.connection.clone())).await;
+        let reply = timeout(TIMEOUT, operation(self.connection.clone())).await;
         let reply = reply.unwrap_or_else(|late| {
             self.connection.close();
             Err(io::Error::from(late).into())
@@ -104,7 +104,7 @@ async fn listen(client: Client, watchers: Arc<Watchers>) {
                 }
             }
         }
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(TIMEOUT).await;
     }
 }
 
