@@ -34,8 +34,16 @@ pub mod cassette;
 pub mod fault;
 mod minute_limit;
 mod provider;
+mod transport;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use minute_limit::{MinuteLimit, Refill};
 pub use provider::{
     Answer, Api, At, Finish, Manner, Provider, ProviderBody, RateLimit, Received, Server, Step,
 };
+
+/// Ignores poisoning, so that an assertion which fails in a script is the panic that a test shows.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

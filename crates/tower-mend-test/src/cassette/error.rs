@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::{fmt, io};
 
-use super::transport::BoxError;
+use crate::transport::BoxError;
 
 /// Why a cassette could not be opened or saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

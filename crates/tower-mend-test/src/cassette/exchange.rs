@@ -11,7 +11,7 @@ use super::checked::deserialize_checked;
 use super::json::Json;
 
 deserialize_checked! {
-    Exchange: UncheckedExchange as "an exchange",
+    ValidExchange: Exchange as "an exchange",
     Method: String as "a method",
     Status: u16 as "a status code",
     Header: String as "a header line",
@@ -19,7 +19,8 @@ deserialize_checked! {
     IoKind: String as "the name of an error kind",
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Exchange {
     pub(super) request: RecordedRequest,
     /// `None` if no head arrived.
@@ -28,32 +29,17 @@ pub(super) struct Exchange {
     pub(super) end: End,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct UncheckedExchange {
-    request: RecordedRequest,
-    response: Option<RecordedResponse>,
-    end: End,
-}
+/// An exchange from a file, whose fields agree with each other.
+pub(super) struct ValidExchange(pub(super) Exchange);
 
-impl TryFrom<UncheckedExchange> for Exchange {
+impl TryFrom<Exchange> for ValidExchange {
     type Error = &'static str;
 
-    fn try_from(
-        UncheckedExchange {
-            request,
-            response,
-            end,
-        }: UncheckedExchange,
-    ) -> Result<Self, &'static str> {
-        if response.is_none() && matches!(end, End::Complete { .. }) {
-            return Err("a complete exchange has no `response`");
+    fn try_from(exchange: Exchange) -> Result<Self, &'static str> {
+        match (&exchange.response, &exchange.end) {
+            (None, End::Complete { .. }) => Err("a complete exchange has no `response`"),
+            _ => Ok(Self(exchange)),
         }
-        Ok(Self {
-            request,
-            response,
-            end,
-        })
     }
 }
 

@@ -6,16 +6,17 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, ValidExchange};
 use super::{Error, ErrorKind};
 
 const VERSION: u64 = 1;
+const NOT_RECORDED: &str = "no such file; record it, and call `save`";
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Contents {
+struct Contents<E> {
     version: u64,
-    exchanges: Vec<Exchange>,
+    exchanges: Vec<E>,
 }
 
 #[derive(Deserialize)]
@@ -31,11 +32,7 @@ pub(super) fn read(path: &Path, limit: usize) -> Result<(Vec<Exchange>, usize), 
     File::open(path)
         .and_then(|file| file.take(one_too_many).read_to_end(&mut bytes))
         .map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Error::new(
-                ErrorKind::NotFound,
-                path,
-                "no such file; record it, and call `save`",
-            ),
+            io::ErrorKind::NotFound => Error::new(ErrorKind::NotFound, path, NOT_RECORDED),
             _ => Error::new(ErrorKind::Io, path, error),
         })?;
     if bytes.len() > limit {
@@ -43,14 +40,9 @@ pub(super) fn read(path: &Path, limit: usize) -> Result<(Vec<Exchange>, usize), 
     }
 
     let text = std::str::from_utf8(&bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()]
-            .split(|&byte| byte == b'\n')
-            .count();
-        Error::new(
-            ErrorKind::Damaged,
-            path,
-            format!("not UTF-8 at line {line}"),
-        )
+        let lines = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n');
+        let problem = format!("not UTF-8 at line {}", lines.count());
+        Error::new(ErrorKind::Damaged, path, problem)
     })?;
     let text = text.trim_start_matches('\u{feff}');
     let damaged = |error| Error::new(ErrorKind::Damaged, path, error);
@@ -60,8 +52,9 @@ pub(super) fn read(path: &Path, limit: usize) -> Result<(Vec<Exchange>, usize), 
             format!("format version {version} is unknown to this release; upgrade tower-mend-test");
         return Err(Error::new(ErrorKind::Version, path, problem));
     }
-    let contents: Contents = serde_json::from_str(text).map_err(damaged)?;
-    Ok((contents.exchanges, bytes.len()))
+    let contents: Contents<ValidExchange> = serde_json::from_str(text).map_err(damaged)?;
+    let exchanges = contents.exchanges.into_iter().map(|valid| valid.0);
+    Ok((exchanges.collect(), bytes.len()))
 }
 
 pub(super) fn write(path: &Path, exchanges: Vec<Exchange>, limit: usize) -> Result<(), Error> {

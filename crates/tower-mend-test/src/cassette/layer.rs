@@ -12,8 +12,8 @@ use tower_service::Service;
 
 use super::secrets::Secrets;
 use super::store::Store;
-use super::transport::{BoxError, erase};
 use super::{Cassette, Error, ErrorKind};
+use crate::transport::{BoxError, erase};
 
 const DEFAULT_LIMIT: usize = 64 << 20;
 

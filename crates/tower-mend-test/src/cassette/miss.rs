@@ -1,5 +1,6 @@
 //! Explaining why no recorded request matches.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::{fmt, io};
@@ -30,21 +31,16 @@ impl Miss {
         recorded: impl Iterator<Item = &'a RecordedRequest>,
     ) -> Self {
         let nearest = recorded
-            .map(|recorded| {
-                (
-                    recorded.path != sent.path,
-                    Differences::between(recorded, sent),
-                )
-            })
+            .map(|recorded| Differences::between(recorded, sent))
             .zip(1..)
-            .min_by_key(|((other_path, differences), _)| (*other_path, differences.distance()));
+            .min_by_key(|(differences, _)| differences.distance());
         let (why, excerpts) = match nearest {
             None => ("it is empty".to_owned(), String::new()),
-            Some(((_, same), number)) if same.count == 0 => (
+            Some((same, number)) if same.count == 0 => (
                 format!("exchange {number} matches, but every recording of it has been played"),
                 String::new(),
             ),
-            Some(((_, differences), number)) => (
+            Some((differences, number)) => (
                 format!("the nearest is exchange {number}, where {differences}"),
                 differences.excerpts.join("\n"),
             ),
@@ -82,6 +78,7 @@ impl fmt::Debug for Miss {
 
 #[derive(Default)]
 struct Differences {
+    has_other_path: bool,
     count: usize,
     /// How far the differing strings agree, which breaks ties.
     agreement: usize,
@@ -91,7 +88,10 @@ struct Differences {
 
 impl Differences {
     fn between(recorded: &RecordedRequest, sent: &RecordedRequest) -> Self {
-        let mut found = Self::default();
+        let mut found = Self {
+            has_other_path: recorded.path != sent.path,
+            ..Self::default()
+        };
         if (&recorded.method, &recorded.path) != (&sent.method, &sent.path) {
             found.note(format!(
                 "the request is {} {}",
@@ -108,8 +108,8 @@ impl Differences {
         found
     }
 
-    fn distance(&self) -> (usize, std::cmp::Reverse<usize>) {
-        (self.count, std::cmp::Reverse(self.agreement))
+    fn distance(&self) -> (bool, usize, Reverse<usize>) {
+        (self.has_other_path, self.count, Reverse(self.agreement))
     }
 
     fn note(&mut self, line: String) {
@@ -124,28 +124,21 @@ impl Differences {
             (Json::Object(recorded), Json::Object(sent)) => {
                 for name in recorded.keys().chain(sent.keys()).collect::<BTreeSet<_>>() {
                     let shown: String = name.escape_debug().take(EXCERPT).collect();
-                    self.member(
-                        &format!("{place}.{shown}"),
-                        recorded.get(name),
-                        sent.get(name),
-                    );
+                    let place = format!("{place}.{shown}");
+                    self.member(&place, recorded.get(name), sent.get(name));
                 }
             }
             (Json::Array(recorded), Json::Array(sent)) => {
                 for index in 0..recorded.len().max(sent.len()) {
-                    self.member(
-                        &format!("{place}[{index}]"),
-                        recorded.get(index),
-                        sent.get(index),
-                    );
+                    let place = format!("{place}[{index}]");
+                    self.member(&place, recorded.get(index), sent.get(index));
                 }
             }
             (Json::String(recorded), Json::String(sent)) => self.text(place, recorded, sent),
             _ if recorded != sent => {
+                let (recorded, sent) = (describe(recorded), describe(sent));
                 self.note(format!(
-                    "{place} is {:.EXCERPT$}, not {:.EXCERPT$}",
-                    sort(recorded),
-                    sort(sent)
+                    "{place} is {recorded:.EXCERPT$}, not {sent:.EXCERPT$}"
                 ));
             }
             _ => {}
@@ -187,7 +180,7 @@ impl Differences {
     }
 }
 
-fn sort(json: &Json) -> &str {
+fn describe(json: &Json) -> &str {
     match json {
         Json::Word(word) => word,
         Json::String(_) => "a string",

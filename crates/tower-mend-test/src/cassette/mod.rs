@@ -85,11 +85,11 @@ mod replay;
 mod secrets;
 mod service;
 mod store;
-pub(crate) mod transport;
 mod unescaped;
 
 pub use error::{Error, ErrorKind};
 pub use layer::{CassetteLayer, Mode};
 pub use miss::Miss;
 pub use service::Cassette;
-pub use transport::ResponseBody;
+
+pub use crate::transport::ResponseBody;

@@ -20,11 +20,13 @@ use super::exchange::{
 };
 use super::recording::Recording;
 use super::secrets::{Secrets, userinfo};
-use super::store::{Store, lock};
-use super::transport::{BoxError, Client};
+use super::store::Store;
 use super::{CassetteLayer, ResponseBody};
+use crate::lock;
+use crate::transport::{BoxError, Client};
 
-/// Less than the file spends on a chunk or an exchange beyond its bytes. It makes empty ones count.
+/// Charged for each chunk and exchange on top of its bytes, so that empty ones count too. The file
+/// spends more than this on each.
 const OVERHEAD: usize = 32;
 
 /// Parts of the names of response headers that are kept. Any other might identify an account.
@@ -44,9 +46,7 @@ pub(super) async fn record(
     secrets: Secrets,
 ) -> Result<Response<ResponseBody>, BoxError> {
     let store = layer.store.clone();
-    store
-        .charge(request.body().len() + OVERHEAD)
-        .map_err(super::Error::into_permanent)?;
+    charge(&store, request.body())?;
     let exchange = Exchange {
         request: recorded,
         response: None,
@@ -78,6 +78,12 @@ pub(super) async fn record(
             recorder: Some(recorder),
         })
     }))
+}
+
+/// Counts a request's body or a chunk toward the cassette's size limit.
+fn charge(store: &Store, data: &[u8]) -> Result<(), BoxError> {
+    let charged = store.charge(data.len() + OVERHEAD);
+    charged.map_err(super::Error::into_permanent)
 }
 
 /// What must go from an error that quotes the URL, however short it is.
@@ -130,9 +136,7 @@ impl Recorder {
     }
 
     fn chunk(&mut self, data: &[u8]) -> Result<(), BoxError> {
-        self.store
-            .charge(data.len() + OVERHEAD)
-            .map_err(super::Error::into_permanent)?;
+        charge(&self.store, data)?;
         // A copy, since the chunk may be a small slice that keeps a large buffer alive.
         let chunk = Chunk {
             after_ms: self.elapsed_millis(),
@@ -151,18 +155,11 @@ impl Recorder {
 
     fn fail(&mut self, error: &(dyn Error + 'static)) {
         let chain = || std::iter::successors(Some(error), |error| (*error).source()).take(16);
-        let kind = chain()
-            .filter_map(io_kind)
-            .next()
-            .unwrap_or(io::ErrorKind::Other);
-        let message = chain()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(": ");
-        let message = self
-            .url_parts
-            .iter()
-            .fold(message, |message, part| message.replace(part, ""));
+        let kind = chain().find_map(io_kind).unwrap_or(io::ErrorKind::Other);
+        let mut message = Vec::from_iter(chain().map(ToString::to_string)).join(": ");
+        for part in &self.url_parts {
+            message = message.replace(part, "");
+        }
         let after_ms = self.elapsed_millis();
         lock(&self.recording).exchange.end = End::Error {
             after_ms,

@@ -68,11 +68,8 @@ impl Redactor {
         let mut by_key = BTreeMap::new();
         let lines = stream.split(|byte| b"\r\n".contains(byte));
         for data in lines.filter_map(|line| line.strip_prefix(b"data:")) {
-            join_strings(
-                "",
-                &serde_json::from_slice(data).unwrap_or_default(),
-                &mut by_key,
-            );
+            let event = serde_json::from_slice(data).unwrap_or_default();
+            join_strings("", &event, &mut by_key);
         }
         let has_secret =
             |text: &String| self.0.iter().any(|finder| finder.automaton.is_match(text));
@@ -84,11 +81,8 @@ impl Redactor {
         let (unescaped, mut found) = (Unescaped::new(text), Vec::new());
         for finder in &self.0 {
             found.extend(finder.find(text));
-            found.extend(
-                finder
-                    .find(unescaped.text())
-                    .map(|range| unescaped.source(range)),
-            );
+            let escaped = finder.find(unescaped.text());
+            found.extend(escaped.map(|range| unescaped.source(range)));
         }
         found.sort_by_key(|range| range.start);
         found.dedup_by(|next, kept| {

@@ -11,7 +11,7 @@ use tokio::time::{Duration, Instant, sleep_until};
 
 use super::ResponseBody;
 use super::exchange::{End, Exchange, Header};
-use super::transport::BoxError;
+use crate::transport::BoxError;
 
 pub(super) async fn replay(
     exchange: Arc<Exchange>,
@@ -50,10 +50,8 @@ struct Player {
 impl Player {
     async fn next(&mut self) -> Result<Option<Bytes>, BoxError> {
         let answer = self.exchange.response.as_ref();
-        let Some(chunk) = answer
-            .and_then(|answer| answer.chunks.get(self.played))
-            .cloned()
-        else {
+        let chunk = answer.and_then(|answer| answer.chunks.get(self.played));
+        let Some(chunk) = chunk.cloned() else {
             return self.end().await.map(|()| None);
         };
         self.played += 1;

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use http::header::SET_COOKIE;
 use http::{HeaderMap, Request};
 use memchr::memmem;
+use percent_encoding::percent_decode_str;
 
 /// Shorter values are stand-ins such as `test`, and replacing them would garble ordinary text.
 pub(super) const SHORTEST: usize = 8;
@@ -75,14 +76,11 @@ impl Secrets {
             }
         };
         for (name, value) in request.headers() {
-            learn(
-                if value.is_sensitive() {
-                    "secret"
-                } else {
-                    name.as_str()
-                },
-                value.as_bytes(),
-            );
+            let name = match value.is_sensitive() {
+                true => "secret",
+                false => name.as_str(),
+            };
+            learn(name, value.as_bytes());
         }
         let query = uri.query().unwrap_or_default().split('&');
         let parameters = query.map(|pair| pair.split_once('=').unwrap_or(("", pair)));
@@ -91,22 +89,15 @@ impl Secrets {
             .flat_map(|both| both.split(':'));
         for (name, value) in parameters.chain(userinfo.map(|part| ("secret", part))) {
             learn(name, value.as_bytes());
-            let pair = format!("={}", value.replace('+', "%2B").replace('&', "%26"));
-            for (_, decoded) in form_urlencoded::parse(pair.as_bytes()) {
-                learn(name, decoded.as_bytes());
-            }
+            let decoded = percent_decode_str(value).decode_utf8_lossy();
+            learn(name, decoded.as_bytes());
         }
     }
 
     pub(super) fn learn_from_response(&mut self, headers: &HeaderMap) {
         for cookie in headers.get_all(SET_COOKIE) {
-            self.add_credential(
-                cookie
-                    .as_bytes()
-                    .split(|&byte| byte == b';')
-                    .next()
-                    .unwrap_or_default(),
-            );
+            let pair = cookie.as_bytes().split(|&byte| byte == b';').next();
+            self.add_credential(pair.unwrap_or_default());
         }
     }
 

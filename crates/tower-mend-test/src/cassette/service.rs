@@ -11,8 +11,8 @@ use super::exchange::RecordedRequest;
 use super::record::record;
 use super::redactor::Redactor;
 use super::replay::replay;
-use super::transport::{BoxError, Client, buffer};
 use super::{CassetteLayer, ResponseBody};
+use crate::transport::{BoxError, Client, buffer};
 
 /// An HTTP client that records or replays. Made by [`CassetteLayer`].
 ///
@@ -36,18 +36,16 @@ impl Cassette {
         let mut secrets = self.layer.secrets.clone();
         secrets.learn_from_request(&request);
 
-        let (method, path, body) = (
-            request.method().as_str(),
-            request.uri().path(),
-            request.body(),
-        );
+        let (method, path) = (request.method().as_str(), request.uri().path());
+        let body = request.body();
         let redactor = Redactor::default()
             .and(&secrets.credentials)?
             .and(&secrets.suspects)?;
         let (clean_path, clean_body) = (redactor.redact_str(path), redactor.redact(body));
         let wanted = RecordedRequest::new(method, &clean_path, &clean_body);
         let recorded = store.play(&wanted).or_else(|| {
-            // A replay's stand-in for the key may be a word of the prompt, as the real key was not.
+            // The stand-in key of a replay may occur in the prompt, where the real key did not. The
+            // recording then matches only the unredacted request.
             let changed = clean_path != path || clean_body != *body;
             changed.then(|| store.play(&RecordedRequest::new(method, path, body)))?
         });

@@ -3,11 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::exchange::{Exchange, RecordedRequest};
 use super::recording::{self, Recording};
 use super::{Error, ErrorKind, Miss, Mode, file};
+use crate::lock;
 
 pub(super) struct Store {
     pub(super) path: PathBuf,
@@ -20,10 +21,6 @@ pub(super) struct Store {
     size: AtomicUsize,
     /// Held from the snapshot to the rename, so that an older snapshot cannot win.
     saving: Mutex<()>,
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Store {
@@ -40,10 +37,8 @@ impl Store {
         let loaded: Vec<_> = loaded.into_iter().map(Arc::new).collect();
         let mut unplayed = HashMap::<_, VecDeque<_>>::new();
         for exchange in &loaded {
-            unplayed
-                .entry(exchange.request.clone())
-                .or_default()
-                .push_back(exchange.clone());
+            let queue = unplayed.entry(exchange.request.clone()).or_default();
+            queue.push_back(exchange.clone());
         }
         Ok(Self {
             path,
@@ -66,11 +61,8 @@ impl Store {
     }
 
     pub(super) fn miss(&self, wanted: &RecordedRequest) -> Miss {
-        Miss::new(
-            &self.path,
-            wanted,
-            self.loaded.iter().map(|exchange| &exchange.request),
-        )
+        let recorded = self.loaded.iter().map(|exchange| &exchange.request);
+        Miss::new(&self.path, wanted, recorded)
     }
 
     pub(super) fn add(&self, recording: Recording) -> Arc<Mutex<Recording>> {
@@ -94,10 +86,8 @@ impl Store {
         let _saving = lock(&self.saving);
         self.charge(0)?;
         let recordings = lock(&self.recordings).clone();
-        if recordings.is_empty()
-            && self.mode != Mode::Record
-            && self.size.load(Ordering::Relaxed) > 0
-        {
+        let has_file = self.mode != Mode::Record && self.size.load(Ordering::Relaxed) > 0;
+        if recordings.is_empty() && has_file {
             return Ok(());
         }
         let mut exchanges: Vec<_> = self.loaded.iter().map(|old| Exchange::clone(old)).collect();

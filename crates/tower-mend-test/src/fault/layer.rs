@@ -12,7 +12,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{Fault, Injection};
-use crate::cassette::transport::{BoxError, erase};
+use crate::transport::{BoxError, erase};
 
 /// Injects faults into a client's responses. See the [module](super) for an example.
 ///

@@ -4,10 +4,10 @@ use memchr::memmem;
 /// Where in a response a fault strikes, however the response is chunked. A response that ends
 /// before the point is left whole.
 #[derive(Clone, Debug)]
-pub struct Point(Position);
+pub struct Point(pub(super) Position);
 
 #[derive(Clone, Debug)]
-enum Position {
+pub(super) enum Position {
     Head,
     Body(PointFinder),
 }
@@ -41,14 +41,6 @@ impl Point {
             text: Bytes::copy_from_slice(text.as_ref()),
             tail: Vec::new(),
         }))
-    }
-
-    /// `None` for the head.
-    pub(super) fn into_seeker(self) -> Option<PointFinder> {
-        match self.0 {
-            Position::Head => None,
-            Position::Body(finder) => Some(finder),
-        }
     }
 }
 

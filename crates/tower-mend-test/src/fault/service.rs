@@ -12,9 +12,8 @@ use http_body_util::{BodyExt, Full};
 
 use super::FaultLayer;
 use super::injection::{Effect, Plan};
-use super::point::PointFinder;
-use crate::cassette::ResponseBody;
-use crate::cassette::transport::{BoxError, Client, buffer};
+use super::point::{PointFinder, Position};
+use crate::transport::{BoxError, Client, ResponseBody, buffer};
 
 /// An HTTP client whose responses are broken on purpose. Made by [`FaultLayer`].
 ///
@@ -51,7 +50,7 @@ impl Fault {
             Plan::Strike(point, effect) => (point, effect),
         };
         let mut response = (self.client)(request).await?;
-        let Some(mut finder) = point.into_seeker() else {
+        let Position::Body(mut finder) = point.0 else {
             let goes_on = strike(&self.layer, effect).await?;
             return goes_on
                 .then_some(response)

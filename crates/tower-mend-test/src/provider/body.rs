@@ -47,30 +47,18 @@ impl Body for ProviderBody {
             }
             match self.actions.pop_front() {
                 Some(Action::Send(bytes)) => return Poll::Ready(Some(Ok(Frame::data(bytes)))),
-                Some(
-                    Action::Wait(wait)
-                    | Action::Ping {
-                        left: Some(wait), ..
-                    },
-                ) if wait.is_zero() => {}
-                Some(Action::Wait(wait)) => self.sleep = Some(Box::pin(sleep(wait))),
-                Some(Action::Ping {
-                    every,
-                    left: Some(left),
-                    ..
-                }) if left < every => {
-                    self.actions.push_front(Action::Wait(left));
+                Some(Action::Wait(wait)) => {
+                    self.sleep = (!wait.is_zero()).then(|| Box::pin(sleep(wait)));
                 }
-                Some(Action::Ping { bytes, every, left }) => {
-                    let left = left.map(|left| left - every);
-                    self.actions.push_front(Action::Ping {
-                        bytes: bytes.clone(),
-                        every,
-                        left,
-                    });
-                    self.actions.push_front(Action::Send(bytes));
-                    self.actions.push_front(Action::Wait(every));
-                }
+                Some(Action::Ping { bytes, every, left }) => match left {
+                    Some(left) if left < every => self.actions.push_front(Action::Wait(left)),
+                    _ => {
+                        let (ping, left) = (bytes.clone(), left.map(|left| left - every));
+                        self.actions.push_front(Action::Ping { bytes, every, left });
+                        self.actions.push_front(Action::Send(ping));
+                        self.actions.push_front(Action::Wait(every));
+                    }
+                },
                 Some(Action::Stall) => {
                     self.actions.push_front(Action::Stall);
                     return Poll::Pending;

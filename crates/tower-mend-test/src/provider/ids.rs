@@ -15,10 +15,7 @@ impl Ids {
     }
 
     pub(super) fn id(&mut self, prefix: &str) -> String {
-        prefix
-            .chars()
-            .chain((0..24).map(|_| char::from(self.0.sample(Alphanumeric))))
-            .collect()
+        prefix.to_owned() + &self.alphanumeric(24)
     }
 
     /// Up to 15 spaces, which Anthropic adds to hide the length of a delta.
@@ -28,9 +25,13 @@ impl Ids {
 
     /// Up to 15 characters, which OpenAI adds for the same reason.
     pub(super) fn obfuscation(&mut self) -> String {
-        (0..self.0.random_range(0..16))
-            .map(|_| char::from(self.0.sample(Alphanumeric)))
-            .collect()
+        let length = self.0.random_range(0..16);
+        self.alphanumeric(length)
+    }
+
+    fn alphanumeric(&mut self, length: u32) -> String {
+        let next = |_| char::from(self.0.sample(Alphanumeric));
+        (0..length).map(next).collect()
     }
 }
 
@@ -42,7 +43,7 @@ pub(super) fn sign(text: &str) -> String {
     STANDARD.encode(bytes)
 }
 
-pub(super) fn digest(value: impl Hash) -> u64 {
+fn digest(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

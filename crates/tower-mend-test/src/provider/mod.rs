@@ -17,11 +17,10 @@ mod stored;
 
 use std::{
     collections::VecDeque,
-    error::Error,
     fmt, io,
     net::{Ipv4Addr, SocketAddr},
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     task::{Context, Poll},
     time::Duration,
 };
@@ -44,6 +43,7 @@ pub use self::{
     step::{At, Step},
 };
 use self::{api::Endpoint, format::Rejection, limit::Limiter, respond::Exchange, stored::Stored};
+use crate::{lock, transport::BoxError};
 
 /// A scripted LLM provider: a [`Service`] in memory, or a [`Server`] on loopback.
 ///
@@ -92,7 +92,7 @@ struct State {
     strict: bool,
     seed: u32,
     limiter: Option<Limiter>,
-    forgetful: bool,
+    discards_requests: bool,
     received: Vec<Received>,
     count: usize,
 }
@@ -169,7 +169,7 @@ impl Provider {
 
     /// Sets whether requests are kept for [`received`](Self::received). By default they are.
     pub fn keep_requests(self, keep: bool) -> Self {
-        self.state().forgetful = !keep;
+        self.state().discards_requests = !keep;
         self
     }
 
@@ -204,15 +204,13 @@ impl Provider {
         let Shared { answer, stored, .. } = &*self.0;
         let mut request = Received::new(head, body, answer);
         request.rejection = self.check(&mut request).err();
-        let is_deletion = matches!(request.endpoint, Endpoint::Delete(_));
-        let step = is_deletion
-            .then(Step::ok)
-            .or_else(|| self.admit(&mut request));
-        let step = step.unwrap_or_else(|| {
-            lock(&self.0.script)
-                .as_mut()
-                .map_or_else(Step::ok, |script| script(&request))
-        });
+        let step = match request.endpoint {
+            Endpoint::Delete(_) => Step::ok(),
+            _ => self.admit(&mut request).unwrap_or_else(|| {
+                let mut script = lock(&self.0.script);
+                script.as_mut().map_or_else(Step::ok, |it| it(&request))
+            }),
+        };
         if !step.latency.is_zero() {
             sleep(step.latency).await;
         }
@@ -250,19 +248,16 @@ impl Provider {
         request.seed = state.seed;
         request.time = self.0.started.elapsed();
         state.count += 1;
-        if !state.forgetful {
+        if !state.discards_requests {
             state.received.push(request.clone());
         }
         if request.rejection.is_some() {
-            Some(Step::ok())
-        } else if state
-            .limiter
-            .as_mut()
-            .is_some_and(|limiter| !limiter.admits(request.time))
-        {
-            Some(Step::rate_limited().retry_after(Duration::from_secs(1)))
-        } else {
-            state.steps.pop_front()
+            return Some(Step::ok());
+        }
+        let limiter = state.limiter.as_mut();
+        match limiter.is_none_or(|limiter| limiter.admits(request.time)) {
+            true => state.steps.pop_front(),
+            false => Some(Step::rate_limited().retry_after(Duration::from_secs(1))),
         }
     }
 
@@ -275,7 +270,7 @@ impl<B> Service<Request<B>> for Provider
 where
     B: Body + Send + 'static,
     B::Data: Send,
-    B::Error: Into<Box<dyn Error + Send + Sync>>,
+    B::Error: Into<BoxError>,
 {
     type Response = Response<ProviderBody>;
     type Error = io::Error;
@@ -315,9 +310,4 @@ fn check_sendable(head: &Parts) -> io::Result<()> {
     let reason = "the URL needs a host, and the scheme http or https";
     let refusal = || io::Error::new(io::ErrorKind::InvalidInput, reason);
     is_sendable.then_some(()).ok_or_else(refusal)
-}
-
-/// An assertion that fails in a script must not hide behind a poisoned lock.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -16,12 +16,12 @@ use super::{
     api::Endpoint,
     format::{Event, Format, Rejection, Writer},
     ids::Ids,
-    lock,
     plan::{ends_early, plan},
     resume::Resumption,
     step::Outcome,
     stored::{Stored, StoredResponse},
 };
+use crate::lock;
 
 /// One request, and everything that decides its response.
 pub(super) struct Exchange<'a> {
@@ -103,12 +103,8 @@ impl Exchange<'_> {
     }
 
     fn error(&self, status: u16, rejection: Rejection) -> Content {
-        json(
-            status,
-            &self
-                .format()
-                .error(status, &rejection, self.step.retry_after),
-        )
+        let hint = self.step.retry_after;
+        json(status, &self.format().error(status, &rejection, hint))
     }
 
     fn serve(&self, answer: &Answer) -> Content {
@@ -170,36 +166,28 @@ impl Exchange<'_> {
     }
 
     fn retrieve(&self, id: &str) -> Content {
-        let Some(StoredResponse {
-            mut response,
-            events,
-            ..
-        }) = lock(self.stored).get(id).cloned()
-        else {
+        let Some(mut stored) = lock(self.stored).get(id).cloned() else {
             return self.not_found(id);
         };
         if matches!(self.request.endpoint, Endpoint::Cancel(_)) {
-            response["status"] = "cancelled".into();
+            stored.response["status"] = "cancelled".into();
         }
         if !self.request.is_streaming() {
-            return json(200, &response);
+            return json(200, &stored.response);
         }
-        if events.is_empty() {
+        if stored.events.is_empty() {
             return self.error(
                 400,
                 "Only a background response can be streamed again.".into(),
             );
         }
-        let skip = match self
-            .request
-            .query("starting_after")
-            .map(|n| n.parse::<usize>())
-        {
+        let after = self.request.query("starting_after");
+        let skip = match after.map(|number| number.parse::<usize>()) {
             None => 0,
             Some(Ok(last)) => last.saturating_add(1),
             Some(Err(_)) => return self.error(400, "starting_after must be an integer".into()),
         };
-        Content::Stream(events.into_iter().skip(skip).collect())
+        Content::Stream(stored.events.into_iter().skip(skip).collect())
     }
 }
 

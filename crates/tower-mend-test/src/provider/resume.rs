@@ -227,7 +227,7 @@ impl Resumption {
         let kind_of = |block: &Block| match block {
             Block::Reasoning { .. } => Some(Entry::Reasoning),
             Block::Search { .. } | Block::Mcp { .. } => Some(Entry::ToolResult),
-            Block::Native(native) => format.work(native),
+            Block::Native(native) => format.native_entry(native),
             _ => None,
         };
         let through = |kind: Entry<'_>, count: usize| {
@@ -245,12 +245,8 @@ fn split_run<'a, 'b>(
     entries: &'a [Entry<'b>],
     test: impl Fn(&Entry<'b>) -> bool,
 ) -> (&'a [Entry<'b>], &'a [Entry<'b>]) {
-    entries.split_at(
-        entries
-            .iter()
-            .rposition(|entry| !test(entry))
-            .map_or(0, |last| last + 1),
-    )
+    let last_other = entries.iter().rposition(|entry| !test(entry));
+    entries.split_at(last_other.map_or(0, |last| last + 1))
 }
 
 fn text_of(entries: &[Entry<'_>]) -> String {

@@ -71,16 +71,11 @@ impl Stored {
         for item in list(&request["input"]) {
             let is_reference = item["type"] == "item_reference"
                 || (item["type"].is_null() && item["role"].is_null());
-            input.push(
-                match is_reference {
-                    true => self
-                        .output_up_to(item)
-                        .and_then(<[_]>::last)
-                        .ok_or_else(|| not_found(item))?,
-                    false => item,
-                }
-                .clone(),
-            );
+            let read = match is_reference {
+                true => self.output_up_to(item).and_then(<[_]>::last),
+                false => Some(item),
+            };
+            input.push(read.ok_or_else(|| not_found(item))?.clone());
         }
         Ok(input)
     }

@@ -25,7 +25,7 @@ impl Format for Anthropic {
                 "text" if message["role"] == "system" => None,
                 "text" => Some(Entry::Assistant(string(&block["text"]))),
                 _ if message["role"] == "user" => Some(Entry::Other),
-                _ => self.work(block),
+                _ => self.native_entry(block),
             };
             blocks.iter().filter_map(of_block).collect()
         };
@@ -35,7 +35,7 @@ impl Format for Anthropic {
             .collect()
     }
 
-    fn work(&self, block: &Value) -> Option<Entry<'static>> {
+    fn native_entry(&self, block: &Value) -> Option<Entry<'static>> {
         match string(&block["type"]) {
             "thinking" | "redacted_thinking" => Some(Entry::Reasoning),
             kind if kind == "compaction" || kind.ends_with("_tool_result") => {
@@ -152,7 +152,11 @@ fn check_message(message: &Value, next: Option<&Value>, answer: &Answer) -> Resu
     if message["content"] == json!([]) && (next.is_some() || message["role"] != "assistant") {
         return Err("all messages must have non-empty content".into());
     }
-    if blocks.last().and_then(|block| Anthropic.work(block)) == Some(Entry::Reasoning) {
+    if blocks
+        .last()
+        .and_then(|block| Anthropic.native_entry(block))
+        == Some(Entry::Reasoning)
+    {
         return Err("The final block in an assistant message cannot be `thinking`.".into());
     }
     let replies = next.map_or(&[][..], |next| list(&next["content"]));

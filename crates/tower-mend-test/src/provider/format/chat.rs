@@ -1,7 +1,5 @@
 //! OpenAI Chat Completions.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::{
@@ -18,10 +16,6 @@ impl Format for Chat {
             .iter()
             .flat_map(message_entries)
             .collect()
-    }
-
-    fn work(&self, _: &Value) -> Option<Entry<'static>> {
-        None
     }
 
     fn check(&self, request: &Received, _: &Answer) -> Result<(), Rejection> {
@@ -98,20 +92,12 @@ impl Format for Chat {
         })
     }
 
-    fn error(&self, status: u16, rejection: &Rejection, _: Option<Duration>) -> Value {
-        openai::error(status, rejection)
-    }
-
     fn error_event(&self, status: u16, _: &[Event]) -> String {
         format!("data: {}\n\n", openai::error(status, &stream_error(status)))
     }
 
     fn ping(&self) -> &'static str {
         ": keep-alive\n\n"
-    }
-
-    fn request_id_header(&self) -> Option<&'static str> {
-        Some("x-request-id")
     }
 }
 
@@ -126,12 +112,10 @@ struct Turn {
 impl Turn {
     fn write(&mut self, block: &Block, out: &mut Writer<'_>) {
         match block {
-            Block::Text { text, .. } => {
+            Block::Text { text, sources } => {
                 out.text(text, |out, text| self.field_chunk(out, "content", text));
                 self.append("content", text);
-                let citations;
-                (citations, self.characters) = openai::citations(block, self.characters);
-                for citation in citations {
+                for citation in openai::citations(text, sources, &mut self.characters) {
                     self.push(
                         "annotations",
                         json!({"type": "url_citation", "url_citation": citation}),

@@ -14,7 +14,7 @@ impl Format for Gemini {
         let of_turn = |turn: &'a Value| {
             let of_part =
                 move |part: &'a Value| match (turn["role"] == "model", part["text"].as_str()) {
-                    (true, text) => self.work(part).or(text.map(Entry::Assistant)),
+                    (true, text) => self.native_entry(part).or(text.map(Entry::Assistant)),
                     (false, text) => Some(text.map_or(Entry::Other, Entry::User)),
                 };
             list(&turn["parts"]).iter().filter_map(of_part)
@@ -25,7 +25,7 @@ impl Format for Gemini {
             .collect()
     }
 
-    fn work(&self, part: &Value) -> Option<Entry<'static>> {
+    fn native_entry(&self, part: &Value) -> Option<Entry<'static>> {
         if part["thought"] == true {
             Some(Entry::Reasoning)
         } else {

@@ -23,12 +23,15 @@ use super::{Answer, Received};
 /// Fixed, so that a script gives the same bytes on every run.
 const CREATED: u64 = 1_790_000_000;
 
+/// One API's wire format.
 pub(super) trait Format: Sync {
     /// The request's conversation, flattened.
     fn entries<'a>(&self, request: &'a Value) -> Vec<Entry<'a>>;
 
-    /// Whether one of the dialect's own blocks is reasoning, or ends a provider-run tool.
-    fn work(&self, block: &Value) -> Option<Entry<'static>>;
+    /// The entry for one of the dialect's own blocks, if it is reasoning or ends a provider-run tool.
+    fn native_entry(&self, _block: &Value) -> Option<Entry<'static>> {
+        None
+    }
 
     /// Rejects what this dialect's real provider rejects.
     fn check(&self, request: &Received, answer: &Answer) -> Result<(), Rejection>;
@@ -36,15 +39,21 @@ pub(super) trait Format: Sync {
     /// Writes the answer as events, and returns it as a non-streaming body.
     fn write(&self, answer: &Answer, out: &mut Writer<'_>) -> Value;
 
-    fn error(&self, status: u16, rejection: &Rejection, hint: Option<Duration>) -> Value;
+    /// The body of an error response. The default is OpenAI's.
+    fn error(&self, status: u16, rejection: &Rejection, _hint: Option<Duration>) -> Value {
+        openai::error(status, rejection)
+    }
 
     /// The in-stream form of an error that follows the events `sent`.
     fn error_event(&self, status: u16, sent: &[Event]) -> String;
 
     fn ping(&self) -> &'static str;
 
-    fn request_id_header(&self) -> Option<&'static str>;
+    fn request_id_header(&self) -> Option<&'static str> {
+        Some("x-request-id")
+    }
 
+    /// The message with which a prefill is rejected.
     fn no_prefill(&self) -> &'static str {
         "This model does not support assistant message prefill. \
          The conversation must end with a user message."

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::Rejection;
-use crate::provider::answer::Block;
 
 pub(super) fn error(status: u16, rejection: &Rejection) -> Value {
     let (kind, code) = match status {
@@ -17,12 +16,10 @@ pub(super) fn error(status: u16, rejection: &Rejection) -> Value {
     json!({"error": {"message": rejection.message, "type": kind, "param": null, "code": code}})
 }
 
-/// The citations of a block of text that follows `start` characters, and where it ends.
-pub(super) fn citations(block: &Block, start: usize) -> (Vec<Value>, usize) {
-    let Block::Text { text, sources } = block else {
-        return (Vec::new(), start);
-    };
-    let end = start + text.chars().count();
+/// The citations of `text`, which follows so many `characters`. Adds its own to that count.
+pub(super) fn citations(text: &str, sources: &[String], characters: &mut usize) -> Vec<Value> {
+    let (start, end) = (*characters, *characters + text.chars().count());
+    *characters = end;
     let cite = |url| json!({"url": url, "title": url, "start_index": start, "end_index": end});
-    (sources.iter().map(cite).collect(), end)
+    sources.iter().map(cite).collect()
 }

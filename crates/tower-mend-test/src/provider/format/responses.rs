@@ -1,7 +1,5 @@
 //! OpenAI Responses.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::{
@@ -18,13 +16,13 @@ impl Format for Responses {
             return vec![Entry::User(text)];
         }
         let of_item = |item| {
-            self.work(item)
+            self.native_entry(item)
                 .map_or_else(|| message_entries(item), |work| vec![work])
         };
         list(&request["input"]).iter().flat_map(of_item).collect()
     }
 
-    fn work(&self, item: &Value) -> Option<Entry<'static>> {
+    fn native_entry(&self, item: &Value) -> Option<Entry<'static>> {
         match string(&item["type"]) {
             "reasoning" => Some(Entry::Reasoning),
             "function_call" | "custom_tool_call" => None,
@@ -110,10 +108,6 @@ impl Format for Responses {
         response
     }
 
-    fn error(&self, status: u16, rejection: &Rejection, _: Option<Duration>) -> Value {
-        openai::error(status, rejection)
-    }
-
     /// A nested `error`, then `response.failed` if the response was announced.
     fn error_event(&self, status: u16, sent: &[Event]) -> String {
         let data = |event: Option<&Event>| -> Option<Value> {
@@ -140,10 +134,6 @@ impl Format for Responses {
 
     fn ping(&self) -> &'static str {
         "event: keepalive\ndata: {\"type\":\"keepalive\",\"sequence_number\":0}\n\n"
-    }
-
-    fn request_id_header(&self) -> Option<&'static str> {
-        Some("x-request-id")
     }
 }
 
@@ -192,15 +182,13 @@ fn lower(run: &[Block], out: &mut Writer<'_>) -> Option<Value> {
 fn text_part(run: &[Block]) -> Option<Value> {
     let (mut whole, mut annotations, mut characters) = (String::new(), Vec::new(), 0);
     for block in run {
-        if let Block::Text { text, .. } = block {
-            whole.push_str(text);
+        let Block::Text { text, sources } = block else {
+            continue;
+        };
+        whole.push_str(text);
+        for citation in openai::citations(text, sources, &mut characters) {
+            annotations.push(with(&citation, "type", "url_citation"));
         }
-        let citations;
-        (citations, characters) = openai::citations(block, characters);
-        annotations.extend(citations.into_iter().map(|mut citation| {
-            citation["type"] = "url_citation".into();
-            citation
-        }));
     }
     let part =
         json!({"type": "output_text", "text": whole, "annotations": annotations, "logprobs": []});
@@ -227,12 +215,8 @@ fn write_item(index: usize, item: &Value, out: &mut Writer<'_>) {
         ("content", "content_part"),
     ] {
         for (index, part) in list(&item[field]).iter().enumerate() {
-            write_part(
-                family,
-                &with(&place, &format!("{field}_index"), index),
-                part,
-                out,
-            );
+            let place = with(&place, &format!("{field}_index"), index);
+            write_part(family, &place, part, out);
         }
     }
     let kind = string(&item["type"]);
@@ -267,13 +251,8 @@ fn write_part(family: &str, place: &Value, part: &Value, out: &mut Writer<'_>) {
     send(out, &format!("{family}.added"), with(place, "part", added));
     match string(&part["type"]) {
         "output_text" => {
-            write_deltas(
-                "output_text",
-                &with(place, "logprobs", json!([])),
-                "text",
-                part,
-                out,
-            );
+            let place = with(place, "logprobs", json!([]));
+            write_deltas("output_text", &place, "text", part, out);
         }
         "refusal" => write_deltas("refusal", place, "refusal", part, out),
         "summary_text" => write_deltas("reasoning_summary_text", place, "text", part, out),
@@ -312,11 +291,8 @@ fn write_deltas(family: &str, place: &Value, field: &str, owner: &Value, out: &m
         let end = after.map_or(text.len(), |(offset, _)| offset.max(written));
         write(out, &text[written..end]);
         written = end;
-        let fields = with(
-            &with(place, "annotation_index", index),
-            "annotation",
-            annotation.clone(),
-        );
+        let mut fields = with(place, "annotation_index", index);
+        fields["annotation"] = annotation.clone();
         send(out, "output_text.annotation.added", fields);
     }
     write(out, &text[written..]);

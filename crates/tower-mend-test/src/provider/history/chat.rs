@@ -1,6 +1,8 @@
 use serde_json::Value;
 
-use super::{Calls, Verdict, check_function, is_name, list, only_fields, schema, string};
+use super::{
+    Calls, Verdict, check_function, is_name, list, only_fields, only_parts, schema, string,
+};
 
 const FIELDS: &str = "audio frequency_penalty logit_bias logprobs max_completion_tokens max_tokens \
     messages metadata modalities model moderation n parallel_tool_calls prediction \
@@ -36,13 +38,7 @@ pub(super) fn check(body: &Value) -> Verdict {
             "system" | "developer" | "assistant" | "tool" => &["text", "refusal"],
             other => return Err(format!("Invalid role {other}")),
         };
-        for part in list(&message["content"]) {
-            demand!(
-                kinds.contains(&string(&part["type"])),
-                "Invalid content type {}",
-                part["type"]
-            );
-        }
+        only_parts(message, kinds)?;
         if message["role"] == "tool" {
             calls.result(string(&message["tool_call_id"]))?;
             continue;

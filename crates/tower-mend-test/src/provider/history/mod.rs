@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::format::{list, string};
 use super::{Api, Received, api::Endpoint};
 
 type Verdict = Result<(), String>;
@@ -33,14 +34,6 @@ pub(super) fn check(request: &Received) -> Verdict {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// `known` has the names with spaces between them.
 fn only_fields(object: &Value, known: &str) -> Verdict {
     for field in object.as_object().into_iter().flat_map(|it| it.keys()) {
@@ -53,6 +46,14 @@ fn only_fields(object: &Value, known: &str) -> Verdict {
 fn is_name(name: &str, longest: usize) -> bool {
     let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
     (1..=longest).contains(&name.len()) && name.chars().all(is_allowed)
+}
+
+/// Each part of an OpenAI `message` must be of one of these `kinds`.
+fn only_parts(message: &Value, kinds: &[&str]) -> Verdict {
+    for kind in list(&message["content"]).iter().map(|part| &part["type"]) {
+        demand!(kinds.contains(&string(kind)), "Invalid content type {kind}");
+    }
+    Ok(())
 }
 
 /// The rules that Anthropic and OpenAI share for a function.

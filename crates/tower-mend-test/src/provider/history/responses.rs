@@ -1,6 +1,8 @@
 use serde_json::Value;
 
-use super::{Calls, Verdict, check_function, is_name, list, only_fields, schema, string};
+use super::{
+    Calls, Verdict, check_function, is_name, list, only_fields, only_parts, schema, string,
+};
 
 const FIELDS: &str = "background client_metadata conversation include input instructions \
     max_output_tokens max_tool_calls metadata model parallel_tool_calls previous_response_id \
@@ -34,14 +36,8 @@ pub(super) fn check(body: &Value, input: &[Value]) -> Verdict {
                 check_content(item)?;
             }
             kind @ ("function_call" | "custom_tool_call") => {
-                check_id(
-                    item,
-                    if kind == "function_call" {
-                        "fc_"
-                    } else {
-                        "ctc_"
-                    },
-                )?;
+                let is_function = kind == "function_call";
+                check_id(item, if is_function { "fc_" } else { "ctc_" })?;
                 demand!(
                     (1..=64).contains(&call_id.len()),
                     "Invalid call_id: {call_id}"
@@ -78,12 +74,5 @@ fn check_content(message: &Value) -> Verdict {
         "user" | "system" | "developer" => &["input_text", "input_image", "input_file"],
         other => return Err(format!("Invalid role {other}")),
     };
-    for part in list(&message["content"]) {
-        demand!(
-            kinds.contains(&string(&part["type"])),
-            "Invalid content type {}",
-            part["type"]
-        );
-    }
-    Ok(())
+    only_parts(message, kinds)
 }

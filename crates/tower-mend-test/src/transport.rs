@@ -33,13 +33,10 @@ where
     Arc::new(move |request| {
         let mut service = service.clone();
         Box::pin(async move {
-            poll_fn(|cx| service.poll_ready(cx))
-                .await
-                .map_err(Into::into)?;
-            let response = service
-                .call(request.map(Full::new))
-                .await
-                .map_err(Into::into)?;
+            let ready = poll_fn(|cx| service.poll_ready(cx));
+            ready.await.map_err(Into::into)?;
+            let response = service.call(request.map(Full::new));
+            let response = response.await.map_err(Into::into)?;
             Ok(response.map(ResponseBody::new))
         })
     })
