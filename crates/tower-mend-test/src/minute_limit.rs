@@ -1,13 +1,15 @@
 //! A rate limit by the minute, with the headers in which providers report it.
 
 use std::collections::VecDeque;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::{Api, Received, Step};
 
 const MINUTE: f64 = 60.0;
 /// The date at which the provider's clock starts, as seconds since 1970.
 const START: f64 = 1_767_225_600.0;
+/// The end of the year 9999, after which a header cannot hold a date.
+const END: f64 = 253_402_300_799.0;
 
 /// How a [`MinuteLimit`] gives room back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,9 +111,10 @@ impl MinuteLimit {
         let mut step = Step::ok();
         if wait > 0.0 {
             self.refused += 1;
-            step = Step::rate_limited().retry_after(Duration::from_secs_f64(wait.ceil()));
+            let hint = Duration::try_from_secs_f64(wait.ceil()).unwrap_or(Duration::MAX);
+            step = Step::rate_limited().retry_after(hint);
         }
-        let date = |seconds: f64| SystemTime::UNIX_EPOCH + Duration::from_secs_f64(START + seconds);
+        let date = |seconds: f64| UNIX_EPOCH + Duration::from_secs_f64(END.min(START + seconds));
         for (name, account, cost) in accounts {
             if wait == 0.0 {
                 account.charges.push_back((now, cost));
