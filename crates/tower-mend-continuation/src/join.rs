@@ -19,6 +19,7 @@ use crate::seam::Misfit;
 use crate::stored::Spliced;
 use crate::surrogates::Surrogates;
 
+/// The state of one reply on its way into the caller's stream.
 pub(crate) struct Join {
     pub(crate) method: Method,
     /// `None` once the seam is proven, or if there is none to prove.
@@ -51,11 +52,14 @@ impl Join {
         if event.marks().contains(Marks::KEEP_ALIVE) {
             return Ok(());
         }
-        if self.method != Method::Native && refuses(&event) {
-            let summary = "the model refused to go on with its answer";
-            return Err(Failure::new(FailureKind::Refused, summary).into());
+        for delta in event.deltas() {
+            let refuses = matches!(delta, Delta::Refusal(_) | Delta::Finished(Finish::Refused));
+            if refuses && self.method != Method::Native {
+                let summary = "the model refused to go on with its answer";
+                return Err(Failure::new(FailureKind::Refused, summary).into());
+            }
+            self.hit_limit |= delta == Delta::Finished(Finish::Length);
         }
-        self.hit_limit |= { event.deltas() }.any(|delta| delta == Delta::Finished(Finish::Length));
         if let Some(citations) = &mut self.citations {
             citations.push(self.method, &data_of(&event))?;
         }
@@ -173,12 +177,6 @@ impl Join {
         (spliced.into_iter()).try_for_each(|event| to.push(event, call))?;
         checked
     }
-}
-
-fn refuses(event: &Event) -> bool {
-    event
-        .deltas()
-        .any(|delta| matches!(delta, Delta::Refusal(_) | Delta::Finished(Finish::Refused)))
 }
 
 /// Whether the `spliced` events say all that was new in `event`. A reader accepts shapes of event

@@ -129,6 +129,7 @@ impl OutputLimit {
         self.per_request < self.left().min(self.ceiling)
     }
 
+    /// Whether each request's limit is so low that the echo should be as short as possible.
     pub(crate) fn is_tight(&self) -> bool {
         self.extends && self.per_request < TIGHT
     }

@@ -43,7 +43,7 @@ pub(crate) struct Planner {
     server: (usize, Option<Prefill>),
 }
 
-/// What the events that were dropped at cuts had shown.
+/// What was in the held events that were dropped at cuts, and so never reached the caller.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Dropped {
     pub(crate) text_ended: bool,
@@ -244,13 +244,13 @@ impl Planner {
             },
             wording: settings.wording.as_deref(),
             // A shorter anchor is quicker to echo, and does not draw the same doubtful reply.
-            is_terse: self.tried.echo_was_cut
+            wants_short_anchor: self.tried.echo_was_cut
                 || self.tried.left_doubt
                 || limit.is_some_and(|limit| limit.is_tight()),
             limit,
             defers_call: evidence.call_deferred,
         };
-        let terms = draft.write(method, request)?;
+        let echo = draft.write(method, request)?;
         join.usage = Some(self.usage_correction(request, transcript));
         join.citations = (!text.is_empty()).then_some(citations);
         let tools = ToolRuns::fingerprints(transcript, format);
@@ -264,7 +264,7 @@ impl Planner {
             join.requirements.think_end = seam::is_thinking(text).then(String::new);
         }
         let accepts_unproven = cut.must_ask && method == Method::Ask;
-        let proof = Proof::new(terms, method, format, evidence, tools, accepts_unproven);
+        let proof = Proof::new(echo, method, format, evidence, tools, accepts_unproven);
         join.proof = Some(proof);
         Some(join)
     }

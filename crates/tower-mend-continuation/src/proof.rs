@@ -9,8 +9,8 @@ use crate::error::ReplyError;
 use crate::limit::tokens_in;
 use crate::plan::Method;
 use crate::provider_tools::{ToolRun, ToolRuns};
-use crate::request::Terms;
-use crate::seam::{Addition, Fit, Misfit};
+use crate::request::ExpectedEcho;
+use crate::seam::{Addition, Fit, Misfit, Seam};
 
 /// The events that were held, each with how much of it the caller has had.
 pub(crate) struct Accepted {
@@ -21,7 +21,8 @@ pub(crate) struct Accepted {
 }
 
 pub(crate) struct Proof {
-    terms: Terms,
+    seam: Seam,
+    echo_tokens: Option<u64>,
     method: Method,
     format: &'static dyn Format,
     evidence: Evidence,
@@ -35,7 +36,7 @@ pub(crate) struct Proof {
 
 impl Proof {
     pub(crate) fn new(
-        terms: Terms,
+        echo: ExpectedEcho,
         method: Method,
         format: &'static dyn Format,
         evidence: Evidence,
@@ -43,7 +44,8 @@ impl Proof {
         accepts_unproven: bool,
     ) -> Self {
         Self {
-            terms,
+            seam: echo.seam,
+            echo_tokens: echo.tokens,
             method,
             format,
             evidence,
@@ -79,11 +81,11 @@ impl Proof {
         // A finish reason is no pause, since some relays put one on every chunk.
         let text_pauses = event.marks().contains(Marks::TEXT_ENDED);
         self.held.push(event, limit)?;
-        let verdict = match self.terms.seam.feed(&text, text_pauses) {
+        let verdict = match self.seam.feed(&text, text_pauses) {
             // What follows shows whether the remark leads up to something.
-            Ok(Some(fit)) if !calls && self.terms.seam.adds_only_a_remark(fit) => return Ok(None),
+            Ok(Some(fit)) if !calls && self.seam.adds_only_a_remark(fit) => return Ok(None),
             Ok(Some(fit)) => self.check_new_tools(fit),
-            Ok(None) => match calls.then(|| self.terms.seam.settle()) {
+            Ok(None) => match calls.then(|| self.seam.settle()) {
                 Some(Ok(fit)) => self.check_ending(fit, Ending::Call { echoed: true }),
                 // Text may yet follow the call, and must be proven like any other.
                 _ => return Ok(None),
@@ -95,8 +97,8 @@ impl Proof {
 
     /// The reply has broken. Accepts it if its echo fits, and only the lookahead was incomplete.
     pub(crate) fn salvage(&mut self) -> Option<Accepted> {
-        let (fit, certain) = self.terms.seam.salvage()?;
-        if self.finish.is_some() && self.terms.seam.adds_only_a_remark(fit) {
+        let (fit, certain) = self.seam.salvage()?;
+        if self.finish.is_some() && self.seam.adds_only_a_remark(fit) {
             return None;
         }
         let mut accepted = self.accept(self.check_new_tools(fit).ok()?, true).ok()?;
@@ -110,14 +112,13 @@ impl Proof {
 
     /// The reply is complete, and has not been accepted so far.
     pub(crate) fn end(&mut self) -> Result<Accepted, ReplyError> {
-        let seam = &self.terms.seam;
-        let unanchored = seam.unanchored();
+        let unanchored = self.seam.unanchored();
         let only_calls = self.held.marks().contains(Marks::CLIENT_TOOL)
             && unanchored.addition == Addition::Nothing
             && self.repeated_tools().is_empty();
-        let verdict = match (seam.settle(), self.finish) {
+        let verdict = match (self.seam.settle(), self.finish) {
             (Ok(fit), Some(Finish::Length)) => self.check_ending(fit, Ending::Limit),
-            (Ok(fit), _) if seam.adds_only_a_remark(fit) => Err(Misfit::Ambiguous.into()),
+            (Ok(fit), _) if self.seam.adds_only_a_remark(fit) => Err(Misfit::Ambiguous.into()),
             (Ok(fit), _) => self.check_ending(fit, Ending::Stop),
             (Err(_), _) if only_calls => {
                 self.check_ending(unanchored, Ending::Call { echoed: false })
@@ -128,11 +129,10 @@ impl Proof {
     }
 
     fn conclude(&mut self, verdict: Result<Fit, ReplyError>) -> Result<Accepted, ReplyError> {
-        let seam = &self.terms.seam;
         match verdict {
             Ok(fit) => self.accept(fit, true),
             Err(error) if !self.accepts_unproven => Err(error),
-            Err(error) => match (seam.settle(), seam.unanchored()) {
+            Err(error) => match (self.seam.settle(), self.seam.unanchored()) {
                 (Ok(fit), _) => self.accept(fit, false),
                 (_, fit) if fit.addition == Addition::Words => self.accept(fit, false),
                 _ => Err(error),
@@ -163,7 +163,7 @@ impl Proof {
     }
 
     fn believe(&self, fit: Fit, ending: Ending) -> Result<Fit, ReplyError> {
-        let text = self.terms.seam.completeness(self.evidence.text_ended);
+        let text = self.seam.completeness(self.evidence.text_ended);
         let adds_punctuation = fit.addition == Addition::Punctuation;
         match judge(self.method, ending, text, adds_punctuation, &self.evidence) {
             Belief::Yes => Ok(fit),
@@ -202,11 +202,11 @@ impl Proof {
                 ..Overlap::default()
             });
         }
-        let echo = tokens_in(self.terms.seam.repeated(fit));
+        let echo = tokens_in(self.seam.repeated(fit));
         Ok(Accepted {
             events: self.held.take().drain().zip(overlaps).collect(),
             proven,
-            overspent: self.terms.echo_tokens.is_some_and(|allowed| echo > allowed),
+            overspent: self.echo_tokens.is_some_and(|allowed| echo > allowed),
         })
     }
 

@@ -35,24 +35,24 @@ pub(crate) struct Draft<'a> {
     pub(crate) turn: &'a [TurnPart],
     pub(crate) wording: Option<&'a Wording>,
     /// Whether to name as few words as will do, since an echo was cut or left a doubt.
-    pub(crate) is_terse: bool,
+    pub(crate) wants_short_anchor: bool,
     pub(crate) limit: Option<OutputLimit>,
     /// Whether a call that the request forces is put off, so that the model can finish its text.
     pub(crate) defers_call: bool,
 }
 
-/// What a request's reply is held to.
-pub(crate) struct Terms {
+/// How a request's reply must begin.
+pub(crate) struct ExpectedEcho {
     pub(crate) seam: Seam,
-    /// The tokens that a lowered output limit leaves for the echo.
-    pub(crate) echo_tokens: Option<u64>,
+    /// The tokens that the request's output limit sets aside for it, if that limit was lowered.
+    pub(crate) tokens: Option<u64>,
 }
 
 impl Draft<'_> {
     /// Turns the caller's `request` into that of `method`.
-    pub(crate) fn write(&self, method: Method, request: &mut Outgoing) -> Option<Terms> {
+    pub(crate) fn write(&self, method: Method, request: &mut Outgoing) -> Option<ExpectedEcho> {
         let whole = seam::whole_anchor(self.text);
-        let find = if self.is_terse {
+        let find = if self.wants_short_anchor {
             seam::shortest_anchor
         } else {
             seam::anchor
@@ -70,14 +70,14 @@ impl Draft<'_> {
         }
     }
 
-    fn replay(&self, request: &mut Outgoing) -> Terms {
+    fn replay(&self, request: &mut Outgoing) -> ExpectedEcho {
         request.rewrite(|body| {
             let limited = self.limit?.for_whole_answer(body);
             (limited != body).then_some(limited)
         });
-        Terms {
+        ExpectedEcho {
             seam: Seam::replay(self.text),
-            echo_tokens: None,
+            tokens: None,
         }
     }
 
@@ -87,7 +87,7 @@ impl Draft<'_> {
         method: Method,
         turn: &[TurnPart],
         anchor: &str,
-    ) -> Option<Terms> {
+    ) -> Option<ExpectedEcho> {
         let instruction = match self.wording {
             Some(wording) => wording(anchor),
             None => default_wording(method, anchor),
@@ -106,13 +106,13 @@ impl Draft<'_> {
         })?;
         remove_cut_reasoning(request);
         let lowered = self.limit.filter(|limit| !is_rewrite && !limit.extends);
-        Some(Terms {
+        Some(ExpectedEcho {
             seam: Seam::asked(self.text, &instruction, anchor),
-            echo_tokens: lowered.map(|_| echo),
+            tokens: lowered.map(|_| echo),
         })
     }
 
-    fn prefill(&self, request: &mut Outgoing, style: Prefill) -> Option<Terms> {
+    fn prefill(&self, request: &mut Outgoing, style: Prefill) -> Option<ExpectedEcho> {
         // Another route might not know prefill, and start a new answer without a word.
         request.directives.affinity = Affinity::Request;
         let turn = [TurnPart::text(self.text.trim_end())];
@@ -120,9 +120,9 @@ impl Draft<'_> {
             let body = self.format.extend(body, &turn, FollowUp::Prefill(style))?;
             Some(self.limited(body, 0))
         })?;
-        Some(Terms {
+        Some(ExpectedEcho {
             seam: Seam::prefill(self.text),
-            echo_tokens: None,
+            tokens: None,
         })
     }
 
