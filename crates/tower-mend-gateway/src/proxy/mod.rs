@@ -45,7 +45,7 @@ use self::supervised::Supervision;
 use self::unread::{OpenCalls, ReadLimits};
 use self::upstream::Upstream;
 use crate::server::{Timeouts, call_capacity};
-use crate::settings::{BUFFER_MIB, Settings, TIMEOUTS};
+use crate::settings::{BUFFER_BYTES, Settings, TIMEOUTS};
 
 /// The response header that has the call's id, as its line in the log does.
 const CALL_HEADER: &str = "tower-mend-call";
@@ -130,10 +130,10 @@ impl Proxy {
                 .map_err(|error| format!("{}: {error}", upstream.name))
         });
         let upstreams = upstreams.collect::<Result<_, _>>()?;
-        shared.store.set_capacity(bytes_in(settings.store_mib));
+        shared.store.set_capacity(settings.store_bytes);
         Ok(Self {
             access,
-            buffer_bytes: bytes_in(settings.buffer_mib),
+            buffer_bytes: settings.buffer_bytes,
             upstreams,
             resumable,
             verbosity: settings.verbosity,
@@ -149,7 +149,7 @@ impl Proxy {
             Upstream::single(url, layer).map_err(|error| format!("the upstream: {error}"))?;
         Ok(Self {
             access,
-            buffer_bytes: bytes_in(BUFFER_MIB),
+            buffer_bytes: BUFFER_BYTES,
             upstreams: vec![upstream],
             resumable: None,
             verbosity: Verbosity::Calls,
@@ -212,9 +212,9 @@ impl Proxy {
             }
         }
         let limits = self.upstreams.iter().map(|it| it.limits.request_bytes);
-        let limit = limits.max();
+        let limit = limits.max().unwrap_or_default();
         let buffers = &self.shared.buffers;
-        let read = buffers.read(head, body, limit.unwrap_or_default(), self.buffer_bytes);
+        let read = buffers.read(head, body, limit, self.buffer_bytes);
         let body = self.shared.ended.run_until_cancelled(read).await;
         let body = body.ok_or_else(Refusal::stopping)??;
         let upstream = upstream::choose(&self.upstreams, head, &body.plain)?;
@@ -232,8 +232,8 @@ impl Proxy {
         Ok(Admitted::Call(upstream, body))
     }
 
-    /// Leaves each named call to the other replicas, or finishes it for them. With no other
-    /// replicas, nobody could read it later, so it lasts only while its readers stay.
+    /// Leaves each named call to the other replicas, or finishes it and stores its end. Without a
+    /// shared store nobody could read it later, so the gateway waits only for its present readers.
     pub(crate) async fn hand_over(&self) {
         if self.shared.store.is_shared() {
             self.shared.named_calls.hand_over().await;
@@ -272,10 +272,6 @@ impl Proxy {
         }
         json!({"circuits": circuits, "pauses": pauses, "backups": backups})
     }
-}
-
-pub(crate) fn bytes_in(mib: u32) -> usize {
-    (mib as usize).saturating_mul(1024 * 1024)
 }
 
 fn check_is_plain_http(head: &Parts) -> Result<(), Refusal> {

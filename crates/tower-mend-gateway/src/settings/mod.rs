@@ -5,6 +5,7 @@ mod options;
 mod route_flags;
 mod table;
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use tower::BoxError;
@@ -16,7 +17,7 @@ use tower_mend_wire::endpoint;
 pub use self::options::Options;
 pub(crate) use self::table::LogFormat;
 use self::table::{GatewayTable, UpstreamTable};
-use crate::proxy::{Verbosity, bytes_in};
+use crate::proxy::Verbosity;
 use crate::server::Timeouts;
 
 const LISTEN: &str = "127.0.0.1:8080";
@@ -26,8 +27,9 @@ pub(crate) const TIMEOUTS: Timeouts = Timeouts {
     read: Duration::from_secs(60),
     write: Duration::from_secs(60),
 };
-pub(crate) const BUFFER_MIB: u32 = 512;
-const STORE_MIB: u32 = 256;
+const MIB: usize = 1024 * 1024;
+pub(crate) const BUFFER_BYTES: usize = 512 * MIB;
+const STORE_BYTES: usize = 256 * MIB;
 
 pub(crate) struct Settings {
     /// In the order in which they are matched.
@@ -35,8 +37,8 @@ pub(crate) struct Settings {
     pub(crate) process: ProcessSettings,
     pub(crate) token_env: Option<String>,
     pub(crate) open: bool,
-    pub(crate) buffer_mib: u32,
-    pub(crate) store_mib: u32,
+    pub(crate) buffer_bytes: usize,
+    pub(crate) store_bytes: usize,
     pub(crate) relay: RelayLayer,
     pub(crate) resumable: Option<ResumableLayer>,
     pub(crate) verbosity: Verbosity,
@@ -112,7 +114,8 @@ impl Settings {
             .set(commit_after, RelayLayer::commit_after)
             .set(flags.keep_alive.or(file.keep_alive), RelayLayer::keep_alive);
         let unread_for = flags.unread_for.or(file.unread_for);
-        let call_bytes = (flags.call_mib.or(file.call_mib)).map(|mib| bytes_in(mib.get()));
+        let bytes = |mib: NonZeroU32| (mib.get() as usize).saturating_mul(MIB);
+        let call_bytes = flags.call_mib.or(file.call_mib).map(bytes);
         let resumable = ResumableLayer::new()
             .set(unread_for, ResumableLayer::unread_for)
             .set(flags.keep_for.or(file.keep_for), ResumableLayer::keep_for)
@@ -148,8 +151,8 @@ impl Settings {
             },
             token_env: flags.token_env.or(file.token_env),
             open: flags.open || file.open,
-            buffer_mib: (flags.buffer_mib.or(file.buffer_mib)).map_or(BUFFER_MIB, u32::from),
-            store_mib: (flags.store_mib.or(file.store_mib)).map_or(STORE_MIB, u32::from),
+            buffer_bytes: (flags.buffer_mib.or(file.buffer_mib)).map_or(BUFFER_BYTES, bytes),
+            store_bytes: (flags.store_mib.or(file.store_mib)).map_or(STORE_BYTES, bytes),
             relay,
             resumable: (flags.resumable || file.resumable).then_some(resumable),
             verbosity: match (flags.verbose || file.verbose, flags.quiet || file.quiet) {
