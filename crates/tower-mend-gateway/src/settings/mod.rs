@@ -5,6 +5,7 @@ mod options;
 mod route_flags;
 mod table;
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use tower::BoxError;
@@ -16,7 +17,7 @@ use tower_mend_wire::endpoint;
 pub use self::options::Options;
 pub(crate) use self::table::LogFormat;
 use self::table::{GatewayTable, UpstreamTable};
-use crate::proxy::{Verbosity, bytes_in};
+use crate::proxy::Verbosity;
 use crate::server::Timeouts;
 
 const LISTEN: &str = "127.0.0.1:8080";
@@ -26,8 +27,9 @@ pub(crate) const TIMEOUTS: Timeouts = Timeouts {
     read: Duration::from_secs(60),
     write: Duration::from_secs(60),
 };
-pub(crate) const BUFFER_MIB: u32 = 512;
-const STORE_MIB: u32 = 256;
+const MIB: usize = 1024 * 1024;
+pub(crate) const BUFFER_BYTES: usize = 512 * MIB;
+const STORE_BYTES: usize = 256 * MIB;
 
 pub(crate) struct Settings {
     /// In the order in which they are matched.
@@ -35,8 +37,8 @@ pub(crate) struct Settings {
     pub(crate) process: ProcessSettings,
     pub(crate) token_env: Option<String>,
     pub(crate) open: bool,
-    pub(crate) buffer_mib: u32,
-    pub(crate) store_mib: u32,
+    pub(crate) buffer_bytes: usize,
+    pub(crate) store_bytes: usize,
     pub(crate) relay: RelayLayer,
     pub(crate) resumable: Option<ResumableLayer>,
     pub(crate) verbosity: Verbosity,
@@ -55,7 +57,7 @@ pub(crate) struct ProcessSettings {
 }
 
 pub(crate) struct UpstreamSettings {
-    /// What errors call it.
+    /// Its name in error messages.
     pub(crate) name: String,
     pub(crate) url: String,
     pub(crate) prefix: Option<String>,
@@ -79,10 +81,7 @@ impl UpstreamSettings {
     }
 
     fn holds_keys(&self) -> bool {
-        let is_in_url = |url: &String| {
-            let query = url.split_once('?');
-            query.is_some_and(|(_, query)| endpoint::may_hold_credential(query))
-        };
+        let is_in_url = |url: &String| secret_parameters(url).next().is_some();
         let is_in_route = |route: &RouteConfig| {
             route.url.as_ref().is_some_and(is_in_url)
                 || !route.key_env.is_empty()
@@ -93,6 +92,13 @@ impl UpstreamSettings {
         let mut routes = self.config.routes.iter().chain([&self.own]);
         self.replaces_callers_key() || is_in_url(&self.url) || routes.any(is_in_route)
     }
+}
+
+/// The `name=value` pairs in the query of `url` that could hold a key.
+pub(crate) fn secret_parameters(url: &str) -> impl Iterator<Item = &str> {
+    let (_, query) = url.trim().split_once('?').unwrap_or_default();
+    let pairs = query.split('&');
+    pairs.filter(|pair| endpoint::may_hold_credential(pair))
 }
 
 impl Settings {
@@ -108,7 +114,8 @@ impl Settings {
             .set(commit_after, RelayLayer::commit_after)
             .set(flags.keep_alive.or(file.keep_alive), RelayLayer::keep_alive);
         let unread_for = flags.unread_for.or(file.unread_for);
-        let call_bytes = (flags.call_mib.or(file.call_mib)).map(|mib| bytes_in(mib.get()));
+        let bytes = |mib: NonZeroU32| (mib.get() as usize).saturating_mul(MIB);
+        let call_bytes = flags.call_mib.or(file.call_mib).map(bytes);
         let resumable = ResumableLayer::new()
             .set(unread_for, ResumableLayer::unread_for)
             .set(flags.keep_for.or(file.keep_for), ResumableLayer::keep_for)
@@ -117,11 +124,8 @@ impl Settings {
         own.dialect = flags.dialect.or(file.dialect);
         own.model = flags.model.or(file.model);
         own.headers = file.headers.into_iter().chain(flags.headers).collect();
-        own.header_env = file
-            .header_env
-            .into_iter()
-            .chain(flags.header_env)
-            .collect();
+        own.header_env = file.header_env.into_iter().collect();
+        own.header_env.extend(flags.header_env);
         let default = UpstreamSettings {
             name: "the upstream".into(),
             url: String::new(),
@@ -147,8 +151,8 @@ impl Settings {
             },
             token_env: flags.token_env.or(file.token_env),
             open: flags.open || file.open,
-            buffer_mib: (flags.buffer_mib.or(file.buffer_mib)).map_or(BUFFER_MIB, u32::from),
-            store_mib: (flags.store_mib.or(file.store_mib)).map_or(STORE_MIB, u32::from),
+            buffer_bytes: (flags.buffer_mib.or(file.buffer_mib)).map_or(BUFFER_BYTES, bytes),
+            store_bytes: (flags.store_mib.or(file.store_mib)).map_or(STORE_BYTES, bytes),
             relay,
             resumable: (flags.resumable || file.resumable).then_some(resumable),
             verbosity: match (flags.verbose || file.verbose, flags.quiet || file.quiet) {
@@ -166,8 +170,7 @@ impl Settings {
     }
 }
 
-/// The upstreams of the `tables`, and then the `default` one if it has a URL. Keys, headers and
-/// routes are never inherited, so that one provider's key cannot reach another.
+/// The upstreams of the `tables`, and then the `default` one if it has a URL.
 fn upstreams(
     tables: Vec<UpstreamTable>,
     default_url: Option<String>,
@@ -175,28 +178,7 @@ fn upstreams(
 ) -> Result<Vec<UpstreamSettings>, String> {
     let mut upstreams = Vec::new();
     for (number, table) in (1..).zip(tables) {
-        let name = format!("`gateway.upstreams` number {number}");
-        if table.prefix.is_none() && table.models.is_empty() {
-            return Err(format!(
-                "{name} needs a `prefix` or `models`; `gateway.upstream` takes all other requests"
-            ));
-        }
-        let (own, mut config) = (table.own_route(), default.config.clone());
-        table.override_timers(&mut config.timers);
-        config.queue.override_with(&table.queue);
-        config.replicas = table.replicas;
-        config.key_env = table.key_env;
-        config.key_file = table.key_file;
-        config.routes = table.routes;
-        upstreams.push(UpstreamSettings {
-            name,
-            url: table.url,
-            prefix: table.prefix,
-            models: table.models,
-            http2: table.http2,
-            own,
-            config,
-        });
+        upstreams.push(table.settings(number, default.config.clone())?);
     }
     let has_settings = default.http2
         || !default.config.replicas.is_empty()
