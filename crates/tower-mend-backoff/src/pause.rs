@@ -18,7 +18,8 @@ use tower_mend_wire::pause::{self, Hops};
 use crate::BackoffLayer;
 
 /// Sends `request`, which does not stream, and again with each token. A pause that cannot be resumed
-/// is a failure, so that another route can still give the whole answer.
+/// is a failure, so that another route can still give the whole answer. Only when the call has no
+/// request left does a caller get its own provider's pause, with the token to go on by.
 pub(crate) async fn whole(layer: &BackoffLayer, mut request: Outgoing, next: &Next) -> Reply {
     let mut response = layer.retry(request.clone(), next).await?;
     prepare_hops(&mut request);

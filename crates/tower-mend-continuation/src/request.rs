@@ -2,7 +2,7 @@
 
 use tower_mend_core::request::{Affinity, Outgoing};
 use tower_mend_wire::answer::TurnPart;
-use tower_mend_wire::{CUT_SIGNATURE, Dialect, FollowUp, Format, Prefill};
+use tower_mend_wire::{Dialect, FollowUp, Format, Prefill, mentions_cut_signature};
 
 use crate::limit::{OutputLimit, echo_tokens};
 use crate::plan::Method;
@@ -149,7 +149,7 @@ pub(crate) fn rewound(turn: &[TurnPart], anchor: &str) -> Option<Vec<TurnPart>> 
 /// conversation which the provider signed the later reasoning against.
 #[inline]
 pub(crate) fn remove_cut_reasoning(request: &mut Outgoing) {
-    if !request.mentions(CUT_SIGNATURE) {
+    if !mentions_cut_signature(request) {
         return;
     }
     // A request that counts tokens has a history too, and no dialect.

@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
-use bytes::Bytes;
 use slab::Slab;
 use tower_mend_core::api::{Call, Failure};
 use tower_mend_core::call::lock;
 use tower_mend_core::store::Reservation;
 
 use crate::calls::Settings;
-use crate::journal::{JournalWriter, Meaning};
+use crate::journal::{JournalWriter, Segment};
 use crate::pump::Upstream;
 use crate::{failures, journal};
 
@@ -24,10 +23,7 @@ pub(crate) struct NamedCall(Arc<Mutex<State>>);
 #[derive(Default)]
 pub(crate) struct State {
     /// The journal.
-    pub(crate) segments: Vec<Bytes>,
-    /// For each segment that is one event from this replica's own request, what that means. It
-    /// spares readers a second parse.
-    meanings: Vec<Option<Meaning>>,
+    pub(crate) segments: Vec<Segment>,
     /// How many of the segments readers may have.
     visible: usize,
     /// Whether a new segment is hidden until the shared store has it.
@@ -97,7 +93,6 @@ impl NamedCall {
             slot: self.lock().readers.insert(None),
             call: self.clone(),
             next: 0,
-            meaning: None,
         }
     }
 }
@@ -109,7 +104,7 @@ impl State {
         if total > settings.call_bytes {
             return Err(failures::call_too_large(settings.call_bytes));
         }
-        let held = total + self.segments.capacity() * size_of::<(Bytes, Option<Meaning>)>();
+        let held = total + self.segments.capacity() * size_of::<Segment>();
         let needed = (held + 1).next_multiple_of(RESERVATION_STEP);
         let reservation = self.reservation.as_mut();
         if !reservation.is_some_and(|it| it.grow_to(needed)) {
@@ -120,21 +115,21 @@ impl State {
     }
 
     /// Adds a segment that was stored.
-    pub(crate) fn push(&mut self, segment: Bytes) {
-        self.add(segment, None);
+    pub(crate) fn push(&mut self, segment: Segment) {
+        self.segments.push(segment);
+        self.show_new();
     }
 
     /// Adds all that `journal` has written.
     #[inline]
     pub(crate) fn append(&mut self, journal: &mut JournalWriter) {
-        (journal.take()).for_each(|(segment, meaning)| self.add(segment, meaning));
+        journal.move_to(&mut self.segments);
+        self.show_new();
     }
 
     #[inline]
-    fn add(&mut self, segment: Bytes, meaning: Option<Meaning>) {
-        self.segments.push(segment);
-        self.meanings.push(meaning);
-        if !self.stores_first {
+    fn show_new(&mut self) {
+        if !self.stores_first && self.visible < self.segments.len() {
             self.show(self.segments.len());
         }
     }
@@ -157,7 +152,6 @@ impl State {
         let is_unseen = self.visible <= count;
         if is_unseen {
             self.segments.truncate(count);
-            self.meanings.truncate(count);
             (self.failure, self.handle, self.stores_first) = (None, None, false);
         }
         is_unseen
@@ -212,16 +206,13 @@ pub(crate) struct Subscription {
     slot: usize,
     /// How many segments it has been given.
     pub(crate) next: usize,
-    /// That of the last of them.
-    pub(crate) meaning: Option<Meaning>,
 }
 
 impl Subscription {
     #[inline]
-    pub(crate) fn poll_segment(&mut self, cx: &Context<'_>) -> Poll<Result<Bytes, Interruption>> {
+    pub(crate) fn poll_segment(&mut self, cx: &Context<'_>) -> Poll<Result<Segment, Interruption>> {
         let mut state = self.call.lock();
         if self.next < state.visible {
-            self.meaning.clone_from(&state.meanings[self.next]);
             self.next += 1;
             return Poll::Ready(Ok(state.segments[self.next - 1].clone()));
         }
@@ -232,7 +223,13 @@ impl Subscription {
         Poll::Pending
     }
 
-    pub(crate) fn segments(&self, range: Range<usize>) -> Vec<Bytes> {
+    /// The next segment, if it has come.
+    pub(crate) fn peek(&self) -> Option<Segment> {
+        let state = self.call.lock();
+        state.segments[..state.visible].get(self.next).cloned()
+    }
+
+    pub(crate) fn segments(&self, range: Range<usize>) -> Vec<Segment> {
         self.call.lock().segments[range].to_vec()
     }
 }

@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 use crate::call::{HandOver, Interruption, NamedCall, Subscription};
 use crate::fingerprint::Fingerprint;
-use crate::journal::JournalWriter;
+use crate::journal::{JournalWriter, Segment};
 use crate::log::{LEASE, Log};
 use crate::name::{Owner, Position};
 use crate::pump::Upstream;
@@ -176,7 +176,7 @@ impl Calls {
         let (call, has_ended) = (self.new_call(owner), journal::ending(&segments).is_some());
         {
             let mut state = call.lock();
-            let bytes = segments.iter().map(|segment| segment.len()).sum();
+            let bytes = segments.iter().map(Segment::len).sum();
             state.charge(bytes, &self.settings)?;
             (state.log, log.stored) = (log.id, segments.len());
             segments.into_iter().for_each(|segment| state.push(segment));
@@ -198,7 +198,8 @@ impl Calls {
             return (!is_interrupted).then(|| call.subscribe());
         }
         let call = NamedCall::default();
-        call.lock().push(self.settings.store.get_local(&key)?);
+        call.lock()
+            .push(Segment::Entries(self.settings.store.get_local(&key)?));
         Some(call.subscribe())
     }
 

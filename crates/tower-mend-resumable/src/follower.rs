@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 use tower_mend_core::api::Failure;
 use tower_mend_core::store::StoreError;
 
 use crate::call::Interruption;
+use crate::journal::Segment;
 use crate::log::{LEASE, Log};
 use crate::pump::Upstream;
 use crate::task::{RETRY, Task};
@@ -84,16 +84,18 @@ async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Writer, Failure>,
         (tail.entries, writer)
     } else {
         // A writer that finds its log lost writes it again, as a new one.
-        let whole = Bytes::from(log.read_all().await?.ok_or(StoreError)?.concat());
-        let own = task.call.lock().segments.concat();
+        let whole = journal::stored(&log.read_all().await?.ok_or(StoreError)?);
+        let own = journal::stored(&task.call.lock().segments);
         if !whole.starts_with(&own) {
             return Ok(Err(failures::store_down()));
         }
         (vec![whole.slice(own.len()..)], Writer::Alive)
     };
+    let new = new.into_iter().filter(|entries| !entries.is_empty());
+    let new = Vec::from_iter(new.map(Segment::Entries));
     let has_ended = journal::ending(&new).is_some();
     let mut state = task.call.lock();
-    for segment in new.into_iter().filter(|segment| !segment.is_empty()) {
+    for segment in new {
         if let Err(failure) = state.charge(segment.len(), &task.calls.settings) {
             return Ok(Err(failure));
         }

@@ -1,18 +1,18 @@
 //! The stored form of a call: a run of entries, each a tag, a 32-bit length and a payload.
 //!
 //! A journal is a `Start`, then a `Head` and the body if the call got that far, then an `End`. It
-//! is passed around in segments of whole entries. Events are stored as their bytes and read again,
-//! so the format does not depend on how this version understands them.
+//! is passed around in [`Segment`]s. Events are stored as their bytes and read again, so the format
+//! does not depend on how this version understands them.
 
 use std::sync::LazyLock;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use tower_mend_core::api::Event;
 use tower_mend_wire::Dialect;
-use tower_mend_wire::event::{Content, Marks};
+use tower_mend_wire::event::Marks;
 
 use crate::ending::Ending;
 use crate::fingerprint::Fingerprint;
@@ -27,17 +27,55 @@ const CHUNK: u8 = b'C';
 const END: u8 = b'Z';
 
 const ID_FIELD: &str = "id: ";
-/// Segments are cut from allocations of this size, so that most events need none of their own.
+/// An entry's tag and length.
+const HEADER_BYTES: usize = 5;
+/// Events are cut from allocations of this size, so that most events need none of their own.
 const BUFFER_BYTES: usize = 4096;
 
-/// What an event says. It is located from the event's end, so an id in front changes nothing.
-pub(crate) type Meaning = (Content, Marks);
+/// A part of a journal in memory.
+#[derive(Clone)]
+pub(crate) enum Segment {
+    /// An event from this replica's own request, with its id. It needs no second parse.
+    Event(Event),
+    /// Whole entries, as they are stored.
+    Entries(Bytes),
+}
+
+impl Segment {
+    /// Its length when it is stored.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Event(event) => HEADER_BYTES + event.wire().len(),
+            Self::Entries(entries) => entries.len(),
+        }
+    }
+}
+
+/// The stored form of `segments`, with no room to spare.
+pub(crate) fn stored(segments: &[Segment]) -> Bytes {
+    let mut bytes = Vec::with_capacity(segments.iter().map(Segment::len).sum());
+    for segment in segments {
+        match segment {
+            Segment::Event(event) => write_entry(EVENT, event.wire(), &mut bytes),
+            Segment::Entries(entries) => bytes.extend_from_slice(entries),
+        }
+    }
+    bytes.into()
+}
+
+fn write_entry(tag: u8, payload: &[u8], bytes: &mut Vec<u8>) {
+    bytes.push(tag);
+    bytes.extend_from_slice(&(payload.len() as u32).to_le_bytes());
+    bytes.extend_from_slice(payload);
+}
 
 pub(crate) enum Entry {
     Start(Fingerprint),
     Head(Box<Head>),
     /// A server-sent event, whose first line is its id.
     Event(Bytes),
+    /// The same, with its meaning.
+    Parsed(Event),
     /// An unstreamed answer.
     Whole(Bytes),
     /// A part of a body in no known dialect.
@@ -86,24 +124,35 @@ impl Headers {
     }
 }
 
-/// Takes the first entry off `segment`.
-#[inline]
-pub(crate) fn next_entry(segment: &mut Bytes) -> Option<Entry> {
-    let tag = segment.try_get_u8().ok()?;
-    let length = segment.try_get_u32_le().map(|length| length as usize);
-    let entry = match length {
-        // A live reader's segment has one entry, which then needs no handle of its own.
-        Ok(length) if length == segment.len() => decode(tag, std::mem::take(segment)),
-        Ok(length) if length < segment.len() => decode(tag, segment.split_to(length)),
-        _ => None,
-    };
-    Some(entry.unwrap_or_else(|| {
-        segment.clear();
-        Entry::Unreadable
-    }))
+/// The entries of one segment.
+#[derive(Default)]
+pub(crate) struct Entries(pub(crate) Option<Segment>);
+
+impl Iterator for Entries {
+    type Item = Entry;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry> {
+        match self.0.take()? {
+            Segment::Event(event) => Some(Entry::Parsed(event)),
+            Segment::Entries(bytes) if bytes.is_empty() => None,
+            Segment::Entries(mut bytes) => {
+                let Some(entry) = take_entry(&mut bytes) else {
+                    return Some(Entry::Unreadable);
+                };
+                self.0 = (!bytes.is_empty()).then_some(Segment::Entries(bytes));
+                Some(entry)
+            }
+        }
+    }
 }
 
-#[inline]
+fn take_entry(bytes: &mut Bytes) -> Option<Entry> {
+    let (tag, length) = (bytes.try_get_u8().ok()?, bytes.try_get_u32_le().ok()?);
+    let length = Some(length as usize).filter(|length| *length <= bytes.len())?;
+    decode(tag, bytes.split_to(length))
+}
+
 fn decode(tag: u8, payload: Bytes) -> Option<Entry> {
     Some(match tag {
         EVENT => Entry::Event(payload),
@@ -116,15 +165,23 @@ fn decode(tag: u8, payload: Bytes) -> Option<Entry> {
     })
 }
 
-pub(crate) fn entries(segments: &[Bytes]) -> impl Iterator<Item = Entry> {
-    segments
-        .iter()
-        .cloned()
-        .flat_map(|mut segment| std::iter::from_fn(move || next_entry(&mut segment)))
+pub(crate) fn entries(segments: &[Segment]) -> impl Iterator<Item = Entry> {
+    (segments.iter()).flat_map(|segment| Entries(Some(segment.clone())))
+}
+
+impl Entry {
+    /// The bytes of a server-sent event, with its id.
+    pub(crate) fn event(&self) -> Option<&Bytes> {
+        match self {
+            Self::Event(wire) => Some(wire),
+            Self::Parsed(event) => Some(event.wire()),
+            _ => None,
+        }
+    }
 }
 
 /// How the journal made of `segments` ends, if it has ended.
-pub(crate) fn ending(segments: &[Bytes]) -> Option<Ending> {
+pub(crate) fn ending(segments: &[Segment]) -> Option<Ending> {
     match entries(std::slice::from_ref(segments.last()?)).last()? {
         Entry::End(ending) => Some(*ending),
         _ => None,
@@ -148,7 +205,7 @@ pub(crate) fn split_id(event: &[u8]) -> Option<(&[u8], usize)> {
 /// Writes entries, each as a segment of its own.
 pub(crate) struct JournalWriter {
     buffer: BytesMut,
-    written: Vec<(Bytes, Option<Meaning>)>,
+    written: Vec<Segment>,
     written_bytes: usize,
     /// The start of each id line. An id names its writer, so that an event which a lost replica
     /// delivered is never taken for the one that its successor wrote in the same place.
@@ -191,9 +248,12 @@ impl JournalWriter {
             self.chunk(wire);
         } else if marks.contains(Marks::KEEP_ALIVE) {
         } else if takes_id(wire) {
-            self.numbered(wire, Some((event.content().clone(), marks)));
+            // Content is located from the event's end, so an id in front changes nothing.
+            let event = Event::from_parts(self.numbered(wire), event.content().clone(), marks);
+            self.push(Segment::Event(event));
         } else {
-            self.numbered(&tidied(wire), None);
+            let wire = self.numbered(&tidied(wire));
+            self.entry(EVENT, &wire);
         }
     }
 
@@ -206,40 +266,36 @@ impl JournalWriter {
         self.written_bytes
     }
 
-    /// Takes the segments, each with the meaning of its event if that went in unchanged.
-    pub(crate) fn take(&mut self) -> impl Iterator<Item = (Bytes, Option<Meaning>)> {
+    /// Moves the segments that it has written to the end of `segments`.
+    #[inline]
+    pub(crate) fn move_to(&mut self, segments: &mut Vec<Segment>) {
         self.written_bytes = 0;
-        self.written.drain(..)
+        segments.append(&mut self.written);
     }
 
     #[inline]
-    fn numbered(&mut self, wire: &[u8], meaning: Option<Meaning>) {
-        const MOST_BEFORE_WIRE: usize = 48;
+    fn numbered(&mut self, wire: &[u8]) -> Bytes {
+        let mut digits = itoa::Buffer::new();
         self.events += 1;
-        self.buffer.reserve(MOST_BEFORE_WIRE + wire.len());
-        self.buffer.put_slice(&[EVENT, 0, 0, 0, 0]);
-        let start = self.buffer.len();
-        self.buffer.put_slice(self.id_prefix.as_bytes());
-        self.buffer
-            .put_slice(itoa::Buffer::new().format(self.events).as_bytes());
-        self.buffer.put_u8(b'\n');
-        self.buffer.put_slice(wire);
-        let length = (self.buffer.len() - start) as u32;
-        self.buffer[start - 4..start].copy_from_slice(&length.to_le_bytes());
-        self.end_segment(meaning);
+        let number = digits.format(self.events).as_bytes();
+        let parts = [self.id_prefix.as_bytes(), number, b"\n", wire];
+        (self.buffer).reserve(parts.iter().map(|part| part.len()).sum());
+        for part in parts {
+            self.buffer.extend_from_slice(part);
+        }
+        self.buffer.split().freeze()
     }
 
     fn entry(&mut self, tag: u8, payload: &[u8]) {
-        self.buffer.put_u8(tag);
-        self.buffer.put_u32_le(payload.len() as u32);
-        self.buffer.put_slice(payload);
-        self.end_segment(None);
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + payload.len());
+        write_entry(tag, payload, &mut bytes);
+        self.push(Segment::Entries(bytes.into()));
     }
 
     #[inline]
-    fn end_segment(&mut self, meaning: Option<Meaning>) {
-        self.written_bytes += self.buffer.len();
-        self.written.push((self.buffer.split().freeze(), meaning));
+    fn push(&mut self, segment: Segment) {
+        self.written_bytes += segment.len();
+        self.written.push(segment);
     }
 }
 

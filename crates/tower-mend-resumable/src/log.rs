@@ -10,7 +10,7 @@ use crate::call::NamedCall;
 use crate::calls::Settings;
 use crate::ending::Ending;
 use crate::failures;
-use crate::journal::{self, JournalWriter};
+use crate::journal::{self, JournalWriter, Segment};
 
 /// How long a replica may be silent before another takes its call over.
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
@@ -53,7 +53,7 @@ impl Log {
     }
 
     /// Reads the log from its start, and takes its end as this replica's place.
-    pub(crate) async fn read_all(&mut self) -> Result<Option<Vec<Bytes>>, StoreError> {
+    pub(crate) async fn read_all(&mut self) -> Result<Option<Vec<Segment>>, StoreError> {
         let (mut id, mut entries) = (None, Vec::new());
         loop {
             let from = entries.len() as u64;
@@ -63,7 +63,7 @@ impl Log {
             if *id.get_or_insert(tail.log) != tail.log {
                 return Err(StoreError);
             }
-            entries.extend(tail.entries);
+            entries.extend(tail.entries.into_iter().map(Segment::Entries));
             if entries.len() as u64 >= tail.length {
                 (self.id, self.length) = (id, entries.len() as u64);
                 return Ok(Some(entries));
@@ -95,7 +95,7 @@ impl Log {
             let (batch, end, is_all) = {
                 let segments = &call.lock().segments;
                 let end = *self.in_doubt.get_or_insert(segments.len());
-                let batch = joined(&segments[self.stored..end]);
+                let batch = journal::stored(&segments[self.stored..end]);
                 (batch, end, end == segments.len())
             };
             let lease = self.lease(writer, if is_all { hold } else { Hold::Running });
@@ -135,7 +135,7 @@ impl Log {
     /// Ends the call, whichever replica runs it. That one learns of it when it next writes. Says
     /// whether there is such a call.
     pub(crate) async fn stop(&mut self) -> Result<bool, StoreError> {
-        let has_ended = |entries: &[Bytes]| journal::ending(entries).is_some();
+        let has_ended = |entries: &[Segment]| journal::ending(entries).is_some();
         match self.read_all().await? {
             Some(entries) if !has_ended(&entries) => {}
             found => return Ok(found.is_some()),
@@ -151,13 +151,14 @@ impl Log {
         // The call may have ended by itself just before the claim.
         let last = length.saturating_sub(1);
         let tail = self.store.read(&self.key, last, Duration::ZERO).await?;
-        if tail.is_none_or(|tail| has_ended(&tail.entries)) {
+        let last = tail.map(|tail| Vec::from_iter(tail.entries.into_iter().map(Segment::Entries)));
+        if last.is_none_or(|last| has_ended(&last)) {
             return Ok(true);
         }
-        let mut journal = JournalWriter::new(writer, 0);
+        let (mut journal, mut end) = (JournalWriter::new(writer, 0), Vec::new());
         journal.end(&Ending::new(Some(&failures::stopped()), false));
-        let end = journal.take().flat_map(|(segment, _)| segment).collect();
-        let lease = self.lease(writer, Hold::Ended);
+        journal.move_to(&mut end);
+        let (lease, end) = (self.lease(writer, Hold::Ended), journal::stored(&end));
         // Only another stop can fence this one while its lease holds.
         self.store.append(&self.key, lease, length, end).await?;
         Ok(true)
@@ -185,11 +186,4 @@ pub(crate) enum Hold {
     Running,
     HandedOver,
     Ended,
-}
-
-pub(crate) fn joined(segments: &[Bytes]) -> Bytes {
-    match segments {
-        [only] => only.clone(),
-        _ => segments.concat().into(),
-    }
 }

@@ -112,7 +112,7 @@ impl<'a> Pump<'a> {
         let mut state = self.call.lock();
         if let Err(failure) = state.charge(self.journal.len(), self.settings) {
             drop(state);
-            drop(self.journal.take());
+            self.journal.move_to(&mut Vec::new());
             self.last = Marks::empty();
             return Poll::Ready(self.cut_short(failure));
         }
@@ -201,7 +201,7 @@ impl<'a> Pump<'a> {
                 headers: Headers::of(&head.headers),
                 dialect: dialect.map(|dialect| dialect.name().to_owned()),
                 choices: format.map_or(1, |it| it.choices(request)),
-                prefilled: format.is_some_and(|it| it.features(request).prefilled),
+                prefilled: format.is_some_and(|it| it.restates() && it.features(request).prefilled),
             });
         }
         Source::Body(body)

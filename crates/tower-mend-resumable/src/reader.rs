@@ -1,7 +1,7 @@
 //! From a journal to one reader's response.
 
 use std::future::poll_fn;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -17,7 +17,7 @@ use crate::call::{Interruption, Subscription};
 use crate::ending::Ending;
 use crate::failures;
 use crate::fingerprint::Fingerprint;
-use crate::journal::{self, Entry, Head, Meaning};
+use crate::journal::{self, Entries, Entry, Head, Segment};
 use crate::name::Position;
 use crate::pump::Upstream;
 
@@ -50,14 +50,13 @@ impl Parser {
 }
 
 /// The head and the events of a stream's journal, or `None` if it has neither or cannot be read.
-pub(crate) fn parse(segments: &[Bytes]) -> Option<(Parser, Vec<Event>)> {
+pub(crate) fn parse(segments: &[Segment]) -> Option<(Parser, Vec<Event>)> {
     let (mut parser, mut events) = (None, Vec::new());
     for entry in journal::entries(segments) {
         match entry {
             Entry::Start(_) | Entry::End(_) => {}
             Entry::Head(head) => parser = Parser::of(&head),
-            Entry::Event(stored) => events.push(parser.as_mut()?.event(&stored)?),
-            Entry::Whole(_) | Entry::Chunk(_) | Entry::Unreadable => return None,
+            other => events.push(parser.as_mut()?.event(other.event()?)?),
         }
     }
     Some((parser?, events))
@@ -74,7 +73,7 @@ pub(crate) struct Attach {
 
 pub(crate) struct Reader {
     subscription: Subscription,
-    unread: Bytes,
+    unread: Entries,
     parser: Option<Parser>,
     /// How many segments the parser has got to.
     parsed: usize,
@@ -89,7 +88,7 @@ impl Reader {
     ) -> Result<Response<EventBody>, Interruption> {
         let mut reader = Self {
             subscription,
-            unread: Bytes::new(),
+            unread: Entries::default(),
             parser: None,
             parsed: 0,
             shows_ids: true,
@@ -166,25 +165,24 @@ impl Reader {
             return Ok(None);
         };
         self.parser = Parser::of(&head);
-        while let Entry::Event(stored) = self.entry().await? {
-            // The parser must have seen these events to understand the later ones.
-            self.meaning(&stored);
-            if journal::split_id(&stored).is_some_and(|(own, _)| own == id) {
-                return Ok(Some(head));
+        loop {
+            let entry = self.entry().await?;
+            if let Entry::Event(stored) = &entry {
+                // The parser must have seen these events to understand the later ones.
+                self.parse(stored.clone());
+            }
+            match entry.event().map(|wire| journal::split_id(wire)) {
+                Some(Some((own, _))) if own == id => return Ok(Some(head)),
+                Some(_) => {}
+                None => return Ok(None),
             }
         }
-        Ok(None)
     }
 
     /// The journal's end, if it is here and nothing comes before it.
-    fn ending_next(&mut self) -> Option<Ending> {
-        if self.unread.is_empty() {
-            let cx = Context::from_waker(Waker::noop());
-            if let Poll::Ready(Ok(segment)) = self.subscription.poll_segment(&cx) {
-                self.unread = segment;
-            }
-        }
-        match journal::next_entry(&mut self.unread.clone())? {
+    fn ending_next(&self) -> Option<Ending> {
+        let next = self.unread.0.clone().or_else(|| self.subscription.peek());
+        match Entries(next).next()? {
             Entry::End(ending) => Some(*ending),
             _ => None,
         }
@@ -214,40 +212,35 @@ impl Reader {
     #[inline]
     fn poll_entry(&mut self, cx: &Context<'_>) -> Poll<Result<Entry, Interruption>> {
         loop {
-            if let Some(entry) = journal::next_entry(&mut self.unread) {
+            if let Some(entry) = self.unread.next() {
                 return Poll::Ready(Ok(entry));
             }
-            self.unread = ready!(self.subscription.poll_segment(cx))?;
+            self.unread.0 = Some(ready!(self.subscription.poll_segment(cx))?);
         }
     }
 
-    #[inline]
-    fn meaning(&mut self, stored: &Bytes) -> Option<Meaning> {
-        (self.subscription.meaning.take()).or_else(|| self.parse(stored))
-    }
-
-    /// To understand the `stored` event, the parser must first see any that came with their meanings.
-    fn parse(&mut self, stored: &Bytes) -> Option<Meaning> {
+    /// To understand the `stored` event, the parser must first see any that came already parsed.
+    fn parse(&mut self, stored: Bytes) -> Option<Event> {
         let (parser, read) = (self.parser.as_mut()?, self.subscription.next);
         let skipped = std::mem::replace(&mut self.parsed, read)..read - 1;
         if !skipped.is_empty() {
             for entry in journal::entries(&self.subscription.segments(skipped)) {
-                if let Entry::Event(earlier) = entry {
-                    parser.event(&earlier)?;
+                if let Some(earlier) = entry.event() {
+                    parser.event(earlier)?;
                 }
             }
         }
-        let event = parser.event(stored)?;
-        Some((event.content().clone(), event.marks()))
+        let event = parser.event(&stored)?;
+        let (content, marks) = (event.content().clone(), event.marks());
+        Some(Event::from_parts(stored, content, marks))
     }
 
     #[inline]
-    fn event(&mut self, mut stored: Bytes) -> Option<Event> {
-        let (content, marks) = self.meaning(&stored)?;
+    fn shown(&self, mut event: Event) -> Option<Event> {
         if !self.shows_ids {
-            stored.advance(journal::split_id(&stored)?.1);
+            event.advance(journal::split_id(event.wire())?.1);
         }
-        Some(Event::from_parts(stored, content, marks))
+        Some(event)
     }
 
     fn whole(&self, body: Bytes) -> Option<Event> {
@@ -260,7 +253,8 @@ impl Reader {
 impl Source for Reader {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         let event = match ready!(self.poll_entry(cx)) {
-            Ok(Entry::Event(stored)) => self.event(stored),
+            Ok(Entry::Parsed(event)) => self.shown(event),
+            Ok(Entry::Event(stored)) => self.parse(stored).and_then(|event| self.shown(event)),
             Ok(Entry::Whole(body)) => self.whole(body),
             Ok(Entry::Chunk(chunk)) => {
                 let marks = Marks::OPAQUE | Marks::CONTENT;

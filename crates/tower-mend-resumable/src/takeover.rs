@@ -1,12 +1,11 @@
 //! What to do with a call whose replica is gone.
 
-use bytes::Bytes;
 use tower_mend_core::api::{Event, Failure, FailureKind};
 use tower_mend_wire::RawRequest;
 use tower_mend_wire::endpoint::{is_repeatable, is_streaming};
 use tower_mend_wire::event::Marks;
 
-use crate::journal::{self, Entry};
+use crate::journal::{self, Entry, Segment};
 use crate::reader;
 
 /// The states of a stream from which a continuation may fail, or may lose something.
@@ -38,7 +37,7 @@ pub(crate) struct Progress {
     pub(crate) events: Vec<Event>,
 }
 
-pub(crate) fn plan(segments: &[Bytes], request: &RawRequest) -> (Plan, Progress) {
+pub(crate) fn plan(segments: &[Segment], request: &RawRequest) -> (Plan, Progress) {
     let has_head = matches!(journal::entries(segments).nth(1), Some(Entry::Head(_)));
     let (mut parser, events) = match reader::parse(segments) {
         Some((parser, events)) => (Some(parser), events),

@@ -16,7 +16,7 @@ use crate::calls::Calls;
 use crate::log::{Hold, Log, Stored};
 use crate::pump::{Pump, Upstream};
 use crate::takeover::{self, Plan, Progress};
-use crate::{failures, follower};
+use crate::{failures, follower, journal};
 
 /// How often a writer with nothing to store renews its lease.
 const RENEWAL: Duration = Duration::from_secs(1);
@@ -144,13 +144,12 @@ impl Task {
         poll_fn(|_| last_hold.get().map_or(Poll::Pending, done)).await
     }
 
-    /// Moves the journal into the store's memory, as one record with no room to spare.
+    /// Moves the journal into the store's memory, as one record.
     fn keep(&self) {
-        let (reservation, segments) = {
+        let (reservation, record) = {
             let mut state = self.call.lock();
-            (state.reservation.take(), state.segments.clone())
+            (state.reservation.take(), journal::stored(&state.segments))
         };
-        let record = segments.concat().into();
         self.calls.table.retire(&self.key, &self.call, || {
             if let Some(reservation) = reservation {
                 reservation.into_record(&self.key, record, self.calls.settings.keep_for);

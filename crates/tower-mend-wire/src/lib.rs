@@ -50,5 +50,5 @@ pub use self::responses::stored;
 pub use self::rewrite::{Addition, FollowUp, Prefill, ToolResult, ends_with_said};
 pub use self::splice::{Overlap, Splicer};
 pub use self::transcript::{Entry, Transcript, data_of};
-pub use self::turn::{CUT_SIGNATURE, EndedStream};
+pub use self::turn::{CUT_SIGNATURE, EndedStream, mentions_cut_signature};
 pub use self::usage::{BYTES_PER_TOKEN, OutputBytes, UsageCorrection, UsageFields};

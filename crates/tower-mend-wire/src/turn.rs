@@ -1,8 +1,12 @@
 //! From a stream that ended well to its answer, with the assistant's turn.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use crate::answer::{Answer, ToolCall};
 use crate::event::Event;
-use crate::{Dialect, Transcript, data_of, json};
+use crate::{Dialect, RawRequest, Transcript, data_of, json};
 
 /// The signature with which reasoning that a cut left open is closed.
 pub const CUT_SIGNATURE: &str = "tower-mend-cut";
@@ -44,4 +48,11 @@ impl Transcript {
         }
         answer
     }
+}
+
+/// Whether [`CUT_SIGNATURE`] is anywhere in the request. Every call asks, so the search is prepared
+/// once.
+pub fn mentions_cut_signature(request: &RawRequest) -> bool {
+    static SIGNATURE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(CUT_SIGNATURE));
+    SIGNATURE.find(request.body()).is_some()
 }

@@ -2,7 +2,9 @@
 
 use crate::answer::{Finish, Usage};
 use crate::endpoint::Platform;
-use crate::json::{self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, NULL, Raw, object};
+use crate::json::{
+    self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, Members, NULL, Raw, object,
+};
 use crate::rewrite::edit_each;
 use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
@@ -10,34 +12,23 @@ use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, re
 const CHUNK: &str = "chat.completion.chunk";
 const DONE: Raw<&str> = Raw("[DONE]");
 
-/// What a completion, or each of its chunks, says of itself. The strings are written once.
-struct Envelope {
-    id: Raw<String>,
-    object: Escaped<&'static str>,
-    created: u64,
-    model: Raw<String>,
-}
+/// What a completion, or each of its chunks, says of itself.
+struct Envelope(Members);
 
 impl Envelope {
-    fn new(identity: &Identity, object: &'static str) -> Self {
-        Self {
-            id: Raw(format!("chatcmpl-{}", identity.id).to_json()),
-            object: Escaped(object),
-            created: identity.created,
-            model: Raw(identity.model.to_json()),
-        }
+    fn new(identity: &Identity, object: &str) -> Self {
+        Self(Members::of(object! {
+            "id": format!("chatcmpl-{}", identity.id),
+            "object": object,
+            "created": identity.created,
+            "model": identity.model,
+        }))
     }
 
     #[inline]
     fn with(&self, choices: impl Encode, usage: Option<Usage>) -> impl Encode {
-        object! { move
-            "id": self.id,
-            "object": self.object,
-            "created": self.created,
-            "model": self.model,
-            "choices": choices,
-            "usage"?: usage.map(|usage| openai::CHAT.write(usage)),
-        }
+        let usage = usage.map(|usage| openai::CHAT.write(usage));
+        object! { move ..self.0, "choices": choices, "usage"?: usage }
     }
 }
 

@@ -41,28 +41,22 @@ pub struct ForeignAnswer {
 }
 
 impl ForeignAnswer {
-    /// For the answer that the platform `from` gives to `request`, unless it must stay as it is.
-    pub fn new(
-        request: &RawRequest,
-        dialect: Dialect,
-        from: Platform,
-        home: Platform,
-    ) -> Option<Self> {
-        use Platform::{Anthropic, Bedrock, Vertex};
-        let is_claude = |platform| matches!(platform, Anthropic | Bedrock | Vertex);
-        let keeps_signed = dialect == Dialect::Anthropic && is_claude(from) && is_claude(home);
+    /// Whether an answer from the platform `from` must be edited before it goes back to `home`.
+    pub fn is_needed(dialect: Dialect, from: Platform, home: Platform) -> bool {
         // Bedrock may give a call the id of an earlier one.
-        if keeps_signed && from != Bedrock {
-            return None;
-        }
+        !shares_signatures(dialect, from, home) || from == Platform::Bedrock
+    }
+
+    /// For the answer that the platform `from` gives to `request`.
+    pub fn new(request: &RawRequest, dialect: Dialect, from: Platform, home: Platform) -> Self {
         let options = ReaderOptions {
             choices: dialect.format().choices(request),
             ..ReaderOptions::default()
         };
-        Some(Self {
+        Self {
             dialect,
             home,
-            keeps_signed,
+            keeps_signed: shares_signatures(dialect, from, home),
             used_ids: call_ids(request),
             cursor: Cursor::default(),
             removed: Vec::new(),
@@ -72,7 +66,7 @@ impl ForeignAnswer {
             reader: StreamReader::new(dialect, options.clone()),
             options,
             whole: None,
-        })
+        }
     }
 
     /// Takes the route's next event. All the events that are ready must have been read.
@@ -265,6 +259,12 @@ impl ForeignAnswer {
     fn is_foreign(&self, block: Value<'_>) -> bool {
         !self.keeps_signed && matches!(block.kind(), "thinking" | "redacted_thinking" | "reasoning")
     }
+}
+
+fn shares_signatures(dialect: Dialect, from: Platform, home: Platform) -> bool {
+    use Platform::{Anthropic, Bedrock, Vertex};
+    let is_claude = |platform| matches!(platform, Anthropic | Bedrock | Vertex);
+    dialect == Dialect::Anthropic && is_claude(from) && is_claude(home)
 }
 
 fn call_ids(request: &RawRequest) -> HashSet<u64> {

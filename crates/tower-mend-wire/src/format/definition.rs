@@ -19,7 +19,6 @@ pub struct Definition {
     /// that differs from the last only in these and its text is read without being parsed.
     pub(crate) volatile_keys: &'static [&'static str],
     pub(crate) counts_as_it_goes: bool,
-    /// Whether its streams repeat each text and each call whole, after the pieces.
     pub(crate) restates: bool,
     /// Whether a signature ties reasoning to the exact turns that came before it.
     pub(crate) binds_reasoning: bool,
@@ -88,6 +87,11 @@ impl dyn Format + '_ {
     #[inline]
     pub fn counts_as_it_goes(&self) -> bool {
         self.definition().counts_as_it_goes
+    }
+
+    /// Whether its streams repeat each text and each call whole, after the pieces.
+    pub fn restates(&self) -> bool {
+        self.definition().restates
     }
 
     /// The event that follows the finish reason and says nothing else, so that we can supply it if

@@ -3,27 +3,36 @@
 use super::{is_response, usage};
 use crate::answer::Finish;
 use crate::endpoint::Platform;
-use crate::json::{Array, Encode, Escaped, Object, Raw, object};
+use crate::json::{Array, Encode, Escaped, Members, Object, Raw, object};
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, refusal_in};
 
 /// The SDK keeps a turn out of a chat's history if any of its chunks has no parts.
 const NO_TEXT: Raw<&str> = Raw(r#"{"text":""}"#);
 
+/// What a response, or each of its chunks, says of itself.
+fn envelope(identity: &Identity) -> Members {
+    Members::of(object! { "modelVersion": identity.model, "responseId": identity.id })
+}
+
 pub(super) struct Stream {
-    identity: Identity,
+    envelope: Members,
+    platform: Platform,
     refusal: Vec<Block>,
 }
 
 impl Stream {
     pub(super) fn new(identity: Identity) -> Self {
-        let refusal = Vec::new();
-        Self { identity, refusal }
+        Self {
+            envelope: envelope(&identity),
+            platform: identity.platform,
+            refusal: Vec::new(),
+        }
     }
 
     #[inline]
     fn part(&self, part: impl Encode, end: Option<&Ending>, out: &mut String) {
         let parts = Array([&part]);
-        chunk(response(&self.identity, parts, end, &self.refusal), out);
+        chunk(response(&self.envelope, parts, end, &self.refusal), out);
     }
 }
 
@@ -39,7 +48,7 @@ impl Writer for Stream {
     /// A call comes whole here, so there is no way to show half of one.
     fn end_call(&mut self, call: &OutputCall, out: &mut String) {
         if !call.is_cut {
-            self.part(function_call(call, &self.identity), None, out);
+            self.part(function_call(call, self.platform), None, out);
         }
     }
 
@@ -51,14 +60,16 @@ impl Writer for Stream {
 pub(super) fn whole(identity: &Identity, blocks: &[Block], end: &Ending, out: &mut String) {
     let parts = blocks.iter().filter_map(|block| match block {
         Block::Text(text) => Some(Raw(object! { "text": text }.to_json())),
-        Block::Call(call) if !call.is_cut => Some(Raw(function_call(call, identity).to_json())),
+        Block::Call(call) if !call.is_cut => {
+            Some(Raw(function_call(call, identity.platform).to_json()))
+        }
         _ => None,
     });
     let mut parts: Vec<_> = parts.collect();
     if parts.is_empty() {
         parts.push(Raw(NO_TEXT.to_json()));
     }
-    response(identity, Array(&parts), Some(end), blocks).encode(out);
+    response(&envelope(identity), Array(&parts), Some(end), blocks).encode(out);
 }
 
 pub(super) fn as_stream(answer: &str, out: &mut String) -> Option<()> {
@@ -73,7 +84,7 @@ fn chunk(response: impl Encode, out: &mut String) {
 }
 
 fn response(
-    identity: &Identity,
+    envelope: &Members,
     parts: impl Encode,
     end: Option<&Ending>,
     blocks: &[Block],
@@ -93,15 +104,14 @@ fn response(
     object! { move
         "candidates": Array([&candidate]),
         "usageMetadata"?: end.and_then(|end| end.usage).map(usage::write),
-        "modelVersion": identity.model,
-        "responseId": identity.id,
+        ..envelope,
     }
 }
 
-fn function_call(call: &OutputCall, identity: &Identity) -> impl Encode {
+fn function_call(call: &OutputCall, platform: Platform) -> impl Encode {
     // Vertex refuses a call with an id in its history.
-    let id = (identity.platform != Platform::Vertex).then_some(&call.id);
+    let id = (platform != Platform::Vertex).then_some(&call.id);
     let call =
         object! { move "id"?: id, "name": Escaped(&call.tool.name), "args": Raw(call.object()) };
-    object! { move "functionCall": call, "thoughtSignature": identity.platform.placeholder_signature() }
+    object! { move "functionCall": call, "thoughtSignature": platform.placeholder_signature() }
 }

@@ -25,6 +25,18 @@ pub(crate) struct Raw<T>(pub(crate) T);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Escaped<T>(pub(crate) T);
 
+/// The members of an object, written once for the many objects that repeat them.
+#[derive(Debug, Default)]
+pub(crate) struct Members(String);
+
+impl Members {
+    pub(crate) fn of(object: impl Encode) -> Self {
+        let json = object.to_json();
+        let inside = json.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
+        Self(inside.unwrap_or_default().to_owned())
+    }
+}
+
 /// An array of what the iterator gives.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Array<I>(pub(crate) I);
@@ -43,7 +55,7 @@ pub(crate) const EMPTY_OBJECT: Raw<&str> = Raw("{}");
 /// An object that borrows its values, and is written when it is encoded. After `move`, it owns them.
 ///
 /// A key is a literal, or the name of a constant or a variable. A member with `"key"?:` takes an
-/// `Option`, and is left out if that is `None`.
+/// `Option`, and is left out if that is `None`. `..members` adds [`Members`].
 macro_rules! object {
     (move $($members:tt)*) => {
         $crate::json::FromFn(move |out: &mut String| {
@@ -60,6 +72,9 @@ macro_rules! object {
 /// Adds members, given as for [`object!`], to an [`ObjectWriter`].
 macro_rules! members {
     ($writer:expr $(,)?) => { $writer };
+    ($writer:expr, .. $members:expr $(, $($rest:tt)*)?) => {
+        $crate::json::members!($writer.flatten(&$members) $(, $($rest)*)?)
+    };
     ($writer:expr, $key:tt ?: $value:expr $(, $($rest:tt)*)?) => {
         $crate::json::members!($writer.optional($crate::json::key!($key), &$value) $(, $($rest)*)?)
     };
@@ -106,6 +121,16 @@ impl<'a> ObjectWriter<'a> {
             Some(value) => self.member(key, value),
             None => self,
         }
+    }
+
+    /// Adds all of `members`.
+    #[inline]
+    pub(crate) fn flatten(&mut self, members: &Members) -> &mut Self {
+        if !members.0.is_empty() {
+            separate(self.0);
+            self.0.push_str(&members.0);
+        }
+        self
     }
 
     /// Opens a member that is an object.

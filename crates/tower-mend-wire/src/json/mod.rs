@@ -19,8 +19,8 @@ use std::ops::Range;
 pub(crate) use self::edit::{Patch, remove_all, set_all};
 pub use self::edit::{merge, remove, set};
 pub(crate) use self::encode::{
-    Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, ObjectWriter,
-    Raw, escape_into, key, members, object,
+    Array, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, Members, NULL,
+    ObjectWriter, Raw, escape_into, key, members, object,
 };
 pub(crate) use self::escape::{as_text, escape, unescape_into, unescaped_chars};
 pub use self::escape::{quote, unescape};

@@ -142,12 +142,13 @@ pub(crate) fn is_unparsed(arguments: &Syntax) -> bool {
 
 /// How many characters the inside of a JSON string has, apart from whitespace.
 fn visible(escaped: &[u8]) -> u32 {
-    let count = if escaped.is_ascii() && !escaped.contains(&b'\\') {
-        escaped.iter().filter(|byte| **byte != b' ').count()
-    } else {
+    let in_plain_ascii = escaped.iter().try_fold(0, |count, byte| {
+        (byte.is_ascii() && *byte != b'\\').then_some(count + usize::from(*byte != b' '))
+    });
+    let count = in_plain_ascii.unwrap_or_else(|| {
         let characters = json::unescaped_chars(json::as_text(escaped));
         characters.filter(|it| !it.is_whitespace()).count()
-    };
+    });
     count.try_into().unwrap_or(u32::MAX)
 }
 

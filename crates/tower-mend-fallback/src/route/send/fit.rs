@@ -117,7 +117,7 @@ impl<'a> Fitting<'a> {
         } else if self.leaves_first_origin {
             fit::leave_origin(&mut request, self.dialect, &mut drops)?;
             // What is delivered is edited, so that is what a failure should hold.
-            request.directives.remembered_above |= self.foreign_answer().is_some();
+            request.directives.remembered_above |= self.edited_dialect().is_some();
         }
         if route.has_address() {
             let no_path =
@@ -273,21 +273,26 @@ impl<'a> Fitting<'a> {
         reply
     }
 
-    /// What edits the answer, if that is in the caller's dialect but not from its origin.
-    fn foreign_answer(&self) -> Option<ForeignAnswer> {
-        let dialect = self.dialect.filter(|_| self.leaves_first_origin)?;
-        ForeignAnswer::new(self.original, dialect, self.platform, self.callers_platform)
+    /// The answer's dialect, if it is from another origin and must be edited for that reason.
+    fn edited_dialect(&self) -> Option<Dialect> {
+        let is_needed =
+            |it: &_| ForeignAnswer::is_needed(*it, self.platform, self.callers_platform);
+        (self.dialect.filter(|_| self.leaves_first_origin)).filter(is_needed)
     }
 
     /// The route's `response` in the caller's dialect, and fit to go back to the caller's provider.
     pub(super) async fn answer(&self, fitted: Fitted, response: Response<EventBody>) -> Reply {
         let limit = self.original.call.limits().output_bytes;
-        let edited = match (fitted.back, self.foreign_answer()) {
+        let edited = match (fitted.back, self.edited_dialect()) {
             #[cfg(feature = "translate")]
             (Some(back), _) => {
                 crate::route::translated_body::translated_response(back, response, limit).await?
             }
-            (_, Some(answer)) => foreign_response(answer, response).await?,
+            (_, Some(dialect)) => {
+                let (from, home) = (self.platform, self.callers_platform);
+                let answer = ForeignAnswer::new(self.original, dialect, from, home);
+                foreign_response(answer, response).await?
+            }
             (_, None) => return Ok(response),
         };
         let remember = edited.body().has_source() && !self.original.directives.remembered_above;

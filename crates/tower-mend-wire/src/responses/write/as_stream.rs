@@ -6,9 +6,8 @@ use crate::json::{self, Object, Raw};
 pub(crate) fn as_stream(response: &str, out: &mut String) -> Option<()> {
     let fields = Object::parse(response)?;
     let status = fields.escaped("status").unwrap_or("completed");
-    fields
-        .get("output")
-        .filter(|_| matches!(status, "completed" | "incomplete" | "failed"))?;
+    let mut endings = ["completed", "incomplete", "failed"].into_iter();
+    let status = endings.find(|it| *it == status && fields.get("output").is_some())?;
     let blanks = [
         ("output", "[]"),
         ("status", "\"in_progress\""),

@@ -1,6 +1,6 @@
 //! The events of a Responses stream, each with its number and its place.
 
-use crate::json::{EMPTY_ARRAY, Encode, Escaped, FromFn, ObjectWriter, Raw, members};
+use crate::json::{EMPTY_ARRAY, Encode, Escaped, FromFn, Members, ObjectWriter, members, object};
 use crate::write::frame;
 
 /// A string that streams: the names of its events, and the field in which the last restates it.
@@ -34,10 +34,9 @@ pub(super) struct Events {
     sequence: u64,
     /// The index of the open item, or else of the next.
     item: usize,
-    /// The open item's id, as JSON.
-    item_id: Option<Raw<String>>,
-    /// The field that numbers the open part, and its number.
-    part: Option<(&'static str, usize)>,
+    /// The members that name the open item and the open part, written once for all their events.
+    item_place: Members,
+    part_place: Members,
 }
 
 impl Events {
@@ -47,15 +46,20 @@ impl Events {
     }
 
     /// Writes the event that says that the `response` has this `status`.
-    pub(super) fn response(&mut self, status: &str, response: impl Encode, out: &mut String) {
+    pub(super) fn response(
+        &mut self,
+        status: &'static str,
+        response: impl Encode,
+        out: &mut String,
+    ) {
         let kind = format!("response.{status}");
-        self.item_id = None;
+        self.item_place = Members::default();
         self.write(&kind, out, |event| event.member("response", &response));
     }
 
     pub(super) fn add_item(&mut self, id: impl Encode, item: impl Encode, out: &mut String) {
         self.item_event("response.output_item.added", item, out);
-        self.item_id = Some(Raw(id.to_json()));
+        self.item_place = Members::of(object! { "item_id": id, "output_index": self.item });
     }
 
     pub(super) fn end_item(&mut self, item: impl Encode, out: &mut String) {
@@ -74,7 +78,7 @@ impl Events {
             SUMMARY => ("summary_index", "response.reasoning_summary_part.added"),
             _ => ("content_index", "response.content_part.added"),
         };
-        self.part = Some((numbered_by, index));
+        self.part_place = Members::of(object! { numbered_by: index });
         self.write(kind, out, |event| event.member("part", &part));
     }
 
@@ -84,7 +88,7 @@ impl Events {
             _ => "response.content_part.done",
         };
         self.write(kind, out, |event| event.member("part", &part));
-        self.part = None;
+        self.part_place = Members::default();
     }
 
     #[inline]
@@ -113,7 +117,7 @@ impl Events {
 
     fn item_event(&mut self, kind: &str, item: impl Encode, out: &mut String) {
         let index = self.item;
-        self.item_id = None;
+        self.item_place = Members::default();
         self.write(
             kind,
             out,
@@ -121,7 +125,8 @@ impl Events {
         );
     }
 
-    /// Writes an event: its number, its place if an item is open, and then the `rest` of it.
+    /// Writes an event: its number, its place if an item is open, and then the `rest` of it. Its
+    /// `kind` is a word of ours.
     #[inline]
     fn write(
         &mut self,
@@ -131,14 +136,8 @@ impl Events {
     ) {
         let event = FromFn(|out: &mut String| {
             let mut event = ObjectWriter::new(out);
-            members!(event, "type": kind, "sequence_number": self.sequence);
-            if let Some(id) = &self.item_id {
-                members!(event, "item_id": id, "output_index": self.item);
-                if let Some((numbered_by, index)) = self.part {
-                    event.member(numbered_by, index);
-                }
-            }
-            rest(&mut event);
+            members!(event, "type": Escaped(kind), "sequence_number": self.sequence);
+            rest(members!(event, ..self.item_place, ..self.part_place));
         });
         frame(kind, event, out);
         self.sequence += 1;
