@@ -52,8 +52,14 @@ fn pauses_and_circuits_stay_within_their_capacity() {
 }
 
 #[test]
-#[ignore = "needs a release build"]
-fn a_million_keys_and_models_stay_bounded() {
+#[ignore = "needs an optimised build"]
+fn ten_times_the_default_capacity_of_keys_stays_bounded() {
+    stays_bounded(100_000, 10_000);
+}
+
+#[test]
+#[ignore = "takes minutes in release"]
+fn long_a_million_keys_and_models_stay_bounded() {
     stays_bounded(1_000_000, 10_000);
 }
 
