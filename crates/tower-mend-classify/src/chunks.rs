@@ -63,19 +63,18 @@ impl<B: Body<Error: Into<BoxError>>> Chunks<B> {
         Poll::Ready(Ok(self.mask.as_mut().and_then(|mask| mask.release())))
     }
 
-    /// Reads into `body` until the end, or until that has more than `limit` bytes.
+    /// Reads into `body` until the end, or until that has `enough` bytes.
     pub(crate) async fn read_into(
         mut self,
         body: &mut Vec<u8>,
-        limit: usize,
+        enough: usize,
         attempt: &AttemptGuard,
     ) -> Result<(), Failure> {
-        while body.len() <= limit {
+        while body.len() < enough {
             let Some(chunk) = poll_fn(|cx| self.poll(cx, attempt)).await? else {
                 break;
             };
-            let room = (limit - body.len()).saturating_add(1);
-            body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+            body.extend_from_slice(&chunk[..chunk.len().min(enough - body.len())]);
         }
         Ok(())
     }

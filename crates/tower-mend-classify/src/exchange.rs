@@ -142,7 +142,6 @@ where
     let (limit, mut body) = (attempt.call().limits().error_bytes, Vec::new());
     let read = chunks.read_into(&mut body, limit, attempt);
     _ = timeout(ERROR_BODY_TIME, read).await;
-    body.truncate(limit);
     body.into()
 }
 
@@ -157,7 +156,8 @@ where
     B: Body<Error: Into<BoxError>>,
 {
     let (limit, mut body) = (classifier.call().limits().output_bytes, Vec::new());
-    (chunks.read_into(&mut body, limit, &classifier.attempt)).await?;
+    let too_many = limit.saturating_add(1);
+    (chunks.read_into(&mut body, too_many, &classifier.attempt)).await?;
     if body.len() > limit {
         return Err(too_large("the response", limit, "output_bytes").into());
     }

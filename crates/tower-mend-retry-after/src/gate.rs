@@ -267,7 +267,7 @@ impl Drop for Waiter<'_> {
 impl Status {
     fn is_affordable(&self, call: &CallState) -> Result<(), GaveUp> {
         match self.hold {
-            _ if self.at_least.is_zero() && call.waiting_left().is_zero() => Err(GaveUp::Waiting),
+            _ if self.at_least.is_zero() && call.limits().waiting.is_zero() => Err(GaveUp::Waiting),
             _ if self.at_least.is_zero() => Ok(()),
             Hold::Pause(_) => call.may_wait(self.at_least),
             _ if self.at_least > call.limits().waiting => Err(GaveUp::Waiting),

@@ -52,8 +52,8 @@ use crate::keys::Keys;
 /// A 429 with no hint pauses a queue for a second. Calls then leave at a pace that starts at 10 a
 /// second. One 429 may be about one request. So the next call is sent as a trial if it is another
 /// tenant's, or if other calls passed in the last minute, and its success ends the pause. A call
-/// that cannot wait out a pause fails at once, with the time left in `Failure::retry_after`. One
-/// that may not wait at all is sent as soon as the pause is over, whatever the pace.
+/// that cannot wait out a pause fails at once, with the time left in `Failure::retry_after`. After
+/// the pause, a call whose `Limits::waiting` is zero is sent whatever the pace.
 #[derive(Clone, Default)]
 pub struct RetryAfterLayer(Arc<Keys>);
 

@@ -93,7 +93,7 @@ impl Pause {
         self
     }
 
-    /// Whether the pause rests on one request, and may be about that request or its tenant alone.
+    /// Whether the pause is too doubtful to tell other replicas of, where it would hold every call.
     pub(crate) fn is_in_doubt(&self) -> bool {
         (self.lone_refusal).is_some_and(|lone| lone.others_were_passing || lone.tenant.is_some())
     }

@@ -124,8 +124,7 @@ impl CallState {
         }
     }
 
-    /// How much longer the call may wait in all.
-    pub fn waiting_left(&self) -> Duration {
+    fn waiting_left(&self) -> Duration {
         self.limits().waiting.saturating_sub(self.spent().waited)
     }
 

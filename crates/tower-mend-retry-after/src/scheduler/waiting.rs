@@ -69,8 +69,9 @@ impl Scheduler {
         Ok((ticket, self.serve(now, ticket).ok_or(None)?))
     }
 
-    /// Grants a call that can wait no longer, if the provider may well take it. Our own estimate,
-    /// the reserve and the pace are reasons to delay a call, but not to fail it.
+    /// Grants a call that can wait no longer, if the provider may well take it. Our own estimate
+    /// and the reserve are reasons to delay a call, but not to fail it. Nor is the pace after a
+    /// pause, for a call that `is_new` because it may not wait at all.
     pub(crate) fn last_chance(&mut self, now: Instant, ticket: u64, is_new: bool) -> Option<Grant> {
         let demand = &self.waiting.get(&ticket)?.demand;
         let cost = self.room.cost(&demand.size);
