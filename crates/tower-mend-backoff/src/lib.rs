@@ -19,7 +19,7 @@
 //!     .service(provider);
 //!
 //! let response = client.send(Api::Anthropic.streaming_request("Hi")).await?;
-//! assert_eq!(response.into_body().answer().await?.text(), "Third time lucky.");
+//! assert_eq!(response.into_body().whole_answer().await?.text(), "Third time lucky.");
 //! # Ok(())
 //! # }
 //! ```

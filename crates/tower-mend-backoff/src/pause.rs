@@ -54,7 +54,7 @@ pub(crate) async fn stream(layer: &BackoffLayer, mut request: Outgoing, next: &N
         }
         let limit = request.call.limits().output_bytes;
         prepare_hops(&mut request);
-        let joined = EventBody::from_source(Joined {
+        let joined = EventBody::from_source(HoppingBody {
             hop: Hop::Open(body),
             hops: Hops::default(),
             layer: layer.clone(),
@@ -99,7 +99,7 @@ fn unresumed() -> Failure {
     Failure::new(FailureKind::Truncated, "the provider paused the answer")
 }
 
-struct Joined {
+struct HoppingBody {
     hop: Hop,
     hops: Hops,
     layer: BackoffLayer,
@@ -113,7 +113,7 @@ enum Hop {
     Sent(BoxFuture<'static, Result<EventBody, Failure>>),
 }
 
-impl Joined {
+impl HoppingBody {
     /// `offset` is how much text came before the pause.
     fn send_hop(&mut self, paused: &Event, offset: usize) -> Result<Hop, Failure> {
         pause::write_next_hop(&mut self.request, paused).ok_or_else(unresumed)?;
@@ -127,7 +127,7 @@ impl Joined {
     }
 }
 
-impl Source for Joined {
+impl Source for HoppingBody {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         let limit = self.request.call.limits().output_bytes;
         loop {

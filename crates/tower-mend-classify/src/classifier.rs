@@ -21,13 +21,13 @@ use tower_mend_wire::{Dialect, RequestFeatures};
 use crate::ClassifyLayer;
 use crate::secrets::Secrets;
 
-type Rule<T> = Arc<dyn Fn(&Failure) -> Option<T> + Send + Sync>;
+type UserRule<T> = Arc<dyn Fn(&Failure) -> Option<T> + Send + Sync>;
 
 /// The user's own rules.
 #[derive(Clone, Default)]
 pub(crate) struct Rules {
-    pub(crate) kind: Option<Rule<FailureKind>>,
-    pub(crate) delay: Option<Rule<Duration>>,
+    pub(crate) kind: Option<UserRule<FailureKind>>,
+    pub(crate) delay: Option<UserRule<Duration>>,
 }
 
 /// Follows one attempt, so as to classify its failure and record it.

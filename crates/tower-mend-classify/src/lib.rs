@@ -16,7 +16,7 @@
 //! let client = ServiceBuilder::new().layer(ClassifyLayer::new()).service(provider);
 //!
 //! let response = client.send(Api::Chat.streaming_request("Hi")).await?;
-//! let failure = response.into_body().answer().await.unwrap_err();
+//! let failure = response.into_body().whole_answer().await.unwrap_err();
 //! assert_eq!(failure.kind(), FailureKind::Truncated);
 //! assert_eq!(failure.partial().unwrap().text(), "Half an answer");
 //! # Ok(())

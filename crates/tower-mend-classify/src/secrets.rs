@@ -40,7 +40,7 @@ struct Secret {
 
 /// What a text is part of.
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+enum TextIn {
     /// Every secret is masked in an error or a redirect.
     Error,
     /// Only real keys are masked in what may be an answer.
@@ -74,12 +74,12 @@ impl Secrets {
 
     /// Masks every secret in all that an error quotes of the provider.
     pub(crate) fn mask_error(&self, error: &mut ErrorFields) {
-        self.mask_headers(&mut error.headers, Source::Error);
-        if let Some(body) = self.masked(&error.body, Source::Error).0 {
+        self.mask_headers(&mut error.headers, TextIn::Error);
+        if let Some(body) = self.masked(&error.body, TextIn::Error).0 {
             error.body = body.into();
         }
         for text in error.message.iter_mut().chain(&mut error.code) {
-            if let Some(masked) = self.masked(text.as_bytes(), Source::Error).0 {
+            if let Some(masked) = self.masked(text.as_bytes(), TextIn::Error).0 {
                 *text = String::from_utf8_lossy(&masked).into_owned();
             }
         }
@@ -89,8 +89,8 @@ impl Secrets {
     pub(crate) fn mask_response(&self, head: &mut response::Parts) -> Option<BodyMask> {
         self.0.as_ref()?;
         let source = match head.status.is_success() {
-            true => Source::Success,
-            false => Source::Error,
+            true => TextIn::Success,
+            false => TextIn::Error,
         };
         self.mask_headers(&mut head.headers, source);
         Some(BodyMask {
@@ -100,7 +100,7 @@ impl Secrets {
         })
     }
 
-    fn mask_headers(&self, headers: &mut HeaderMap, source: Source) {
+    fn mask_headers(&self, headers: &mut HeaderMap, source: TextIn) {
         for value in headers.values_mut() {
             let masked = self.masked(value.as_bytes(), source).0;
             if let Some(Ok(masked)) = masked.map(HeaderValue::try_from) {
@@ -111,15 +111,15 @@ impl Secrets {
 
     /// A copy of `text` with a star for each byte of a secret, if it has any, and the place from
     /// which its end could be the start of one.
-    fn masked(&self, text: &[u8], source: Source) -> (Option<Vec<u8>>, usize) {
+    fn masked(&self, text: &[u8], source: TextIn) -> (Option<Vec<u8>>, usize) {
         let (mut masked, mut undecided) = (None, text.len());
         let secrets = self.0.as_deref().unwrap_or_default().iter();
-        for secret in secrets.filter(|secret| source == Source::Error || secret.is_real_key) {
+        for secret in secrets.filter(|secret| source == TextIn::Error || secret.is_real_key) {
             let mut from = 0;
             while let Some(start) = secret.next_start(text, from) {
                 match spelled_at(&text[start..], &secret.bytes) {
                     Spelling::Whole(length)
-                        if source == Source::Error || !secret.is_in_prompt() =>
+                        if source == TextIn::Error || !secret.is_in_prompt() =>
                     {
                         let copy = masked.get_or_insert_with(|| text.to_vec());
                         copy[start..start + length].fill(b'*');
@@ -213,7 +213,7 @@ fn spelled_at(text: &[u8], secret: &[u8]) -> Spelling {
 /// Masks the secrets in a body, wherever its chunks end. The body's length does not change.
 pub(crate) struct BodyMask {
     secrets: Secrets,
-    source: Source,
+    source: TextIn,
     /// The end of the last chunk, which could be the start of a key. No whole event ends so.
     held: Vec<u8>,
 }

@@ -20,7 +20,7 @@ pub(crate) enum Trust {
 
 /// What a reply has in place of more words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum EmptyReply {
     /// It stops.
     Stop,
     /// It reaches the output limit.
@@ -33,7 +33,7 @@ pub(crate) enum Ending {
 
 /// What is known of the answer at the cut.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Evidence {
+pub(crate) struct CutFacts {
     /// The provider closed the last text. That is not yet the end of the answer.
     pub(crate) text_ended: bool,
     /// A call was cut and dropped, or the request forces one.
@@ -63,13 +63,13 @@ pub(crate) enum Belief {
 /// it: a model also adds a full stop to tidy up half a sentence.
 pub(crate) fn judge(
     method: Method,
-    ending: Ending,
+    ending: EmptyReply,
     text: Completeness,
     adds_punctuation: bool,
-    evidence: &Evidence,
+    evidence: &CutFacts,
 ) -> Belief {
     use Belief::{IfSeconded, No, Yes};
-    use Ending::{Call, Limit, ProviderTool, Stop};
+    use EmptyReply::{Call, Limit, ProviderTool, Stop};
 
     // A replay answers the caller's own request, and a prefill is the same answer going on.
     let is_replay = method == Method::Replay;

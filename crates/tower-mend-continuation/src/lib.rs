@@ -21,7 +21,7 @@
 //!     .service(provider);
 //!
 //! let response = client.send(Api::Gemini.streaming_request("Hi")).await?;
-//! assert_eq!(response.into_body().answer().await?.text(), text);
+//! assert_eq!(response.into_body().whole_answer().await?.text(), text);
 //! # Ok(())
 //! # }
 //! ```

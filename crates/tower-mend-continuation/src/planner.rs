@@ -12,7 +12,7 @@ use tower_mend_wire::read::{ReaderOptions, StreamReader};
 use tower_mend_wire::{Dialect, OutputBytes, Prefill, Transcript, UsageCorrection};
 
 use crate::citations::CitationCheck;
-use crate::early_stop::Evidence;
+use crate::early_stop::CutFacts;
 use crate::join::Join;
 use crate::limit::{OutputLimit, TokensSpent};
 use crate::plan::{Cut, Method, Tried, choose, has_blocks};
@@ -275,12 +275,12 @@ impl Planner {
         cut: &Cut<'_>,
         transcript: &Transcript,
         limit: Option<OutputLimit>,
-    ) -> Evidence {
+    ) -> CutFacts {
         let (format, history) = (self.dialect.format(), cut.delivered.history());
         let forces_call = format.forces_call(&self.request);
         let is_asked = matches!(method, Method::Ask | Method::AskRewound | Method::Rewrite);
         let text_may_go_on = !history.text_ended && self.tried.stopped.is_empty();
-        Evidence {
+        CutFacts {
             text_ended: history.text_ended,
             call_missing: history.call_dropped || forces_call,
             call_deferred: forces_call && is_asked && text_may_go_on,

@@ -4,13 +4,13 @@ use tower_mend_core::api::{Delta, Event, Finish};
 use tower_mend_wire::event::{HeldEvents, Marks};
 use tower_mend_wire::{Format, Overlap, data_of};
 
-use crate::early_stop::{Belief, Ending, Evidence, judge};
+use crate::early_stop::{Belief, CutFacts, EmptyReply, judge};
 use crate::error::ReplyError;
 use crate::limit::tokens_in;
 use crate::plan::Method;
 use crate::provider_tools::{ToolRun, ToolRuns};
 use crate::request::ExpectedEcho;
-use crate::seam::{Addition, Fit, Misfit, Seam};
+use crate::seam::{AddedText, Fit, Misfit, Seam};
 
 /// The events that were held, each with how much of it the caller has had.
 pub(crate) struct Accepted {
@@ -25,7 +25,7 @@ pub(crate) struct Proof {
     echo_tokens: Option<u64>,
     method: Method,
     format: &'static dyn Format,
-    evidence: Evidence,
+    evidence: CutFacts,
     /// Fingerprints of the provider-run tools that were delivered.
     delivered_tools: Vec<String>,
     accepts_unproven: bool,
@@ -39,7 +39,7 @@ impl Proof {
         echo: ExpectedEcho,
         method: Method,
         format: &'static dyn Format,
-        evidence: Evidence,
+        evidence: CutFacts,
         delivered_tools: Vec<String>,
         accepts_unproven: bool,
     ) -> Self {
@@ -86,7 +86,7 @@ impl Proof {
             Ok(Some(fit)) if !calls && self.seam.adds_only_a_remark(fit) => return Ok(None),
             Ok(Some(fit)) => self.check_new_tools(fit),
             Ok(None) => match calls.then(|| self.seam.settle()) {
-                Some(Ok(fit)) => self.check_ending(fit, Ending::Call { echoed: true }),
+                Some(Ok(fit)) => self.check_ending(fit, EmptyReply::Call { echoed: true }),
                 // Text may yet follow the call, and must be proven like any other.
                 _ => return Ok(None),
             },
@@ -114,14 +114,14 @@ impl Proof {
     pub(crate) fn end(&mut self) -> Result<Accepted, ReplyError> {
         let unanchored = self.seam.unanchored();
         let only_calls = self.held.marks().contains(Marks::CLIENT_TOOL)
-            && unanchored.addition == Addition::Nothing
+            && unanchored.addition == AddedText::Nothing
             && self.repeated_tools().is_empty();
         let verdict = match (self.seam.settle(), self.finish) {
-            (Ok(fit), Some(Finish::Length)) => self.check_ending(fit, Ending::Limit),
+            (Ok(fit), Some(Finish::Length)) => self.check_ending(fit, EmptyReply::Limit),
             (Ok(fit), _) if self.seam.adds_only_a_remark(fit) => Err(Misfit::Ambiguous.into()),
-            (Ok(fit), _) => self.check_ending(fit, Ending::Stop),
+            (Ok(fit), _) => self.check_ending(fit, EmptyReply::Stop),
             (Err(_), _) if only_calls => {
-                self.check_ending(unanchored, Ending::Call { echoed: false })
+                self.check_ending(unanchored, EmptyReply::Call { echoed: false })
             }
             (Err(misfit), _) => Err(misfit.into()),
         };
@@ -134,15 +134,15 @@ impl Proof {
             Err(error) if !self.accepts_unproven => Err(error),
             Err(error) => match (self.seam.settle(), self.seam.unanchored()) {
                 (Ok(fit), _) => self.accept(fit, false),
-                (_, fit) if fit.addition == Addition::Words => self.accept(fit, false),
+                (_, fit) if fit.addition == AddedText::Words => self.accept(fit, false),
                 _ => Err(error),
             },
         }
     }
 
-    fn check_ending(&self, fit: Fit, ending: Ending) -> Result<Fit, ReplyError> {
+    fn check_ending(&self, fit: Fit, ending: EmptyReply) -> Result<Fit, ReplyError> {
         let fit = self.check_new_tools(fit)?;
-        match fit.addition == Addition::Words || self.new_tool_after(fit) {
+        match fit.addition == AddedText::Words || self.new_tool_after(fit) {
             true => Ok(fit),
             false => self.believe(fit, ending),
         }
@@ -151,7 +151,7 @@ impl Proof {
     /// A tool right after the echo says that the text was over, whatever text follows it.
     fn check_new_tools(&self, fit: Fit) -> Result<Fit, ReplyError> {
         match self.new_tool_after(fit) {
-            true => self.believe(fit, Ending::ProviderTool),
+            true => self.believe(fit, EmptyReply::ProviderTool),
             false => Ok(fit),
         }
     }
@@ -162,14 +162,14 @@ impl Proof {
         runs.any(|run| run.after_text >= fit.echo_end && !repeated.contains(&run.events.start))
     }
 
-    fn believe(&self, fit: Fit, ending: Ending) -> Result<Fit, ReplyError> {
+    fn believe(&self, fit: Fit, ending: EmptyReply) -> Result<Fit, ReplyError> {
         let text = self.seam.completeness(self.evidence.text_ended);
-        let adds_punctuation = fit.addition == Addition::Punctuation;
+        let adds_punctuation = fit.addition == AddedText::Punctuation;
         match judge(self.method, ending, text, adds_punctuation, &self.evidence) {
             Belief::Yes => Ok(fit),
             belief => Err(ReplyError::EarlyStop {
                 is_plausible: belief == Belief::IfSeconded,
-                calls: matches!(ending, Ending::Call { .. }),
+                calls: matches!(ending, EmptyReply::Call { .. }),
             }),
         }
     }

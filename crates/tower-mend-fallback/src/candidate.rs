@@ -34,12 +34,12 @@ pub(crate) struct Candidate {
     pub(crate) load: Load,
 
     /// How this call last failed here, unless it has been answered here since.
-    pub(crate) history: Option<History>,
+    pub(crate) history: Option<Setback>,
 }
 
 /// How a call has failed at a candidate.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct History {
+pub(crate) struct Setback {
     pub(crate) cause: FailureKind,
     pub(crate) status: Status,
     /// When the server's delay hint runs out.
@@ -65,7 +65,7 @@ pub(crate) enum Status {
     PassedOver,
 }
 
-impl History {
+impl Setback {
     pub(crate) fn new(cause: FailureKind, status: Status, due: Instant) -> Self {
         Self {
             cause,

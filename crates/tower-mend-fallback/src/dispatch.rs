@@ -11,7 +11,7 @@ use tower_mend_core::failure::GaveUp;
 use tower_mend_core::request::{Affinity, Outgoing, RouteTerms};
 use tower_mend_core::service::{Next, Reply};
 
-use crate::candidate::{History, Status, refuses_key};
+use crate::candidate::{Setback, Status, refuses_key};
 use crate::decide::{Decision, Occasion, Step};
 use crate::hedge;
 use crate::routes::CallRoutes;
@@ -79,7 +79,7 @@ fn first_step(routes: &CallRoutes, request: &Outgoing) -> Result<Step, Failure> 
     routes.position().begin_request();
     let occasion = match (directives.leave.zip(at), directives.affinity) {
         (Some((kind, at)), _) => {
-            let history = History::new(kind, Status::Spent, Instant::now());
+            let history = Setback::new(kind, Status::Spent, Instant::now());
             routes.position().record(at, history);
             Occasion::Failure
         }
@@ -185,10 +185,10 @@ pub(crate) fn is_resendable(failure: &Failure) -> bool {
 }
 
 /// Makes the call leave `member`, or stay with it, because the user's policy says so.
-fn overrule(routes: &CallRoutes, member: usize, history: History, leaves: bool) {
+fn overrule(routes: &CallRoutes, member: usize, history: Setback, leaves: bool) {
     for candidate in &mut routes.position().candidates {
         if (candidate.member == member) == leaves {
-            candidate.history = Some(History {
+            candidate.history = Some(Setback {
                 status: Status::Spent,
                 leads_anywhere: leaves,
                 ..history

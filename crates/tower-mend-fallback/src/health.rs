@@ -23,12 +23,12 @@ use crate::pool::Pools;
 use crate::route::Refusals;
 
 /// Each call that is waiting for a key holds a clone of this, which is how they are counted.
-pub(crate) type Waiter = Arc<()>;
+pub(crate) type KeyWaiter = Arc<()>;
 
 #[derive(Default)]
 pub(crate) struct HealthTables {
     circuits: Table<u64, Circuit>,
-    cooldowns: Table<u64, (Cooldown, Waiter)>,
+    cooldowns: Table<u64, (Cooldown, KeyWaiter)>,
     pub(crate) pools: Pools,
     pub(crate) refusals: Refusals,
 }
@@ -140,7 +140,7 @@ impl Health<'_> {
     }
 
     /// Counts the call among those that wait for the key, for as long as it keeps the result.
-    pub(crate) fn wait_for(&self, key: usize) -> Option<Waiter> {
+    pub(crate) fn wait_for(&self, key: usize) -> Option<KeyWaiter> {
         let cooldowns = &self.tables.cooldowns;
         cooldowns.consult(|all| Some(all.get(&self.cooldown_key(key))?.1.clone()))
     }

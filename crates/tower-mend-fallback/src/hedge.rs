@@ -13,7 +13,7 @@ use tower_mend_core::service::{BoxFuture, Next, Reply};
 use tower_mend_core::stream::IdleTimer;
 use tower_mend_wire::event::{HeldEvents, Marks};
 
-use crate::candidate::{History, Status};
+use crate::candidate::{Setback, Status};
 use crate::decide;
 use crate::dispatch::is_resendable;
 use crate::route::Ineligible;
@@ -153,7 +153,7 @@ impl Race<'_> {
             let failure = lock(&loser.progress).failure.take();
             failure.inspect(|failure| loser.visit.tell_other_calls(failure));
             let due = lock(&loser.progress).hint_ends.unwrap_or_else(Instant::now);
-            let history = History::new(FailureKind::Stalled, Status::Due, due);
+            let history = Setback::new(FailureKind::Stalled, Status::Due, due);
             self.routes.position().record(loser.visit.index, history);
         }
         self.routes.arrive(winner.index, &winner.call);

@@ -43,12 +43,12 @@ impl Load {
 }
 
 /// A member's moving average. Each of its open calls holds a clone, which is how they are counted.
-type Meter = Arc<Mutex<Duration>>;
+type Latency = Arc<Mutex<Duration>>;
 
 /// What all calls know of the members of all pools. Members are known by their digests.
 #[derive(Default)]
 pub(crate) struct Pools {
-    meters: Table<u64, Meter>,
+    meters: Table<u64, Latency>,
     /// The server that answered each conversation last.
     conversations: Table<u64, u64>,
 }
@@ -69,8 +69,8 @@ impl ConversationId {
 }
 
 /// Counts as one of a member's open calls until it is dropped.
-pub(crate) struct OpenCall {
-    meter: Meter,
+pub(crate) struct LoadGuard {
+    meter: Latency,
     since: Instant,
 }
 
@@ -142,7 +142,7 @@ impl Pools {
         }
     }
 
-    pub(crate) fn open(&self, chain: &Chain, member: usize) -> OpenCall {
+    pub(crate) fn open(&self, chain: &Chain, member: usize) -> LoadGuard {
         let member = self.meters.digest(chain.identity(member));
         let meter = self.meters.change(|meters| {
             let meter = meters.remove(&member).unwrap_or_default();
@@ -150,7 +150,7 @@ impl Pools {
             meter
         });
         let since = Instant::now();
-        OpenCall { meter, since }
+        LoadGuard { meter, since }
     }
 
     pub(crate) fn answered(&self, chain: &Chain, member: usize, conversation: ConversationId) {
@@ -159,7 +159,7 @@ impl Pools {
     }
 }
 
-impl OpenCall {
+impl LoadGuard {
     /// The answer has ended whole.
     pub(crate) fn completed(&self) {
         let (mut average, took) = (lock(&self.meter), self.since.elapsed());

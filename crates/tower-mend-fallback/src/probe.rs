@@ -28,11 +28,11 @@ pub struct Probe {
     name: String,
     host: Option<String>,
     model: Option<String>,
-    outcome: Outcome,
+    outcome: ProbeOutcome,
 }
 
 #[derive(Clone, Debug)]
-enum Outcome {
+enum ProbeOutcome {
     Answered(Duration),
     /// The server is up, but could not be expected to answer, for this reason.
     Up(&'static str),
@@ -54,7 +54,7 @@ impl Probe {
     /// for want of a key or a model that only a caller would bring.
     pub fn failure(&self) -> Option<&Failure> {
         match &self.outcome {
-            Outcome::Failed(failure) => Some(failure),
+            ProbeOutcome::Failed(failure) => Some(failure),
             _ => None,
         }
     }
@@ -66,9 +66,9 @@ impl fmt::Display for Probe {
         let host = self.host().unwrap_or("no host");
         write!(f, "{} ({model} at {host}) ", self.name)?;
         match &self.outcome {
-            Outcome::Answered(time) => write!(f, "answered in {} ms", time.as_millis()),
-            Outcome::Up(reason) => write!(f, "is up, but {reason}"),
-            Outcome::Failed(failure) => write!(f, "failed: {failure}"),
+            ProbeOutcome::Answered(time) => write!(f, "answered in {} ms", time.as_millis()),
+            ProbeOutcome::Up(reason) => write!(f, "is up, but {reason}"),
+            ProbeOutcome::Failed(failure) => write!(f, "failed: {failure}"),
         }
     }
 }
@@ -118,7 +118,7 @@ fn resolved_routes(settings: &Settings, address: &Route) -> Vec<(String, Route)>
     all
 }
 
-async fn outcome(route: &Route, key: usize, is_at_home: bool, client: &Next) -> Outcome {
+async fn outcome(route: &Route, key: usize, is_at_home: bool, client: &Next) -> ProbeOutcome {
     let mut dialects = route.likely_dialects();
     let has_model = route.model_name().is_some();
     if !has_model {
@@ -131,25 +131,25 @@ async fn outcome(route: &Route, key: usize, is_at_home: bool, client: &Next) -> 
     for dialect in dialects {
         let start = Instant::now();
         let Err(failure) = ask(route, key, dialect, client).await else {
-            return Outcome::Answered(start.elapsed());
+            return ProbeOutcome::Answered(start.elapsed());
         };
         let status = failure.status().map(|status| status.as_u16());
         match (failure.kind(), status) {
-            (FailureKind::RateLimited, _) => return Outcome::Up("its rate limit is reached"),
+            (FailureKind::RateLimited, _) => return ProbeOutcome::Up("its rate limit is reached"),
             (FailureKind::Auth, Some(_)) if is_at_home && !has_key => {
-                return Outcome::Up("it needs the caller's key");
+                return ProbeOutcome::Up("it needs the caller's key");
             }
             (FailureKind::InvalidRequest, Some(_)) if !has_model => {
-                return Outcome::Up("no model is named to ask it for");
+                return ProbeOutcome::Up("no model is named to ask it for");
             }
             // The server may have another dialect's path, or take its key in another's header.
             (_, Some(404 | 405)) => _ = refusal.get_or_insert(failure),
             (FailureKind::Auth, Some(_)) => refusal = Some(failure),
-            _ => return Outcome::Failed(failure),
+            _ => return ProbeOutcome::Failed(failure),
         }
     }
     let unasked = || Failure::new(FailureKind::InvalidRequest, "the route has no dialect");
-    Outcome::Failed(refusal.unwrap_or_else(unasked))
+    ProbeOutcome::Failed(refusal.unwrap_or_else(unasked))
 }
 
 async fn ask(route: &Route, key: usize, dialect: Dialect, client: &Next) -> Result<(), Failure> {

@@ -7,7 +7,7 @@ use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{CallState, lock};
 use tower_mend_core::request::{NextRoute, Outgoing};
 
-use crate::candidate::{Candidate, History, Status};
+use crate::candidate::{Candidate, Setback, Status};
 use crate::chain::Chain;
 use crate::decide::{Decision, Occasion, Situation, decide};
 use crate::health::Health;
@@ -102,7 +102,7 @@ impl CallRoutes {
         for candidate in &mut self.position().candidates {
             if candidate.has_failed() && candidate.status() == Some(Status::Tried) {
                 let status = Status::Due;
-                candidate.history = candidate.history.map(|old| History { status, ..old });
+                candidate.history = candidate.history.map(|old| Setback { status, ..old });
             }
         }
         self.decide(call, occasion)
@@ -167,7 +167,7 @@ impl Position {
     }
 
     /// Gives `history` to the candidate at `index`, and to those that share such a failure.
-    pub(crate) fn record(&mut self, index: usize, history: History) {
+    pub(crate) fn record(&mut self, index: usize, history: Setback) {
         let failed = self.candidates[index];
         let is_shared = |other: &Candidate| match history.status {
             // Another member of a pool may have what this one lacks.
@@ -181,7 +181,7 @@ impl Position {
                 // What another member shares with it does not shorten a server's own hint.
                 let hinted = candidate.history.filter(|_| at != index).map(|old| old.due);
                 let due = hinted.map_or(history.due, |hinted| hinted.max(history.due));
-                candidate.history = Some(History { due, ..history });
+                candidate.history = Some(Setback { due, ..history });
             }
         }
     }

@@ -15,11 +15,11 @@ use tower_mend_core::service::{Next, Reply};
 use tower_mend_core::stream::BodyEnd;
 use tower_mend_wire::stored;
 
-use crate::candidate::{Candidate, History, Status, refuses_key};
+use crate::candidate::{Candidate, Setback, Status, refuses_key};
 use crate::circuit::{CircuitState, is_evidence};
 use crate::decide::{Decision, Occasion, Step, leaves_after_cut};
-use crate::health::{Health, Waiter};
-use crate::pool::{ConversationId, Holds, OpenCall};
+use crate::health::{Health, KeyWaiter};
+use crate::pool::{ConversationId, Holds, LoadGuard};
 use crate::route::Ineligible;
 use crate::routes::CallRoutes;
 
@@ -42,8 +42,8 @@ pub(crate) struct Visit {
     requests_before: u32,
     /// When the next call may probe the route, if this one is its probe.
     probe: Option<Instant>,
-    waiter: Option<Waiter>,
-    open_call: Option<OpenCall>,
+    waiter: Option<KeyWaiter>,
+    open_call: Option<LoadGuard>,
     /// The route could not take the request at all.
     pub(crate) is_ineligible: bool,
 }
@@ -178,9 +178,9 @@ impl Visit {
         if !self.policy_says(failure, cuts, leaves) {
             return;
         }
-        let history = History {
+        let history = Setback {
             leads_anywhere: !leaves,
-            ..History::new(kind, Status::Tried, due(failure, true))
+            ..Setback::new(kind, Status::Tried, due(failure, true))
         };
         routes.position().record(self.index, history);
         let mut decision = routes.decide(call, Occasion::Failure);
@@ -237,13 +237,13 @@ impl Visit {
     }
 
     /// Notes how the visit has failed, for this call and for others.
-    pub(crate) fn failed(&mut self, failure: &Failure) -> History {
+    pub(crate) fn failed(&mut self, failure: &Failure) -> Setback {
         let (kind, details, requests) = (failure.kind(), failure.details(), self.requests());
         let was_sent = requests > 0;
         if was_sent || !kind.is_transient() {
             self.tell_other_calls(failure);
         }
-        let mut history = History::new(kind, Status::Tried, due(failure, was_sent));
+        let mut history = Setback::new(kind, Status::Tried, due(failure, was_sent));
         let earlier = self.candidate().history.unwrap_or(history);
         history.was_sent = was_sent;
         history.tries = earlier.tries + requests * u32::from(kind != FailureKind::RateLimited);

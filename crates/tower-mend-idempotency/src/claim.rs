@@ -24,7 +24,7 @@ pub(crate) enum ClaimResult {
 
 /// How a run ended.
 #[derive(Clone)]
-pub(crate) enum Outcome {
+pub(crate) enum ClaimOutcome {
     NothingHappened,
     Unknown,
     Done(Option<String>),
@@ -44,7 +44,7 @@ pub(crate) struct Claim {
     renewed: Instant,
     renewals: u64,
     /// What to record if the claim is dropped now.
-    if_dropped: Option<Outcome>,
+    if_dropped: Option<ClaimOutcome>,
 }
 
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl Claim {
         let task = tokio::spawn(async move {
             let decide = |record: Option<Record>| {
                 // Set before the write, which may land even if it reports a failure.
-                claim.if_dropped = record.is_none().then_some(Outcome::NothingHappened);
+                claim.if_dropped = record.is_none().then_some(ClaimOutcome::NothingHappened);
                 match record {
                     None => (run.running(0), None),
                     taken => (Change::Keep, taken),
@@ -101,12 +101,12 @@ impl Claim {
         let fresh = self.renewed.elapsed() < self.run.ledger.lease / 2;
         let held = fresh || self.renew().await?;
         if held {
-            self.if_dropped = Some(Outcome::Unknown);
+            self.if_dropped = Some(ClaimOutcome::Unknown);
         }
         Ok(held)
     }
 
-    pub(crate) async fn finish(mut self, outcome: Outcome) -> SaveResult {
+    pub(crate) async fn finish(mut self, outcome: ClaimOutcome) -> SaveResult {
         self.if_dropped = None;
         tokio::spawn(self.run.clone().save(outcome))
             .await
@@ -170,7 +170,7 @@ impl Run {
     }
 
     /// Records the outcome, trying for as long as a lease if the store is down.
-    async fn save(self, outcome: Outcome) -> SaveResult {
+    async fn save(self, outcome: ClaimOutcome) -> SaveResult {
         let began = Instant::now();
         loop {
             let decide = |record| self.conclude(record, &outcome);
@@ -190,15 +190,15 @@ impl Run {
 
     /// A run writes over its own record, or where there is none: if it was wrongly settled as
     /// "nothing happened" and nobody has run the key since, the truth still prevents a repeat.
-    fn conclude(&self, record: Option<Record>, outcome: &Outcome) -> (Change, SaveResult) {
+    fn conclude(&self, record: Option<Record>, outcome: &ClaimOutcome) -> (Change, SaveResult) {
         let change = match (record, outcome) {
             (Some(record), _) if record.run != self.id => {
                 return (Change::Keep, SaveResult::Superseded);
             }
-            (None, Outcome::NothingHappened) => Change::Keep,
-            (Some(_), Outcome::NothingHappened) => Change::Remove,
-            (_, Outcome::Unknown) => self.write(State::Unknown),
-            (_, Outcome::Done(result)) => self.write(State::Done {
+            (None, ClaimOutcome::NothingHappened) => Change::Keep,
+            (Some(_), ClaimOutcome::NothingHappened) => Change::Remove,
+            (_, ClaimOutcome::Unknown) => self.write(State::Unknown),
+            (_, ClaimOutcome::Done(result)) => self.write(State::Done {
                 result: result.clone(),
             }),
         };

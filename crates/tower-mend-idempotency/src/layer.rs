@@ -48,11 +48,11 @@ type ErrorFn = dyn Fn(&(dyn StdError + 'static)) -> bool + Send + Sync;
 /// ```
 pub struct IdempotencyLayer<Request> {
     pub(crate) key: Arc<KeyFn<Request>>,
-    pub(crate) policy: Policy,
+    pub(crate) policy: Settings,
 }
 
 #[derive(Clone)]
-pub(crate) struct Policy {
+pub(crate) struct Settings {
     pub(crate) ledger: Ledger,
     pub(crate) nothing_happened: Arc<ErrorFn>,
     pub(crate) longest_wait: Duration,
@@ -66,7 +66,7 @@ impl<Request> IdempotencyLayer<Request> {
         ledger: Ledger,
         key: impl Fn(&Request) -> Result<Key, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        let policy = Policy {
+        let policy = Settings {
             ledger,
             nothing_happened: Arc::new(|_| false),
             longest_wait: Duration::from_secs(10 * 60),

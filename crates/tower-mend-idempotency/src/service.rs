@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Service, ServiceExt};
 
-use crate::claim::{Claim, ClaimResult, Outcome, SaveResult};
+use crate::claim::{Claim, ClaimOutcome, ClaimResult, SaveResult};
 use crate::key::Operation;
-use crate::layer::Policy;
+use crate::layer::Settings;
 use crate::record::State;
 use crate::{Error, ErrorKind, IdempotencyLayer, Key, UnknownRun};
 
@@ -65,7 +65,7 @@ where
 }
 
 async fn guard<Request, Response: Serialize + DeserializeOwned>(
-    policy: Policy,
+    policy: Settings,
     operation: Operation,
     tool: ToolService<Request, Response>,
     request: Request,
@@ -78,7 +78,7 @@ async fn guard<Request, Response: Serialize + DeserializeOwned>(
                 // A clone, so that a call that loses its claim waits without a permit.
                 let mut ready = tool.clone();
                 if let Err(error) = claim.renew_during(ready.ready()).await {
-                    claim.finish(Outcome::NothingHappened).await;
+                    claim.finish(ClaimOutcome::NothingHappened).await;
                     return Err(Error::tool(error));
                 }
                 if claim.start().await? {
@@ -110,21 +110,21 @@ async fn guard<Request, Response: Serialize + DeserializeOwned>(
 }
 
 async fn conclude<Response: Serialize>(
-    policy: &Policy,
+    policy: &Settings,
     claim: Claim,
     response: Result<Response, BoxError>,
 ) -> Result<Response, Error> {
     let (outcome, answer) = match response {
         Ok(response) => (
-            Outcome::Done(policy.ledger.storable_json(&response)),
+            ClaimOutcome::Done(policy.ledger.storable_json(&response)),
             Ok(response),
         ),
         Err(error) if (policy.nothing_happened)(&*error) => {
-            claim.finish(Outcome::NothingHappened).await;
+            claim.finish(ClaimOutcome::NothingHappened).await;
             return Err(Error::tool(error));
         }
         Err(error) => (
-            Outcome::Unknown,
+            ClaimOutcome::Unknown,
             Err(Error::unknown(claim.as_unknown()).caused_by(error)),
         ),
     };

@@ -11,7 +11,7 @@ use tower_mend_core::store::Reservation;
 
 use crate::calls::Settings;
 use crate::journal::{JournalWriter, Segment};
-use crate::pump::Upstream;
+use crate::pump::Resend;
 use crate::{failures, journal};
 
 /// Memory is reserved in steps of this size. The first covers the call's task and buffers.
@@ -42,7 +42,7 @@ pub(crate) struct State {
     /// Why the journal will get no end on this replica.
     interruption: Option<Interruption>,
     /// A reader's request, with which the call can be taken over.
-    pub(crate) upstream: Option<Upstream>,
+    pub(crate) upstream: Option<Resend>,
     /// The handle of the request that this replica sent.
     pub(crate) handle: Option<Call>,
     pub(crate) must_stop: bool,

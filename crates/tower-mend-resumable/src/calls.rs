@@ -1,6 +1,6 @@
 //! Finding, starting and stopping calls by name.
 //!
-//! A running call is in the [`Table`], and a finished one is a record in the store's memory. With
+//! A running call is in the [`RunningCalls`], and a finished one is a record in the store's memory. With
 //! a shared store, either is also a log there.
 
 use std::collections::HashMap;
@@ -20,10 +20,10 @@ use crate::call::{HandOver, Interruption, NamedCall, Subscription};
 use crate::fingerprint::Fingerprint;
 use crate::journal::{JournalWriter, Segment};
 use crate::log::{LEASE, Log};
-use crate::name::{Owner, Position};
-use crate::pump::Upstream;
+use crate::name::{Owner, ReadFrom};
+use crate::pump::Resend;
 use crate::reader::{Attach, Reader};
-use crate::task::{Role, Task};
+use crate::task::{Duty, Task};
 use crate::{failures, journal};
 
 /// How often a reader looks its call up again, when another replica has got in first.
@@ -39,7 +39,7 @@ pub(crate) struct Settings {
 
 /// The calls that have a task on this replica. Each holds a reservation, which bounds their number.
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct RunningCalls {
     running: Mutex<Running>,
     emptied: Notify,
 }
@@ -50,7 +50,7 @@ struct Running {
     hand_over: Option<HandOver>,
 }
 
-impl Table {
+impl RunningCalls {
     /// Removes `call`, unless a newer one has its name. `keep` runs under the same lock, so that
     /// there is no moment at which the call is in neither place.
     pub(crate) fn retire(&self, key: &StoreKey, call: &NamedCall, keep: impl FnOnce()) {
@@ -86,7 +86,7 @@ impl Table {
 #[derive(Clone)]
 pub(crate) struct Calls {
     pub(crate) settings: Arc<Settings>,
-    pub(crate) table: Arc<Table>,
+    pub(crate) table: Arc<RunningCalls>,
 }
 
 impl Calls {
@@ -95,8 +95,8 @@ impl Calls {
         &self,
         owner: Owner,
         key: StoreKey,
-        request: Option<(Fingerprint, Upstream)>,
-        position: Position,
+        request: Option<(Fingerprint, Resend)>,
+        position: ReadFrom,
     ) -> Reply {
         let is_shared = self.settings.store.is_shared();
         let attach = Attach {
@@ -183,7 +183,7 @@ impl Calls {
         }
         Ok(Some(match has_ended {
             true => call.subscribe(),
-            false => self.spawn(key, call, Role::Follow(log)),
+            false => self.spawn(key, call, Duty::Follow(log)),
         }))
     }
 
@@ -208,7 +208,7 @@ impl Calls {
         &self,
         owner: Owner,
         key: StoreKey,
-        (fingerprint, upstream): &(Fingerprint, Upstream),
+        (fingerprint, upstream): &(Fingerprint, Resend),
         replacing: Option<u64>,
     ) -> Result<Subscription, Failure> {
         let (call, mut log) = (self.new_call(owner), Log::new(key, &self.settings));
@@ -221,11 +221,11 @@ impl Calls {
             state.append(&mut journal);
         }
         log.iter_mut().for_each(|log| log.id = replacing);
-        Ok(self.spawn(key, call, Role::Start(upstream.clone(), log)))
+        Ok(self.spawn(key, call, Duty::Start(upstream.clone(), log)))
     }
 
     /// Gives `call` a task, unless another reader's call got the name first.
-    fn spawn(&self, key: StoreKey, call: NamedCall, role: Role) -> Subscription {
+    fn spawn(&self, key: StoreKey, call: NamedCall, role: Duty) -> Subscription {
         let mut running = lock(&self.table.running);
         let first = self.local(&running, key);
         if let Some(first) = first.filter(|first| !first.call.lock().may_retry()) {

@@ -11,14 +11,14 @@ use tower_mend_wire::Dialect;
 use crate::journal::Headers;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ending {
+pub(crate) struct JournalEnd {
     /// `None` if the answer is whole.
     pub(crate) failure: Option<StoredFailure>,
     /// Whether the same request under the same name starts a new call.
     pub(crate) may_retry: bool,
 }
 
-impl Ending {
+impl JournalEnd {
     pub(crate) fn new(failure: Option<&Failure>, may_retry: bool) -> Self {
         let failure = failure.map(StoredFailure::of);
         Self { failure, may_retry }

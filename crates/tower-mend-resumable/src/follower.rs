@@ -9,14 +9,14 @@ use tower_mend_core::store::StoreError;
 use crate::call::Interruption;
 use crate::journal::Segment;
 use crate::log::{LEASE, Log};
-use crate::pump::Upstream;
+use crate::pump::Resend;
 use crate::task::{RETRY, Task};
 use crate::{failures, journal};
 
 /// How long readers wait for a store that is down, or for someone to take their call over.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-enum Writer {
+enum WriterStatus {
     Alive,
     Gone,
     Finished,
@@ -24,7 +24,7 @@ enum Writer {
 
 /// Follows until the call ends or nobody here reads it. If this replica has become its `writer`
 /// instead, gives the request to go on with.
-pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Upstream> {
+pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Resend> {
     let mut last_alive = Instant::now();
     let mut claims_from = Instant::now();
     loop {
@@ -32,12 +32,12 @@ pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Up
             return None;
         }
         let trouble = match catch_up(task, log).await {
-            Ok(Ok(Writer::Finished)) => return None,
-            Ok(Ok(Writer::Alive)) => {
+            Ok(Ok(WriterStatus::Finished)) => return None,
+            Ok(Ok(WriterStatus::Alive)) => {
                 last_alive = Instant::now();
                 continue;
             }
-            Ok(Ok(Writer::Gone)) => {
+            Ok(Ok(WriterStatus::Gone)) => {
                 let upstream = task.call.lock().upstream.clone();
                 let may_claim = upstream.is_some() && Instant::now() >= claims_from;
                 if may_claim && !must_leave(task) && log.claim(writer).await {
@@ -75,12 +75,16 @@ fn must_leave(task: &Task) -> bool {
 }
 
 /// Adds the log's new entries to the journal.
-async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Writer, Failure>, StoreError> {
+async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<WriterStatus, Failure>, StoreError> {
     let tail = log.read_on(RETRY).await?.ok_or(StoreError)?;
     let (new, writer) = if Some(tail.log) == log.id && tail.length >= log.length {
         log.length += tail.entries.len() as u64;
         let is_gone = !tail.is_held && log.length == tail.length;
-        let writer = if is_gone { Writer::Gone } else { Writer::Alive };
+        let writer = if is_gone {
+            WriterStatus::Gone
+        } else {
+            WriterStatus::Alive
+        };
         (tail.entries, writer)
     } else {
         // A writer that finds its log lost writes it again, as a new one.
@@ -89,7 +93,7 @@ async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Writer, Failure>,
         if !whole.starts_with(&own) {
             return Ok(Err(failures::store_down()));
         }
-        (vec![whole.slice(own.len()..)], Writer::Alive)
+        (vec![whole.slice(own.len()..)], WriterStatus::Alive)
     };
     let new = new.into_iter().filter(|entries| !entries.is_empty());
     let new = Vec::from_iter(new.map(Segment::Entries));
@@ -102,5 +106,9 @@ async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Writer, Failure>,
         state.push(segment);
     }
     log.stored = state.segments.len();
-    Ok(Ok(if has_ended { Writer::Finished } else { writer }))
+    Ok(Ok(if has_ended {
+        WriterStatus::Finished
+    } else {
+        writer
+    }))
 }

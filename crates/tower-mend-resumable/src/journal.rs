@@ -14,7 +14,7 @@ use tower_mend_core::api::Event;
 use tower_mend_wire::Dialect;
 use tower_mend_wire::event::Marks;
 
-use crate::ending::Ending;
+use crate::ending::JournalEnd;
 use crate::fingerprint::Fingerprint;
 
 const VERSION: u8 = 1;
@@ -80,7 +80,7 @@ pub(crate) enum Entry {
     Whole(Bytes),
     /// A part of a body in no known dialect.
     Chunk(Bytes),
-    End(Box<Ending>),
+    End(Box<JournalEnd>),
     /// Damaged, or written by a later version.
     Unreadable,
 }
@@ -181,7 +181,7 @@ impl Entry {
 }
 
 /// How the journal made of `segments` ends, if it has ended.
-pub(crate) fn ending(segments: &[Segment]) -> Option<Ending> {
+pub(crate) fn ending(segments: &[Segment]) -> Option<JournalEnd> {
     match entries(std::slice::from_ref(segments.last()?)).last()? {
         Entry::End(ending) => Some(*ending),
         _ => None,
@@ -233,7 +233,7 @@ impl JournalWriter {
         self.entry(HEAD, &serde_json::to_vec(head).unwrap_or_default());
     }
 
-    pub(crate) fn end(&mut self, ending: &Ending) {
+    pub(crate) fn end(&mut self, ending: &JournalEnd) {
         self.entry(END, &serde_json::to_vec(ending).unwrap_or_default());
     }
 

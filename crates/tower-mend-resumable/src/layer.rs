@@ -16,8 +16,8 @@ use crate::call::HandOver;
 use crate::calls::{Calls, Settings};
 use crate::failures;
 use crate::fingerprint::fingerprint;
-use crate::name::{self, Owner, Position};
-use crate::pump::{Inner, InnerRequest, Upstream};
+use crate::name::{self, Owner, ReadFrom};
+use crate::pump::{Inner, InnerRequest, Resend};
 
 /// Makes a named call outlive its reader.
 ///
@@ -26,8 +26,8 @@ use crate::pump::{Inner, InnerRequest, Upstream};
 /// gets the call's events from the start, or those after its `Last-Event-ID`, and then the live
 /// rest. Clones of the layer, and the services that they make, share their calls.
 ///
-/// This is the one layer that spawns a task, so dropping a response does not end a named call:
-/// [`stop`](Self::stop) does.
+/// This is the stack's one layer that spawns a task, so dropping a response does not end a named
+/// call: [`stop`](Self::stop) does.
 ///
 /// Several readers can follow one call, and a slow one holds up nobody. A call that has ended is
 /// replayed, with its failure if it had one, but one that failed before any content is tried again.
@@ -129,7 +129,7 @@ impl ResumableLayer {
         name: &str,
         last_event_id: Option<&str>,
     ) -> Result<Response<EventBody>, Failure> {
-        let position = Position::after(last_event_id.unwrap_or_default().as_bytes());
+        let position = ReadFrom::after(last_event_id.unwrap_or_default().as_bytes());
         let key = owner.key(name.as_bytes())?;
         self.0.attach(*owner, key, None, position).await
     }
@@ -220,11 +220,11 @@ impl Resumable {
     async fn send_named(self, mut head: Parts, body: BoxedBody) -> Reply {
         let owner = Owner::of(&head);
         let key = name::take_key(&mut head, owner)?;
-        let position = Position::take_from(&mut head);
+        let position = ReadFrom::take_from(&mut head);
         let limit = self.calls.settings.call_bytes;
         let body = buffer(body, limit, || failures::request_too_large(limit)).await?;
         let request = admit_above(head, body)?;
-        let upstream = Upstream {
+        let upstream = Resend {
             request: (*request).clone(),
             inner: self.inner,
         };

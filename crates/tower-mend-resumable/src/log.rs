@@ -8,7 +8,7 @@ use tower_mend_core::store::{Appended, Lease, LogTail, SharedStore, StoreError, 
 
 use crate::call::NamedCall;
 use crate::calls::Settings;
-use crate::ending::Ending;
+use crate::ending::JournalEnd;
 use crate::failures;
 use crate::journal::{self, JournalWriter, Segment};
 
@@ -31,7 +31,7 @@ pub(crate) struct Log {
 }
 
 /// What came of [`Log::store`].
-pub(crate) enum Stored {
+pub(crate) enum StoreOutcome {
     Done,
     /// Another replica writes the log.
     Fenced,
@@ -78,7 +78,7 @@ impl Log {
 
     /// Becomes the writer, if no lease holds and nothing has been added.
     pub(crate) async fn claim(&self, writer: u64) -> bool {
-        let lease = self.lease(writer, Hold::Running);
+        let lease = self.lease(writer, WriterState::Running);
         let claimed = self.store.claim(&self.key, lease, Some(self.length)).await;
         matches!(claimed, Ok(Some(_)))
     }
@@ -89,8 +89,8 @@ impl Log {
         &mut self,
         call: &NamedCall,
         writer: u64,
-        hold: Hold,
-    ) -> Result<Stored, StoreError> {
+        hold: WriterState,
+    ) -> Result<StoreOutcome, StoreError> {
         loop {
             let (batch, end, is_all) = {
                 let segments = &call.lock().segments;
@@ -98,7 +98,7 @@ impl Log {
                 let batch = journal::stored(&segments[self.stored..end]);
                 (batch, end, end == segments.len())
             };
-            let lease = self.lease(writer, if is_all { hold } else { Hold::Running });
+            let lease = self.lease(writer, if is_all { hold } else { WriterState::Running });
             let added = u64::from(!batch.is_empty());
             let appended = match self.length {
                 0 => self.create(lease, batch).await?,
@@ -113,10 +113,10 @@ impl Log {
                     state.stores_first = true;
                     state.show(end);
                     if is_all {
-                        return Ok(Stored::Done);
+                        return Ok(StoreOutcome::Done);
                     }
                 }
-                Appended::Fenced => return Ok(Stored::Fenced),
+                Appended::Fenced => return Ok(StoreOutcome::Fenced),
                 Appended::Lost => (self.length, self.stored) = (0, 0),
             }
         }
@@ -143,7 +143,7 @@ impl Log {
         let writer = rand::random();
         let seizing = Lease {
             time: LEASE,
-            ..self.lease(writer, Hold::Ended)
+            ..self.lease(writer, WriterState::Ended)
         };
         let Some(length) = self.store.claim(&self.key, seizing, None).await? else {
             return Ok(false);
@@ -156,20 +156,23 @@ impl Log {
             return Ok(true);
         }
         let (mut journal, mut end) = (JournalWriter::new(writer, 0), Vec::new());
-        journal.end(&Ending::new(Some(&failures::stopped()), false));
+        journal.end(&JournalEnd::new(Some(&failures::stopped()), false));
         journal.move_to(&mut end);
-        let (lease, end) = (self.lease(writer, Hold::Ended), journal::stored(&end));
+        let (lease, end) = (
+            self.lease(writer, WriterState::Ended),
+            journal::stored(&end),
+        );
         // Only another stop can fence this one while its lease holds.
         self.store.append(&self.key, lease, length, end).await?;
         Ok(true)
     }
 
-    fn lease(&self, writer: u64, hold: Hold) -> Lease {
+    fn lease(&self, writer: u64, hold: WriterState) -> Lease {
         let (running, ended) = self.lifetimes;
         let (time, lifetime) = match hold {
-            Hold::Running => (LEASE, running),
-            Hold::HandedOver => (Duration::ZERO, running),
-            Hold::Ended => (Duration::ZERO, ended),
+            WriterState::Running => (LEASE, running),
+            WriterState::HandedOver => (Duration::ZERO, running),
+            WriterState::Ended => (Duration::ZERO, ended),
         };
         Lease {
             log: self.id.unwrap_or_default(),
@@ -182,7 +185,7 @@ impl Log {
 
 /// Whether the writer means to write more.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Hold {
+pub(crate) enum WriterState {
     Running,
     HandedOver,
     Ended,

@@ -83,14 +83,14 @@ pub(crate) fn take_key(head: &mut Parts, owner: Owner) -> Result<StoreKey, Failu
 
 /// Where a reader wants to start.
 #[derive(Clone, Default)]
-pub(crate) struct Position {
+pub(crate) struct ReadFrom {
     /// The id of the last event that it has.
     pub(crate) after: Option<Vec<u8>>,
     /// Whether it is known to understand ids.
     pub(crate) takes_ids: bool,
 }
 
-impl Position {
+impl ReadFrom {
     /// The position that a `Last-Event-ID` gives. `0` is the start.
     pub(crate) fn after(id: &[u8]) -> Self {
         let id = id.trim_ascii();

@@ -18,11 +18,11 @@ use tower_mend_wire::{Dialect, RawRequest, endpoint};
 
 use crate::call::{HandOver, NamedCall};
 use crate::calls::Settings;
-use crate::ending::Ending;
+use crate::ending::JournalEnd;
 use crate::failures;
 use crate::journal::{Head, Headers, JournalWriter};
-use crate::log::{Hold, LEASE};
-use crate::takeover::{self, Plan, Progress};
+use crate::log::{LEASE, WriterState};
+use crate::takeover::{self, Journaled, Takeover};
 
 pub(crate) type InnerRequest = Request<BoxedBody>;
 /// The service beneath the layer.
@@ -30,7 +30,7 @@ pub(crate) type Inner = Arc<dyn Fn(InnerRequest) -> BoxFuture<'static, Reply> + 
 
 /// A request, and the service to send it to.
 #[derive(Clone)]
-pub(crate) struct Upstream {
+pub(crate) struct Resend {
     pub(crate) request: RawRequest,
     pub(crate) inner: Inner,
 }
@@ -38,7 +38,7 @@ pub(crate) struct Upstream {
 pub(crate) struct Pump<'a> {
     call: &'a NamedCall,
     settings: &'a Settings,
-    upstream: Upstream,
+    upstream: Resend,
     journal: JournalWriter,
     has_head: bool,
     has_content: bool,
@@ -46,13 +46,13 @@ pub(crate) struct Pump<'a> {
     is_opaque: bool,
     /// The marks of the last event.
     last: Marks,
-    source: Source,
+    source: PumpPhase,
     /// When the call is stopped, unless a reader comes first.
     abandoned_at: Option<Instant>,
     timer: IdleTimer,
 }
 
-enum Source {
+enum PumpPhase {
     /// The reply, and whether it must go on from delivered events.
     Reply(BoxFuture<'static, Reply>, bool),
     Body(EventBody),
@@ -63,9 +63,9 @@ impl<'a> Pump<'a> {
     pub(crate) fn new(
         call: &'a NamedCall,
         settings: &'a Settings,
-        upstream: Upstream,
+        upstream: Resend,
         writer: u64,
-        (plan, Progress { has_head, events }): (Plan, Progress),
+        (plan, Journaled { has_head, events }): (Takeover, Journaled),
     ) -> Self {
         let mut pump = Self {
             call,
@@ -76,15 +76,17 @@ impl<'a> Pump<'a> {
             has_content: events.iter().any(|it| it.marks().contains(Marks::CONTENT)),
             is_opaque: false,
             last: events.last().map(Event::marks).unwrap_or_default(),
-            source: Source::Over(None),
+            source: PumpPhase::Over(None),
             abandoned_at: None,
             timer: IdleTimer::default(),
         };
         match plan {
-            Plan::Send => pump.send(None),
-            Plan::Continue => pump.send(Some(Delivered(events.into()))),
-            Plan::Close(events) => events.iter().for_each(|event| pump.journal.event(event)),
-            Plan::Fail(why) => pump.source = Source::Over(Some(failures::lost(why).unsendable())),
+            Takeover::Send => pump.send(None),
+            Takeover::Continue => pump.send(Some(Delivered(events.into()))),
+            Takeover::Close(events) => events.iter().for_each(|event| pump.journal.event(event)),
+            Takeover::Fail(why) => {
+                pump.source = PumpPhase::Over(Some(failures::lost(why).unsendable()))
+            }
         }
         pump
     }
@@ -96,18 +98,18 @@ impl<'a> Pump<'a> {
         delivered.map(|delivered| head.extensions.insert(delivered));
         let body = Full::new(body.bytes().clone()).map_err(|never| match never {});
         let reply = (self.upstream.inner)(Request::from_parts(head, body.boxed_unsync()));
-        self.source = Source::Reply(reply, continues);
+        self.source = PumpPhase::Reply(reply, continues);
     }
 
     /// Runs until the journal has its end, or the call is handed over.
-    pub(crate) async fn run(mut self) -> Hold {
+    pub(crate) async fn run(mut self) -> WriterState {
         poll_fn(|cx| self.poll(cx)).await
     }
 
     /// Adds all that is ready in one step. Events that Continuation held and let go together
     /// are thus stored together, and no replica dies between them.
     #[inline]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Hold> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<WriterState> {
         let ended = self.poll_source(cx);
         let mut state = self.call.lock();
         if let Err(failure) = state.charge(self.journal.len(), self.settings) {
@@ -130,7 +132,7 @@ impl<'a> Pump<'a> {
                 || takeover::is_worth_handing_over(&self.upstream.request, self.last)
         });
         if leaves && state.stores_first {
-            return Poll::Ready(Hold::HandedOver);
+            return Poll::Ready(WriterState::HandedOver);
         }
         state.register_task(cx);
         if state.has_readers() {
@@ -157,7 +159,7 @@ impl<'a> Pump<'a> {
         // Past the limit all of it is refused, so there is no use in reading on.
         while self.journal.len() <= self.settings.call_bytes {
             match &mut self.source {
-                Source::Body(body) => match ready!(body.poll_event(cx)) {
+                PumpPhase::Body(body) => match ready!(body.poll_event(cx)) {
                     Some(Ok(event)) => {
                         self.has_content |= event.marks().contains(Marks::CONTENT);
                         self.last = event.marks() | (self.last & Marks::LAST);
@@ -168,24 +170,24 @@ impl<'a> Pump<'a> {
                     }
                     ended => return Poll::Ready(ended.and_then(Result::err)),
                 },
-                Source::Reply(reply, continues) => {
+                PumpPhase::Reply(reply, continues) => {
                     let continues = *continues;
                     self.source = match ready!(reply.as_mut().poll(cx)) {
                         Ok(response) => self.answered(response, continues),
-                        Err(failure) => Source::Over(Some(failure)),
+                        Err(failure) => PumpPhase::Over(Some(failure)),
                     };
                 }
-                Source::Over(failure) => return Poll::Ready(failure.take()),
+                PumpPhase::Over(failure) => return Poll::Ready(failure.take()),
             }
         }
         Poll::Pending
     }
 
-    fn answered(&mut self, response: Response<EventBody>, must_continue: bool) -> Source {
+    fn answered(&mut self, response: Response<EventBody>, must_continue: bool) -> PumpPhase {
         let (mut head, body) = response.into_parts();
         if must_continue && head.extensions.get::<Continued>().is_none() {
             let why = "the stack has no `ContinuationLayer`";
-            return Source::Over(Some(failures::lost(why)));
+            return PumpPhase::Over(Some(failures::lost(why)));
         }
         // A layer of the user's may have wrapped the body, which then cannot say.
         let by_request = || Dialect::named_by(self.upstream.request.head());
@@ -204,12 +206,12 @@ impl<'a> Pump<'a> {
                 prefilled: format.is_some_and(|it| it.restates() && it.features(request).prefilled),
             });
         }
-        Source::Body(body)
+        PumpPhase::Body(body)
     }
 
     /// Ends the call for a reason of our own, unless only the end of its connection is missing.
     #[cold]
-    fn cut_short(&mut self, failure: Failure) -> Hold {
+    fn cut_short(&mut self, failure: Failure) -> WriterState {
         let failure = match endpoint::is_repeatable(&self.upstream.request, None) {
             true => failure,
             false => failure.unsendable(),
@@ -217,17 +219,18 @@ impl<'a> Pump<'a> {
         self.end((!self.last.contains(Marks::LAST)).then_some(failure))
     }
 
-    fn end(&mut self, failure: Option<Failure>) -> Hold {
+    fn end(&mut self, failure: Option<Failure>) -> WriterState {
         // The response goes first, so that a reader who sees the end finds the report final.
-        self.source = Source::Over(None);
+        self.source = PumpPhase::Over(None);
         let is_resendable = failure.as_ref().is_some_and(|it| it.details().resendable);
         let may_retry = is_resendable && !self.has_content;
         // Under this name, the same request would only get the same failure.
         let failure = failure.map(|it| if may_retry { it } else { it.permanent() });
-        self.journal.end(&Ending::new(failure.as_ref(), may_retry));
+        self.journal
+            .end(&JournalEnd::new(failure.as_ref(), may_retry));
         let mut state = self.call.lock();
         state.failure = failure;
         state.append(&mut self.journal);
-        Hold::Ended
+        WriterState::Ended
     }
 }

@@ -14,20 +14,20 @@ use tower_mend_wire::read::{ReaderOptions, ResponseInfo, StreamReader, read_whol
 use tower_mend_wire::{Dialect, Transcript};
 
 use crate::call::{Interruption, Subscription};
-use crate::ending::Ending;
+use crate::ending::JournalEnd;
 use crate::failures;
 use crate::fingerprint::Fingerprint;
 use crate::journal::{self, Entries, Entry, Head, Segment};
-use crate::name::Position;
-use crate::pump::Upstream;
+use crate::name::ReadFrom;
+use crate::pump::Resend;
 
 /// Gives stored events their meaning again.
-pub(crate) struct Parser {
+pub(crate) struct Rereader {
     pub(crate) dialect: Dialect,
     pub(crate) stream: StreamReader,
 }
 
-impl Parser {
+impl Rereader {
     pub(crate) fn of(head: &Head) -> Option<Self> {
         let dialect = head.dialect()?;
         let options = ReaderOptions {
@@ -50,12 +50,12 @@ impl Parser {
 }
 
 /// The head and the events of a stream's journal, or `None` if it has neither or cannot be read.
-pub(crate) fn parse(segments: &[Segment]) -> Option<(Parser, Vec<Event>)> {
+pub(crate) fn parse(segments: &[Segment]) -> Option<(Rereader, Vec<Event>)> {
     let (mut parser, mut events) = (None, Vec::new());
     for entry in journal::entries(segments) {
         match entry {
             Entry::Start(_) | Entry::End(_) => {}
-            Entry::Head(head) => parser = Parser::of(&head),
+            Entry::Head(head) => parser = Rereader::of(&head),
             other => events.push(parser.as_mut()?.event(other.event()?)?),
         }
     }
@@ -65,8 +65,8 @@ pub(crate) fn parse(segments: &[Segment]) -> Option<(Parser, Vec<Event>)> {
 /// What a reader brings to a call.
 pub(crate) struct Attach {
     /// The reader's request, unless it follows by name alone.
-    pub(crate) request: Option<(Fingerprint, Upstream)>,
-    pub(crate) position: Position,
+    pub(crate) request: Option<(Fingerprint, Resend)>,
+    pub(crate) position: ReadFrom,
     /// How long an event that the reader has had may take to reach this replica.
     pub(crate) lag: Duration,
 }
@@ -74,7 +74,7 @@ pub(crate) struct Attach {
 pub(crate) struct Reader {
     subscription: Subscription,
     unread: Entries,
-    parser: Option<Parser>,
+    parser: Option<Rereader>,
     /// How many segments the parser has got to.
     parsed: usize,
     shows_ids: bool,
@@ -124,7 +124,7 @@ impl Reader {
         Ok(reader.into_response(&head, &attach.position))
     }
 
-    fn into_response(mut self, head: &Head, position: &Position) -> Response<EventBody> {
+    fn into_response(mut self, head: &Head, position: &ReadFrom) -> Response<EventBody> {
         let dialect = head.dialect();
         self.shows_ids = position.takes_ids || dialect.is_some_and(|it| it.format().allows_ids());
         let handle = self.subscription.call.lock().handle.clone();
@@ -149,7 +149,7 @@ impl Reader {
     async fn head(&mut self) -> Result<Box<Head>, Interruption> {
         let failure = match self.entry().await? {
             Entry::Head(head) => {
-                self.parser = Parser::of(&head);
+                self.parser = Rereader::of(&head);
                 return Ok(head);
             }
             Entry::End(ending) => self.failure(*ending),
@@ -164,7 +164,7 @@ impl Reader {
         let Entry::Head(head) = self.entry().await? else {
             return Ok(None);
         };
-        self.parser = Parser::of(&head);
+        self.parser = Rereader::of(&head);
         loop {
             let entry = self.entry().await?;
             if let Entry::Event(stored) = &entry {
@@ -180,7 +180,7 @@ impl Reader {
     }
 
     /// The journal's end, if it is here and nothing comes before it.
-    fn ending_next(&self) -> Option<Ending> {
+    fn ending_next(&self) -> Option<JournalEnd> {
         let next = self.unread.0.clone().or_else(|| self.subscription.peek());
         match Entries(next).next()? {
             Entry::End(ending) => Some(*ending),
@@ -188,7 +188,7 @@ impl Reader {
         }
     }
 
-    fn failure(&self, ending: Ending) -> Option<Failure> {
+    fn failure(&self, ending: JournalEnd) -> Option<Failure> {
         let stored = ending.failure?;
         let own = self.subscription.call.lock().failure.clone();
         Some(self.with_partial(own.unwrap_or_else(|| stored.into_failure())))

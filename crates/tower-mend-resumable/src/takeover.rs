@@ -19,7 +19,7 @@ const DELICATE: Marks = Marks::FINISHED
     .union(Marks::OPAQUE);
 
 /// What a call's new writer does first.
-pub(crate) enum Plan {
+pub(crate) enum Takeover {
     /// Nothing was delivered, so the request is sent as it is.
     Send,
     /// Ask Continuation for what follows the delivered events.
@@ -32,30 +32,30 @@ pub(crate) enum Plan {
 
 /// How far a journal had come.
 #[derive(Default)]
-pub(crate) struct Progress {
+pub(crate) struct Journaled {
     pub(crate) has_head: bool,
     pub(crate) events: Vec<Event>,
 }
 
-pub(crate) fn plan(segments: &[Segment], request: &RawRequest) -> (Plan, Progress) {
+pub(crate) fn plan(segments: &[Segment], request: &RawRequest) -> (Takeover, Journaled) {
     let has_head = matches!(journal::entries(segments).nth(1), Some(Entry::Head(_)));
     let (mut parser, events) = match reader::parse(segments) {
         Some((parser, events)) => (Some(parser), events),
         None if has_head => {
             let why = "its response is not a stream in a known dialect";
-            return (Plan::Fail(why), Progress::default());
+            return (Takeover::Fail(why), Journaled::default());
         }
         None => (None, Vec::new()),
     };
     let dialect = parser.as_ref().map(|parser| parser.dialect);
     let cut = Failure::new(FailureKind::Truncated, "the replica is gone");
     let plan = match parser.as_mut().map(|parser| parser.stream.end(Some(cut))) {
-        Some(end) if end.failure.is_none() => Plan::Close(end.events),
-        _ if !is_repeatable(request, dialect) => Plan::Fail("it may have had side effects"),
-        _ if events.is_empty() => Plan::Send,
-        _ => Plan::Continue,
+        Some(end) if end.failure.is_none() => Takeover::Close(end.events),
+        _ if !is_repeatable(request, dialect) => Takeover::Fail("it may have had side effects"),
+        _ if events.is_empty() => Takeover::Send,
+        _ => Takeover::Continue,
     };
-    (plan, Progress { has_head, events })
+    (plan, Journaled { has_head, events })
 }
 
 /// Whether a stopping replica should leave the call to another, given the marks of its last event.

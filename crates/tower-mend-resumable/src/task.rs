@@ -13,9 +13,9 @@ use tower_mend_core::store::StoreKey;
 
 use crate::call::{Interruption, NamedCall};
 use crate::calls::Calls;
-use crate::log::{Hold, Log, Stored};
-use crate::pump::{Pump, Upstream};
-use crate::takeover::{self, Plan, Progress};
+use crate::log::{Log, StoreOutcome, WriterState};
+use crate::pump::{Pump, Resend};
+use crate::takeover::{self, Journaled, Takeover};
 use crate::{failures, follower, journal};
 
 /// How often a writer with nothing to store renews its lease.
@@ -31,37 +31,37 @@ pub(crate) struct Task {
     pub(crate) calls: Calls,
 }
 
-pub(crate) enum Role {
+pub(crate) enum Duty {
     /// Run a new call, with its log if the store is shared.
-    Start(Upstream, Option<Log>),
+    Start(Resend, Option<Log>),
     /// Copy the log that another replica writes.
     Follow(Log),
 }
 
 impl Task {
-    pub(crate) async fn run(self, role: Role) {
+    pub(crate) async fn run(self, role: Duty) {
         let mut writer = rand::random();
-        let fresh = (Plan::Send, Progress::default());
+        let fresh = (Takeover::Send, Journaled::default());
         let mut log = match role {
-            Role::Start(upstream, None) => {
+            Duty::Start(upstream, None) => {
                 self.pump(upstream, writer, fresh).run().await;
                 return self.keep();
             }
-            Role::Start(upstream, Some(mut log)) => {
+            Duty::Start(upstream, Some(mut log)) => {
                 // Nothing is sent until the name is known to be this replica's.
-                match log.store(&self.call, writer, Hold::Running).await {
-                    Ok(Stored::Done) => {}
-                    Ok(Stored::Fenced) => {
+                match log.store(&self.call, writer, WriterState::Running).await {
+                    Ok(StoreOutcome::Done) => {}
+                    Ok(StoreOutcome::Fenced) => {
                         return self.call.lock().interrupt(Interruption::Superseded);
                     }
                     Err(_) => self.call.lock().show_unstored(),
                 }
                 match self.write(upstream, writer, fresh, &mut log).await {
-                    Stored::Done => return,
-                    Stored::Fenced => log,
+                    StoreOutcome::Done => return,
+                    StoreOutcome::Fenced => log,
                 }
             }
-            Role::Follow(log) => log,
+            Duty::Follow(log) => log,
         };
         loop {
             writer = rand::random();
@@ -72,24 +72,24 @@ impl Task {
             let segments = self.call.lock().segments.clone();
             let plan = takeover::plan(&segments, &upstream.request);
             self.call.lock().stores_first = true;
-            if let Stored::Done = self.write(upstream, writer, plan, &mut log).await {
+            if let StoreOutcome::Done = self.write(upstream, writer, plan, &mut log).await {
                 return;
             }
         }
     }
 
-    fn pump(&self, upstream: Upstream, writer: u64, plan: (Plan, Progress)) -> Pump<'_> {
+    fn pump(&self, upstream: Resend, writer: u64, plan: (Takeover, Journaled)) -> Pump<'_> {
         Pump::new(&self.call, &self.calls.settings, upstream, writer, plan)
     }
 
     /// Writes the journal and its log, until this replica is done with the call or has lost it.
     async fn write(
         &self,
-        upstream: Upstream,
+        upstream: Resend,
         writer: u64,
-        plan: (Plan, Progress),
+        plan: (Takeover, Journaled),
         log: &mut Log,
-    ) -> Stored {
+    ) -> StoreOutcome {
         let last_hold = OnceLock::new();
         let mut storing = pin!(self.store(log, writer, &last_hold));
         // `storing` has no waker for new segments. It relies on being polled after the pump.
@@ -99,18 +99,23 @@ impl Task {
             fenced = &mut storing => return fenced,
         };
         _ = last_hold.set(hold);
-        if let Ok(Stored::Fenced) = timeout(LAST_STORE, storing).await {
-            return Stored::Fenced;
+        if let Ok(StoreOutcome::Fenced) = timeout(LAST_STORE, storing).await {
+            return StoreOutcome::Fenced;
         }
         match hold {
-            Hold::Ended => self.keep(),
+            WriterState::Ended => self.keep(),
             _ => self.interrupt(failures::handed_over()),
         }
-        Stored::Done
+        StoreOutcome::Done
     }
 
     /// Stores each batch of segments, and goes on until the pump's `last_hold` is stored too.
-    async fn store(&self, log: &mut Log, writer: u64, last_hold: &OnceLock<Hold>) -> Stored {
+    async fn store(
+        &self,
+        log: &mut Log,
+        writer: u64,
+        last_hold: &OnceLock<WriterState>,
+    ) -> StoreOutcome {
         let mut renewal = pin!(sleep(RENEWAL));
         loop {
             poll_fn(|cx| match self.call.lock().segments.len() > log.stored {
@@ -118,21 +123,23 @@ impl Task {
                 _ => Poll::Ready(()),
             })
             .await;
-            let hold = last_hold.get().copied().unwrap_or(Hold::Running);
+            let hold = last_hold.get().copied().unwrap_or(WriterState::Running);
             renewal.as_mut().reset(Instant::now() + RENEWAL);
             match log.store(&self.call, writer, hold).await {
-                Ok(Stored::Done) if hold == Hold::Running => {}
-                Ok(Stored::Done) => return Stored::Done,
-                Ok(Stored::Fenced) if self.call.lock().retract(log.stored) => {
-                    return Stored::Fenced;
+                Ok(StoreOutcome::Done) if hold == WriterState::Running => {}
+                Ok(StoreOutcome::Done) => return StoreOutcome::Done,
+                Ok(StoreOutcome::Fenced) if self.call.lock().retract(log.stored) => {
+                    return StoreOutcome::Fenced;
                 }
-                Ok(Stored::Fenced) => break,
+                Ok(StoreOutcome::Fenced) => break,
                 // What is not stored is not shown, so that readers can still move.
-                Err(_) if last_hold.get() == Some(&Hold::HandedOver) => return Stored::Done,
+                Err(_) if last_hold.get() == Some(&WriterState::HandedOver) => {
+                    return StoreOutcome::Done;
+                }
                 Err(_) => {
                     self.call.lock().show_unstored();
-                    if hold == Hold::Ended && self.call.lock().hand_over.is_some() {
-                        return Stored::Done;
+                    if hold == WriterState::Ended && self.call.lock().hand_over.is_some() {
+                        return StoreOutcome::Done;
                     }
                     sleep(RETRY).await;
                 }
@@ -140,7 +147,7 @@ impl Task {
         }
         // Readers here have had events that the log will never have, so the call goes on alone.
         self.call.lock().show_unstored();
-        let done = |_| Poll::Ready(Stored::Done);
+        let done = |_| Poll::Ready(StoreOutcome::Done);
         poll_fn(|_| last_hold.get().map_or(Poll::Pending, done)).await
     }
 

@@ -16,7 +16,7 @@ use tower_mend_core::failure::GaveUp;
 use tower_mend_core::outage::{Outage, RouteLabel};
 use tower_mend_core::request::Outgoing;
 
-use crate::scheduler::{Demand, Grant, Hold, Scheduler};
+use crate::scheduler::{Blocker, Demand, Grant, Scheduler};
 
 /// The spacing of the waiters' own timers.
 const BACKUP_INTERVAL: Duration = Duration::from_millis(100);
@@ -138,8 +138,8 @@ struct Waiter<'a> {
 }
 
 /// How things stand for a call that is still waiting.
-struct Status {
-    hold: Hold,
+struct Outlook {
+    hold: Blocker,
     cause: FailureKind,
     /// The wait that is certain: what is left of a pause, or the time until its cost fits.
     at_least: Duration,
@@ -174,7 +174,7 @@ impl<'a> Waiter<'a> {
             // With this hint, a call that finds every key's queue in use can join the shortest.
             let failure = status.failure(GaveUp::Waiting, call);
             return Err(match status.hold {
-                Hold::Pause(_) => failure,
+                Blocker::Pause(_) => failure,
                 _ => failure.with_hint(status.estimate),
             });
         }
@@ -182,7 +182,7 @@ impl<'a> Waiter<'a> {
             return self.last_chance(reason, true);
         }
         let reason = match status.hold {
-            Hold::Pause(_) => WaitReason::SharedPause,
+            Blocker::Pause(_) => WaitReason::SharedPause,
             _ => WaitReason::Queue,
         };
         let turn = self.turn(refresh);
@@ -203,7 +203,7 @@ impl<'a> Waiter<'a> {
                 Err(status) => status,
             };
             // A new pause may have begun since the last look.
-            if let (Hold::Pause(_), Err(reason)) = (status.hold, status.is_affordable(call)) {
+            if let (Blocker::Pause(_), Err(reason)) = (status.hold, status.is_affordable(call)) {
                 return Err(status.failure(reason, call));
             }
             // How long the route is worth waiting for depends on what holds it up.
@@ -220,7 +220,7 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    fn look(&self) -> Result<Grant, Status> {
+    fn look(&self) -> Result<Grant, Outlook> {
         let (state, now) = (&mut *lock(&self.gate.state), Instant::now());
         state.dispatch(now);
         if let Some(grant) = state.granted.remove(&self.ticket) {
@@ -228,11 +228,11 @@ impl<'a> Waiter<'a> {
         }
         let hold = state.scheduler.hold(now, self.demand);
         let (cause, at_least) = match (hold, state.scheduler.pause(now)) {
-            (Hold::Pause(due), Some((cause, left))) => (cause, left.min(due - now)),
-            (Hold::Room(wait), _) => (FailureKind::RateLimited, wait),
+            (Blocker::Pause(due), Some((cause, left))) => (cause, left.min(due - now)),
+            (Blocker::Room(wait), _) => (FailureKind::RateLimited, wait),
             _ => (FailureKind::RateLimited, Duration::ZERO),
         };
-        Err(Status {
+        Err(Outlook {
             hold,
             cause,
             at_least,
@@ -264,12 +264,12 @@ impl Drop for Waiter<'_> {
     }
 }
 
-impl Status {
+impl Outlook {
     fn is_affordable(&self, call: &CallState) -> Result<(), GaveUp> {
         match self.hold {
             _ if self.at_least.is_zero() && call.limits().waiting.is_zero() => Err(GaveUp::Waiting),
             _ if self.at_least.is_zero() => Ok(()),
-            Hold::Pause(_) => call.may_wait(self.at_least),
+            Blocker::Pause(_) => call.may_wait(self.at_least),
             _ if self.at_least > call.limits().waiting => Err(GaveUp::Waiting),
             // A wait for room is no hint of the server's, so the limit on hints does not apply.
             _ => call.may_wait(self.at_least.min(call.limits().longest_hint)),
@@ -279,8 +279,10 @@ impl Status {
     /// The provider's own words to this call, if it has had any of the kind that holds it.
     fn failure(&self, reason: GaveUp, call: &CallState) -> Failure {
         let summary = match self.hold {
-            Hold::Pause(_) => "calls with this key are paused, so this one was not sent",
-            Hold::Streams => "as many streams are open as are allowed, so this call was not sent",
+            Blocker::Pause(_) => "calls with this key are paused, so this one was not sent",
+            Blocker::Streams => {
+                "as many streams are open as are allowed, so this call was not sent"
+            }
             _ => "the rate limit has no room for this call, so it was not sent",
         };
         let unsent = Failure::new(self.cause, summary);

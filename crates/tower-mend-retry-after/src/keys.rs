@@ -97,14 +97,14 @@ impl Keys {
         }
     }
 
-    fn key<'a>(&'a self, request: &'a RawRequest) -> Key<'a> {
-        Key(request, self.key.as_deref())
+    fn key<'a>(&'a self, request: &'a RawRequest) -> QueueKey<'a> {
+        QueueKey(request, self.key.as_deref())
     }
 }
 
-struct Key<'a>(&'a RawRequest, Option<&'a KeyFn>);
+struct QueueKey<'a>(&'a RawRequest, Option<&'a KeyFn>);
 
-impl Hash for Key<'_> {
+impl Hash for QueueKey<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         let Self(request, own) = *self;
         if let Some(own) = own {

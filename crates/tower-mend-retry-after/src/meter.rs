@@ -35,7 +35,7 @@ enum Refill {
 }
 
 /// What was spent between two times.
-struct Entry {
+struct Spending {
     first: f64,
     last: f64,
     /// When a window gives it back.
@@ -48,7 +48,7 @@ struct Entry {
 pub(crate) struct Meter {
     pub(crate) limit: Option<f64>,
     refill: Refill,
-    log: VecDeque<Entry>,
+    log: VecDeque<Spending>,
     /// What open calls are expected to be charged as they go.
     promised: f64,
     recent: Decaying,
@@ -61,19 +61,19 @@ pub(crate) struct Meter {
     believed_until: f64,
     /// Some servers name the time when their oldest request expires, and not when all have.
     reset_frees_all: bool,
-    refusal: Option<Refusal>,
+    refusal: Option<RefusedCost>,
 }
 
 /// The provider has said when a request of this cost will fit.
 #[derive(Clone, Copy)]
-struct Refusal {
+struct RefusedCost {
     cost: f64,
     retry_at: f64,
 }
 
 /// How many seconds a call has to wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Wait {
+pub(crate) struct RoomWait {
     /// Until its cost fits.
     pub(crate) for_room: f64,
     /// At least this long until it fits and leaves the reserve too.
@@ -132,15 +132,15 @@ impl Meter {
     }
 
     /// How long until `cost` fits, and until it fits with `reserve` left for other calls.
-    pub(crate) fn wait(&self, now: f64, cost: f64, reserve: f64) -> Wait {
+    pub(crate) fn wait(&self, now: f64, cost: f64, reserve: f64) -> RoomWait {
         let Some(limit) = self.limit else {
-            return Wait::default();
+            return RoomWait::default();
         };
         let reserve = reserve.min(limit - cost);
         // A millionth of a request is a rounding error.
         let lacking = cost + self.promised + self.used(now, now) - limit - 1e-6;
         let mut wait = match self.refill {
-            Refill::Bucket => Wait {
+            Refill::Bucket => RoomWait {
                 for_room: lacking.max(0.0) * MINUTE / limit,
                 for_reserve: (lacking + reserve).max(0.0) * MINUTE / limit,
             },
@@ -161,8 +161,8 @@ impl Meter {
 
     /// Room that lies idle in a window is lost. So the reserve is kept only as far as what the window
     /// gives back in the next half minute falls short of an even supply.
-    fn wait_in_window(&self, now: f64, limit: f64, lacking: f64, reserve: f64) -> Wait {
-        let mut wait = Wait::default();
+    fn wait_in_window(&self, now: f64, limit: f64, lacking: f64, reserve: f64) -> RoomWait {
+        let mut wait = RoomWait::default();
         if lacking + reserve <= 0.0 {
             return wait;
         }
@@ -198,7 +198,7 @@ impl Meter {
                 entry.amount += amount;
                 entry.unread += amount;
             }
-            _ => self.log.push_back(Entry {
+            _ => self.log.push_back(Spending {
                 first: at,
                 last: at,
                 returns_at,
@@ -207,7 +207,7 @@ impl Meter {
             }),
         }
         // A reading that is slow to come is compared with the log as it was when its request left.
-        let is_old = |entry: &Entry| at > entry.last + 2.0 * WINDOW;
+        let is_old = |entry: &Spending| at > entry.last + 2.0 * WINDOW;
         while self.log.front().is_some_and(is_old) {
             self.log.pop_front();
         }
@@ -261,7 +261,7 @@ impl Meter {
         if self.limit.is_some() && self.is_window() && sent > self.known_since {
             self.reset_frees_all = false;
         }
-        self.refusal = hint.map(|hint| Refusal {
+        self.refusal = hint.map(|hint| RefusedCost {
             cost,
             retry_at: now + hint,
         });
@@ -330,7 +330,7 @@ impl Meter {
             entry.amount += change.max(0.0);
         }
         let mut surplus = (-change).max(0.0);
-        let was_counted = |entry: &&mut Entry| {
+        let was_counted = |entry: &&mut Spending| {
             entry.returns_at > sent && entry.first <= sent + REORDERING && entry.last < reset_at
         };
         for entry in self.log.iter_mut().filter(was_counted) {
@@ -342,11 +342,11 @@ impl Meter {
 
     /// A bucket has no memory of when it was drawn on, so all use until `sent` goes in one entry.
     fn correct_bucket(&mut self, sent: f64, used: f64) {
-        let is_past = |entry: &Entry| entry.last < sent - 2.0 * REORDERING;
+        let is_past = |entry: &Spending| entry.last < sent - 2.0 * REORDERING;
         while self.log.front().is_some_and(is_past) {
             self.log.pop_front();
         }
-        let is_counted = |entry: &&mut Entry| entry.first <= sent + REORDERING;
+        let is_counted = |entry: &&mut Spending| entry.first <= sent + REORDERING;
         let counted = self.log.iter_mut().take_while(is_counted);
         counted.for_each(|entry| entry.amount = 0.0);
         if let Some(entry) = self.entry_at(sent) {
@@ -370,7 +370,7 @@ impl Meter {
         drained(used, at - last)
     }
 
-    fn entry_at(&mut self, time: f64) -> Option<&mut Entry> {
+    fn entry_at(&mut self, time: f64) -> Option<&mut Spending> {
         let after = self.log.partition_point(|entry| entry.first <= time);
         self.log.get_mut(after.checked_sub(1)?)
     }

@@ -36,7 +36,7 @@ pub(crate) enum Passage {
 
 /// A request as a pause judges it.
 #[derive(Clone, Copy)]
-pub(crate) struct Candidate<'a> {
+pub(crate) struct Applicant<'a> {
     pub(crate) body: &'a [u8],
     pub(crate) tokens: f64,
     pub(crate) tenant: Option<u64>,
@@ -45,7 +45,7 @@ pub(crate) struct Candidate<'a> {
 /// The only request that a pause rests on.
 #[derive(Clone, Copy)]
 struct LoneRefusal {
-    request: Fingerprint,
+    request: BodyHash,
     tenant: Option<u64>,
     others_were_passing: bool,
 }
@@ -53,7 +53,7 @@ struct LoneRefusal {
 impl LoneRefusal {
     /// Whether the refusal may say nothing of `other`. With no sign that the server works, it is
     /// believed, but only for its own tenant.
-    fn may_spare(&self, other: Candidate<'_>) -> bool {
+    fn may_spare(&self, other: Applicant<'_>) -> bool {
         (self.others_were_passing || self.tenant != other.tenant) && !self.request.is_of(other.body)
     }
 }
@@ -83,10 +83,10 @@ impl Pause {
     }
 
     /// The pause after `refused`, which is all that it rests on so far.
-    pub(crate) fn after(mut self, refused: Candidate<'_>, others_were_passing: bool) -> Self {
+    pub(crate) fn after(mut self, refused: Applicant<'_>, others_were_passing: bool) -> Self {
         self.smallest_refused = refused.tokens;
         self.lone_refusal = Some(LoneRefusal {
-            request: Fingerprint::of(refused.body),
+            request: BodyHash::of(refused.body),
             tenant: refused.tenant,
             others_were_passing,
         });
@@ -104,7 +104,7 @@ impl Pause {
         now: Instant,
         cause: FailureKind,
         length: Duration,
-        refused: Option<(Candidate<'_>, &Passage)>,
+        refused: Option<(Applicant<'_>, &Passage)>,
     ) {
         if self.pacer.pause_left(now).is_zero() {
             (self.checked, self.smallest_refused) = (now, f64::INFINITY);
@@ -126,13 +126,13 @@ impl Pause {
     }
 
     /// A request that was sent at `sent` has succeeded. Says whether that disproves the pause.
-    pub(crate) fn is_disproved_by(&mut self, passed: Candidate<'_>, sent: Instant) -> bool {
+    pub(crate) fn is_disproved_by(&mut self, passed: Applicant<'_>, sent: Instant) -> bool {
         (self.lone_refusal).take_if(|lone| lone.request.is_of(passed.body));
         sent >= self.checked && self.lone_refusal.is_some_and(|it| it.may_spare(passed))
     }
 
     /// When `request` may go.
-    pub(crate) fn due(&self, request: Candidate<'_>) -> Instant {
+    pub(crate) fn due(&self, request: Applicant<'_>) -> Instant {
         let is_small = self.cause == FailureKind::RateLimited
             && request.tokens * MUCH_SMALLER <= self.smallest_refused;
         match is_small || self.lone_refusal.is_some_and(|it| it.may_spare(request)) {
@@ -168,12 +168,12 @@ impl Pause {
 
 /// Tells one request body from another without keeping it.
 #[derive(Clone, Copy)]
-struct Fingerprint {
+struct BodyHash {
     length: usize,
     hash: u64,
 }
 
-impl Fingerprint {
+impl BodyHash {
     fn of(body: &[u8]) -> Self {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(body);
         let length = body.len();
@@ -190,7 +190,7 @@ impl Fingerprint {
 pub(crate) struct Suspects(Vec<Suspect>);
 
 struct Suspect {
-    request: Fingerprint,
+    request: BodyHash,
     refused_at: Instant,
     others_have_passed: bool,
 }
@@ -199,7 +199,7 @@ impl Suspects {
     /// Notes a refusal, and says whether it is about that request alone: it was refused before, and
     /// other requests have passed since.
     pub(crate) fn refused(&mut self, now: Instant, body: &[u8], sent: Instant) -> bool {
-        let request = Fingerprint::of(body);
+        let request = BodyHash::of(body);
         let place = self
             .0
             .iter()

@@ -21,7 +21,7 @@ pub(crate) struct Flow {
 
 /// A waiting call.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct QueuedCall {
     /// Tickets are numbered in the order of arrival.
     pub(crate) ticket: u64,
     /// How much of a turn it takes.
@@ -42,13 +42,13 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn change(&mut self, flow: Flow, entry: Entry, change: Change) {
+    pub(crate) fn change(&mut self, flow: Flow, entry: QueuedCall, change: Change) {
         let path = [flow.tenant, flow.size.into()];
         self.priorities[flow.priority as usize].change(&path, entry, change);
     }
 
     /// The first call of each flow, beginning with the one whose turn it is.
-    pub(crate) fn fronts(&self) -> impl Iterator<Item = Entry> {
+    pub(crate) fn fronts(&self) -> impl Iterator<Item = QueuedCall> {
         self.priorities.iter().rev().flat_map(Order::fronts)
     }
 
@@ -64,8 +64,8 @@ impl Queue {
 /// Waiting calls in some order.
 trait Order: Default {
     /// `path` names the call's member in this order, and in each one inside it.
-    fn change(&mut self, path: &[u64], entry: Entry, change: Change);
-    fn fronts(&self) -> impl Iterator<Item = Entry>;
+    fn change(&mut self, path: &[u64], entry: QueuedCall, change: Change);
+    fn fronts(&self) -> impl Iterator<Item = QueuedCall>;
 }
 
 /// First come, first served: the weight of each ticket.
@@ -73,16 +73,16 @@ trait Order: Default {
 struct Line(BTreeMap<u64, u64>);
 
 impl Order for Line {
-    fn change(&mut self, _: &[u64], entry: Entry, change: Change) {
+    fn change(&mut self, _: &[u64], entry: QueuedCall, change: Change) {
         match change {
             Change::Joins => self.0.insert(entry.ticket, entry.weight),
             Change::Leaves | Change::IsServed => self.0.remove(&entry.ticket),
         };
     }
 
-    fn fronts(&self) -> impl Iterator<Item = Entry> {
+    fn fronts(&self) -> impl Iterator<Item = QueuedCall> {
         let first = self.0.iter().take(1);
-        first.map(|(&ticket, &weight)| Entry { ticket, weight })
+        first.map(|(&ticket, &weight)| QueuedCall { ticket, weight })
     }
 }
 
@@ -90,7 +90,7 @@ impl Order for Line {
 /// served at once, at equal rates.
 #[derive(Default)]
 struct Turns<T> {
-    members: BTreeMap<u64, Member<T>>,
+    members: BTreeMap<u64, Participant<T>>,
     /// Each member's rank and id.
     order: BTreeSet<(Rank, u64)>,
     /// The weight that each member would have been served by now.
@@ -100,13 +100,13 @@ struct Turns<T> {
 /// When a member's first call would finish, and that call's ticket to break ties.
 type Rank = (u128, u64);
 
-struct Member<T> {
+struct Participant<T> {
     calls: T,
     /// The clock at which its first call would start.
     start: u128,
 }
 
-impl<T: Order> Member<T> {
+impl<T: Order> Participant<T> {
     fn rank(&self) -> Option<Rank> {
         let first = self.calls.fronts().next()?;
         Some((self.start + u128::from(first.weight), first.ticket))
@@ -114,12 +114,12 @@ impl<T: Order> Member<T> {
 }
 
 impl<T: Order> Order for Turns<T> {
-    fn change(&mut self, path: &[u64], entry: Entry, change: Change) {
+    fn change(&mut self, path: &[u64], entry: QueuedCall, change: Change) {
         let Some((&id, path)) = path.split_first() else {
             return;
         };
         let sharers = self.members.len().max(1) as u128;
-        let member = self.members.entry(id).or_insert_with(|| Member {
+        let member = self.members.entry(id).or_insert_with(|| Participant {
             calls: T::default(),
             start: self.clock,
         });
@@ -138,7 +138,7 @@ impl<T: Order> Order for Turns<T> {
         }
     }
 
-    fn fronts(&self) -> impl Iterator<Item = Entry> {
+    fn fronts(&self) -> impl Iterator<Item = QueuedCall> {
         let members = self.order.iter().filter_map(|(_, id)| self.members.get(id));
         members.flat_map(|member| member.calls.fronts())
     }

@@ -16,7 +16,7 @@ const MOST_FLOWS: usize = 32;
 
 /// What each flow has taken in about the last minute.
 #[derive(Default)]
-pub(crate) struct History(Vec<(Flow, [Decaying; 4])>);
+pub(crate) struct RecentUse(Vec<(Flow, [Decaying; 4])>);
 
 /// What has lately been taken, as one flow sees it.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(crate) struct Claims {
     pub(crate) by_others: Amounts,
 }
 
-impl History {
+impl RecentUse {
     pub(crate) fn add(&mut self, now: f64, flow: Flow, cost: &Amounts) {
         let known = self.0.iter().position(|(other, _)| *other == flow);
         let index = known.unwrap_or_else(|| {

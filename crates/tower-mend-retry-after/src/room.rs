@@ -8,9 +8,9 @@ use tower_mend_core::request::StatedLimits;
 use tower_mend_wire::endpoint::rate_limits::{Readings, RequestSize};
 
 use crate::cost::{Amounts, Estimator, INPUT, OUTPUT, REQUESTS, TOKENS};
-use crate::meter::{Meter, Wait};
+use crate::meter::{Meter, RoomWait};
 use crate::queue::Flow;
-use crate::reserve::History;
+use crate::reserve::RecentUse;
 
 /// How many seconds it can take for other replicas to hear of a call.
 const REPLICA_LAG: f64 = 0.5;
@@ -27,7 +27,7 @@ pub(crate) struct Room {
     /// The limits that the user has stated, for requests and for tokens.
     stated: [Meter; 2],
     estimator: Estimator,
-    history: History,
+    history: RecentUse,
     /// How many other replicas are running.
     pub(crate) peers: usize,
     /// What this replica has spent that the others may not have heard of yet.
@@ -74,8 +74,8 @@ impl Room {
     }
 
     /// How long a call of `flow` has to wait for all the limits.
-    pub(crate) fn wait(&self, now: f64, flow: Flow, cost: &Amounts) -> Wait {
-        let mut longest = Wait::default();
+    pub(crate) fn wait(&self, now: f64, flow: Flow, cost: &Amounts) -> RoomWait {
+        let mut longest = RoomWait::default();
         let claims = self.history.claims(now, flow);
         for (resource, meter, limit) in self.in_force() {
             // A cost beyond a limit can never fit. The provider judges it, unless the limit is the

@@ -24,7 +24,7 @@
 //!     .service(provider);
 //!
 //! let response = client.send(Api::Chat.request("Norway's capital, as JSON?")).await?;
-//! let answer = response.into_body().answer().await?;
+//! let answer = response.into_body().whole_answer().await?;
 //! assert_eq!(serde_json::from_str::<City>(unfenced(answer.text()))?.name, "Oslo");
 //! # Ok(())
 //! # }

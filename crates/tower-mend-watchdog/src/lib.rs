@@ -20,7 +20,7 @@
 //!     .service(provider);
 //!
 //! let response = client.send(Api::Chat.streaming_request("Hi")).await?;
-//! let failure = response.into_body().answer().await.unwrap_err();
+//! let failure = response.into_body().whole_answer().await.unwrap_err();
 //! assert_eq!(failure.stall_limit(), Some(StallLimit::Idle));
 //! # Ok(())
 //! # }

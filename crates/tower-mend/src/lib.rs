@@ -18,7 +18,7 @@
 //!
 //! let client = ServiceBuilder::new().layer(MendLayer::new()).service(http_client);
 //! let response = client.send(Api::Anthropic.streaming_request("Hi")).await?;
-//! assert_eq!(response.into_body().answer().await?.text(), text);
+//! assert_eq!(response.into_body().whole_answer().await?.text(), text);
 //! # Ok(())
 //! # }
 //! ```

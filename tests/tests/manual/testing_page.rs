@@ -1,6 +1,7 @@
+use serde_json::json;
 use tower::Layer;
-use tower_mend::MendLayer;
-use tower_mend_test::{Api, At, Provider, Step};
+use tower_mend::{MendLayer, Route};
+use tower_mend_test::{At, Provider, Step};
 
 #[tokio::test(start_paused = true)]
 async fn survives_a_bad_day() -> Result<(), tower::BoxError> {
@@ -8,10 +9,11 @@ async fn survives_a_bad_day() -> Result<(), tower::BoxError> {
     let provider = Provider::new(text).steps([Step::overloaded(), Step::ok().stall(At::Text(30))]);
     let client = MendLayer::new().seed(1).layer(provider.clone());
 
-    let response = client
-        .send(Api::Anthropic.streaming_request("Why tides?"))
-        .await?;
-    assert_eq!(response.into_body().answer().await?.text(), text);
+    let messages = json!([{"role": "user", "content": "Why tides?"}]);
+    let body = json!({"messages": messages, "max_tokens": 1024, "stream": true});
+    let request = Route::anthropic("a-model").key("test").request(body);
+    let response = client.send(request).await?;
+    assert_eq!(response.into_body().whole_answer().await?.text(), text);
     assert!(provider.received()[2].is_continuation());
     Ok(())
 }

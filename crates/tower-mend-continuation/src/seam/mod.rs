@@ -32,12 +32,12 @@ pub(crate) struct Fit {
     pub(crate) echo_end: usize,
     /// The start of what the caller has not had.
     pub(crate) new_start: usize,
-    pub(crate) addition: Addition,
+    pub(crate) addition: AddedText,
 }
 
 /// What a reply adds to the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Addition {
+pub(crate) enum AddedText {
     Nothing,
     /// Such as a full stop or a closing fence, which a model also adds to tidy up its echo.
     Punctuation,
@@ -158,7 +158,7 @@ impl Seam {
             Match::Found(echo) => self.reply.len() - start - echo.end > LONGEST_UNDECIDED,
         };
         Ok(match self.read_new_text(start, &self.echo)? {
-            Some((fit, false)) if fit.addition == Addition::Words => {
+            Some((fit, false)) if fit.addition == AddedText::Words => {
                 let has_enough = self.new_text(fit).trim_start().len() >= LOOKAHEAD;
                 match has_enough || pauses || is_overdue || self.talk.is_none() {
                     true => Some(self.without_talk(fit)?),
@@ -166,7 +166,7 @@ impl Seam {
                 }
             }
             _ if !is_overdue => None,
-            Some((fit, _)) if fit.addition != Addition::Nothing => Some(fit),
+            Some((fit, _)) if fit.addition != AddedText::Nothing => Some(fit),
             _ => return Err(Misfit::Unproven),
         })
     }
@@ -225,8 +225,8 @@ impl Seam {
             echo_end: start,
             new_start: start + skip.unwrap_or(written.len()),
             addition: match words {
-                "" => Addition::Nothing,
-                _ => Addition::Words,
+                "" => AddedText::Nothing,
+                _ => AddedText::Words,
             },
         }
     }
@@ -326,7 +326,7 @@ impl Seam {
         (is_replay && is_thinking(&self.delivered)).then_some(Fit {
             echo_end: start,
             new_start: start,
-            addition: Addition::Words,
+            addition: AddedText::Words,
         })
     }
 }

@@ -7,7 +7,7 @@ use super::text::{
     SHORTEST_TAIL, TELLING_OPENING, is_fence, is_filler, is_in_fence, opening, squeezed,
 };
 use super::whitespace::{already_delivered, leading, trailing};
-use super::{Addition, Misfit};
+use super::{AddedText, Misfit};
 
 /// In characters. How much of a repeat is compared before it is taken for one.
 const LONGEST_REPEAT: usize = 400;
@@ -32,7 +32,7 @@ pub(super) struct NewTextCheck {
 pub(super) struct NewText {
     /// How many bytes of it the caller does not get.
     pub(super) skip: usize,
-    pub(super) addition: Addition,
+    pub(super) addition: AddedText,
     /// Whether more of it could still show it to be a repeat.
     pub(super) is_suspect: bool,
 }
@@ -113,13 +113,13 @@ impl NewTextCheck {
         }
         let (written, words) = (leading(&after[skip..]), after[skip..].trim_start());
         let addition = match words {
-            "" => Addition::Nothing,
-            _ if words.chars().all(is_filler) => Addition::Punctuation,
-            _ => Addition::Words,
+            "" => AddedText::Nothing,
+            _ if words.chars().all(is_filler) => AddedText::Punctuation,
+            _ => AddedText::Words,
         };
         skip += match already_delivered(gap, written) {
             Some(len) => len,
-            None if addition == Addition::Nothing => written.len(),
+            None if addition == AddedText::Nothing => written.len(),
             None => return Err(Misfit::Unproven),
         };
         // The model has set its echo apart, as our instruction does, and then gone on.
@@ -132,7 +132,7 @@ impl NewTextCheck {
             return Err(Misfit::Ambiguous);
         }
         let is_suspect = self.could_be_repeat(words)?;
-        if self.in_fence && is_fence(words) && addition == Addition::Words {
+        if self.in_fence && is_fence(words) && addition == AddedText::Words {
             // The model fenced its echo by itself, or is opening the fence again.
             let line = words.lines().next().unwrap_or_default();
             if echo.start.reopens_fence || !line.chars().all(is_filler) {

@@ -38,11 +38,11 @@ pub(crate) struct StoredResponses {
     /// The store that the user has set, if any.
     pub(crate) chosen: Option<Store>,
     pub(crate) lifetime: Duration,
-    pub(crate) memory: Arc<Memory>,
+    pub(crate) memory: Arc<LocalRecords>,
 }
 
 /// What the layer itself remembers.
-pub(crate) struct Memory {
+pub(crate) struct LocalRecords {
     records: Store,
     marks: Store,
     has_kept_any: AtomicBool,
@@ -54,7 +54,7 @@ impl Default for StoredResponses {
         Self {
             chosen: None,
             lifetime: LIFETIME,
-            memory: Arc::new(Memory {
+            memory: Arc::new(LocalRecords {
                 records: Store::new(),
                 marks: Store::with_capacity(MARK_BYTES),
                 has_kept_any: AtomicBool::new(false),

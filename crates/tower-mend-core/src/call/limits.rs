@@ -80,7 +80,7 @@ impl Limits {
     }
 
     /// The most requests sent upstream: 24 by default, and at least 1. A continuation layer keeps
-    /// one back for each of its continuations.
+    /// up to three of them back for continuations.
     #[must_use]
     pub fn requests(mut self, requests: u32) -> Self {
         self.0.requests = requests.max(1);

@@ -89,9 +89,9 @@ pub enum Notice {
     Resumed {
         /// How the rest was fetched.
         method: ResumeMethod,
-        /// How many bytes of text came before the seam.
+        /// How many bytes of text came before the cut.
         offset: usize,
-        /// False if the seam was accepted with no evidence that it fits.
+        /// False if the reply was accepted with no evidence that it fits.
         proven: bool,
     },
     /// A continuation did not fit the delivered text, and was discarded unseen.

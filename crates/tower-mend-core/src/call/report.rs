@@ -18,7 +18,7 @@ pub struct Report {
     pub dialect: Option<&'static str>,
     /// Each request that went upstream.
     pub attempts: Vec<Attempt>,
-    /// Each wait, switch, seam and discard, in order.
+    /// Each wait, switch, continuation and discard, in order.
     pub notices: Vec<Notice>,
     /// All the time spent waiting.
     #[serde(serialize_with = "seconds")]

@@ -8,7 +8,7 @@ use sync_wrapper::SyncWrapper;
 use tower_mend_wire::event::{Event, EventQueue, Marks};
 use tower_mend_wire::{Dialect, Transcript};
 
-use super::reading::Reading;
+use super::reading::ReadState;
 use crate::failure::Failure;
 
 /// The next event, the failure that ends the stream, or its clean end.
@@ -53,7 +53,7 @@ pub struct EventBody {
     /// Whether the last event that was read left the answer finished.
     finished: bool,
     pub(super) read_as_bytes: bool,
-    pub(super) reading: Option<Box<Reading>>,
+    pub(super) reading: Option<Box<ReadState>>,
     /// Set where the body leaves the stack.
     pub(crate) dialect: Option<Dialect>,
 }

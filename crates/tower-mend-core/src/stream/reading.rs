@@ -16,7 +16,7 @@ use crate::failure::{Failure, FailureKind};
 
 /// The state of a body that is read for its meaning.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct ReadState {
     /// Taken from events and not yet handed out.
     deltas: VecDeque<Delta>,
     finish: Option<Finish>,
@@ -83,11 +83,11 @@ impl EventBody {
         }
     }
 
-    fn reading(&mut self) -> &mut Reading {
+    fn reading(&mut self) -> &mut ReadState {
         if self.reading.is_none() && !self.read_as_bytes && self.transcript().is_none() {
-            self.reading = Some(Box::new(Reading {
+            self.reading = Some(Box::new(ReadState {
                 transcript: Some(Transcript::default()),
-                ..Reading::default()
+                ..ReadState::default()
             }));
         }
         self.reading.get_or_insert_default()
@@ -128,7 +128,7 @@ impl EventBody {
     }
 }
 
-impl Reading {
+impl ReadState {
     fn take_in(&mut self, event: Event) {
         self.failure = unreadable(event.marks());
         self.deltas.extend(event.deltas());

@@ -4,7 +4,7 @@ use FailureKind::{
 };
 
 use super::*;
-use crate::candidate::History;
+use crate::candidate::Setback;
 use crate::pool::{Holds, Load};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -64,7 +64,7 @@ impl Case {
         let (failed, due) = (self.candidates[at], self.now + seconds * SECOND);
         for candidate in &mut self.candidates {
             if failed.shares_failure_with(candidate, kind) {
-                candidate.history = Some(History::new(kind, status, due));
+                candidate.history = Some(Setback::new(kind, status, due));
             }
         }
         self.at = Some(at);

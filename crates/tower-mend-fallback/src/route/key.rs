@@ -27,10 +27,10 @@ type Fetch = dyn Fn() -> BoxFuture<'static, Result<String, BoxError>> + Send + S
 /// let vertex = Route::vertex("my-project", "global", "a-model").key(ApiKey::from_fn(access_token));
 /// ```
 #[derive(Clone)]
-pub struct ApiKey(Source);
+pub struct ApiKey(KeySource);
 
 #[derive(Clone)]
-enum Source {
+enum KeySource {
     Fixed(Arc<str>),
     Fetched(Arc<Fetch>),
     Missing(Ineligible),
@@ -47,7 +47,7 @@ impl ApiKey {
             false => "the environment variable named for a route's key".to_owned(),
         };
         match env::var(name).as_deref().map(usable) {
-            Ok(Some(key)) => Self(Source::Fixed(key.into())),
+            Ok(Some(key)) => Self(KeySource::Fixed(key.into())),
             Ok(None) => Self::missing(format!("{shown} is empty, or holds more than a key")),
             Err(_) => Self::missing(format!("{shown} is not set")),
         }
@@ -63,48 +63,48 @@ impl ApiKey {
         F: Future<Output = Result<String, E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        Self(Source::Fetched(Arc::new(move || {
+        Self(KeySource::Fetched(Arc::new(move || {
             let token = fetch();
             Box::pin(async move { token.await.map_err(Into::into) })
         })))
     }
 
     pub(super) fn missing(reason: impl Into<String>) -> Self {
-        Self(Source::Missing(Ineligible::because(reason)))
+        Self(KeySource::Missing(Ineligible::because(reason)))
     }
 
     pub(super) fn check(&self) -> Result<(), Ineligible> {
         match &self.0 {
-            Source::Missing(reason) => Err(reason.clone()),
+            KeySource::Missing(reason) => Err(reason.clone()),
             _ => Ok(()),
         }
     }
 
     pub(super) fn expires(&self) -> bool {
-        matches!(self.0, Source::Fetched(_))
+        matches!(self.0, KeySource::Fetched(_))
     }
 
     pub(super) fn fixed(&self) -> Option<&str> {
         match &self.0 {
-            Source::Fixed(key) => Some(key),
+            KeySource::Fixed(key) => Some(key),
             _ => None,
         }
     }
 
     pub(super) fn identity(&self) -> impl Hash {
         match &self.0 {
-            Source::Fixed(key) => (&**key, 0),
-            Source::Fetched(fetch) => ("", Arc::as_ptr(fetch).addr()),
-            Source::Missing(_) => ("", 0),
+            KeySource::Fixed(key) => (&**key, 0),
+            KeySource::Fetched(fetch) => ("", Arc::as_ptr(fetch).addr()),
+            KeySource::Missing(_) => ("", 0),
         }
     }
 
     pub(super) async fn get(&self, call: &CallState) -> Result<Arc<str>, Failure> {
         let failed = |summary: &str| Failure::new(FailureKind::Auth, summary.to_owned());
         let fetch = match &self.0 {
-            Source::Fixed(key) => return Ok(key.clone()),
-            Source::Missing(reason) => return Err(failed(&reason.to_string())),
-            Source::Fetched(fetch) => fetch,
+            KeySource::Fixed(key) => return Ok(key.clone()),
+            KeySource::Missing(reason) => return Err(failed(&reason.to_string())),
+            KeySource::Fetched(fetch) => fetch,
         };
         match call.before_deadline(timeout(SOURCE_TIME, fetch())).await? {
             Ok(Ok(token)) => usable(&token)
@@ -125,7 +125,7 @@ fn usable(key: &str) -> Option<&str> {
 impl From<&str> for ApiKey {
     fn from(key: &str) -> Self {
         match usable(key) {
-            Some(key) => Self(Source::Fixed(key.into())),
+            Some(key) => Self(KeySource::Fixed(key.into())),
             None => Self::missing("a route's key is empty, or is not printable ASCII"),
         }
     }

@@ -10,12 +10,12 @@ use http_body::{Body, Frame, SizeHint};
 /// Larger writes save no more.
 const ENOUGH: usize = 32 * 1024;
 
-type Next<E> = Option<Result<Frame<Bytes>, E>>;
+type NextFrame<E> = Option<Result<Frame<Bytes>, E>>;
 
 pub(super) struct Coalesced<B: Body> {
     body: B,
     /// The trailers, error or end that followed the data which was last joined. It goes out next.
-    after: Option<Next<B::Error>>,
+    after: Option<NextFrame<B::Error>>,
 }
 
 impl<B: Body> Coalesced<B> {
@@ -42,7 +42,7 @@ impl<B: Body<Data = Bytes, Error: Unpin> + Unpin> Body for Coalesced<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Next<B::Error>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame<B::Error>> {
         if let Some(next) = self.after.take() {
             return Poll::Ready(next);
         }

@@ -41,7 +41,7 @@ impl ReadLimits {
 }
 
 /// All that an open call holds.
-struct OpenCall {
+struct OpenResponse {
     body: Body,
     limits: ReadLimits,
     /// When the caller last took a frame. `None` while it is waiting for the next.
@@ -51,7 +51,7 @@ struct OpenCall {
 }
 
 /// Empty once the call has been ended.
-type Slot = Mutex<Option<OpenCall>>;
+type Slot = Mutex<Option<OpenResponse>>;
 
 /// The calls whose responses are being sent.
 #[derive(Clone, Default)]
@@ -73,7 +73,7 @@ impl OpenCalls {
         log: Arc<CallLog>,
         permit: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Body {
-        let slot = Arc::new(Mutex::new(Some(OpenCall {
+        let slot = Arc::new(Mutex::new(Some(OpenResponse {
             body,
             limits,
             unread_since: Some(Instant::now()),
@@ -91,7 +91,7 @@ impl OpenCalls {
     async fn end_unread(self) {
         while let Some(slots) = self.still_open() {
             let now = Instant::now();
-            let is_due = |call: &mut OpenCall| {
+            let is_due = |call: &mut OpenResponse| {
                 let end = call.unread_since.map(|since| call.limits.end(since));
                 end.is_some_and(|end| end <= now)
             };

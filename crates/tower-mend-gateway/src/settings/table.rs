@@ -129,7 +129,7 @@ pub(super) struct GatewayTable {
     #[arg(long, value_name = "FORMAT")]
     pub(super) log_format: Option<LogFormat>,
 
-    /// Also log each failure, wait, switch and seam as it happens
+    /// Also log each failure, wait, switch and continuation as it happens
     #[arg(long)]
     pub(super) verbose: bool,
 

@@ -19,7 +19,7 @@ use crate::connection::{Connection, RECONNECT_DELAY};
 /// How long Redis may take to answer, before a call goes on without it.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct RedisStore {
+pub(super) struct RedisLink {
     connection: Connection,
     /// When an operation last failed, unless one has succeeded since.
     failed_at: Mutex<Option<Instant>>,
@@ -31,7 +31,7 @@ pub(super) struct RedisStore {
 /// Who waits for a change in the log at each address. A replica has one follower for each log.
 type Watchers = Mutex<HashMap<String, Arc<Notify>>>;
 
-impl RedisStore {
+impl RedisLink {
     pub(super) fn new(connection: Connection) -> Self {
         Self {
             connection,

@@ -14,16 +14,16 @@ use tower_mend_core::store::{
     Appended, Lease, LogTail, SharedStore, Store, StoreError, StoreFuture, StoreKey,
 };
 
-use self::link::RedisStore;
+use self::link::RedisLink;
 use self::seal::{LOG, RECORD, Sealer};
 use crate::connection::Connection;
 
 /// A store in memory, with Redis behind it. It connects when it is first used.
 pub(crate) fn over(connection: Connection) -> Store {
-    Store::new().backed_by(Arc::new(RedisStore::new(connection)))
+    Store::new().backed_by(Arc::new(RedisLink::new(connection)))
 }
 
-impl RedisStore {
+impl RedisLink {
     async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let operation = |mut connection| async move { command.query_async(&mut connection).await };
         self.run(operation).await
@@ -54,7 +54,7 @@ impl RedisStore {
     }
 }
 
-impl SharedStore for RedisStore {
+impl SharedStore for RedisLink {
     fn get<'a>(&'a self, key: &'a StoreKey) -> StoreFuture<'a, Option<Bytes>> {
         Box::pin(async move {
             let sealer = Sealer::new(RECORD, key)?;

@@ -15,9 +15,9 @@ use tower_mend_core::request::StatedLimits;
 use tower_mend_wire::RawRequest;
 use tower_mend_wire::endpoint::rate_limits::RequestSize;
 
-use self::waiting::Waiting;
+use self::waiting::WaitingCall;
 use crate::cost::Amounts;
-use crate::pause::{Candidate, Passage, Pause, Suspects};
+use crate::pause::{Applicant, Passage, Pause, Suspects};
 use crate::queue::{Flow, Queue};
 use crate::reserve::RESERVE;
 use crate::room::Room;
@@ -51,7 +51,7 @@ pub(crate) struct Grant {
 
 /// Why a request cannot go now.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Hold {
+pub(crate) enum Blocker {
     /// As many streams are open as are allowed.
     Streams,
     /// A pause or its pace, until this time.
@@ -76,7 +76,7 @@ pub(crate) struct Scheduler {
     stream_seconds: f64,
     stated_until: Instant,
     queue: Queue,
-    waiting: BTreeMap<u64, Waiting>,
+    waiting: BTreeMap<u64, WaitingCall>,
     tickets: u64,
     /// When the oldest waiting call became the oldest.
     oldest_since: Instant,
@@ -98,8 +98,8 @@ impl Demand {
         (up_front.filter(|_| size.is_charged_up_front())).unwrap_or(size.input)
     }
 
-    fn candidate(&self) -> Candidate<'_> {
-        Candidate {
+    fn candidate(&self) -> Applicant<'_> {
+        Applicant {
             body: self.request.body(),
             tokens: self.tokens(),
             tenant: self.tenant,
@@ -158,10 +158,10 @@ impl Scheduler {
         // A lone call risks one 429 at most, which is better than a wait that it does not need.
         let (is_alone, time) = (self.open_streams == 0, self.seconds(now));
         let is_free = match self.hold(now, demand) {
-            Hold::Turn => true,
-            Hold::Reserve(_) => is_alone && !self.room.has_other_claims(time, demand.flow()),
-            Hold::Room(_) => is_alone && self.room.is_lack_unproven(time, &demand.size),
-            Hold::Streams | Hold::Pause(_) => false,
+            Blocker::Turn => true,
+            Blocker::Reserve(_) => is_alone && !self.room.has_other_claims(time, demand.flow()),
+            Blocker::Room(_) => is_alone && self.room.is_lack_unproven(time, &demand.size),
+            Blocker::Streams | Blocker::Pause(_) => false,
         };
         is_free.then(|| self.grant(now, demand, false))
     }
@@ -180,31 +180,31 @@ impl Scheduler {
     }
 
     /// What keeps `demand` from going now, apart from other waiting calls.
-    pub(crate) fn hold(&self, now: Instant, demand: &Demand) -> Hold {
+    pub(crate) fn hold(&self, now: Instant, demand: &Demand) -> Blocker {
         let pause = self.pause.as_ref();
         let due = pause.map(|pause| pause.due(demand.candidate()));
         match due.filter(|due| now < *due) {
-            Some(due) => Hold::Pause(due),
+            Some(due) => Blocker::Pause(due),
             None => self.hold_by_limits(now, demand),
         }
     }
 
     /// The same, apart from any pause.
-    fn hold_by_limits(&self, now: Instant, demand: &Demand) -> Hold {
+    fn hold_by_limits(&self, now: Instant, demand: &Demand) -> Blocker {
         if self.open_streams >= self.streams_for(demand.priority) {
-            return Hold::Streams;
+            return Blocker::Streams;
         }
         if !self.room.is_limited() {
-            return Hold::Turn;
+            return Blocker::Turn;
         }
         let cost = self.room.cost(&demand.size);
         let wait = self.room.wait(self.seconds(now), demand.flow(), &cost);
         if wait.for_room > 0.0 {
-            Hold::Room(duration(wait.for_room))
+            Blocker::Room(duration(wait.for_room))
         } else if wait.for_reserve > 0.0 {
-            Hold::Reserve(duration(wait.for_reserve))
+            Blocker::Reserve(duration(wait.for_reserve))
         } else {
-            Hold::Turn
+            Blocker::Turn
         }
     }
 

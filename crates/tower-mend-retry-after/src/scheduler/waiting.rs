@@ -6,9 +6,9 @@ use tokio::time::Instant;
 use tower_mend_core::api::Priority;
 use tower_mend_core::call::later;
 
-use super::{Demand, Grant, Hold, Scheduler, duration};
+use super::{Blocker, Demand, Grant, Scheduler, duration};
 use crate::meter::MINUTE;
-use crate::queue::{Change, Entry, Flow};
+use crate::queue::{Change, Flow, QueuedCall};
 use crate::reserve::RESERVE;
 
 /// A call that has been the oldest in the queue for this long goes next, whatever its priority.
@@ -23,10 +23,10 @@ const WHOLE_LIMIT: f64 = 1e9;
 const LEAST_WEIGHT: u64 = 10_000;
 
 /// A call in the queue.
-pub(super) struct Waiting {
+pub(super) struct WaitingCall {
     demand: Demand,
     flow: Flow,
-    entry: Entry,
+    entry: QueuedCall,
     /// The weight of the calls that may still pass it while it saves up room.
     spare: u64,
 }
@@ -39,13 +39,13 @@ impl Scheduler {
         }
         self.tickets += 1;
         let share = self.room.share(&self.room.cost(&demand.size)).min(1.0);
-        let entry = Entry {
+        let entry = QueuedCall {
             ticket: self.tickets,
             weight: ((share * WHOLE_LIMIT) as u64).max(LEAST_WEIGHT),
         };
         let flow = demand.flow();
         self.queue.change(flow, entry, Change::Joins);
-        let call = Waiting {
+        let call = WaitingCall {
             demand,
             flow,
             entry,
@@ -81,24 +81,24 @@ impl Scheduler {
             false => self.hold(now, demand),
         };
         let may_fit = match hold {
-            Hold::Reserve(_) | Hold::Turn => true,
+            Blocker::Reserve(_) | Blocker::Turn => true,
             // A crowd that runs out of time together would all be refused.
-            Hold::Room(_) => is_new && self.room.is_lack_estimated(self.seconds(now), &cost),
-            Hold::Streams | Hold::Pause(_) => false,
+            Blocker::Room(_) => is_new && self.room.is_lack_estimated(self.seconds(now), &cost),
+            Blocker::Streams | Blocker::Pause(_) => false,
         };
         may_fit.then(|| self.serve(now, ticket))?
     }
 
     /// Roughly how long the newest call of its flow waits, with `hold` on it.
-    pub(crate) fn estimate(&self, now: Instant, demand: &Demand, hold: Hold) -> Duration {
+    pub(crate) fn estimate(&self, now: Instant, demand: &Demand, hold: Blocker) -> Duration {
         let turns = self.queue.turns(demand.flow()).min(self.waiting.len());
         let ahead = turns.saturating_sub(1);
         let each = self.room.share(&self.room.cost(&demand.size)) * MINUTE;
         let metered = duration(each * ahead as f64);
         match (hold, &self.pause) {
-            (Hold::Pause(_), Some(pause)) => pause.pacer.estimate(now, ahead).max(metered),
-            (Hold::Room(own) | Hold::Reserve(own), _) => own.saturating_add(metered),
-            (Hold::Streams, _) => {
+            (Blocker::Pause(_), Some(pause)) => pause.pacer.estimate(now, ahead).max(metered),
+            (Blocker::Room(own) | Blocker::Reserve(own), _) => own.saturating_add(metered),
+            (Blocker::Streams, _) => {
                 let rounds = turns as f64 / f64::from(self.most_streams);
                 duration(rounds * self.stream_seconds).max(metered)
             }
@@ -111,7 +111,7 @@ impl Scheduler {
         let oldest = self.waiting.keys().next().copied();
         let overdue = oldest.filter(|_| now >= self.oldest_since + OVERDUE);
         let fronts = self.queue.fronts().take(LOOKAHEAD);
-        let (mut soonest, mut held, mut saver) = (None::<Instant>, None, None::<&Waiting>);
+        let (mut soonest, mut held, mut saver) = (None::<Instant>, None, None::<&WaitingCall>);
         for ticket in overdue.into_iter().chain(fronts.map(|entry| entry.ticket)) {
             let call = self.waiting.get(&ticket).ok_or(None)?;
             if saver.is_some_and(|saver| call.entry.weight > saver.spare) {
@@ -125,19 +125,19 @@ impl Scheduler {
             }
             let chosen = (ticket, saver.map(|saver| saver.entry.ticket));
             let due = match self.hold(now, &call.demand) {
-                Hold::Turn => return Ok(chosen),
-                Hold::Reserve(_) if overdue == Some(ticket) => return Ok(chosen),
-                Hold::Pause(due) => due,
-                Hold::Reserve(wait) => {
+                Blocker::Turn => return Ok(chosen),
+                Blocker::Reserve(_) if overdue == Some(ticket) => return Ok(chosen),
+                Blocker::Pause(due) => due,
+                Blocker::Reserve(wait) => {
                     held = Some((priority, taken.min(RESERVE)));
                     later(now, wait)
                 }
-                Hold::Room(wait) => {
+                Blocker::Room(wait) => {
                     held = Some((priority.min(Priority::Normal), RESERVE));
                     saver.get_or_insert(call);
                     later(now, wait)
                 }
-                Hold::Streams => continue,
+                Blocker::Streams => continue,
             };
             soonest = Some(soonest.map_or(due, |other| other.min(due)));
         }

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use super::{
     At, Step,
     format::{Event, Format},
-    step::{Chunking, Fault},
+    step::{Breakage, Chunking},
 };
 
 /// Endless pings with no wait between them would stop paused time.
@@ -33,7 +33,7 @@ pub(super) fn plan(mut events: Vec<Event>, step: &Step, format: &dyn Format) -> 
     for (at, _) in step
         .faults
         .iter()
-        .filter(|(_, fault)| matches!(fault, Fault::Garble))
+        .filter(|(_, fault)| matches!(fault, Breakage::Garble))
     {
         let position = offset(&events, *at);
         let mut end = 0;
@@ -63,17 +63,17 @@ pub(super) fn plan(mut events: Vec<Event>, step: &Step, format: &dyn Format) -> 
     for (position, fault) in faults {
         source.send_until(position, &mut actions);
         actions.extend(match fault {
-            Fault::Cut | Fault::Garble => None,
-            Fault::Reset => Some(Action::Reset),
-            Fault::Stall => Some(Action::Stall),
-            Fault::Pause(lasting) => Some(Action::Wait(*lasting)),
-            Fault::Ping { every, lasting } => Some(Action::Ping {
+            Breakage::Cut | Breakage::Garble => None,
+            Breakage::Reset => Some(Action::Reset),
+            Breakage::Stall => Some(Action::Stall),
+            Breakage::Pause(lasting) => Some(Action::Wait(*lasting)),
+            Breakage::Ping { every, lasting } => Some(Action::Ping {
                 bytes: Bytes::from_static(format.ping().as_bytes()),
                 every: SHORTEST_PING_INTERVAL.max(*every),
                 left: *lasting,
             }),
-            Fault::Insert(bytes) => Some(Action::Send(bytes.clone())),
-            Fault::Error(status) => Some(Action::Send(
+            Breakage::Insert(bytes) => Some(Action::Send(bytes.clone())),
+            Breakage::Error(status) => Some(Action::Send(
                 format.error_event(*status, &events[..source.index]).into(),
             )),
         });

@@ -18,7 +18,7 @@ use super::{
     ids::Ids,
     plan::{ends_early, plan},
     resume::Resumption,
-    step::Outcome,
+    step::StepKind,
     stored::{Stored, StoredResponse},
 };
 use crate::lock;
@@ -63,7 +63,7 @@ impl Exchange<'_> {
             head = head.header(name, ids.id("req_"));
         }
         let hint_is_in_body = self.request.api() == Some(Api::Gemini)
-            && matches!(step.outcome, Outcome::Error(..) | Outcome::Overloaded);
+            && matches!(step.outcome, StepKind::Error(..) | StepKind::Overloaded);
         if let Some(delay) = step.retry_after.filter(|_| !hint_is_in_body) {
             head = head.header(header::RETRY_AFTER, delay.as_secs_f64().to_string());
         }
@@ -87,18 +87,18 @@ impl Exchange<'_> {
             return Ok(self.error(rejection.status, rejection.clone()));
         }
         Ok(match &self.step.outcome {
-            Outcome::Healthy => self.serve(self.answer),
-            Outcome::Answer(answer) => self.serve(answer),
-            Outcome::Overloaded => self.error(self.format().overloaded(), "Overloaded".into()),
-            Outcome::Error(status, message) => self.error(*status, message.as_str().into()),
-            Outcome::Body(status, body) => Content::Whole(*status, body.clone()),
-            Outcome::Stream(chunks) => Content::Stream(
+            StepKind::Healthy => self.serve(self.answer),
+            StepKind::Answer(answer) => self.serve(answer),
+            StepKind::Overloaded => self.error(self.format().overloaded(), "Overloaded".into()),
+            StepKind::Error(status, message) => self.error(*status, message.as_str().into()),
+            StepKind::Body(status, body) => Content::Whole(*status, body.clone()),
+            StepKind::Stream(chunks) => Content::Stream(
                 chunks
                     .iter()
                     .map(|(wait, bytes)| Event::raw(*wait, bytes.clone()))
                     .collect(),
             ),
-            Outcome::Refused => return Err(io::ErrorKind::ConnectionRefused.into()),
+            StepKind::Refused => return Err(io::ErrorKind::ConnectionRefused.into()),
         })
     }
 

@@ -23,12 +23,12 @@ use super::{Answer, Manner};
 /// [`InvalidInput`](std::io::ErrorKind::InvalidInput).
 #[derive(Clone, Debug, Default)]
 pub struct Step {
-    pub(super) outcome: Outcome,
+    pub(super) outcome: StepKind,
     pub(super) latency: Duration,
     pub(super) headers: Vec<(String, String)>,
     pub(super) retry_after: Option<Duration>,
     pub(super) manner: Option<Manner>,
-    pub(super) faults: Vec<(At, Fault)>,
+    pub(super) faults: Vec<(At, Breakage)>,
     pub(super) chunking: Option<Chunking>,
 }
 
@@ -48,7 +48,7 @@ pub enum At {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) enum Outcome {
+pub(super) enum StepKind {
     #[default]
     Healthy,
     Answer(Answer),
@@ -60,7 +60,7 @@ pub(super) enum Outcome {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Fault {
+pub(super) enum Breakage {
     Cut,
     Reset,
     Stall,
@@ -88,7 +88,7 @@ impl Step {
 
     /// Sends another answer in place of the provider's.
     pub fn answer(answer: impl Into<Answer>) -> Self {
-        Self::of(Outcome::Answer(answer.into()))
+        Self::of(StepKind::Answer(answer.into()))
     }
 
     /// Answers 429. Add a hint with [`retry_after`](Self::retry_after).
@@ -98,7 +98,7 @@ impl Step {
 
     /// Answers 529 as Anthropic, and 503 as the others.
     pub fn overloaded() -> Self {
-        Self::of(Outcome::Overloaded)
+        Self::of(StepKind::Overloaded)
     }
 
     /// Answers 500.
@@ -108,13 +108,13 @@ impl Step {
 
     /// Answers `status`, with `message` in the dialect's own error envelope.
     pub fn error(status: u16, message: impl Into<String>) -> Self {
-        Self::of(Outcome::Error(status, message.into()))
+        Self::of(StepKind::Error(status, message.into()))
     }
 
     /// Answers `status` with exactly `body`, labelled as JSON unless a
     /// [`header`](Self::header) says otherwise.
     pub fn raw(status: u16, body: impl Into<Bytes>) -> Self {
-        Self::of(Outcome::Body(status, body.into()))
+        Self::of(StepKind::Body(status, body.into()))
     }
 
     /// Answers 200 with an event stream of exactly these chunks.
@@ -125,13 +125,13 @@ impl Step {
     /// Answers 200 with an event stream of exactly these chunks, each after its own wait.
     pub fn timed_stream(chunks: impl IntoIterator<Item = (Duration, impl Into<Bytes>)>) -> Self {
         let chunks = chunks.into_iter().map(|(wait, chunk)| (wait, chunk.into()));
-        Self::of(Outcome::Stream(chunks.collect()))
+        Self::of(StepKind::Stream(chunks.collect()))
     }
 
     /// Fails with [`ConnectionRefused`](std::io::ErrorKind::ConnectionRefused). A
     /// [`Server`](super::Server) has already accepted by then, so it hangs up without a response.
     pub fn connection_refused() -> Self {
-        Self::of(Outcome::Refused)
+        Self::of(StepKind::Refused)
     }
 
     /// Waits before the response head.
@@ -160,29 +160,29 @@ impl Step {
 
     /// Ends the body early, with no error.
     pub fn cut(self, at: At) -> Self {
-        self.fault(at, Fault::Cut)
+        self.fault(at, Breakage::Cut)
     }
 
     /// Fails the body with [`ConnectionReset`](std::io::ErrorKind::ConnectionReset).
     pub fn reset(self, at: At) -> Self {
-        self.fault(at, Fault::Reset)
+        self.fault(at, Breakage::Reset)
     }
 
     /// Goes silent for ever.
     pub fn stall(self, at: At) -> Self {
-        self.fault(at, Fault::Stall)
+        self.fault(at, Breakage::Stall)
     }
 
     /// Goes silent for a while, then carries on.
     pub fn pause(self, at: At, lasting: Duration) -> Self {
-        self.fault(at, Fault::Pause(lasting))
+        self.fault(at, Breakage::Pause(lasting))
     }
 
     /// Sends nothing but the dialect's keep-alive, for ever.
     pub fn ping(self, at: At, every: Duration) -> Self {
         self.fault(
             at,
-            Fault::Ping {
+            Breakage::Ping {
                 every,
                 lasting: None,
             },
@@ -193,7 +193,7 @@ impl Step {
     pub fn ping_for(self, at: At, every: Duration, lasting: Duration) -> Self {
         self.fault(
             at,
-            Fault::Ping {
+            Breakage::Ping {
                 every,
                 lasting: Some(lasting),
             },
@@ -202,17 +202,17 @@ impl Step {
 
     /// Drops the second half of the next event's JSON, then carries on.
     pub fn garble(self, at: At) -> Self {
-        self.fault(at, Fault::Garble)
+        self.fault(at, Breakage::Garble)
     }
 
     /// Sends `bytes` as they are, then carries on.
     pub fn insert(self, at: At, bytes: impl Into<Bytes>) -> Self {
-        self.fault(at, Fault::Insert(bytes.into()))
+        self.fault(at, Breakage::Insert(bytes.into()))
     }
 
     /// Ends the stream with the dialect's in-stream form of `status`: 529 or 503 for overload.
     pub fn error_event(self, at: At, status: u16) -> Self {
-        self.fault(at, Fault::Error(status))
+        self.fault(at, Breakage::Error(status))
     }
 
     /// Delivers the body in chunks of this size, not one event at a time.
@@ -227,20 +227,20 @@ impl Step {
         self
     }
 
-    fn of(outcome: Outcome) -> Self {
+    fn of(outcome: StepKind) -> Self {
         Self {
             outcome,
             ..Self::default()
         }
     }
 
-    fn fault(mut self, at: At, fault: Fault) -> Self {
+    fn fault(mut self, at: At, fault: Breakage) -> Self {
         self.faults.push((at, fault));
         self
     }
 }
 
-impl Fault {
+impl Breakage {
     /// Whether nothing of the body follows this fault.
     pub(super) fn is_final(&self) -> bool {
         matches!(

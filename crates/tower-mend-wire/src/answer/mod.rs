@@ -34,7 +34,7 @@ pub struct Answer {
     #[serde(default)]
     finish: Option<Finish>,
     #[serde(default)]
-    history: History,
+    history: ResumeState,
     #[serde(default, skip_serializing_if = "KeptTurn::is_absent")]
     turn: KeptTurn,
 }
@@ -97,7 +97,7 @@ pub struct ToolCall {
 /// What a partial answer keeps so that another process can continue it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct History {
+pub struct ResumeState {
     /// The dialect that the native parts of `turn` are in.
     pub dialect: String,
     /// The assistant's turn; empty when the text is all of it.
@@ -143,12 +143,12 @@ impl TurnPart {
 #[doc(hidden)]
 impl Answer {
     /// What is needed to continue the answer.
-    pub fn history(&self) -> &History {
+    pub fn history(&self) -> &ResumeState {
         &self.history
     }
 
     /// What is needed to continue the answer, to change.
-    pub fn history_mut(&mut self) -> &mut History {
+    pub fn history_mut(&mut self) -> &mut ResumeState {
         &mut self.history
     }
 

@@ -64,7 +64,8 @@ pub fn caller(head: &Parts) -> Caller {
         parts.push((role, Cow::from(without_scheme(value))));
     }
     parts.extend(credentials_in_query(&head.uri).map(|key| ("key", key)));
-    let is_real_key = |(role, value): &Part<'_>| *role == "key" && value.len() >= SHORTEST_REAL_KEY;
+    let is_real_key =
+        |(role, value): &Credential<'_>| *role == "key" && value.len() >= SHORTEST_REAL_KEY;
     if !parts.iter().any(is_real_key) {
         parts.extend(logins(&head.headers));
     }
@@ -83,9 +84,9 @@ pub fn caller(head: &Parts) -> Caller {
 }
 
 /// What a value says of a caller, and the value.
-type Part<'a> = (&'a str, Cow<'a, [u8]>);
+type Credential<'a> = (&'a str, Cow<'a, [u8]>);
 
-fn logins(headers: &HeaderMap) -> impl Iterator<Item = Part<'_>> {
+fn logins(headers: &HeaderMap) -> impl Iterator<Item = Credential<'_>> {
     let is_login = |name| has_ending(name, &LOGIN_PROOFS) || has_ending(name, &LOGIN_NAMES);
     let named = headers
         .iter()

@@ -40,7 +40,7 @@ pub type Readings = [Option<Reading>; 4];
 
 /// The headers of one limit, as they are written.
 #[derive(Clone, Copy, Default)]
-struct Fields<'a> {
+struct LimitHeaders<'a> {
     limit: Option<&'a str>,
     remaining: Option<&'a str>,
     reset: Option<&'a str>,
@@ -52,7 +52,7 @@ const PROJECT_TOKENS: usize = 4;
 /// Reads the headers of a response that came `latency` after its request was sent. A limit whose
 /// headers make no sense, such as Azure's `-1`, has no reading.
 pub fn readings(headers: &HeaderMap, latency: Duration, now: impl Fn() -> SystemTime) -> Readings {
-    let (mut limits, mut is_rounded) = ([Fields::default(); 5], false);
+    let (mut limits, mut is_rounded) = ([LimitHeaders::default(); 5], false);
     for (name, value) in headers {
         let name = name.as_str();
         let parts = if let Some(rest) = name.strip_prefix("anthropic-ratelimit-") {

@@ -19,7 +19,7 @@ pub(super) struct Rule {
     statuses: (u16, u16),
     codes: &'static [&'static str],
     words: &'static [&'static str],
-    condition: Option<fn(&Evidence<'_>) -> bool>,
+    condition: Option<fn(&ErrorFacts<'_>) -> bool>,
     is_about_request: bool,
 }
 
@@ -29,7 +29,7 @@ pub(super) struct Rule {
 pub(super) struct Source(pub(super) &'static str, pub(super) &'static str);
 
 /// What is known of an error.
-pub(super) struct Evidence<'a> {
+pub(super) struct ErrorFacts<'a> {
     /// 200 for an error inside a response that names no status of its own.
     status: u16,
     pub(super) body: &'a ErrorBody,
@@ -72,7 +72,7 @@ impl Rule {
         self
     }
 
-    pub(super) const fn only_if(mut self, condition: fn(&Evidence<'_>) -> bool) -> Self {
+    pub(super) const fn only_if(mut self, condition: fn(&ErrorFacts<'_>) -> bool) -> Self {
         self.condition = Some(condition);
         self
     }
@@ -83,7 +83,7 @@ impl Rule {
         self
     }
 
-    fn fits(&self, error: &Evidence<'_>) -> bool {
+    fn fits(&self, error: &ErrorFacts<'_>) -> bool {
         let has_code = |pattern: &&str| error.body.codes.iter().any(|own| is_like(own, pattern));
         let says = |words: &&str| error.body.prose.contains(words);
         (self.statuses.0..=self.statuses.1).contains(&error.status)
@@ -134,7 +134,7 @@ fn fitting_rule(
     hint: Option<Duration>,
 ) -> Option<&'static Rule> {
     let status = status.or(body.status).map_or(200, |status| status.as_u16());
-    let evidence = Evidence { status, body, hint };
+    let evidence = ErrorFacts { status, body, hint };
     let outer = RULES.iter().find(|rule| rule.fits(&evidence));
     let inner = body.inner.as_ref();
     let inner = inner.and_then(|inner| fitting_rule(None, inner, hint));

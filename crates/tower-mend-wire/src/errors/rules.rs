@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::rule::{Evidence, Rule, Source, rule};
+use super::rule::{ErrorFacts, Rule, Source, rule};
 use crate::errors::FailureKind::{
     Auth, ContextOverflow, InvalidRequest, Overloaded, Quota, RateLimited, Refused, Server,
 };
@@ -217,31 +217,31 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 /// A server that asks for a short wait has a limit that a short wait helps.
-fn has_no_short_hint(error: &Evidence<'_>) -> bool {
+fn has_no_short_hint(error: &ErrorFacts<'_>) -> bool {
     error.hint.is_none_or(|hint| hint > Duration::from_secs(60))
 }
 
-fn names_a_daily_quota(error: &Evidence<'_>) -> bool {
+fn names_a_daily_quota(error: &ErrorFacts<'_>) -> bool {
     let is_daily = |quota: &String| quota.contains("PerDay") || quota.contains("Daily");
     let is_googles = error.body.codes.iter().any(|it| it == "RESOURCE_EXHAUSTED");
     error.body.quotas.iter().any(is_daily) || (is_googles && error.body.prose.contains(" per day"))
 }
 
-fn names_no_quota(error: &Evidence<'_>) -> bool {
+fn names_no_quota(error: &ErrorFacts<'_>) -> bool {
     error.body.quotas.is_empty()
 }
 
-fn has_a_limit_of_zero(error: &Evidence<'_>) -> bool {
+fn has_a_limit_of_zero(error: &ErrorFacts<'_>) -> bool {
     numbers_after("limit:", error).any(|limit| limit == 0)
 }
 
 /// `Limit 30000, Requested 41000`.
-fn asks_more_than_the_limit(error: &Evidence<'_>) -> bool {
+fn asks_more_than_the_limit(error: &ErrorFacts<'_>) -> bool {
     let mut pairs = numbers_after("limit", error).zip(numbers_after("requested", error));
     pairs.any(|(limit, requested)| requested > limit)
 }
 
-fn numbers_after<'a>(word: &'a str, error: &Evidence<'a>) -> impl Iterator<Item = u64> + use<'a> {
+fn numbers_after<'a>(word: &'a str, error: &ErrorFacts<'a>) -> impl Iterator<Item = u64> + use<'a> {
     error.body.prose.split(word).skip(1).filter_map(|rest| {
         let numeral = rest.trim_start_matches([' ', '~']).chars();
         let numeral = numeral.take_while(|next| next.is_ascii_digit() || *next == ',');

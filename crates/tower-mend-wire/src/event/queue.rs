@@ -19,10 +19,10 @@ pub struct EventQueue {
 #[derive(Debug)]
 struct Run {
     first: Event,
-    rest: Option<Box<Records>>,
+    rest: Option<Box<Diffs>>,
 }
 
-struct Records {
+struct Diffs {
     bytes: Vec<u8>,
     /// How many of the bytes have been read.
     read: usize,
@@ -31,7 +31,7 @@ struct Records {
 }
 
 /// Leaves the bytes out, as [`Event`] does.
-impl std::fmt::Debug for Records {
+impl std::fmt::Debug for Diffs {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Records").finish_non_exhaustive()
     }
@@ -87,7 +87,7 @@ impl EventQueue {
     /// The events, oldest first. Each is rebuilt, so this is not free.
     pub fn iter(&self) -> impl Iterator<Item = Event> {
         self.runs.iter().flat_map(|run| {
-            let mut records = run.rest.as_deref().map(Records::unread).unwrap_or_default();
+            let mut records = run.rest.as_deref().map(Diffs::unread).unwrap_or_default();
             let next = move |previous: &Event| diff::read(previous, &mut records);
             std::iter::successors(Some(run.first.clone()), next)
         })
@@ -127,9 +127,9 @@ impl Run {
             if !diff::write(&self.first, event, &mut bytes) {
                 return None;
             }
-            let (taken, last) = (size_of::<Records>() + bytes.len(), Some(event.clone()));
+            let (taken, last) = (size_of::<Diffs>() + bytes.len(), Some(event.clone()));
             let read = 0;
-            self.rest = Some(Box::new(Records { bytes, read, last }));
+            self.rest = Some(Box::new(Diffs { bytes, read, last }));
             return Some(taken);
         };
         let (before, last) = (records.bytes.len(), records.last.as_mut()?);
@@ -149,7 +149,7 @@ impl Run {
     }
 }
 
-impl Records {
+impl Diffs {
     fn unread(&self) -> &[u8] {
         &self.bytes[self.read..]
     }

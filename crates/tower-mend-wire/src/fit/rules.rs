@@ -27,7 +27,7 @@ struct Refused<'a> {
 
 /// The dialects that a rule is for, the phrases that call for it, and its remedy. The message must
 /// have, from each list of phrases, one of those between the bars.
-struct Rule(
+struct RefusalRule(
     &'static [Dialect],
     &'static [&'static str],
     fn(&Refused<'_>) -> Option<Adjustment>,
@@ -42,32 +42,32 @@ const UNSUPPORTED: &str = "extra input|extra_forbidden|unknown|unrecognized|unex
 
 /// Remedies are tried in this order, so a narrow rule must come before a broad one.
 #[rustfmt::skip]
-const RULES: &[Rule] = &[
-    Rule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),
-    Rule(&[Gemini, Chat], &["missing", "signature"], |_| Some(SignedCalls)),
-    Rule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
-    Rule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
-    Rule(ANY, &[], |it| limit::allowed(it.message, it.body)),
-    Rule(&[Chat], &["max_completion_tokens", UNSUPPORTED], other_name_of_limit),
-    Rule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
-    Rule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
-    Rule(&[Gemini], &["unknown name \"id\"|unknown name \\\"id"], |_| Some(WithoutCallIds)),
-    Rule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids", "length|too long|pattern|unique|duplicate"], |_| Some(ShortCallIds)),
-    Rule(&[Chat], &["role 'user' after role 'tool'"], |_| Some(AssistantAfterTool)),
-    Rule(&[Chat], &["system role not supported|developer instruction is not"], |_| Some(NoSystemTurn)),
-    Rule(NOT_GEMINI, &["system|developer", "role|beginning|first|only one|leading"], |_| Some(OneSystemTurn)),
-    Rule(&[Anthropic], &["messages.", ".output_config"], |_| Some(OneSystemTurn)),
-    Rule(&[Chat], &["alternat|successive"], |_| Some(OneSystemTurn)),
-    Rule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
-    Rule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
-    Rule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
-    Rule(&[Chat], &["'stop'|`stop`|\"stop\"| stop ", UNSUPPORTED], |_| Some(Adjustment::EmulatedStops)),
-    Rule(ANY, &[UNSUPPORTED], named_hint),
-    Rule(ANY, &["cannot both|only be set"], named_hint),
-    Rule(ANY, &["temperature"], |_| Some(Without("temperature"))),
-    Rule(&[Anthropic], &["thinking", "must start with"], |_| Some(WithoutThinkingOnce)),
-    Rule(&[Anthropic], &["thinking"], |it| thinking(it.body).map(WithoutThinking)),
-    Rule(ANY, &["effort|reasoning|thinking|output_config"], |it| effort(it.body).map(WithoutEffort)),
+const RULES: &[RefusalRule] = &[
+    RefusalRule(&[Anthropic], &["anthropic-beta|anthropic_beta|beta flag"], refused_betas),
+    RefusalRule(&[Gemini, Chat], &["missing", "signature"], |_| Some(SignedCalls)),
+    RefusalRule(ANY, &["signature|encrypted content|encrypted_content|redacted_thinking` block"], foreign_reasoning),
+    RefusalRule(&[Responses], &["'rs_|'reasoning' item|type 'reasoning'"], foreign_reasoning),
+    RefusalRule(ANY, &[], |it| limit::allowed(it.message, it.body)),
+    RefusalRule(&[Chat], &["max_completion_tokens", UNSUPPORTED], other_name_of_limit),
+    RefusalRule(&[Chat], &["reasoning_content", "must|missing|require"], |_| Some(BlankReasoning)),
+    RefusalRule(&[Chat], &["reasoning_effort", "tool"], |_| Some(NoEffortWithTools)),
+    RefusalRule(&[Gemini], &["unknown name \"id\"|unknown name \\\"id"], |_| Some(WithoutCallIds)),
+    RefusalRule(NOT_GEMINI, &["call id|call_id|].id|tool_use.id|`tool_use` ids", "length|too long|pattern|unique|duplicate"], |_| Some(ShortCallIds)),
+    RefusalRule(&[Chat], &["role 'user' after role 'tool'"], |_| Some(AssistantAfterTool)),
+    RefusalRule(&[Chat], &["system role not supported|developer instruction is not"], |_| Some(NoSystemTurn)),
+    RefusalRule(NOT_GEMINI, &["system|developer", "role|beginning|first|only one|leading"], |_| Some(OneSystemTurn)),
+    RefusalRule(&[Anthropic], &["messages.", ".output_config"], |_| Some(OneSystemTurn)),
+    RefusalRule(&[Chat], &["alternat|successive"], |_| Some(OneSystemTurn)),
+    RefusalRule(&[Chat], &["alternat|successive"], |_| Some(JoinedUserTurns)),
+    RefusalRule(NOT_GEMINI, &["anyof|oneof|allof|alternatives", "top level|root"], |_| Some(WithoutRootUnions)),
+    RefusalRule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
+    RefusalRule(&[Chat], &["'stop'|`stop`|\"stop\"| stop ", UNSUPPORTED], |_| Some(Adjustment::EmulatedStops)),
+    RefusalRule(ANY, &[UNSUPPORTED], named_hint),
+    RefusalRule(ANY, &["cannot both|only be set"], named_hint),
+    RefusalRule(ANY, &["temperature"], |_| Some(Without("temperature"))),
+    RefusalRule(&[Anthropic], &["thinking", "must start with"], |_| Some(WithoutThinkingOnce)),
+    RefusalRule(&[Anthropic], &["thinking"], |it| thinking(it.body).map(WithoutThinking)),
+    RefusalRule(ANY, &["effort|reasoning|thinking|output_config"], |it| effort(it.body).map(WithoutEffort)),
 ];
 
 /// Whether the provider found fault with the request itself.
@@ -107,7 +107,7 @@ pub fn remedies(error: &WireError, request: &RawRequest, dialect: Dialect) -> Ve
         dialect,
     };
     let has_any = |phrases: &&str| phrases.split('|').any(|it| refused.message.contains(it));
-    let remedy = |Rule(dialects, phrases, remedy): &Rule| {
+    let remedy = |RefusalRule(dialects, phrases, remedy): &RefusalRule| {
         let applies = dialects.contains(&dialect) && phrases.iter().all(has_any);
         let adjustment = applies.then(|| remedy(&refused))??;
         let is_lasting = match adjustment {

@@ -104,7 +104,7 @@ fn value_end(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 /// What the scan finds inside an object or an array.
-pub(super) enum Found {
+pub(super) enum Token {
     /// An object or an array starts here.
     Start(usize),
     /// The innermost one ends here.
@@ -114,31 +114,31 @@ pub(super) enum Found {
 }
 
 /// Tells `visit` of everything in the object or array that is all of `json`.
-pub(super) fn walk(json: &[u8], visit: impl FnMut(Found)) -> Option<()> {
+pub(super) fn walk(json: &[u8], visit: impl FnMut(Token)) -> Option<()> {
     let (start, _) = token(json, 0).filter(|(_, first)| matches!(first, b'{' | b'['))?;
     let end = nested_end(json, start, visit)?;
     token(json, end).is_none().then_some(())
 }
 
 /// A loop and not a recursion, so that any depth is safe.
-fn nested_end(bytes: &[u8], mut at: usize, mut visit: impl FnMut(Found)) -> Option<usize> {
+fn nested_end(bytes: &[u8], mut at: usize, mut visit: impl FnMut(Token)) -> Option<usize> {
     let mut outer = SmallVec::<[u8; 16]>::new();
     let mut awaited = 0;
     loop {
         let mut next = *bytes.get(at)?;
         let is_opener = matches!(next, b'{' | b'[');
         if is_opener {
-            visit(Found::Start(at));
+            visit(Token::Start(at));
             outer.push(std::mem::replace(&mut awaited, closer(next)));
             (at, next) = token(bytes, at + 1)?;
         } else {
             let end = scalar_end(bytes, at, next)?;
-            visit(Found::Leaf(at..end));
+            visit(Token::Leaf(at..end));
             (at, next) = token(bytes, end)?;
         }
         if !is_opener || next == awaited {
             while next == awaited {
-                visit(Found::End(at + 1));
+                visit(Token::End(at + 1));
                 awaited = outer.pop()?;
                 if outer.is_empty() {
                     return Some(at + 1);
@@ -149,7 +149,7 @@ fn nested_end(bytes: &[u8], mut at: usize, mut visit: impl FnMut(Found)) -> Opti
         }
         if awaited == b'}' {
             let (end, value) = key(bytes, at)?;
-            visit(Found::Leaf(at..end));
+            visit(Token::Leaf(at..end));
             at = value;
         }
     }

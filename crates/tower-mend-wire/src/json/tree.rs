@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::scan::{Found, walk};
+use super::scan::{Token, walk};
 use super::{unescape, unquote};
 
 #[cfg(test)]
@@ -42,12 +42,12 @@ impl<'a> Tree<'a> {
                 after: count + 1,
             };
             match found {
-                Found::Leaf(place) => nodes.push(node(place)),
-                Found::Start(start) => {
+                Token::Leaf(place) => nodes.push(node(place)),
+                Token::Start(start) => {
                     open.push(nodes.len());
                     nodes.push(node(start..start));
                 }
-                Found::End(end) => {
+                Token::End(end) => {
                     if let Some(closed) = open.pop().and_then(|at| nodes.get_mut(at)) {
                         (closed.end, closed.after) = (end as u32, count);
                     }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::progress::Progress;
+use super::progress::ContentSoFar;
 use super::{Parsed, Unknown, claims_whole, finish};
 use crate::answer::{Delta, Finish, Usage};
 use crate::event::{Channel, Content, Marks};
@@ -235,7 +235,7 @@ impl<'a> EventBuilder<'a> {
     }
 
     /// Takes back the mark of content from an event that only has idle whitespace.
-    pub(super) fn measure(&mut self, progress: &mut Progress) {
+    pub(super) fn measure(&mut self, progress: &mut ContentSoFar) {
         let is_verbatim = self.marks.contains(Marks::VERBATIM);
         let steps =
             (self.fragments.iter()).map(|fragment| is_verbatim || progress.fragment(fragment));
@@ -247,7 +247,7 @@ impl<'a> EventBuilder<'a> {
     /// Checks what the event restates against the pieces that came before it.
     pub(super) fn check_restated(
         &mut self,
-        progress: &mut Progress,
+        progress: &mut ContentSoFar,
         is_prefilled: impl Fn() -> bool,
     ) {
         for (channel, escaped) in std::mem::take(&mut self.restated) {

@@ -61,10 +61,10 @@ const FAILURE_WORDS: &[&str] = &[
 ];
 
 /// The finish, or `None` if the answer goes on.
-type Reading = Parsed<'static, Option<Finish>>;
+type ParsedFinish = Parsed<'static, Option<Finish>>;
 
 /// What `reason` stands for, if it is in the table.
-pub(super) fn known(reason: &str) -> Option<Reading> {
+pub(super) fn known(reason: &str) -> Option<ParsedFinish> {
     static ROWS: LazyLock<HashMap<Vec<u8>, usize>> = LazyLock::new(|| {
         let rows = REASONS.iter().enumerate();
         rows.flat_map(|(row, (_, names))| {
@@ -83,7 +83,7 @@ pub(super) fn known(reason: &str) -> Option<Reading> {
 }
 
 /// What a `reason` that is not in the table stands for, going by its words.
-pub(super) fn guessed(reason: &str) -> Reading {
+pub(super) fn guessed(reason: &str) -> ParsedFinish {
     let reason: String = letters(reason).map(char::from).collect();
     match FAILURE_WORDS.iter().any(|word| reason.contains(word)) {
         true => Err(ParseError::Means(FailureKind::Server, BROKE)),

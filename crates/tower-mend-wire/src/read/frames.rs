@@ -5,7 +5,7 @@ use tower_mend_sse::Frame;
 
 use super::builder::piece;
 use super::evidence::Evidence;
-use super::progress::Progress;
+use super::progress::ContentSoFar;
 use super::surrogates::half_pair_len;
 use super::template::Template;
 use super::{
@@ -27,7 +27,7 @@ pub(super) struct FrameReader {
     pub(super) state: Marks,
     pub(super) terminated: bool,
     pub(super) evidence: Evidence,
-    pub(super) progress: Progress,
+    pub(super) progress: ContentSoFar,
     expects_usage: bool,
     /// Whether the answer would count as finished, but for a token count that may yet come.
     pub(super) awaits_count: bool,
@@ -46,7 +46,7 @@ pub(super) struct FrameReader {
 
 impl FrameReader {
     pub(super) fn new(format: &'static dyn Format, options: ReaderOptions) -> Self {
-        let mut progress = Progress::new(format.ends_with_done(), &options);
+        let mut progress = ContentSoFar::new(format.ends_with_done(), &options);
         progress.unrestated = format.definition().restates.then_some(0);
         let mut state = Marks::empty();
         state.set(Marks::RESUMABLE, options.fetches);

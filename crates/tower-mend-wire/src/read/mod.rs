@@ -34,7 +34,7 @@ pub(crate) use self::info::InfoReader;
 pub use self::info::ResponseInfo;
 pub use self::options::ReaderOptions;
 pub use self::parser::{ParseError, Parsed, Parser};
-use self::progress::Progress;
+use self::progress::ContentSoFar;
 pub(crate) use self::progress::is_unparsed;
 pub use self::stream::StreamReader;
 pub use self::unknown::{Unknown, UnknownRule};
@@ -61,7 +61,7 @@ pub fn read_whole(
     let outcome = ask_rule(options.unknown.as_ref(), builder.unknown).and(outcome);
     outcome.map_err(|problem| problem.into_error(text))?;
     let has_reason = builder.finish_given().is_some();
-    let mut progress = Progress::new(!has_reason, options);
+    let mut progress = ContentSoFar::new(!has_reason, options);
     builder.measure(&mut progress);
     // The body is whole, so with no reason given the model has stopped of its own accord.
     if !has_reason {

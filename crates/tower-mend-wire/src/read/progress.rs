@@ -12,7 +12,7 @@ use crate::json::{self, Syntax};
 const MOST_BLANK_BYTES: usize = 1024;
 
 #[derive(Debug, Default)]
-pub(super) struct Progress {
+pub(super) struct ContentSoFar {
     /// The arguments of each tool call; `None` for a freeform tool, whose input is any text.
     calls: Vec<Option<Syntax>>,
     /// How many calls have arguments that do not parse, so far.
@@ -28,7 +28,7 @@ pub(super) struct Progress {
     pub(super) unrestated: Option<u32>,
 }
 
-impl Progress {
+impl ContentSoFar {
     pub(super) fn new(follows_text: bool, options: &ReaderOptions) -> Self {
         Self {
             output_limit: options.output_limit,

@@ -37,14 +37,14 @@ impl Pools {
         self.new_pool(&origin(url)?).map(drop)
     }
 
-    pub(super) fn lease(self: Arc<Self>, url: &Uri) -> Result<Lease, Failure> {
+    pub(super) fn lease(self: Arc<Self>, url: &Uri) -> Result<PoolUse, Failure> {
         let origin = origin(url)?;
         let current = self.by_origin.change(|pools| pools.get(&origin).cloned());
         let pool = match current {
             Some(pool) => pool,
             None => self.open(&origin)?,
         };
-        Ok(Lease {
+        Ok(PoolUse {
             pools: self,
             origin,
             pool,
@@ -91,7 +91,7 @@ fn origin(url: &Uri) -> Result<Uri, Failure> {
 /// retired.
 ///
 /// A timeout above the client shows itself only as a drop, so this works under any of them.
-pub(super) struct Lease {
+pub(super) struct PoolUse {
     pools: Arc<Pools>,
     origin: Uri,
     pub(super) pool: Arc<Pool>,
@@ -99,7 +99,7 @@ pub(super) struct Lease {
     suspect_from: Option<Instant>,
 }
 
-impl Lease {
+impl PoolUse {
     /// The connection gave what was asked of it.
     pub(super) fn answered(&mut self) {
         self.suspect_from = None;
@@ -121,7 +121,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for PoolUse {
     fn drop(&mut self) {
         if self.suspect_from.is_some_and(|from| from <= Instant::now()) {
             self.retire_pool();

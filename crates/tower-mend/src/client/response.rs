@@ -7,7 +7,7 @@ use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use tower_mend_core::BoxError;
 
-use super::pool::Lease;
+use super::pool::PoolUse;
 use crate::Failure;
 
 #[cfg(feature = "client")]
@@ -23,7 +23,7 @@ tower_mend_core::opaque_future! {
 /// The response body of [`HttpClient`](crate::HttpClient).
 pub struct HttpBody {
     pub(super) body: Pin<Box<Incoming>>,
-    pub(super) lease: Lease,
+    pub(super) lease: PoolUse,
 }
 
 impl Body for HttpBody {

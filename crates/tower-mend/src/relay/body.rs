@@ -29,8 +29,8 @@ impl RelayBody {
     }
 
     /// While its reply is awaited, it opens with a keep-alive, so that the head is sent at once.
-    pub(super) fn relaying(upstream: Upstream, dialect: Dialect, interval: Duration) -> Self {
-        let due = matches!(upstream, Upstream::Awaited(_)).then(Instant::now);
+    pub(super) fn relaying(upstream: RelayPhase, dialect: Dialect, interval: Duration) -> Self {
+        let due = matches!(upstream, RelayPhase::Awaited(_)).then(Instant::now);
         Self(EventBody::from_source(Relayed {
             upstream,
             dialect,
@@ -44,7 +44,7 @@ impl RelayBody {
 }
 
 struct Relayed {
-    upstream: Upstream,
+    upstream: RelayPhase,
     dialect: Dialect,
     interval: Duration,
     /// When the present silence calls for a keep-alive.
@@ -54,7 +54,7 @@ struct Relayed {
     terminated: bool,
 }
 
-pub(super) enum Upstream {
+pub(super) enum RelayPhase {
     Awaited(BoxFuture<'static, Reply>),
     Streaming(EventBody),
 }
@@ -63,10 +63,10 @@ impl Relayed {
     fn poll_upstream(&mut self, cx: &mut Context<'_>) -> Polled {
         loop {
             match &mut self.upstream {
-                Upstream::Streaming(body) => return body.poll_event(cx),
-                Upstream::Awaited(reply) => {
+                RelayPhase::Streaming(body) => return body.poll_event(cx),
+                RelayPhase::Awaited(reply) => {
                     self.upstream =
-                        Upstream::Streaming(ready!(reply.as_mut().poll(cx))?.into_body());
+                        RelayPhase::Streaming(ready!(reply.as_mut().poll(cx))?.into_body());
                 }
             }
         }
@@ -77,7 +77,7 @@ impl Source for Relayed {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         let next = match self.poll_upstream(cx) {
             Poll::Ready(Some(Err(failure))) => {
-                self.upstream = Upstream::Streaming(EventBody::default());
+                self.upstream = RelayPhase::Streaming(EventBody::default());
                 let reply = failure.restated(self.dialect).unwrap_or(failure).reply();
                 let event = self.dialect.format().error_event(&reply, &self.position);
                 Some(raw(event))

@@ -12,7 +12,7 @@ use tower_mend_wire::Dialect;
 use tower_mend_wire::errors::SHOULD_RETRY;
 
 use super::RelayBody;
-use super::body::Upstream;
+use super::body::RelayPhase;
 use crate::{EventBody, Failure};
 
 /// `stream` is the dialect, if the call streams in one.
@@ -24,7 +24,8 @@ pub(super) fn passed(
     drop_connection_headers(response.headers_mut());
     match stream {
         Some(dialect) => {
-            let relayed = |body| RelayBody::relaying(Upstream::Streaming(body), dialect, interval);
+            let relayed =
+                |body| RelayBody::relaying(RelayPhase::Streaming(body), dialect, interval);
             unbuffered(response.map(relayed))
         }
         None => response.map(RelayBody),
@@ -36,7 +37,7 @@ pub(super) fn committed(
     dialect: Dialect,
     interval: Duration,
 ) -> Response<RelayBody> {
-    let body = RelayBody::relaying(Upstream::Awaited(reply), dialect, interval);
+    let body = RelayBody::relaying(RelayPhase::Awaited(reply), dialect, interval);
     let mut response = Response::new(body);
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));

@@ -18,7 +18,7 @@ pub(super) async fn foreign_response(
     let (mut head, source) = response.into_parts();
     head.headers.remove(CONTENT_LENGTH);
     let is_live = source.has_source();
-    let mut body = EventBody::from_source(Foreign { source, answer });
+    let mut body = EventBody::from_source(ForeignSource { source, answer });
     // A body with no source tells the layers above that it is whole already.
     if !is_live {
         let mut events = EventQueue::default();
@@ -31,12 +31,12 @@ pub(super) async fn foreign_response(
     Ok(Response::from_parts(head, body))
 }
 
-struct Foreign {
+struct ForeignSource {
     source: EventBody,
     answer: ForeignAnswer,
 }
 
-impl Source for Foreign {
+impl Source for ForeignSource {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         loop {
             if let Some(event) = self.answer.next_event()? {

@@ -3,8 +3,8 @@ use std::collections::HashSet;
 use crate::fit::{Drops, Ineligible, Result, required, required_list};
 use crate::json::{Value, each};
 use crate::translate::request::{
-    Arguments, Choice, Effort, FieldNames, Media, MediaKind, Name, OutputFormat, Part, Request,
-    Role, Source, Strict, Tool,
+    Arguments, Choice, Effort, FieldNames, Media, MediaKind, MediaSource, Name, OutputFormat, Part,
+    Request, Role, Strict, Tool,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -168,7 +168,7 @@ fn attachment<'a>(block: Value<'a>, kind: MediaKind, drops: &mut Drops<'_>) -> R
     let title = title.and_then(Value::text);
     let media = match required(form, "source")? {
         "base64" => {
-            let data = Source::Base64(required(data, "data")?.into());
+            let data = MediaSource::Base64(required(data, "data")?.into());
             Media::new(required(media_type, "media_type")?, data)?
         }
         "url" => Media::at(required(url, "url")?, kind)?,

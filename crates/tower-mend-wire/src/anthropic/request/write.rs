@@ -6,7 +6,7 @@ use crate::json::{
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, Choice, Effort, Media, MediaKind, Part, Request, Role, Source, Tools, Turn,
+    Capabilities, Choice, Effort, Media, MediaKind, MediaSource, Part, Request, Role, Tools, Turn,
 };
 
 /// The API needs a limit, and charges nothing for a high one. A model that allows less says so.
@@ -26,7 +26,8 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     schemas: Subset::Anthropic,
     reads: |media, platform| {
         let fetches = !matches!(platform, Platform::Bedrock | Platform::Vertex);
-        media.kind != MediaKind::Other && (fetches || matches!(media.source, Source::Base64(_)))
+        media.kind != MediaKind::Other
+            && (fetches || matches!(media.source, MediaSource::Base64(_)))
     },
 };
 
@@ -133,8 +134,8 @@ fn block(part: &Part<'_>) -> impl Encode {
 
 fn source(media: &Media<'_>) -> impl Encode {
     FromFn(move |out: &mut String| match &media.source {
-        Source::Url(url) => object! { "type": "url", "url": Escaped(url) }.encode(out),
-        Source::Base64(data) => {
+        MediaSource::Url(url) => object! { "type": "url", "url": Escaped(url) }.encode(out),
+        MediaSource::Base64(data) => {
             let (kind, data) = (&media.media_type, Escaped(data));
             object! { "type": "base64", "media_type": kind, "data": data }.encode(out);
         }

@@ -2,8 +2,7 @@ use crate::fit::{Drops, Ineligible, Result, required, required_list};
 use crate::json::{Value, each};
 use crate::translate::openai;
 use crate::translate::request::{
-    Arguments, Conversation, FieldNames, Media, MediaKind, Name, Part, Request, Role, Source,
-    Strict,
+    Arguments, FieldNames, Media, MediaKind, MediaSource, Name, Part, Prompt, Request, Role, Strict,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -81,7 +80,7 @@ fn labelled_roles<'a>(messages: impl Iterator<Item = Value<'a>>) -> Vec<Role> {
 fn message<'a>(
     message: Value<'a>,
     labelled: &[Role],
-    conversation: &mut Conversation<'a>,
+    conversation: &mut Prompt<'a>,
     drops: &mut Drops<'_>,
 ) -> Result {
     #[rustfmt::skip]
@@ -158,7 +157,10 @@ fn part<'a>(part: Value<'a>, drops: &mut Drops<'_>) -> Result<Part<'a>> {
                 "mp3" => "audio/mp3",
                 _ => return Err(Ineligible::part(kind)),
             };
-            Media::new(media_type, Source::Base64(required(data, "data")?.into()))?
+            Media::new(
+                media_type,
+                MediaSource::Base64(required(data, "data")?.into()),
+            )?
         }
     }))
 }

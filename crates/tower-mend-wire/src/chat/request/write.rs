@@ -3,7 +3,8 @@ use crate::fit::Drops;
 use crate::json::{Array, ArrayWriter, Escaped, ObjectWriter, members, object};
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, Media, MediaKind, Part, Request, Role, Source, Tools, Turn, paragraphs, texts,
+    Capabilities, Media, MediaKind, MediaSource, Part, Request, Role, Tools, Turn, paragraphs,
+    texts,
 };
 use crate::translate::{Target, openai};
 
@@ -21,8 +22,8 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     lax_formats: true,
     schemas: Subset::OpenAi,
     reads: |media, _| match (media.kind, &media.source) {
-        (MediaKind::Image, _) | (MediaKind::Pdf, Source::Base64(_)) => true,
-        (_, source) => matches!(source, Source::Base64(_)) && sound_format(media).is_some(),
+        (MediaKind::Image, _) | (MediaKind::Pdf, MediaSource::Base64(_)) => true,
+        (_, source) => matches!(source, MediaSource::Base64(_)) && sound_format(media).is_some(),
     },
 };
 
@@ -104,7 +105,7 @@ fn part(part: &Part<'_>, content: &mut ArrayWriter<'_>) {
         // Calls have a list of their own.
         Part::Call(_) => content,
         Part::Media(media) => match (media.kind, &media.source) {
-            (MediaKind::Other, Source::Base64(data)) => content.push(object! {
+            (MediaKind::Other, MediaSource::Base64(data)) => content.push(object! {
                 "type": "input_audio",
                 "input_audio": object! { "format": sound_format(media), "data": Escaped(data) },
             }),

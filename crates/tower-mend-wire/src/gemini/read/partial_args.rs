@@ -10,7 +10,7 @@ pub(super) struct ArgumentWriter {
     /// The objects and arrays that are open, the outermost first.
     open: Vec<Container>,
     /// The path of the last value.
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     /// That path as it was written, while its value is a string that may go on.
     string_at: Option<String>,
     /// A value came out of order. The text then stays unfinished, rather than wrong.
@@ -18,7 +18,7 @@ pub(super) struct ArgumentWriter {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-enum Step {
+enum PathStep {
     Key(String),
     Index(usize),
 }
@@ -74,7 +74,7 @@ impl ArgumentWriter {
     }
 
     /// The text between the last value and one at `path`.
-    fn move_to(&mut self, path: Vec<Step>) -> Option<String> {
+    fn move_to(&mut self, path: Vec<PathStep>) -> Option<String> {
         let shared = self
             .path
             .iter()
@@ -88,7 +88,7 @@ impl ArgumentWriter {
         for (depth, step) in path.iter().enumerate().skip(shared) {
             if depth < self.open.len() {
                 text.push(',');
-            } else if let Step::Key(_) = step {
+            } else if let PathStep::Key(_) = step {
                 text.push('{');
                 self.open.push(Container::Object(BTreeSet::new()));
             } else {
@@ -96,11 +96,11 @@ impl ArgumentWriter {
                 self.open.push(Container::Array(0));
             }
             match (self.open.last_mut()?, step) {
-                (Container::Object(keys), Step::Key(key)) if !keys.contains(key) => {
+                (Container::Object(keys), PathStep::Key(key)) if !keys.contains(key) => {
                     keys.insert(key.clone());
                     text += &(json::quote(key) + ":");
                 }
-                (Container::Array(len), Step::Index(index)) if index == len => *len += 1,
+                (Container::Array(len), PathStep::Index(index)) if index == len => *len += 1,
                 _ => return None,
             }
         }
@@ -120,19 +120,19 @@ impl ArgumentWriter {
 }
 
 /// The steps of `$.rows[0]['first name']`.
-fn steps(path: &str) -> Option<Vec<Step>> {
+fn steps(path: &str) -> Option<Vec<PathStep>> {
     let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() {
         let step;
         (step, rest) = if let Some(name) = rest.strip_prefix('.') {
             let (key, rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-            (Step::Key(key.to_owned()), rest)
+            (PathStep::Key(key.to_owned()), rest)
         } else if let Some(opening @ ("['" | "[\"")) = rest.get(..2) {
             let (key, rest) = rest[2..].split_once(&[&opening[1..], "]"].concat())?;
-            (Step::Key(json::unescape(key)), rest)
+            (PathStep::Key(json::unescape(key)), rest)
         } else {
             let (index, rest) = rest.strip_prefix('[')?.split_once(']')?;
-            (Step::Index(index.parse().ok()?), rest)
+            (PathStep::Index(index.parse().ok()?), rest)
         };
         steps.push(step);
     }

@@ -4,8 +4,8 @@ use crate::fit::{Drops, Ineligible, Result, required, required_list};
 use crate::json::{Value, each, escape, unescape};
 use crate::translate::request::schema::from_openapi;
 use crate::translate::request::{
-    Arguments, Choice, Conversation, Effort, FieldNames, Media, MediaKind, Name, OutputFormat,
-    Part, Request, Role, Source, Strict, Tool, Tools,
+    Arguments, Choice, Effort, FieldNames, Media, MediaKind, MediaSource, Name, OutputFormat, Part,
+    Prompt, Request, Role, Strict, Tool, Tools,
 };
 
 const NAMES: FieldNames = FieldNames {
@@ -85,7 +85,7 @@ fn generation_config<'a>(
 fn content<'a>(
     content: Value<'a>,
     role: Option<Role>,
-    conversation: &mut Conversation<'a>,
+    conversation: &mut Prompt<'a>,
     drops: &mut Drops<'_>,
 ) -> Result {
     let [named, parts] = drops.fields(content, ["role", "parts"])?;
@@ -130,7 +130,7 @@ fn content<'a>(
 
 fn function_response<'a>(
     response: Value<'a>,
-    conversation: &mut Conversation<'a>,
+    conversation: &mut Prompt<'a>,
     drops: &mut Drops<'_>,
 ) -> Result {
     let [id, name, body, attached] = drops.fields(response, ["id", "name", "response", "parts"])?;
@@ -164,14 +164,14 @@ fn media<'a>(
         drops.fields(holder, ["mimeType", "data", "fileUri", "displayName"])?;
     let media = match uri.and_then(Value::text) {
         None => {
-            let data = Source::Base64(standard_base64(required(data, "data")?));
+            let data = MediaSource::Base64(standard_base64(required(data, "data")?));
             Media::new(required(media_type, "mimeType")?, data)?
         }
         Some(uri) if !uri.starts_with("http") || OWN_HOSTS.iter().any(|it| uri.contains(it)) => {
             return Err(Ineligible::part("fileUri"));
         }
         Some(uri) => match media_type.and_then(Value::text) {
-            Some(media_type) => Media::new(media_type, Source::Url(uri))?,
+            Some(media_type) => Media::new(media_type, MediaSource::Url(uri))?,
             None => Media::at(uri, MediaKind::Other)?,
         },
     };

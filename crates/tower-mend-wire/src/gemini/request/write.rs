@@ -3,7 +3,8 @@ use crate::json::{Array, Encode, Escaped, FromFn, ObjectWriter, Raw, members, ob
 use crate::translate::Target;
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, Choice, Effort, Part, PastCall, Request, Role, Source, Tool, Tools, paragraphs,
+    Capabilities, Choice, Effort, MediaSource, Part, PastCall, Request, Role, Tool, Tools,
+    paragraphs,
 };
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
@@ -85,8 +86,8 @@ fn part(part: &Part<'_>, signature: &str) -> impl Encode {
             }
             Part::Media(media) => {
                 let (holder, key, value) = match &media.source {
-                    Source::Base64(data) => ("inlineData", "data", &**data),
-                    Source::Url(url) => ("fileData", "fileUri", *url),
+                    MediaSource::Base64(data) => ("inlineData", "data", &**data),
+                    MediaSource::Url(url) => ("fileData", "fileUri", *url),
                 };
                 let inside = object! { key: Escaped(value), "mimeType": media.media_type };
                 out.member(holder, inside)

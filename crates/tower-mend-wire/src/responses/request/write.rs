@@ -4,8 +4,8 @@ use crate::json::{
 };
 use crate::translate::request::schema::Subset;
 use crate::translate::request::{
-    Capabilities, MediaKind, OutputFormat, Part, Request, Role, Source, Tools, Turn, paragraphs,
-    texts,
+    Capabilities, MediaKind, MediaSource, OutputFormat, Part, Request, Role, Tools, Turn,
+    paragraphs, texts,
 };
 use crate::translate::{Target, openai};
 
@@ -111,10 +111,10 @@ fn part(part: &Part<'_>) -> impl Encode {
                 (MediaKind::Image, _) => {
                     members!(out, "type": "input_image", "detail": "auto", "image_url": media)
                 }
-                (_, Source::Url(url)) => {
+                (_, MediaSource::Url(url)) => {
                     members!(out, "type": "input_file", "file_url": Escaped(url))
                 }
-                (_, Source::Base64(_)) => members!(
+                (_, MediaSource::Base64(_)) => members!(
                     out,
                     "type": "input_file",
                     "filename": media.name(),

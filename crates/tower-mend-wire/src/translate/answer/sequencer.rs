@@ -38,10 +38,10 @@ pub(super) struct Naming {
 enum Pending {
     Text(String),
     Refusal(String),
-    Call(OpenCall),
+    Call(PendingCall),
 }
 
-struct OpenCall {
+struct PendingCall {
     index: usize,
     id: String,
     name: String,
@@ -122,7 +122,7 @@ impl Sequencer {
         }
         self.calls += 1;
         self.places.insert(index, self.pending.len());
-        self.pending.push(Pending::Call(OpenCall {
+        self.pending.push(Pending::Call(PendingCall {
             index,
             id: id.to_owned(),
             name: name.to_owned(),
@@ -206,7 +206,7 @@ impl Sequencer {
         call >= self.most_calls
     }
 
-    fn open(&mut self, index: usize) -> Option<&mut OpenCall> {
+    fn open(&mut self, index: usize) -> Option<&mut PendingCall> {
         match self.pending.get_mut(*self.places.get(&index)?)? {
             Pending::Call(call) => Some(call),
             _ => None,
@@ -225,7 +225,7 @@ impl Sequencer {
         Ok(self.pending.is_empty())
     }
 
-    fn end(&mut self, mut open: OpenCall, is_cut: bool, to: &mut Sink<'_>) -> Result {
+    fn end(&mut self, mut open: PendingCall, is_cut: bool, to: &mut Sink<'_>) -> Result {
         if open.name.is_empty() {
             let nameless = || malformed("a tool call has no name");
             return is_cut.then_some(()).ok_or_else(nameless);
@@ -254,7 +254,7 @@ impl Sequencer {
 
 impl Naming {
     /// Tells the writer of a call, and of its arguments so far.
-    fn begin(&mut self, open: &OpenCall, to: &mut Sink<'_>) -> OutputCall {
+    fn begin(&mut self, open: &PendingCall, to: &mut Sink<'_>) -> OutputCall {
         let as_named = || DeclaredTool {
             name: escape(&open.name),
             ..DeclaredTool::default()

@@ -13,7 +13,7 @@ use crate::translate::ids::{Ids, LONGEST, is_identifier};
 const NOTHING: &str = "(empty)";
 
 #[derive(Default)]
-pub(crate) struct Conversation<'a> {
+pub(crate) struct Prompt<'a> {
     /// The instructions that come before the first turn.
     system: Vec<Part<'a>>,
     pub(crate) turns: Vec<Turn<'a>>,
@@ -87,7 +87,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl<'a> Conversation<'a> {
+impl<'a> Prompt<'a> {
     /// Starts a message. It joins the turn before it if that has the same role.
     pub(crate) fn begin(&mut self, role: Role) {
         self.in_text = false;

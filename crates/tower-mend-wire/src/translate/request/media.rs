@@ -31,7 +31,7 @@ pub(crate) struct Media<'a> {
     pub(crate) kind: MediaKind,
     /// Empty for a URL that does not show it.
     pub(crate) media_type: Cow<'a, str>,
-    pub(crate) source: Source<'a>,
+    pub(crate) source: MediaSource<'a>,
     pub(crate) file_name: Option<&'a str>,
 }
 
@@ -44,17 +44,17 @@ pub(crate) enum MediaKind {
 }
 
 /// Where the bytes are. Each string is still escaped, as it was in the JSON.
-pub(crate) enum Source<'a> {
+pub(crate) enum MediaSource<'a> {
     Base64(Cow<'a, str>),
     Url(&'a str),
 }
 
 impl<'a> Media<'a> {
-    pub(crate) fn new(media_type: &'a str, source: Source<'a>) -> Result<Self> {
+    pub(crate) fn new(media_type: &'a str, source: MediaSource<'a>) -> Result<Self> {
         let is_plain = |byte| is_identifier_byte(byte) || matches!(byte, b'/' | b'.' | b'+');
         // Some clients give every image one type, and Anthropic refuses one that is wrong.
         let begins =
-            |start: &str| matches!(&source, Source::Base64(data) if data.starts_with(start));
+            |start: &str| matches!(&source, MediaSource::Base64(data) if data.starts_with(start));
         let seen = IMAGE_STARTS.iter().find(|(start, _)| begins(start));
         let known = (seen.filter(|_| media_type.starts_with("image/")))
             .or_else(|| TYPES.iter().find(|(_, known)| *known == media_type));
@@ -91,7 +91,7 @@ impl<'a> Media<'a> {
                 .filter(|(head, _)| head.ends_with(";base64"))
                 .ok_or_else(|| Ineligible::because("a data URL is not in base64"))?;
             let media_type = head.split(';').next().unwrap_or_default();
-            return Self::new(media_type, Source::Base64(data.into()));
+            return Self::new(media_type, MediaSource::Base64(data.into()));
         }
         if !starts_with("https:") && !starts_with("http:") {
             return Err(Ineligible::part("url"));
@@ -102,7 +102,7 @@ impl<'a> Media<'a> {
             .iter()
             .find(|(it, _)| it.eq_ignore_ascii_case(extension));
         let media_type = known.map_or(if expected == MediaKind::Pdf { PDF } else { "" }, |it| it.1);
-        let mut media = Self::new(media_type, Source::Url(url))?;
+        let mut media = Self::new(media_type, MediaSource::Url(url))?;
         if known.is_none() {
             media.kind = expected;
         }
@@ -113,7 +113,7 @@ impl<'a> Media<'a> {
     pub(crate) fn file(data: &'a str, file_name: Option<&'a str>) -> Result<Self> {
         // That is how `%PDF` begins in base64.
         let media = match data.starts_with("JVBER") {
-            true => Self::new(PDF, Source::Base64(data.into()))?,
+            true => Self::new(PDF, MediaSource::Base64(data.into()))?,
             false => Self::at(data, MediaKind::Other)?,
         };
         Ok(Self { file_name, ..media })
@@ -122,8 +122,8 @@ impl<'a> Media<'a> {
     /// The refusal of a target that cannot read this.
     pub(crate) fn refusal(&self) -> Ineligible {
         match &self.source {
-            Source::Base64(_) => Ineligible::part(&self.media_type),
-            Source::Url(_) => Ineligible::part("url"),
+            MediaSource::Base64(_) => Ineligible::part(&self.media_type),
+            MediaSource::Url(_) => Ineligible::part("url"),
         }
     }
 
@@ -136,8 +136,8 @@ impl<'a> Media<'a> {
 impl Encode for Media<'_> {
     fn encode(&self, out: &mut String) {
         match &self.source {
-            Source::Url(url) => Escaped(url).encode(out),
-            Source::Base64(data) => {
+            MediaSource::Url(url) => Escaped(url).encode(out),
+            MediaSource::Base64(data) => {
                 Joined(["data:", &self.media_type, ";base64,", data]).encode(out);
             }
         }

@@ -11,8 +11,8 @@ mod tools;
 use std::borrow::Cow;
 
 pub(crate) use self::call::{Arguments, PastCall};
-pub(crate) use self::conversation::{Conversation, Part, Role, Turn};
-pub(crate) use self::media::{Media, MediaKind, Source};
+pub(crate) use self::conversation::{Part, Prompt, Role, Turn};
+pub(crate) use self::media::{Media, MediaKind, MediaSource};
 pub(crate) use self::prepare::Capabilities;
 pub(crate) use self::text::{Text, is_blank, paragraphs, texts};
 pub(crate) use self::tools::{
@@ -25,7 +25,7 @@ use crate::translate::ids::Ids;
 #[derive(Default)]
 pub(crate) struct Request<'a> {
     pub(crate) names: FieldNames,
-    pub(crate) conversation: Conversation<'a>,
+    pub(crate) conversation: Prompt<'a>,
     pub(crate) tools: Tools<'a>,
     pub(crate) output_limit: Option<u64>,
     pub(crate) stops: Vec<Escaped<&'a str>>,

@@ -50,7 +50,7 @@ pub(crate) fn enforceable(
 ) -> Result<(String, Vec<String>), Unenforceable> {
     let tree = Tree::parse(schema).ok_or(Unenforceable::Shape("no `type`"))?;
     let root = tree.root();
-    let mut check = Check {
+    let mut check = StrictCheck {
         subset,
         may_drop,
         totals: *totals,
@@ -87,7 +87,7 @@ fn require(holds: bool, fault: &'static str) -> Result<(), Unenforceable> {
     holds.then_some(()).ok_or(Unenforceable::Shape(fault))
 }
 
-struct Check<'a> {
+struct StrictCheck<'a> {
     subset: Subset,
     may_drop: &'a dyn Fn(&str) -> bool,
     totals: Totals,
@@ -98,7 +98,7 @@ struct Check<'a> {
     dropped: Vec<String>,
 }
 
-impl<'a> Check<'a> {
+impl<'a> StrictCheck<'a> {
     fn schema(&mut self, schema: Value<'a>, depth: usize) -> Result<(), Unenforceable> {
         require(depth <= DEEPEST, "so many levels")?;
         if self.subset != Subset::Gemini && schema.is_object() {
