@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
 use crate::cursor::Cursor;
 use crate::event::Marks;
-use crate::json::{self, Encode, Object, Raw, object, quote};
+use crate::json::{self, Encode, Object, Patch, Raw, object, quote};
 use crate::rewrite::{message, push_text};
 use crate::turn::{EndedStream, is_cut};
 use crate::{Entry, Transcript};
@@ -31,6 +31,8 @@ struct ContentBlock {
     thinking: String,
     input: String,
     citations: Vec<String>,
+    /// Members that take the place of those in `json`, each as JSON text.
+    newer: BTreeMap<String, String>,
 }
 
 impl Message {
@@ -110,8 +112,8 @@ impl ContentBlock {
             closed,
             text: block.string("text").unwrap_or_default(),
             thinking: block.string("thinking").unwrap_or_default(),
-            input: String::new(),
             citations: citations.map(str::to_owned).collect(),
+            ..Self::default()
         }
     }
 
@@ -127,28 +129,42 @@ impl ContentBlock {
                 .extend(delta.get("citation").map(str::to_owned)),
             // A signature or a compaction, whose fields replace the block's.
             _ => {
-                let names = delta.members().iter().filter_map(|m| json::unquote(m.0));
-                // `set` would take a name with dots for a path, and recurse once for each.
-                for name in names.filter(|name| *name != "type" && !name.contains('.')) {
-                    if let Some(value) = delta.get(name) {
-                        self.json = json::set(&self.json, name, value);
-                    }
-                }
+                let given = named(delta).filter(|(name, value)| name != "type" && *value != "null");
+                self.newer
+                    .extend(given.map(|(name, value)| (name, value.to_owned())));
             }
         }
     }
 
     fn complete(&mut self) {
+        let mut newer = std::mem::take(&mut self.newer);
         if !self.thinking.is_empty() {
-            self.json = json::set(&self.json, "thinking", &quote(&self.thinking));
+            newer.insert("thinking".into(), quote(&self.thinking));
         }
         if !self.citations.is_empty() {
-            self.json = json::set(&self.json, "citations", &json::array(&self.citations));
+            newer.insert("citations".into(), json::array(&self.citations));
         }
         if Object::parse(&self.input).is_some() {
-            self.json = json::set(&self.json, "input", self.input.trim());
+            newer.insert("input".into(), self.input.trim().into());
+        }
+        let json = self.json.as_str();
+        let older: BTreeMap<_, _> = named(&Object::parse(json).unwrap_or_default()).collect();
+        let mut patch = Patch::new(json);
+        for (name, value) in &newer {
+            match older.get(name) {
+                Some(&old) => patch.replace(old, Raw(value)),
+                None => patch.add(json, name, Raw(value)),
+            }
+        }
+        if let Some(json) = patch.finish() {
+            self.json = json;
         }
     }
+}
+
+fn named<'a>(object: &Object<'a>) -> impl Iterator<Item = (String, &'a str)> {
+    let members = object.members().iter();
+    members.filter_map(|&(key, value)| Some((json::unescape(json::unquote(key)?), value)))
 }
 
 pub(super) fn parts(transcript: &Transcript) -> Vec<TurnPart> {
@@ -235,10 +251,12 @@ mod tests {
     }
 
     #[test]
-    fn a_key_in_a_delta_is_not_taken_for_a_path() {
-        let key = "a.".repeat(100_000);
-        let delta = json!({"type": "signature_delta", "signature": "s", key: 1});
-        let block = json!({"type": "thinking", "thinking": "Hm", "signature": "s"});
-        assert_eq!(blocks_of(&thinking(0, delta)), json!([block]));
+    fn every_member_of_a_delta_is_kept_under_its_own_name() {
+        let mut block = json!({"signature": "s", "a.".repeat(100_000): 1, "\"": 2});
+        (0..30_000).for_each(|n| block[format!("k{n}")] = json!(n));
+        let mut delta = block.clone();
+        delta["type"] = json!("signature_delta");
+        (block["type"], block["thinking"]) = (json!("thinking"), json!("Hm"));
+        assert!(blocks_of(&thinking(0, delta)) == json!([block]));
     }
 }
