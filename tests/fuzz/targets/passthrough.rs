@@ -63,7 +63,11 @@ fn attach(parameter: &[u8], part: &[u8]) {
         let body = [line.as_bytes(), b"\r\n", part, line.as_bytes(), b"--"].concat();
         let request = Request::post(URL).header("idempotency-key", "name");
         let request = request.header("content-type", content_type);
-        Some(client.send(request.body(Full::<Bytes>::from(body)).ok()?).await)
+        Some(
+            client
+                .send(request.body(Full::<Bytes>::from(body)).ok()?)
+                .await,
+        )
     };
     block_on(async {
         for boundary in BOUNDARIES {
