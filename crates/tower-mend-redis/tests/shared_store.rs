@@ -5,6 +5,7 @@ mod cluster;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use futures_util::{FutureExt, StreamExt};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 use tower::ServiceBuilder;
@@ -118,7 +119,7 @@ async fn check_logs(url: &str, name: &str) {
     };
     let done = |is_followed| Appended::Done { is_followed };
 
-    assert!(store.read(key, 0, NOW).await.unwrap().is_none());
+    assert!(store.read(key, 0).await.unwrap().is_none());
     assert_eq!(append(first, 1, "b").await, Appended::Lost);
     assert_eq!(store.create(key, first, None, "x".into()).await, Ok(true));
     assert_eq!(store.create(key, first, None, "a".into()).await, Ok(true));
@@ -130,11 +131,11 @@ async fn check_logs(url: &str, name: &str) {
     assert_eq!(append(second, 2, "x").await, Appended::Fenced);
     assert_eq!(store.claim(key, second, Some(2)).await, Ok(None));
 
-    let tail = store.read(key, 0, NOW).await.unwrap().unwrap();
+    let tail = store.read(key, 0).await.unwrap().unwrap();
     assert_eq!((tail.log, tail.length, tail.is_held), (log, 2, true));
     assert_eq!(tail.entries, ["a", "b"]);
     assert_eq!(append(lease(log, one, NOW), 2, "").await, done(true));
-    assert!(!store.read(key, 2, HOUR).await.unwrap().unwrap().is_held);
+    assert!(!store.read(key, 2).await.unwrap().unwrap().is_held);
 
     assert_eq!(store.claim(key, second, Some(1)).await, Ok(None));
     assert_eq!(store.claim(key, rival, Some(2)).await, Ok(None));
@@ -143,18 +144,14 @@ async fn check_logs(url: &str, name: &str) {
     assert_eq!(append(first, 2, "x").await, Appended::Fenced);
     assert_eq!(store.claim(key, first, None).await, Ok(Some(2)));
 
-    // Each append wakes a waiting reader, long before its wait is over.
-    let renewals = async {
-        loop {
-            sleep(Duration::from_millis(100)).await;
-            append(first, 2, "c").await;
-        }
-    };
-    tokio::select! {
-        tail = store.read(key, 3, HOUR) => assert_eq!(tail.unwrap().unwrap().length, 3),
-        () = renewals => {}
-        () = sleep(Duration::from_secs(30)) => panic!("the reader was not woken"),
-    }
+    // The first appends may come before the watch has subscribed.
+    let mut changes = store.watch(key);
+    eventually(async || {
+        store.read(key, 0).await.unwrap();
+        append(first, 2, "c").await;
+        changes.next().now_or_never().is_some()
+    })
+    .await;
 
     assert_eq!(
         store.create(key, rival, Some(log), "z".into()).await,
@@ -166,7 +163,7 @@ async fn check_logs(url: &str, name: &str) {
         ..rival
     };
     append(ended, 1, "").await;
-    assert!(store.read(key, 0, NOW).await.unwrap().is_none());
+    assert!(store.read(key, 0).await.unwrap().is_none());
 }
 
 #[tokio::test]
@@ -219,7 +216,7 @@ async fn a_record_and_a_log_of_version_1_open() {
     }
     let store = store(&redis.url());
     assert_eq!(store.get(&key("v1")).await, Ok(Some("a record".into())));
-    let tail = store.shared().unwrap().read(&key("v1"), 0, NOW).await;
+    let tail = store.shared().unwrap().read(&key("v1"), 0).await;
     assert_eq!(tail.unwrap().unwrap().entries, ["first", "second"]);
 }
 

@@ -1,8 +1,9 @@
 //! Copies the log of a call that another replica runs, and watches for that replica's death.
 
+use std::future::poll_fn;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tower_mend_core::api::Failure;
 use tower_mend_core::store::StoreError;
 
@@ -17,6 +18,8 @@ use crate::{failures, journal};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 enum WriterStatus {
+    /// It has written more than one read gives.
+    Ahead,
     Alive,
     Gone,
     Finished,
@@ -27,14 +30,21 @@ enum WriterStatus {
 pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Resend> {
     let mut last_alive = Instant::now();
     let mut claims_from = Instant::now();
+    // Before the first read, so that no change after a read is missed.
+    let mut changes = log.watch();
     loop {
         if must_leave(task) {
             return None;
         }
         let trouble = match catch_up(task, log).await {
             Ok(Ok(WriterStatus::Finished)) => return None,
+            Ok(Ok(WriterStatus::Ahead)) => {
+                last_alive = Instant::now();
+                continue;
+            }
             Ok(Ok(WriterStatus::Alive)) => {
                 last_alive = Instant::now();
+                _ = timeout(RETRY, poll_fn(|cx| changes.as_mut().poll_next(cx))).await;
                 continue;
             }
             Ok(Ok(WriterStatus::Gone)) => {
@@ -76,14 +86,13 @@ fn must_leave(task: &Task) -> bool {
 
 /// Adds the log's new entries to the journal.
 async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<WriterStatus, Failure>, StoreError> {
-    let tail = log.read_on(RETRY).await?.ok_or(StoreError)?;
+    let tail = log.read_on().await?.ok_or(StoreError)?;
     let (new, writer) = if Some(tail.log) == log.id && tail.length >= log.length {
         log.length += tail.entries.len() as u64;
-        let is_gone = !tail.is_held && log.length == tail.length;
-        let writer = if is_gone {
-            WriterStatus::Gone
-        } else {
-            WriterStatus::Alive
+        let writer = match (log.length < tail.length, tail.is_held) {
+            (true, _) => WriterStatus::Ahead,
+            (false, true) => WriterStatus::Alive,
+            (false, false) => WriterStatus::Gone,
         };
         (tail.entries, writer)
     } else {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tower_mend_core::store::{Appended, Lease, LogTail, SharedStore, StoreError, StoreKey};
+use tower_mend_core::store::{
+    Appended, Changes, Lease, LogTail, SharedStore, StoreError, StoreKey,
+};
 
 use crate::call::NamedCall;
 use crate::calls::Settings;
@@ -57,7 +59,7 @@ impl Log {
         let (mut id, mut entries) = (None, Vec::new());
         loop {
             let from = entries.len() as u64;
-            let Some(tail) = self.store.read(&self.key, from, Duration::ZERO).await? else {
+            let Some(tail) = self.store.read(&self.key, from).await? else {
                 return Ok(None);
             };
             if *id.get_or_insert(tail.log) != tail.log {
@@ -72,8 +74,12 @@ impl Log {
     }
 
     /// Reads what follows this replica's place.
-    pub(crate) async fn read_on(&self, wait: Duration) -> Result<Option<LogTail>, StoreError> {
-        self.store.read(&self.key, self.length, wait).await
+    pub(crate) async fn read_on(&self) -> Result<Option<LogTail>, StoreError> {
+        self.store.read(&self.key, self.length).await
+    }
+
+    pub(crate) fn watch(&self) -> Changes {
+        self.store.watch(&self.key)
     }
 
     /// Becomes the writer, if no lease holds and nothing has been added.
@@ -150,7 +156,7 @@ impl Log {
         };
         // The call may have ended by itself just before the claim.
         let last = length.saturating_sub(1);
-        let tail = self.store.read(&self.key, last, Duration::ZERO).await?;
+        let tail = self.store.read(&self.key, last).await?;
         let last = tail.map(|tail| Vec::from_iter(tail.entries.into_iter().map(Segment::Entries)));
         if last.is_none_or(|last| has_ended(&last)) {
             return Ok(true);

@@ -10,7 +10,9 @@ use http_body_util::BodyExt;
 use serde_json::Value;
 use tower::Layer;
 use tower_mend_classify::ClassifyLayer;
-use tower_mend_core::store::{Appended, Lease, LogTail, SharedStore, StoreFuture, StoreKey};
+use tower_mend_core::store::{
+    Appended, Changes, Lease, LogTail, SharedStore, StoreFuture, StoreKey,
+};
 use tower_mend_idempotency::Key;
 use tower_mend_resumable::{CallName, Owner, ResumableLayer, Store};
 use tower_mend_test::{Api, Provider, Step};
@@ -63,7 +65,7 @@ impl SharedStore for OneLog {
         done(Appended::Done { is_followed: false })
     }
 
-    fn read(&self, _: &StoreKey, from: u64, _: Duration) -> StoreFuture<'_, Option<LogTail>> {
+    fn read(&self, _: &StoreKey, from: u64) -> StoreFuture<'_, Option<LogTail>> {
         let entries = self.0.lock().expect("no panic");
         done((!entries.is_empty()).then(|| LogTail {
             log: 0,
@@ -71,6 +73,10 @@ impl SharedStore for OneLog {
             length: entries.len() as u64,
             is_held: false,
         }))
+    }
+
+    fn watch(&self, _: &StoreKey) -> Changes {
+        Box::pin(futures_util::stream::pending())
     }
 }
 

@@ -1,14 +1,19 @@
 //! The part of the store that all replicas see.
 
+use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_core::Stream;
 
 use super::{StoreError, StoreKey};
 use crate::service::BoxFuture;
 
 /// The outcome of one operation. After an error, the operation may or may not have been done.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+/// Has an item when a log has changed since the last item. It never ends.
+pub type Changes = Pin<Box<dyn Stream<Item = ()> + Send>>;
 
 /// Records, which are written whole, and logs, which one writer at a time appends to.
 ///
@@ -57,14 +62,12 @@ pub trait SharedStore: Send + Sync + 'static {
         entry: Bytes,
     ) -> StoreFuture<'a, Appended>;
 
-    /// The log's entries from the index `from`, or the first of them if there are many. If there
-    /// are none yet and a lease holds, it may wait up to `wait` for one.
-    fn read<'a>(
-        &'a self,
-        key: &'a StoreKey,
-        from: u64,
-        wait: Duration,
-    ) -> StoreFuture<'a, Option<LogTail>>;
+    /// The log's entries from the index `from`, or the first of them if there are many.
+    fn read<'a>(&'a self, key: &'a StoreKey, from: u64) -> StoreFuture<'a, Option<LogTail>>;
+
+    /// Tells of appends to a log that has been read in the last few seconds. It may miss some, so a
+    /// reader also reads again from time to time.
+    fn watch(&self, key: &StoreKey) -> Changes;
 }
 
 /// A writer's hold on a log.

@@ -5,13 +5,13 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use redis::{Client, RedisResult};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tower_mend_core::call::lock;
-use tower_mend_core::store::StoreError;
+use tower_mend_core::store::{Changes, StoreError};
 
 use super::scripts::CHANNEL;
 use crate::connection::{Connection, RECONNECT_DELAY};
@@ -24,7 +24,7 @@ pub(super) struct RedisLink {
     /// When an operation last failed, unless one has succeeded since.
     failed_at: Mutex<Option<Instant>>,
     /// The task that hears of changes, once a log is watched. It ends when the set is dropped.
-    listener: Mutex<JoinSet<()>>,
+    listener: Mutex<Option<JoinSet<()>>>,
     watchers: Arc<Watchers>,
 }
 
@@ -61,7 +61,9 @@ impl RedisLink {
             Ok(_) if was_down => {
                 tracing::info!("the store in Redis is back");
                 // Its connection may have died silently with the other.
-                *lock(&self.listener) = JoinSet::new();
+                if let Some(listener) = &mut *lock(&self.listener) {
+                    *listener = self.start_listener();
+                }
             }
             Err(error) if !was_down => {
                 tracing::warn!(%error, "the store in Redis failed, so this replica keeps its own");
@@ -72,20 +74,24 @@ impl RedisLink {
     }
 
     /// Hears of changes to the log at `address`, for as long as it is held.
-    pub(super) fn watch<'a>(&'a self, address: &'a str) -> Watch<'a> {
-        let mut listener = lock(&self.listener);
-        if listener.is_empty() {
-            let client = self.connection.client().clone();
-            listener.spawn(listen(client, self.watchers.clone()));
-        }
-        drop(listener);
+    pub(super) fn changes(&self, address: String) -> Changes {
+        lock(&self.listener).get_or_insert_with(|| self.start_listener());
         let changed = Arc::new(Notify::new());
-        lock(&self.watchers).insert(address.to_owned(), changed.clone());
-        Watch {
-            watchers: &self.watchers,
+        lock(&self.watchers).insert(address.clone(), changed.clone());
+        let watch = Watch {
+            watchers: self.watchers.clone(),
             address,
             changed,
-        }
+        };
+        Box::pin(stream::unfold(watch, async |watch| {
+            watch.changed.notified().await;
+            Some(((), watch))
+        }))
+    }
+
+    fn start_listener(&self) -> JoinSet<()> {
+        let client = self.connection.client().clone();
+        JoinSet::from_iter([listen(client, self.watchers.clone())])
     }
 }
 
@@ -108,18 +114,18 @@ async fn listen(client: Client, watchers: Arc<Watchers>) {
     }
 }
 
-pub(super) struct Watch<'a> {
-    watchers: &'a Watchers,
-    address: &'a str,
-    pub(super) changed: Arc<Notify>,
+struct Watch {
+    watchers: Arc<Watchers>,
+    address: String,
+    changed: Arc<Notify>,
 }
 
-impl Drop for Watch<'_> {
+impl Drop for Watch {
     fn drop(&mut self) {
         // A newer follower of the same log may have taken this one's place.
-        let mut watchers = lock(self.watchers);
-        if (watchers.get(self.address)).is_some_and(|it| Arc::ptr_eq(it, &self.changed)) {
-            watchers.remove(self.address);
+        let mut watchers = lock(&self.watchers);
+        if (watchers.get(&self.address)).is_some_and(|it| Arc::ptr_eq(it, &self.changed)) {
+            watchers.remove(&self.address);
         }
     }
 }

@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};
-use tokio::time::timeout;
 use tower_mend_core::store::{
-    Appended, Lease, LogTail, SharedStore, Store, StoreError, StoreFuture, StoreKey,
+    Appended, Changes, Lease, LogTail, SharedStore, Store, StoreError, StoreFuture, StoreKey,
 };
 
 use self::link::RedisLink;
-use self::seal::{LOG, RECORD, Sealer};
+use self::seal::{LOG, RECORD, Sealer, address};
 use crate::connection::Connection;
 
 /// A store in memory, with Redis behind it. It connects when it is first used.
@@ -35,22 +34,6 @@ impl RedisLink {
     ) -> Result<T, StoreError> {
         let operation = |mut connection| async move { call.invoke_async(&mut connection).await };
         self.run(operation).await
-    }
-
-    async fn tail(&self, sealer: &Sealer, from: u64) -> Result<Option<LogTail>, StoreError> {
-        let mut call = scripts::READ.key(&sealer.address);
-        let found: Option<(u64, u64, bool, Vec<Vec<u8>>)> = self.invoke(call.arg(from)).await?;
-        let Some((log, length, is_held, sealed)) = found else {
-            return Ok(None);
-        };
-        let open = |(sealed, index)| sealer.open(sealed, (log, index));
-        let entries = sealed.into_iter().zip(from..).map(open);
-        Ok(Some(LogTail {
-            log,
-            entries: entries.collect::<Result<_, _>>()?,
-            length,
-            is_held,
-        }))
     }
 }
 
@@ -78,10 +61,7 @@ impl SharedStore for RedisLink {
     }
 
     fn delete<'a>(&'a self, key: &'a StoreKey) -> StoreFuture<'a, ()> {
-        Box::pin(async move {
-            self.query(&Cmd::del(Sealer::new(RECORD, key)?.address))
-                .await
-        })
+        Box::pin(async move { self.query(&Cmd::del(address(RECORD, key))).await })
     }
 
     fn create<'a>(
@@ -136,28 +116,27 @@ impl SharedStore for RedisLink {
         })
     }
 
-    fn read<'a>(
-        &'a self,
-        key: &'a StoreKey,
-        from: u64,
-        wait: Duration,
-    ) -> StoreFuture<'a, Option<LogTail>> {
+    fn read<'a>(&'a self, key: &'a StoreKey, from: u64) -> StoreFuture<'a, Option<LogTail>> {
         Box::pin(async move {
             let sealer = Sealer::new(LOG, key)?;
-            if wait.is_zero() {
-                return self.tail(&sealer, from).await;
-            }
-            // Before the read, so that a change just after it is not missed.
-            let watch = self.watch(&sealer.address);
-            let tail = self.tail(&sealer, from).await?;
-            let is_quiet = |tail: &LogTail| tail.is_held && tail.entries.is_empty();
-            if tail.as_ref().is_some_and(is_quiet)
-                && timeout(wait, watch.changed.notified()).await.is_ok()
-            {
-                return self.tail(&sealer, from).await;
-            }
-            Ok(tail)
+            let mut call = scripts::READ.key(&sealer.address);
+            let found: Option<(u64, u64, bool, Vec<Vec<u8>>)> = self.invoke(call.arg(from)).await?;
+            let Some((log, length, is_held, sealed)) = found else {
+                return Ok(None);
+            };
+            let open = |(sealed, index)| sealer.open(sealed, (log, index));
+            let entries = sealed.into_iter().zip(from..).map(open);
+            Ok(Some(LogTail {
+                log,
+                entries: entries.collect::<Result<_, _>>()?,
+                length,
+                is_held,
+            }))
         })
+    }
+
+    fn watch(&self, key: &StoreKey) -> Changes {
+        self.changes(address(LOG, key))
     }
 }
 

@@ -24,11 +24,12 @@ pub(super) type Place = (u64, u64);
 
 impl Sealer {
     pub(super) fn new(prefix: &str, key: &StoreKey) -> Result<Self, StoreError> {
-        let derive = |purpose: &[u8]| hmac_sha256(key.as_bytes(), purpose);
-        let address = prefix.to_owned() + &hex(&derive(b"address").as_ref()[..16]);
-        let cipher = UnboundKey::new(&CHACHA20_POLY1305, derive(b"cipher").as_ref());
-        let cipher = LessSafeKey::new(cipher.map_err(|_| StoreError)?);
-        Ok(Self { address, cipher })
+        let secret = hmac_sha256(key.as_bytes(), b"cipher");
+        let cipher = UnboundKey::new(&CHACHA20_POLY1305, secret.as_ref());
+        Ok(Self {
+            address: address(prefix, key),
+            cipher: LessSafeKey::new(cipher.map_err(|_| StoreError)?),
+        })
     }
 
     /// A random nonce, the encrypted value, and its tag.
@@ -51,6 +52,10 @@ impl Sealer {
         let length = opened.map_err(|_| StoreError)?.len();
         Ok(Bytes::from(sealed).slice(NONCE_LEN..NONCE_LEN + length))
     }
+}
+
+pub(super) fn address(prefix: &str, key: &StoreKey) -> String {
+    prefix.to_owned() + &hex(&hmac_sha256(key.as_bytes(), b"address").as_ref()[..16])
 }
 
 fn aad((log, index): Place) -> Aad<[u8; 16]> {

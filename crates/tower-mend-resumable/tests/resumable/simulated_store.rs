@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use tower_mend_core::store::{
-    Appended, Lease, LogTail, SharedStore, StoreError, StoreFuture, StoreKey,
+    Appended, Changes, Lease, LogTail, SharedStore, StoreError, StoreFuture, StoreKey,
 };
 
 /// Each way.
@@ -192,31 +193,21 @@ impl SharedStore for Link {
         })
     }
 
-    fn read<'a>(
-        &'a self,
-        key: &'a StoreKey,
-        from: u64,
-        wait: Duration,
-    ) -> StoreFuture<'a, Option<LogTail>> {
-        Box::pin(async move {
-            sleep(wait / 5).await;
-            let read = self.run(move |logs| {
-                let log = logs.get_mut(key)?;
-                log.followed = Instant::now() + Duration::from_secs(3);
-                Some(LogTail {
-                    log: log.id,
-                    entries: log
-                        .entries
-                        .iter()
-                        .skip(from as usize)
-                        .take(7)
-                        .cloned()
-                        .collect(),
-                    length: log.entries.len() as u64,
-                    is_held: log.held > Instant::now(),
-                })
-            });
-            read.await
+    fn read<'a>(&'a self, key: &'a StoreKey, from: u64) -> StoreFuture<'a, Option<LogTail>> {
+        self.run(move |logs| {
+            let log = logs.get_mut(key)?;
+            log.followed = Instant::now() + Duration::from_secs(3);
+            let entries = log.entries.iter().skip(from as usize).take(7);
+            Some(LogTail {
+                log: log.id,
+                entries: entries.cloned().collect(),
+                length: log.entries.len() as u64,
+                is_held: log.held > Instant::now(),
+            })
         })
+    }
+
+    fn watch(&self, _: &StoreKey) -> Changes {
+        Box::pin(stream::repeat(Duration::from_millis(50)).then(sleep))
     }
 }
