@@ -14,14 +14,22 @@ use crate::turn::{EndedStream, is_cut};
 #[derive(Default)]
 struct Message {
     reasoning: Reasoning,
-    /// By id, what each call came with, such as a signature.
-    calls: HashMap<String, String>,
+    /// By id.
+    calls: HashMap<String, SentCall>,
     /// The id of the latest call under each of the provider's indices.
     ids: HashMap<u64, String>,
     annotations: Vec<String>,
     extra_content: Option<String>,
     audio_id: Option<String>,
     has_function_call: bool,
+}
+
+/// What a call came with.
+struct SentCall {
+    /// Its first piece.
+    opening: String,
+    /// The latest, which may hold a signature.
+    extra_content: Option<String>,
 }
 
 #[derive(Default)]
@@ -65,10 +73,12 @@ impl Message {
             if let Some(given) = json::string(piece, "id").filter(|given| !given.is_empty()) {
                 *id = given;
             }
-            let opening = || json::remove(piece, "index");
-            let call = self.calls.entry(id.clone()).or_insert_with(opening);
+            let call = self.calls.entry(id.clone()).or_insert_with(|| SentCall {
+                opening: json::remove(piece, "index"),
+                extra_content: None,
+            });
             if let Some(extra) = json::get(piece, "extra_content") {
-                *call = json::set(call, "extra_content", extra);
+                call.extra_content = Some(extra.to_owned());
             }
         }
         let annotations = body.list("annotations").into_iter();
@@ -154,9 +164,11 @@ impl Reasoning {
     }
 }
 
-fn whole_call(call: &ToolCall, opening: Option<&String>) -> String {
-    if let Some(custom) = opening.filter(|opening| json::get(opening, "custom").is_some()) {
-        return json::set(custom, "custom.input", &quote(&call.arguments));
+fn whole_call(call: &ToolCall, sent: Option<&SentCall>) -> String {
+    let extra = sent.and_then(|sent| Some(("extra_content", sent.extra_content.as_ref()?)));
+    let opening = &json::set_all(sent.map_or("{}", |sent| &sent.opening), extra);
+    if json::get(opening, "custom").is_some() {
+        return json::set(opening, "custom.input", &quote(&call.arguments));
     }
     // Some servers parse the arguments in the history, and refuse broken ones.
     let arguments = Object::parse(&call.arguments).map_or("{}", |_| &call.arguments);
@@ -166,7 +178,6 @@ fn whole_call(call: &ToolCall, opening: Option<&String>) -> String {
         ("function.name", &call.name),
         ("function.arguments", arguments),
     ];
-    let opening = opening.map_or("{}", String::as_str);
     json::set_all(opening, fields.map(|(path, value)| (path, quote(value))))
 }
 
