@@ -112,7 +112,9 @@ pub(crate) fn refusal_in(blocks: &[Block]) -> Option<Escaped<String>> {
 #[inline]
 pub(crate) fn frame(name: &str, data: impl Encode, out: &mut String) {
     if !name.is_empty() {
-        out.extend(["event: ", name, "\n"]);
+        out.push_str("event: ");
+        out.push_str(name);
+        out.push('\n');
     }
     out.push_str("data: ");
     data.encode(out);

@@ -107,8 +107,8 @@ impl<'a> ObjectWriter<'a> {
         Self(out)
     }
 
-    /// Adds a member. Its key is text, or [`Escaped`].
-    #[inline]
+    /// Adds a member. Its key is text, or [`Escaped`]. Inlined, a literal key needs no `memcpy`.
+    #[inline(always)]
     pub(crate) fn member(&mut self, key: impl Encode, value: impl Encode) -> &mut Self {
         value.encode(self.key(key));
         self
@@ -143,7 +143,7 @@ impl<'a> ObjectWriter<'a> {
         ArrayWriter::new(self.key(key))
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, key: impl Encode) -> &mut String {
         separate(self.0);
         key.encode(self.0);
