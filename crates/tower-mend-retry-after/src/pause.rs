@@ -112,7 +112,8 @@ impl Pause {
         let tokens = refused.map_or(0.0, |(request, _)| request.tokens);
         (self.cause, self.smallest_refused) = (cause, self.smallest_refused.min(tokens));
         self.lone_refusal.take_if(|lone| {
-            !matches!(refused, Some((retry, Passage::Paced(_))) if lone.request.is_of(retry.body))
+            !matches!(refused, Some((retry, Passage::Paced(_) | Passage::Probe))
+                if lone.request.is_of(retry.body))
         });
         match refused.map(|(_, passage)| passage) {
             // What a probe finds is newer than the hint that began the pause, so it may shorten it.

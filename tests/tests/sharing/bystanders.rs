@@ -185,6 +185,20 @@ async fn one_tenants_refusal_on_an_idle_key_holds_only_that_tenant() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_tenants_request_that_is_refused_again_as_a_probe_holds_no_other_tenant() {
+    let refusal = Step::rate_limited().retry_after(secs(300));
+    let provider = Provider::new("Done.").steps([refusal.clone(), refusal]);
+    let client = MendLayer::new().layer(provider.clone());
+    let of = |tenant, prompt| with(Api::Chat.request(prompt), Tenant::new(tenant));
+    for pause in [31, 1] {
+        client.send(of("first", "One")).await.unwrap_err();
+        sleep(secs(pause)).await;
+    }
+    assert_eq!(provider.request_count(), 2);
+    assert_eq!(waited(&client, of("second", "Two")).await, secs(0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_that_may_not_wait_fails_in_a_pause_but_not_for_the_pace_after_it() {
     let provider = Provider::new("Done.").steps([Step::rate_limited().retry_after(secs(2))]);
     let client = MendLayer::new().layer(provider);
