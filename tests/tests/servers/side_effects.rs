@@ -8,7 +8,7 @@ use tower_mend_test::{Api, At, Provider, Step};
 
 use crate::support::*;
 
-fn with_side_effects() -> [(Api, Value); 10] {
+fn with_side_effects() -> [(Api, Value); 11] {
     let shell = json!({"type": "shell", "environment": {"type": "container_auto"}});
     [
         (
@@ -35,6 +35,7 @@ fn with_side_effects() -> [(Api, Value); 10] {
         ),
         (Api::Responses, json!({"conversation": "conv_1"})),
         (Api::Responses, json!({"background": true})),
+        (Api::Responses, json!({"prompt": {"id": "pmpt_1"}})),
         (
             Api::Gemini,
             json!({"tools": [{"mcpServers": [{"name": "m"}]}]}),

@@ -85,8 +85,10 @@ impl Format for Responses {
         let has_lasting_tool = offers_tool(request, |tool| {
             tool.escaped("container").is_some() || is_hosted(tool)
         });
+        // A stored prompt can bring an MCP server that the request does not show.
+        let may_use_mcp = uses_mcp(request) || request.field("prompt").is_some();
         RequestFeatures {
-            side_effects: in_conversation || in_background || has_lasting_tool || uses_mcp(request),
+            side_effects: in_conversation || in_background || has_lasting_tool || may_use_mcp,
             constrained: format.is_some_and(|kind| kind != "\"text\""),
             kept_by_provider: in_conversation,
             prefilled: ends_with_text_by(request.field("input"), "assistant", "content"),
