@@ -164,6 +164,10 @@ impl Source for ContinuedBody {
         Some(&mut self.delivery.transcript)
     }
 
+    fn held(&mut self) -> Marks {
+        self.delivery.held_marks()
+    }
+
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         while !self.delivery.has_ready() {
             let is_first = matches!(self.phase, Phase::First(_));

@@ -166,6 +166,10 @@ impl Delivery {
         Ok(())
     }
 
+    pub(crate) fn held_marks(&self) -> Marks {
+        self.held.marks()
+    }
+
     /// The held events, if they end the answer in a way that must be reviewed first.
     pub(crate) fn ending(&self) -> Option<&HeldEvents> {
         self.has_ending.then_some(&self.held)

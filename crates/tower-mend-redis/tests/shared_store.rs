@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 use tower::ServiceBuilder;
 use tower_mend::{MendLayer, Resumable, ResumableLayer};
-use tower_mend_core::store::{Appended, Lease, Store, StoreError, StoreKey};
+use tower_mend_core::store::{Appended, Lease, LeaseState, Store, StoreError, StoreKey};
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use self::cluster::Cluster;
@@ -129,13 +129,25 @@ async fn check_logs(url: &str, name: &str) {
     assert_eq!(append(first, 1, "b").await, done(false));
     assert_eq!(append(first, 3, "x").await, Appended::Lost);
     assert_eq!(append(second, 2, "x").await, Appended::Fenced);
+    assert_eq!(append(second, 3, "x").await, Appended::Fenced);
     assert_eq!(store.claim(key, second, Some(2)).await, Ok(None));
 
     let tail = store.read(key, 0).await.unwrap().unwrap();
-    assert_eq!((tail.log, tail.length, tail.is_held), (log, 2, true));
+    assert_eq!((tail.log, tail.writer, tail.length), (log, one, 2));
     assert_eq!(tail.entries, ["a", "b"]);
+    let state = async || {
+        store
+            .read(key, u32::MAX.into())
+            .await
+            .unwrap()
+            .unwrap()
+            .lease
+    };
+    assert_eq!(state().await, LeaseState::Held);
+    append(lease(log, one, Duration::from_millis(1)), 2, "").await;
+    eventually(async || state().await == LeaseState::Lapsed).await;
     assert_eq!(append(lease(log, one, NOW), 2, "").await, done(true));
-    assert!(!store.read(key, 2).await.unwrap().unwrap().is_held);
+    assert_eq!(state().await, LeaseState::Released);
 
     assert_eq!(store.claim(key, second, Some(1)).await, Ok(None));
     assert_eq!(store.claim(key, rival, Some(2)).await, Ok(None));

@@ -10,6 +10,7 @@ use tower_mend_core::call::lock;
 use tower_mend_core::store::Reservation;
 
 use crate::calls::Settings;
+use crate::fingerprint::Fingerprint;
 use crate::journal::{JournalWriter, Segment};
 use crate::pump::Resend;
 use crate::{failures, journal};
@@ -26,10 +27,12 @@ pub(crate) struct State {
     pub(crate) segments: Vec<Segment>,
     /// How many of the segments readers may have.
     visible: usize,
+    /// How many of them the furthest reader has had.
+    given: usize,
     /// Whether a new segment is hidden until the shared store has it.
     pub(crate) stores_first: bool,
-    /// The id of the shared log that the journal was read from.
-    pub(crate) log: Option<u64>,
+    /// Whether the journal was read from the shared store.
+    pub(crate) is_copy: bool,
     /// What the call holds, its request included.
     bytes: usize,
     /// `None` once the call is a record in the store.
@@ -79,6 +82,12 @@ impl NamedCall {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// See [`journal::may_retry`].
+    pub(crate) fn may_retry_as(&self, request: Fingerprint) -> bool {
+        let state = self.lock();
+        journal::may_retry(&state.segments[..state.visible], request)
     }
 
     /// Changes what the call's task must do, and wakes it.
@@ -147,10 +156,11 @@ impl State {
         self.show(self.segments.len());
     }
 
-    /// Takes back all but the first `count` segments, unless a reader may have had more.
+    /// Takes back all but the first `count` segments, unless a reader has had more.
     pub(crate) fn retract(&mut self, count: usize) -> bool {
-        let is_unseen = self.visible <= count;
+        let is_unseen = self.given <= count;
         if is_unseen {
+            self.visible = self.visible.min(count);
             self.segments.truncate(count);
             (self.failure, self.handle, self.stores_first) = (None, None, false);
         }
@@ -170,7 +180,7 @@ impl State {
 
     /// Whether the call came from the shared store, and has not been taken over.
     pub(crate) fn only_follows(&self) -> bool {
-        self.log.is_some() && self.handle.is_none()
+        self.is_copy && self.handle.is_none()
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
@@ -214,6 +224,7 @@ impl Subscription {
         let mut state = self.call.lock();
         if self.next < state.visible {
             self.next += 1;
+            state.given = state.given.max(self.next);
             return Poll::Ready(Ok(state.segments[self.next - 1].clone()));
         }
         if let Some(interruption) = &state.interruption {

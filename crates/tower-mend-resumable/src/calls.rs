@@ -1,7 +1,7 @@
 //! Finding, starting and stopping calls by name.
 //!
-//! A running call is in the [`RunningCalls`], and a finished one is a record in the store's memory. With
-//! a shared store, either is also a log there.
+//! A running call is in the [`RunningCalls`], and a finished one is a record in the store's memory.
+//! With a shared store, either is also a log there.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -109,12 +109,11 @@ impl Calls {
         for _ in 0..LOOKUPS {
             let found = self.find(owner, key, may_start).await?;
             let subscription = match (found, attach.request.as_ref().filter(|_| may_start)) {
-                (Some(failed), Some(request)) if may_retry(&failed, request.0) => {
-                    let log = failed.call.lock().log;
-                    self.start(owner, key, request, log)?
+                (Some(found), Some(request)) if found.call.may_retry_as(request.0) => {
+                    self.start(owner, key, request)?
                 }
                 (Some(subscription), _) => subscription,
-                (None, Some(request)) => self.start(owner, key, request, None)?,
+                (None, Some(request)) => self.start(owner, key, request)?,
                 (None, None) => return Err(failures::no_such_call()),
             };
             match Reader::respond(subscription, &attach).await {
@@ -178,7 +177,7 @@ impl Calls {
             let mut state = call.lock();
             let bytes = segments.iter().map(Segment::len).sum();
             state.charge(bytes, &self.settings)?;
-            (state.log, log.stored) = (log.id, segments.len());
+            (state.is_copy, log.stored) = (true, segments.len());
             segments.into_iter().for_each(|segment| state.push(segment));
         }
         Ok(Some(match has_ended {
@@ -203,15 +202,13 @@ impl Calls {
         Some(call.subscribe())
     }
 
-    /// Starts a call, in place of the shared log `replacing` if there is one.
     fn start(
         &self,
         owner: Owner,
         key: StoreKey,
         (fingerprint, upstream): &(Fingerprint, Resend),
-        replacing: Option<u64>,
     ) -> Result<Subscription, Failure> {
-        let (call, mut log) = (self.new_call(owner), Log::new(key, &self.settings));
+        let (call, log) = (self.new_call(owner), Log::new(key, &self.settings));
         let mut journal = JournalWriter::new(0, 0);
         journal.start(fingerprint);
         {
@@ -220,7 +217,6 @@ impl Calls {
             state.stores_first = log.is_some();
             state.append(&mut journal);
         }
-        log.iter_mut().for_each(|log| log.id = replacing);
         Ok(self.spawn(key, call, Duty::Start(upstream.clone(), log)))
     }
 
@@ -240,11 +236,4 @@ impl Calls {
         tokio::spawn(Task { key, call, calls }.run(role).in_current_span());
         subscription
     }
-}
-
-/// Whether the call failed before any content, and had the request with this `fingerprint`.
-fn may_retry(found: &Subscription, fingerprint: Fingerprint) -> bool {
-    let state = found.call.lock();
-    let start = journal::entries(&state.segments).next();
-    state.may_retry() && matches!(start, Some(journal::Entry::Start(own)) if own == fingerprint)
 }

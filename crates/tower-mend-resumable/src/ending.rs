@@ -8,6 +8,7 @@ use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::failure::GaveUp;
 use tower_mend_wire::Dialect;
 
+use crate::failures::STOPPED;
 use crate::journal::Headers;
 
 #[derive(Serialize, Deserialize)]
@@ -22,6 +23,10 @@ impl JournalEnd {
     pub(crate) fn new(failure: Option<&Failure>, may_retry: bool) -> Self {
         let failure = failure.map(StoredFailure::of);
         Self { failure, may_retry }
+    }
+
+    pub(crate) fn is_stop(&self) -> bool {
+        (self.failure.as_ref()).is_some_and(|it| it.code.as_deref() == Some(STOPPED))
     }
 }
 

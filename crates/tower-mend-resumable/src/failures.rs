@@ -7,6 +7,8 @@ use tower_mend_core::api::{Failure, FailureKind};
 
 use crate::name::LONGEST_NAME;
 
+pub(crate) const STOPPED: &str = "call_stopped";
+
 fn failure(status: StatusCode, code: &str, summary: impl Into<String>) -> Failure {
     let kind = match status {
         StatusCode::PAYLOAD_TOO_LARGE | StatusCode::INSUFFICIENT_STORAGE => {
@@ -47,7 +49,7 @@ pub(crate) fn no_such_event() -> Failure {
 }
 
 pub(crate) fn stopped() -> Failure {
-    failure(StatusCode::GONE, "call_stopped", "the call was stopped")
+    failure(StatusCode::GONE, STOPPED, "the call was stopped")
 }
 
 pub(crate) fn abandoned(time: Duration) -> Failure {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 use tower_mend_core::api::Failure;
-use tower_mend_core::store::StoreError;
+use tower_mend_core::store::{LeaseState, StoreError};
 
 use crate::call::Interruption;
 use crate::journal::Segment;
@@ -17,11 +17,11 @@ use crate::{failures, journal};
 /// How long readers wait for a store that is down, or for someone to take their call over.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-enum WriterStatus {
-    /// It has written more than one read gives.
-    Ahead,
-    Alive,
-    Gone,
+/// What a read of the log has shown.
+enum Progress {
+    /// There is more to read.
+    Behind,
+    CaughtUp(LeaseState),
     Finished,
 }
 
@@ -29,7 +29,9 @@ enum WriterStatus {
 /// instead, gives the request to go on with.
 pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Resend> {
     let mut last_alive = Instant::now();
-    let mut claims_from = Instant::now();
+    // A lease also lapses while the store is down, so a writer is taken for dead only once this
+    // replica has seen the store up for as long as a lease.
+    let mut store_up_since = Instant::now();
     // Before the first read, so that no change after a read is missed.
     let mut changes = log.watch();
     loop {
@@ -37,20 +39,20 @@ pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Re
             return None;
         }
         let trouble = match catch_up(task, log).await {
-            Ok(Ok(WriterStatus::Finished)) => return None,
-            Ok(Ok(WriterStatus::Ahead)) => {
+            Ok(Ok(Progress::Finished)) => return None,
+            Ok(Ok(Progress::Behind)) => {
                 last_alive = Instant::now();
                 continue;
             }
-            Ok(Ok(WriterStatus::Alive)) => {
+            Ok(Ok(Progress::CaughtUp(LeaseState::Held))) => {
                 last_alive = Instant::now();
                 _ = timeout(RETRY, poll_fn(|cx| changes.as_mut().poll_next(cx))).await;
                 continue;
             }
-            Ok(Ok(WriterStatus::Gone)) => {
+            Ok(Ok(Progress::CaughtUp(lease))) => {
                 let upstream = task.call.lock().upstream.clone();
-                let may_claim = upstream.is_some() && Instant::now() >= claims_from;
-                if may_claim && !must_leave(task) && log.claim(writer).await {
+                let is_gone = lease == LeaseState::Released || store_up_since.elapsed() >= LEASE;
+                if is_gone && upstream.is_some() && !must_leave(task) && log.claim(writer).await {
                     return upstream;
                 }
                 failures::orphaned
@@ -60,8 +62,7 @@ pub(crate) async fn follow(task: &Task, log: &mut Log, writer: u64) -> Option<Re
                 return None;
             }
             Err(StoreError) => {
-                // The writer could not renew its lease either, and needs time to come back.
-                claims_from = Instant::now() + LEASE;
+                store_up_since = Instant::now();
                 failures::store_down
             }
         };
@@ -85,24 +86,22 @@ fn must_leave(task: &Task) -> bool {
 }
 
 /// Adds the log's new entries to the journal.
-async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<WriterStatus, Failure>, StoreError> {
+async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<Progress, Failure>, StoreError> {
     let tail = log.read_on().await?.ok_or(StoreError)?;
-    let (new, writer) = if Some(tail.log) == log.id && tail.length >= log.length {
+    let (new, progress) = if log.leads_to(&tail) {
         log.length += tail.entries.len() as u64;
-        let writer = match (log.length < tail.length, tail.is_held) {
-            (true, _) => WriterStatus::Ahead,
-            (false, true) => WriterStatus::Alive,
-            (false, false) => WriterStatus::Gone,
-        };
-        (tail.entries, writer)
+        match log.length < tail.length {
+            true => (tail.entries, Progress::Behind),
+            false => (tail.entries, Progress::CaughtUp(tail.lease)),
+        }
     } else {
-        // A writer that finds its log lost writes it again, as a new one.
+        // The log has a new writer, or its writer found it lost and wrote it again.
         let whole = journal::stored(&log.read_all().await?.ok_or(StoreError)?);
         let own = journal::stored(&task.call.lock().segments);
         if !whole.starts_with(&own) {
             return Ok(Err(failures::store_down()));
         }
-        (vec![whole.slice(own.len()..)], WriterStatus::Alive)
+        (vec![whole.slice(own.len()..)], Progress::Behind)
     };
     let new = new.into_iter().filter(|entries| !entries.is_empty());
     let new = Vec::from_iter(new.map(Segment::Entries));
@@ -116,8 +115,8 @@ async fn catch_up(task: &Task, log: &mut Log) -> Result<Result<WriterStatus, Fai
     }
     log.stored = state.segments.len();
     Ok(Ok(if has_ended {
-        WriterStatus::Finished
+        Progress::Finished
     } else {
-        writer
+        progress
     }))
 }

@@ -188,6 +188,20 @@ pub(crate) fn ending(segments: &[Segment]) -> Option<JournalEnd> {
     }
 }
 
+/// The fingerprint of the journal's request.
+pub(crate) fn fingerprint(segments: &[Segment]) -> Option<Fingerprint> {
+    match entries(segments).next()? {
+        Entry::Start(fingerprint) => Some(fingerprint),
+        _ => None,
+    }
+}
+
+/// Whether the call failed in a way that lets the request with this fingerprint start it again.
+pub(crate) fn may_retry(segments: &[Segment], request: Fingerprint) -> bool {
+    ending(segments).is_some_and(|ending| ending.may_retry)
+        && fingerprint(segments) == Some(request)
+}
+
 /// The id of an event of a named call, for a handler that passes its deltas on in events of its
 /// own. A reader sends the last one back as `Last-Event-ID`.
 pub fn event_id(event: &Event) -> Option<&str> {

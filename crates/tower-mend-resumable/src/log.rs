@@ -23,7 +23,9 @@ pub(crate) struct Log {
     key: StoreKey,
     /// How long the log lasts while the call runs, and once it has ended.
     lifetimes: (Duration, Duration),
-    pub(crate) id: Option<u64>,
+    id: Option<u64>,
+    /// The writer of the entries that this replica has.
+    writer: u64,
     /// How many of the log's entries this replica has. At 0, the log has yet to be created.
     pub(crate) length: u64,
     /// How many of the journal's segments those entries hold.
@@ -48,6 +50,7 @@ impl Log {
             key,
             lifetimes: (running.saturating_add(LEASE), settings.keep_for),
             id: None,
+            writer: 0,
             length: 0,
             stored: 0,
             in_doubt: None,
@@ -56,26 +59,39 @@ impl Log {
 
     /// Reads the log from its start, and takes its end as this replica's place.
     pub(crate) async fn read_all(&mut self) -> Result<Option<Vec<Segment>>, StoreError> {
-        let (mut id, mut entries) = (None, Vec::new());
-        loop {
-            let from = entries.len() as u64;
-            let Some(tail) = self.store.read(&self.key, from).await? else {
-                return Ok(None);
-            };
-            if *id.get_or_insert(tail.log) != tail.log {
-                return Err(StoreError);
+        Ok(self.whole().await?.map(|whole| {
+            (self.id, self.writer, self.length) = (Some(whole.log), whole.writer, whole.length);
+            segments(whole.entries)
+        }))
+    }
+
+    /// All of the log, as one writer left it.
+    async fn whole(&self) -> Result<Option<LogTail>, StoreError> {
+        let (mut origin, mut entries) = (None, Vec::new());
+        while let Some(mut tail) = self.store.read(&self.key, entries.len() as u64).await? {
+            let found = (tail.log, tail.writer);
+            let is_same = origin.replace(found).is_none_or(|earlier| earlier == found);
+            if !is_same || tail.length < entries.len() as u64 {
+                (origin, entries) = (None, Vec::new());
+                continue;
             }
-            entries.extend(tail.entries.into_iter().map(Segment::Entries));
+            entries.append(&mut tail.entries);
             if entries.len() as u64 >= tail.length {
-                (self.id, self.length) = (id, entries.len() as u64);
-                return Ok(Some(entries));
+                return Ok(Some(LogTail { entries, ..tail }));
             }
         }
+        Ok(None)
     }
 
     /// Reads what follows this replica's place.
     pub(crate) async fn read_on(&self) -> Result<Option<LogTail>, StoreError> {
         self.store.read(&self.key, self.length).await
+    }
+
+    /// Whether `tail` is sure to go on from this replica's entries. A store can lose the end of a
+    /// log, and the next writer then puts other entries in the same places.
+    pub(crate) fn leads_to(&self, tail: &LogTail) -> bool {
+        (Some(tail.log), tail.writer) == (self.id, self.writer) && tail.length >= self.length
     }
 
     pub(crate) fn watch(&self) -> Changes {
@@ -114,6 +130,7 @@ impl Log {
             match appended {
                 Appended::Done { is_followed } => {
                     (self.length, self.stored) = (self.length + added, end);
+                    self.writer = writer;
                     let mut state = call.lock();
                     state.was_read |= is_followed;
                     state.stores_first = true;
@@ -131,19 +148,47 @@ impl Log {
     async fn create(&mut self, lease: Lease, first: Bytes) -> Result<Appended, StoreError> {
         let log = rand::random();
         let lease = Lease { log, ..lease };
-        if !self.store.create(&self.key, lease, self.id, first).await? {
+        let create = |replacing| {
+            self.store
+                .create(&self.key, lease, replacing, first.clone())
+        };
+        let is_created = create(self.id).await?
+            || match self.failed_try(&first).await {
+                Some(failed) => create(Some(failed)).await?,
+                None => false,
+            };
+        if !is_created {
             return Ok(Appended::Fenced);
         }
         self.id = Some(log);
         Ok(Appended::Done { is_followed: false })
     }
 
+    /// The id of the log under this name, if the journal that starts with `first` may replace it.
+    async fn failed_try(&self, first: &Bytes) -> Option<u64> {
+        let own = journal::fingerprint(&[Segment::Entries(first.clone())])?;
+        let found = self.whole().await.ok()??;
+        journal::may_retry(&segments(found.entries), own).then_some(found.log)
+    }
+
+    /// How the log ends, if it has ended.
+    pub(crate) async fn ending(&self) -> Result<Option<JournalEnd>, StoreError> {
+        // A read from past the end gives just the length.
+        let Some(end) = self.store.read(&self.key, u32::MAX.into()).await? else {
+            return Ok(None);
+        };
+        let last = self
+            .store
+            .read(&self.key, end.length.saturating_sub(1))
+            .await?;
+        Ok(last.and_then(|last| journal::ending(&segments(last.entries))))
+    }
+
     /// Ends the call, whichever replica runs it. That one learns of it when it next writes. Says
     /// whether there is such a call.
     pub(crate) async fn stop(&mut self) -> Result<bool, StoreError> {
-        let has_ended = |entries: &[Segment]| journal::ending(entries).is_some();
         match self.read_all().await? {
-            Some(entries) if !has_ended(&entries) => {}
+            Some(entries) if journal::ending(&entries).is_none() => {}
             found => return Ok(found.is_some()),
         }
         let writer = rand::random();
@@ -155,10 +200,7 @@ impl Log {
             return Ok(false);
         };
         // The call may have ended by itself just before the claim.
-        let last = length.saturating_sub(1);
-        let tail = self.store.read(&self.key, last).await?;
-        let last = tail.map(|tail| Vec::from_iter(tail.entries.into_iter().map(Segment::Entries)));
-        if last.is_none_or(|last| has_ended(&last)) {
+        if self.ending().await?.is_some() {
             return Ok(true);
         }
         let (mut journal, mut end) = (JournalWriter::new(writer, 0), Vec::new());
@@ -187,6 +229,10 @@ impl Log {
             lifetime,
         }
     }
+}
+
+fn segments(entries: Vec<Bytes>) -> Vec<Segment> {
+    entries.into_iter().map(Segment::Entries).collect()
 }
 
 /// Whether the writer means to write more.

@@ -128,8 +128,12 @@ impl<'a> Pump<'a> {
             return Poll::Ready(self.cut_short(failures::stopped().unsendable()));
         }
         let leaves = state.hand_over.is_some_and(|calls| {
+            let held = match &mut self.source {
+                PumpPhase::Body(body) => body.held(),
+                _ => Marks::empty(),
+            };
             calls == HandOver::All
-                || takeover::is_worth_handing_over(&self.upstream.request, self.last)
+                || takeover::is_worth_handing_over(&self.upstream.request, self.last | held)
         });
         if leaves && state.stores_first {
             return Poll::Ready(WriterState::HandedOver);

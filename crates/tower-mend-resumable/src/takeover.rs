@@ -58,8 +58,9 @@ pub(crate) fn plan(segments: &[Segment], request: &RawRequest) -> (Takeover, Jou
     (plan, Journaled { has_head, events })
 }
 
-/// Whether a stopping replica should leave the call to another, given the marks of its last event.
-/// If not, the call does better to run on. An unstreamed one would be paid for twice.
-pub(crate) fn is_worth_handing_over(request: &RawRequest, last: Marks) -> bool {
-    !last.intersects(DELICATE) && is_streaming(request) && is_repeatable(request, None)
+/// Whether a stopping replica should leave the call to another, given the marks of its last event
+/// and of those held back. If not, the call does better to run on. An unstreamed one would be paid
+/// for twice.
+pub(crate) fn is_worth_handing_over(request: &RawRequest, marks: Marks) -> bool {
+    !marks.intersects(DELICATE) && is_streaming(request) && is_repeatable(request, None)
 }

@@ -1,6 +1,7 @@
 //! The task of a named call. It writes the journal, or follows the replica that does, and may
 //! change from one to the other.
 
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::OnceLock;
@@ -148,7 +149,21 @@ impl Task {
         // Readers here have had events that the log will never have, so the call goes on alone.
         self.call.lock().show_unstored();
         let done = |_| Poll::Ready(StoreOutcome::Done);
-        poll_fn(|_| last_hold.get().map_or(Poll::Pending, done)).await
+        tokio::select! {
+            biased;
+            done = poll_fn(|_| last_hold.get().map_or(Poll::Pending, done)) => done,
+            never = self.heed_stops(log) => match never {},
+        }
+    }
+
+    /// Lets a stop at another replica reach a call that no longer writes its log.
+    async fn heed_stops(&self, log: &Log) -> Infallible {
+        loop {
+            if matches!(log.ending().await, Ok(Some(ending)) if ending.is_stop()) {
+                self.call.tell_task(|state| state.must_stop = true);
+            }
+            sleep(RENEWAL).await;
+        }
     }
 
     /// Moves the journal into the store's memory, as one record.

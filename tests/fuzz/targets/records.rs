@@ -11,7 +11,7 @@ use serde_json::Value;
 use tower::Layer;
 use tower_mend_classify::ClassifyLayer;
 use tower_mend_core::store::{
-    Appended, Changes, Lease, LogTail, SharedStore, StoreFuture, StoreKey,
+    Appended, Changes, Lease, LeaseState, LogTail, SharedStore, StoreFuture, StoreKey,
 };
 use tower_mend_idempotency::Key;
 use tower_mend_resumable::{CallName, Owner, ResumableLayer, Store};
@@ -69,9 +69,10 @@ impl SharedStore for OneLog {
         let entries = self.0.lock().expect("no panic");
         done((!entries.is_empty()).then(|| LogTail {
             log: 0,
+            writer: 0,
             entries: entries[from as usize..].to_vec(),
             length: entries.len() as u64,
-            is_held: false,
+            lease: LeaseState::Released,
         }))
     }
 

@@ -14,6 +14,7 @@ use tower_mend_core::service::{BoxFuture, Next};
 use tower_mend_core::stored::StoredAttempt;
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::Transcript;
+use tower_mend_wire::event::Marks;
 use tower_mend_wire::stored::{KeptResponse, is_closing};
 
 use super::StoredResponses;
@@ -61,6 +62,13 @@ struct KeepingBody {
 impl Source for KeepingBody {
     fn transcript(&mut self) -> Option<&mut Transcript> {
         self.transcript.as_deref_mut().or(self.body.transcript())
+    }
+
+    fn held(&mut self) -> Marks {
+        match self.keeping {
+            Some(_) => Marks::FINISHED,
+            None => self.body.held(),
+        }
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use self::memory::Memory;
-pub use self::shared::{Appended, Changes, Lease, LogTail, SharedStore, StoreFuture};
+pub use self::shared::{Appended, Changes, Lease, LeaseState, LogTail, SharedStore, StoreFuture};
 use crate::call::{later, lock};
 
 const DEFAULT_CAPACITY: usize = 256 << 20;

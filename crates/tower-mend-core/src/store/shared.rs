@@ -102,10 +102,23 @@ pub enum Appended {
 pub struct LogTail {
     /// The log's id.
     pub log: u64,
+    /// Its latest writer.
+    pub writer: u64,
     /// The entries that were asked for.
     pub entries: Vec<Bytes>,
     /// How many entries the whole log has.
     pub length: u64,
-    /// Whether a writer's lease holds.
-    pub is_held: bool,
+    /// What has become of the writer's lease.
+    pub lease: LeaseState,
+}
+
+/// Whether a log's writer still holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeaseState {
+    /// It has renewed its lease in time.
+    Held,
+    /// It has not. It is dead, or could not reach the store.
+    Lapsed,
+    /// It has let go, with a lease of no time.
+    Released,
 }

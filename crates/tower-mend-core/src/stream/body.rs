@@ -23,6 +23,11 @@ pub trait Source: Send + 'static {
     fn transcript(&mut self) -> Option<&mut Transcript> {
         None
     }
+
+    /// Every mark of the events that it has read and is holding back.
+    fn held(&mut self) -> Marks {
+        Marks::empty()
+    }
 }
 
 /// How a body ended.
@@ -117,6 +122,11 @@ impl EventBody {
             Some(source) => source.get_mut().transcript(),
             None => self.reading.as_mut()?.transcript.as_mut(),
         }
+    }
+
+    /// See [`Source::held`].
+    pub fn held(&mut self) -> Marks {
+        (self.source.as_mut()).map_or(Marks::empty(), |source| source.get_mut().held())
     }
 
     /// Makes the [`transcript`](Self::transcript) outlast the body's end, for a body around this one.

@@ -10,7 +10,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};
 use tower_mend_core::store::{
-    Appended, Changes, Lease, LogTail, SharedStore, Store, StoreError, StoreFuture, StoreKey,
+    Appended, Changes, Lease, LeaseState, LogTail, SharedStore, Store, StoreError, StoreFuture,
+    StoreKey,
 };
 
 use self::link::RedisLink;
@@ -120,17 +121,22 @@ impl SharedStore for RedisLink {
         Box::pin(async move {
             let sealer = Sealer::new(LOG, key)?;
             let mut call = scripts::READ.key(&sealer.address);
-            let found: Option<(u64, u64, bool, Vec<Vec<u8>>)> = self.invoke(call.arg(from)).await?;
-            let Some((log, length, is_held, sealed)) = found else {
+            let found: Option<scripts::Tail> = self.invoke(call.arg(from)).await?;
+            let Some((log, writer, length, lease, sealed)) = found else {
                 return Ok(None);
             };
             let open = |(sealed, index)| sealer.open(sealed, (log, index));
             let entries = sealed.into_iter().zip(from..).map(open);
             Ok(Some(LogTail {
                 log,
+                writer,
                 entries: entries.collect::<Result<_, _>>()?,
                 length,
-                is_held,
+                lease: match &*lease {
+                    "held" => LeaseState::Held,
+                    "released" => LeaseState::Released,
+                    _ => LeaseState::Lapsed,
+                },
             }))
         })
     }

@@ -1,8 +1,8 @@
 //! The operations on a log, each atomic and on one key, so that a cluster can run them.
 //!
 //! A log is a hash. Its entries are the fields `0`, `1` and so on; the others are `log` (its id),
-//! `length`, `writer`, `held` (when the lease ends) and `followed` (until when readers on other
-//! replicas count as present). Times are the server's, in milliseconds.
+//! `length`, `writer`, `held` (when the lease ends, or 0 once it is released) and `followed` (until
+//! when readers on other replicas count as present). Times are the server's, in milliseconds.
 
 use std::sync::LazyLock;
 
@@ -24,7 +24,7 @@ const STATE: &str = "
 const WRITER: &str = "
     local own_log, own_writer = ARGV[1], ARGV[2]
     local function hold(...)
-        redis.call('HSET', key, 'held', now + ARGV[3], ...)
+        redis.call('HSET', key, 'held', ARGV[3] == '0' and 0 or now + ARGV[3], ...)
         redis.call('PEXPIRE', key, ARGV[4])
     end
 ";
@@ -56,14 +56,18 @@ pub(super) static APPEND: LazyLock<Script> = LazyLock::new(|| {
     Script::new(&format!(
         "{STATE}{WRITER}
         local index, entry = tonumber(ARGV[5]), ARGV[6]
-        if log ~= own_log or length < index then return 'lost' end
+        if log ~= own_log then return 'lost' end
         if writer ~= own_writer then return 'fenced' end
+        if length < index then return 'lost' end
         if entry and index == length then hold('length', index + 1, index, entry) else hold() end
         if not is_followed then return 'done' end
         redis.call('PUBLISH', '{CHANNEL}', key)
         return 'followed'"
     ))
 });
+
+/// What [`READ`] gives: the log's id, writer and length, the state of its lease, and the entries.
+pub(super) type Tail = (u64, u64, u64, String, Vec<Vec<u8>>);
 
 /// Argument: the first index. It gives at most 500 entries, so that Redis is never held up long.
 pub(super) static READ: LazyLock<Script> = LazyLock::new(|| {
@@ -75,6 +79,7 @@ pub(super) static READ: LazyLock<Script> = LazyLock::new(|| {
         for index = from, math.min(length, from + 500) - 1 do
             entries[#entries + 1] = redis.call('HGET', key, index)
         end
-        return {{log, length, is_held and 1 or 0, entries}}"
+        local lease = is_held and 'held' or state[4] == '0' and 'released' or 'lapsed'
+        return {{log, writer, length, lease, entries}}"
     ))
 });

@@ -1,7 +1,7 @@
 //! The shared store goes away, and comes back.
 
-use tokio::time::sleep;
-use tower_mend_test::{Api, At, Step};
+use tokio::time::{sleep, timeout};
+use tower_mend_test::{Answer, Api, At, Provider, Step};
 
 use crate::replicas::replicas;
 use crate::simulated_store::{Network, Server};
@@ -122,4 +122,93 @@ async fn a_replica_that_cannot_reach_the_store_does_not_hand_over() {
     a.layer.hand_over().await;
     reader.read(&mut body, usize::MAX).await.unwrap();
     assert_eq!(reader.message(Api::Chat).text, TEXT);
+}
+
+/// It takes 16 seconds over `TEXT`.
+fn slow_provider() -> Provider {
+    Provider::new(Answer::from(TEXT).delta_size(1).pace(PACE))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_never_joins_entries_that_the_store_lost_to_those_of_the_next_writer() {
+    let (provider, server) = (provider(), Server::default());
+    let [a, b, c] = [(); 3].map(|()| Replica::new(&server, &provider));
+    drop(a.client.send(named(Api::Chat)).await.unwrap());
+    let mut follower = Reader::default();
+    let mut body = follower.begin(&c.client, named(Api::Chat), 10).await;
+    a.link.set(Network::Dead);
+    c.link.set(Network::Down);
+    let entries = server.entries();
+    server.set_entries(entries[..entries.len() - 3].to_vec());
+    whole(&b.client, named(Api::Chat)).await;
+
+    c.link.set(Network::Up);
+    let failure = follower.read(&mut body, usize::MAX).await.unwrap_err();
+    assert_refusal(&failure, 503, "store_unavailable");
+    assert_eq!(follower.ids.len(), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_lapsed_in_an_outage_is_not_taken_for_a_death() {
+    let provider = slow_provider();
+    let [a, b] = replicas(&provider);
+    let mut reader = Reader::default();
+    drop(reader.begin(&a.client, named(Api::Chat), 5).await);
+    a.link.set(Network::Down);
+    sleep(seconds(5)).await;
+    // The writer finds the store again a little later than the reader's replica does.
+    let back = async {
+        sleep(seconds(1)).await;
+        a.link.set(Network::Up);
+    };
+    let (ended, ()) = tokio::join!(reader.finish(&b.client, named(Api::Chat)), back);
+    ended.unwrap();
+    assert_eq!(reader.message(Api::Chat).text, TEXT);
+    assert_eq!(provider.request_count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_whose_unstored_events_nobody_had_gives_way_to_its_successor() {
+    let provider = slow_provider();
+    let [a, b] = replicas(&provider);
+    let mut reader = Reader::default();
+    drop(reader.begin(&a.client, named(Api::Chat), 5).await);
+    a.link.set(Network::Down);
+    let mut body = reader.begin(&b.client, named(Api::Chat), 5).await;
+    a.link.set(Network::Up);
+    sleep(seconds(1)).await;
+    assert_eq!(provider.open_responses(), 1);
+    reader.read(&mut body, usize::MAX).await.unwrap();
+    assert_eq!(whole(&a.client, named(Api::Chat)).await.bytes, reader.bytes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_reaches_a_call_that_has_gone_on_without_the_store() {
+    let provider = slow_provider();
+    let [a, b] = replicas(&provider);
+    let mut reader = Reader::default();
+    let mut body = reader.begin(&a.client, named(Api::Chat), 5).await;
+    a.link.set(Network::Down);
+    reader.read(&mut body, 3).await.unwrap();
+    b.layer.stop(&nobody(), NAME).await.unwrap();
+    a.link.set(Network::Up);
+    let stopped = timeout(seconds(2), reader.read(&mut body, usize::MAX)).await;
+    assert_refusal(&stopped.unwrap().unwrap_err(), 410, "call_stopped");
+    assert_eq!(provider.open_responses(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_tried_again_in_an_outage_is_stored_after_it() {
+    let provider = provider().steps([Step::error(401, "Not yet")]);
+    let [a, b] = replicas(&provider);
+    failure(&a.client, named(Api::Chat)).await;
+    sleep(seconds(1)).await;
+    a.link.set(Network::Down);
+    let mut reader = Reader::default();
+    drop(reader.begin(&a.client, named(Api::Chat), 3).await);
+    a.link.set(Network::Up);
+    sleep(seconds(1)).await;
+    reader.finish(&b.client, named(Api::Chat)).await.unwrap();
+    assert_eq!(reader.message(Api::Chat).text, TEXT);
+    assert_eq!(provider.request_count(), 2);
 }

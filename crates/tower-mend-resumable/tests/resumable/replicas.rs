@@ -234,6 +234,22 @@ async fn a_stopping_replica_finishes_what_another_could_not() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stopping_replica_finishes_a_tool_call_that_is_held_back() {
+    let arguments = r#"{"ships":11,"ledger":"green","note":"written before dawn"}"#;
+    let answer = Answer::from(TEXT).tool_call("log", arguments);
+    for api in [Api::Anthropic, Api::Chat, Api::Responses] {
+        let provider = Provider::new(answer.clone().delta_size(8).pace(PACE));
+        let [a] = replicas(&provider);
+        let mut reader = Reader::default();
+        let mut body = reader.begin(&a.client, named(api), 1).await;
+        while timeout(PACE * 4, reader.read(&mut body, 1)).await.is_ok() {}
+        a.layer.hand_over().await;
+        reader.read(&mut body, usize::MAX).await.unwrap();
+        assert_eq!(reader.message(api).tool_calls[0].arguments, arguments);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn any_replica_stops_a_call() {
     for is_dead in [false, true] {
         let provider = provider().steps([Step::ok().stall(At::Text(32))]);

@@ -48,6 +48,7 @@ struct Tally {
     failed: usize,
     /// Calls whose answer is text alone, so that no cut can fall in reasoning or a tool call.
     text_calls: usize,
+    /// Calls with any answer that failed, unless that was in reasoning before the text.
     text_failed: usize,
     provider_cuts: usize,
     reader_cuts: usize,
@@ -154,7 +155,7 @@ async fn run(seed: u64, tally: &mut Tally) {
         );
         println!("seed {seed}, {api:?}, reasons {reasons}, calls {calls}: {failure}");
         tally.failed += 1;
-        tally.text_failed += usize::from(is_text);
+        tally.text_failed += usize::from(!reasons || !partial.is_empty());
         return;
     }
     let message =

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use tower_mend_core::store::{
-    Appended, Changes, Lease, LogTail, SharedStore, StoreError, StoreFuture, StoreKey,
+    Appended, Changes, Lease, LeaseState, LogTail, SharedStore, StoreError, StoreFuture, StoreKey,
 };
 
 /// Each way.
@@ -25,6 +25,7 @@ struct Log {
     writer: u64,
     entries: Vec<Bytes>,
     held: Instant,
+    is_released: bool,
     followed: Instant,
     expires: Instant,
 }
@@ -32,6 +33,7 @@ struct Log {
 impl Log {
     fn hold(&mut self, lease: Lease) {
         let now = Instant::now();
+        self.is_released = lease.time.is_zero();
         (self.writer, self.held, self.expires) =
             (lease.writer, now + lease.time, now + lease.lifetime);
     }
@@ -143,6 +145,7 @@ impl SharedStore for Link {
                 writer: 0,
                 entries: vec![first],
                 held: now,
+                is_released: false,
                 followed: now,
                 expires: now,
             };
@@ -177,12 +180,14 @@ impl SharedStore for Link {
         entry: Bytes,
     ) -> StoreFuture<'a, Appended> {
         self.run(move |logs| {
-            let is_own = |log: &&mut Log| log.id == lease.log && log.entries.len() as u64 >= index;
-            let Some(log) = logs.get_mut(key).filter(is_own) else {
+            let Some(log) = logs.get_mut(key).filter(|log| log.id == lease.log) else {
                 return Appended::Lost;
             };
             if log.writer != lease.writer {
                 return Appended::Fenced;
+            }
+            if index > log.entries.len() as u64 {
+                return Appended::Lost;
             }
             if !entry.is_empty() && log.entries.len() as u64 == index {
                 log.entries.push(entry);
@@ -200,9 +205,14 @@ impl SharedStore for Link {
             let entries = log.entries.iter().skip(from as usize).take(7);
             Some(LogTail {
                 log: log.id,
+                writer: log.writer,
                 entries: entries.cloned().collect(),
                 length: log.entries.len() as u64,
-                is_held: log.held > Instant::now(),
+                lease: match log.held > Instant::now() {
+                    true => LeaseState::Held,
+                    false if log.is_released => LeaseState::Released,
+                    false => LeaseState::Lapsed,
+                },
             })
         })
     }
