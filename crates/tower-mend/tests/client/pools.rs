@@ -34,9 +34,13 @@ async fn fill_pool(client: &Mend, provider: &Provider, url: &str) {
 
 #[tokio::test]
 async fn a_pool_of_forgotten_connections_costs_one_try() {
-    let cases = [false, true]
-        .into_iter()
-        .flat_map(|http2| [Forgotten::Closes, Forgotten::StaysSilent].map(|how| (http2, how)));
+    use Forgotten::{Closes, StaysSilent};
+    let cases = [
+        (false, Closes),
+        (false, StaysSilent),
+        (true, Closes),
+        (true, StaysSilent),
+    ];
     join_all(cases.map(async |(http2, how)| {
         let provider = Provider::new(TEXT);
         let (balancer, _server) = behind_a_balancer(&provider).await;
