@@ -165,7 +165,11 @@ impl Source for ContinuedBody {
     }
 
     fn held(&mut self) -> Marks {
-        self.delivery.held_marks()
+        let beneath = match &mut self.phase {
+            Phase::First(body) | Phase::Later(body, _) => body.held(),
+            _ => Marks::empty(),
+        };
+        self.delivery.held_marks() | beneath
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {

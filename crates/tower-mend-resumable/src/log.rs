@@ -14,7 +14,7 @@ use crate::ending::JournalEnd;
 use crate::failures;
 use crate::journal::{self, JournalWriter, Segment};
 
-/// How long a replica may be silent before another takes its call over.
+/// How long a writer holds its log without renewing.
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
 
 /// This replica's place in a call's log.
@@ -152,7 +152,7 @@ impl Log {
             self.store
                 .create(&self.key, lease, replacing, first.clone())
         };
-        let is_created = create(self.id).await?
+        let is_created = create(None).await?
             || match self.failed_try(&first).await {
                 Some(failed) => create(Some(failed)).await?,
                 None => false,
@@ -184,7 +184,7 @@ impl Log {
         Ok(last.and_then(|last| journal::ending(&segments(last.entries))))
     }
 
-    /// Ends the call, whichever replica runs it. That one learns of it when it next writes. Says
+    /// Ends the call, whichever replica writes it. That one learns of it when it next writes. Says
     /// whether there is such a call.
     pub(crate) async fn stop(&mut self) -> Result<bool, StoreError> {
         match self.read_all().await? {

@@ -1,7 +1,6 @@
 //! The task of a named call. It writes the journal, or follows the replica that does, and may
 //! change from one to the other.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::OnceLock;
@@ -132,7 +131,21 @@ impl Task {
                 Ok(StoreOutcome::Fenced) if self.call.lock().retract(log.stored) => {
                     return StoreOutcome::Fenced;
                 }
-                Ok(StoreOutcome::Fenced) => break,
+                // Readers here have had events that the log may never have, so the call goes on
+                // alone. A stop must still reach both writers.
+                Ok(StoreOutcome::Fenced) => {
+                    self.call.lock().show_unstored();
+                    if last_hold.get().is_some() {
+                        if self.call.lock().must_stop {
+                            _ = log.stop().await;
+                        }
+                        return StoreOutcome::Done;
+                    }
+                    if matches!(log.ending().await, Ok(Some(ending)) if ending.is_stop()) {
+                        self.call.tell_task(|state| state.must_stop = true);
+                    }
+                    sleep(RENEWAL).await;
+                }
                 // What is not stored is not shown, so that readers can still move.
                 Err(_) if last_hold.get() == Some(&WriterState::HandedOver) => {
                     return StoreOutcome::Done;
@@ -145,24 +158,6 @@ impl Task {
                     sleep(RETRY).await;
                 }
             }
-        }
-        // Readers here have had events that the log will never have, so the call goes on alone.
-        self.call.lock().show_unstored();
-        let done = |_| Poll::Ready(StoreOutcome::Done);
-        tokio::select! {
-            biased;
-            done = poll_fn(|_| last_hold.get().map_or(Poll::Pending, done)) => done,
-            never = self.heed_stops(log) => match never {},
-        }
-    }
-
-    /// Lets a stop at another replica reach a call that no longer writes its log.
-    async fn heed_stops(&self, log: &Log) -> Infallible {
-        loop {
-            if matches!(log.ending().await, Ok(Some(ending)) if ending.is_stop()) {
-                self.call.tell_task(|state| state.must_stop = true);
-            }
-            sleep(RENEWAL).await;
         }
     }
 

@@ -10,7 +10,7 @@ use tower_mend_core::api::{Event, EventBody, Failure};
 use tower_mend_core::service::Reply;
 use tower_mend_core::stream::{Polled, Source};
 use tower_mend_wire::endpoint;
-use tower_mend_wire::event::HeldEvents;
+use tower_mend_wire::event::{HeldEvents, Marks};
 use tower_mend_wire::translate::{ReturnPath, StreamTranslator};
 
 /// The least time between the keep-alives that stand for events with nothing to show.
@@ -98,6 +98,11 @@ impl Translating {
 }
 
 impl Source for Translating {
+    fn held(&mut self) -> Marks {
+        let unwritten = self.translator.unwritten_call();
+        unwritten.map_or(Marks::empty(), |_| Marks::CLIENT_TOOL)
+    }
+
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Polled {
         loop {
             match self.ready_event().transpose() {

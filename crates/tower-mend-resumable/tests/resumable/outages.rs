@@ -1,5 +1,7 @@
 //! The shared store goes away, and comes back.
 
+use std::time::Duration;
+
 use tokio::time::{sleep, timeout};
 use tower_mend_test::{Answer, Api, At, Provider, Step};
 
@@ -131,21 +133,26 @@ fn slow_provider() -> Provider {
 
 #[tokio::test(start_paused = true)]
 async fn a_follower_never_joins_entries_that_the_store_lost_to_those_of_the_next_writer() {
-    let (provider, server) = (provider(), Server::default());
+    // Long enough that its continuation is stored in many entries.
+    let text = String::from_iter((0..200).map(|number| format!("Ship {number} came in. ")));
+    let provider = Provider::new(Answer::from(text.trim()).delta_size(8).pace(PACE));
+    let server = Server::default();
     let [a, b, c] = [(); 3].map(|()| Replica::new(&server, &provider));
     drop(a.client.send(named(Api::Chat)).await.unwrap());
     let mut follower = Reader::default();
-    let mut body = follower.begin(&c.client, named(Api::Chat), 10).await;
+    let mut body = follower.begin(&c.client, named(Api::Chat), 60).await;
     a.link.set(Network::Dead);
     c.link.set(Network::Down);
     let entries = server.entries();
     server.set_entries(entries[..entries.len() - 3].to_vec());
-    whole(&b.client, named(Api::Chat)).await;
+    let mut successor = Reader::default();
+    let _body = successor.begin(&b.client, named(Api::Chat), 90).await;
+    assert!(server.entries().len() > entries.len());
 
     c.link.set(Network::Up);
     let failure = follower.read(&mut body, usize::MAX).await.unwrap_err();
     assert_refusal(&failure, 503, "store_unavailable");
-    assert_eq!(follower.ids.len(), 10);
+    assert_eq!(follower.ids.len(), 60);
 }
 
 #[tokio::test(start_paused = true)]
@@ -198,17 +205,40 @@ async fn a_stop_reaches_a_call_that_has_gone_on_without_the_store() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_that_is_tried_again_in_an_outage_is_stored_after_it() {
-    let provider = provider().steps([Step::error(401, "Not yet")]);
+async fn a_stop_at_a_writer_that_is_cut_off_reaches_its_successor() {
+    let provider = slow_provider();
     let [a, b] = replicas(&provider);
-    failure(&a.client, named(Api::Chat)).await;
-    sleep(seconds(1)).await;
+    let _first = Reader::default()
+        .begin(&a.client, named(Api::Chat), 5)
+        .await;
     a.link.set(Network::Down);
     let mut reader = Reader::default();
-    drop(reader.begin(&a.client, named(Api::Chat), 3).await);
+    let mut body = reader.begin(&b.client, named(Api::Chat), 10).await;
+    a.layer.stop(&nobody(), NAME).await.unwrap();
     a.link.set(Network::Up);
-    sleep(seconds(1)).await;
-    reader.finish(&b.client, named(Api::Chat)).await.unwrap();
-    assert_eq!(reader.message(Api::Chat).text, TEXT);
-    assert_eq!(provider.request_count(), 2);
+    let stopped = reader.read(&mut body, usize::MAX).await;
+    assert_refusal(&stopped.unwrap_err(), 410, "call_stopped");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_tried_again_in_an_outage_is_stored_after_it() {
+    // The first try fails before the outage, or in it.
+    for outage_from in [1500, 500, 600, 700] {
+        let refusal = Step::error(401, "Not yet").latency(seconds(1));
+        let provider = slow_provider().steps([refusal]);
+        let [a, b] = replicas(&provider);
+        let outage = async {
+            sleep(Duration::from_millis(outage_from)).await;
+            a.link.set(Network::Down);
+        };
+        tokio::join!(failure(&a.client, named(Api::Chat)), outage);
+        let mut reader = Reader::default();
+        drop(reader.begin(&a.client, named(Api::Chat), 3).await);
+        sleep(Duration::from_millis(outage_from)).await;
+        a.link.set(Network::Up);
+        sleep(seconds(2)).await;
+        reader.finish(&b.client, named(Api::Chat)).await.unwrap();
+        assert_eq!(reader.message(Api::Chat).text, TEXT);
+        assert_eq!(provider.request_count(), 2);
+    }
 }
