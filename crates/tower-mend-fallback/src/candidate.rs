@@ -48,6 +48,8 @@ pub(crate) struct Setback {
     pub(crate) was_sent: bool,
     /// Whether any later route may be taken, whatever the table says of `cause`.
     pub(crate) leads_anywhere: bool,
+    /// Whether the request names a stored response that is not here, and may be elsewhere.
+    pub(crate) lacks_response: bool,
     /// The failed requests, apart from those that met a rate limit.
     pub(crate) tries: u32,
     pub(crate) stalls: u32,
@@ -73,6 +75,7 @@ impl Setback {
             due,
             was_sent: true,
             leads_anywhere: false,
+            lacks_response: false,
             tries: 0,
             stalls: 0,
         }

@@ -23,8 +23,8 @@ pub(crate) struct Cooldown {
     pub(crate) is_worth_waiting: bool,
     /// `None` once the key has worked again.
     doublings: Option<u32>,
-    /// A digest of the only request that has met the rate limit, which may be about it alone.
-    lone_request: Option<u64>,
+    /// A digest of the only request or caller that was refused, whose own fault it may be.
+    suspect: Option<u64>,
 }
 
 impl Cooldown {
@@ -51,24 +51,22 @@ impl Cooldown {
             until: later(now, length),
             is_worth_waiting,
             doublings: Some(doublings),
-            lone_request: None,
+            suspect: None,
         };
         let longer = earlier.filter(|earlier| earlier.until > cooldown.until);
         longer.unwrap_or(cooldown)
     }
 
-    /// Notes which `request` was refused, and whether another was since the key last worked.
-    pub(crate) fn met_by(mut self, request: u64, earlier: Option<Self>) -> Self {
-        let others =
-            earlier.filter(|it| it.doublings.is_some() && it.lone_request != Some(request));
-        let is_lone = self.cause == FailureKind::RateLimited && others.is_none();
-        self.lone_request = is_lone.then_some(request);
+    /// Notes the `suspect` of this refusal, unless another was refused since the key last worked.
+    pub(crate) fn met_by(mut self, suspect: Option<u64>, earlier: Option<Self>) -> Self {
+        let others = earlier.filter(|it| it.doublings.is_some() && it.suspect != suspect);
+        self.suspect = suspect.filter(|_| others.is_none());
         self
     }
 
-    /// One request's 429 makes another prefer a different key, but never wait for this one.
-    pub(crate) fn as_seen_by(mut self, request: impl FnOnce() -> u64, now: Instant) -> Self {
-        if self.lone_request.is_some_and(|lone| lone != request()) {
+    /// A lone suspect's refusal makes other calls prefer another key, but never do without this one.
+    pub(crate) fn as_seen_by(mut self, own: impl FnOnce() -> Option<u64>, now: Instant) -> Self {
+        if self.suspect.is_some() && self.suspect != own() {
             self.until = self.until.min(now);
         }
         self

@@ -76,7 +76,8 @@ impl Health<'_> {
             Some((Some(*cooldown), Arc::strong_count(waiters) - 1))
         });
         (candidate.cooldown, candidate.waiting_calls) = cooldown.unwrap_or_default();
-        candidate.cooldown = (candidate.cooldown).map(|it| it.as_seen_by(|| self.request(), now));
+        candidate.cooldown =
+            (candidate.cooldown).map(|it| it.as_seen_by(|| self.suspect(it.cause), now));
     }
 
     /// Gives `None` if the circuit has changed since the last look: another call may be probing.
@@ -129,12 +130,12 @@ impl Health<'_> {
 
     /// Has other calls leave the member's `key` alone for a while.
     pub(crate) fn refused(&self, key: usize, failure: &Failure) {
-        let (key, request) = (self.cooldown_key(key), self.request());
+        let key = self.cooldown_key(key);
         let (now, longest) = (Instant::now(), self.call.limits().longest_wait());
         self.tables.cooldowns.change(|cooldowns| {
             let (earlier, waiters) = cooldowns.remove(&key).unzip();
             let cooldown = Cooldown::after(failure, earlier, now, longest, self.settings.cooldown);
-            let cooldown = cooldown.met_by(request, earlier);
+            let cooldown = cooldown.met_by(self.suspect(cooldown.cause), earlier);
             cooldowns.insert(key, (cooldown, waiters.unwrap_or_default()));
         });
     }
@@ -194,6 +195,17 @@ impl Health<'_> {
     /// What tells the call's request from others.
     fn request(&self) -> u64 {
         self.tables.circuits.digest(&self.chain.body)
+    }
+
+    /// What in the call may be to blame, and not the key, for a refusal with this `cause`. A caller
+    /// can name an organisation that the key is not in.
+    fn suspect(&self, cause: FailureKind) -> Option<u64> {
+        let caller = || (endpoint::caller(&self.chain.head), self.call.tenant());
+        match cause {
+            FailureKind::RateLimited => Some(self.request()),
+            FailureKind::Auth => Some(self.tables.circuits.digest(caller())),
+            _ => None,
+        }
     }
 
     /// What a circuit is for: one of the member's endpoints may be down while the others work.

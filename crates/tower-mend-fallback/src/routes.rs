@@ -17,7 +17,7 @@ use crate::settings::Settings;
 pub(crate) struct CallRoutes {
     pub(crate) settings: Arc<Settings>,
     pub(crate) chain: Chain,
-    /// Known only if the chain has a pool.
+    /// Known only if the chain has a pool, or keys that may each hold other responses.
     pub(crate) conversation: Option<ConversationId>,
     position: Mutex<Position>,
 }
@@ -46,7 +46,11 @@ impl CallRoutes {
             request.call.routed(chain.owned_model(0));
         }
         let has_pool = (0..chain.members.len()).any(|member| chain.is_in_pool(member));
-        let conversation = has_pool.then(|| settings.tables.pools.conversation(request));
+        let has_stores = chain.route(0).key_count() > 1
+            && (request.dialect())
+                .is_some_and(|it| it.format().previous_response_field().is_some());
+        let conversation =
+            (has_pool || has_stores).then(|| settings.tables.pools.conversation(request));
         Self {
             position: Mutex::default(),
             conversation: conversation.flatten(),
@@ -170,8 +174,9 @@ impl Position {
     pub(crate) fn record(&mut self, index: usize, history: Setback) {
         let failed = self.candidates[index];
         let is_shared = |other: &Candidate| match history.status {
-            // Another member of a pool may have what this one lacks.
+            // Another member of a pool, or another key's account, may have what this one lacks.
             Status::PassedOver if other.member != failed.member => false,
+            Status::PassedOver if history.lacks_response => other.key == failed.key,
             _ => failed.shares_failure_with(other, history.cause),
         };
         for (at, candidate) in self.candidates.iter_mut().enumerate() {

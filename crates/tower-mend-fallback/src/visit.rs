@@ -271,8 +271,9 @@ impl Visit {
         let route = self.routes.chain.route(self.member);
         history.leads_anywhere =
             self.role() != RouteRole::Fallback && self.is_ineligible && route.check().is_ok();
+        history.lacks_response = self.lacks_response(failure);
         if cannot_serve
-            && (history.leads_anywhere || self.is_new_fallback() || self.lacks_response(failure))
+            && (history.leads_anywhere || self.is_new_fallback() || history.lacks_response)
         {
             history.status = Status::PassedOver;
         }
@@ -294,9 +295,10 @@ impl Visit {
         self.role() == RouteRole::Fallback && served != Some(self.member)
     }
 
-    /// Whether the request names a stored response that another server of a pool may hold, so that
-    /// this one's `refusal` is not the call's failure. The server that is remembered can be the wrong
-    /// one, since two conversations can open alike, and a restart forgets them all.
+    /// Whether the request names a stored response that another server of a pool or another key
+    /// may hold, so that this one's `refusal` is not the call's failure. The server that is
+    /// remembered can be the wrong one, since two conversations can open alike, and a restart
+    /// forgets them all.
     pub(crate) fn lacks_response(&self, refusal: &Failure) -> bool {
         let own = self.candidate();
         let is_missing = (self.routes.conversation).is_some_and(ConversationId::names_response)
@@ -309,7 +311,8 @@ impl Visit {
                 && (is_remembered || (is_missing && other.rank == own.rank))
         };
         let position = self.routes.position();
-        let mut others = (position.candidates.iter()).filter(|other| other.member != own.member);
+        let mut others = (position.candidates.iter())
+            .filter(|other| (other.member, other.key) != (own.member, own.key));
         others.any(may_hold)
     }
 

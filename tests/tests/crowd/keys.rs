@@ -105,6 +105,35 @@ async fn a_revoked_spare_does_not_hide_a_rate_limit_and_is_looked_at_again_after
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_caller_who_names_the_wrong_organisation_takes_no_key_from_the_others() {
+    let provider = Provider::new(TEXT).script(|request| {
+        match key(request) == "revoked" || request.headers().contains_key("openai-organization") {
+            true => Step::error(401, "Not with this key."),
+            false => Step::ok(),
+        }
+    });
+    let client = client(pool(&["revoked", "good"]), &provider);
+    for prompt in ["One", "Two"] {
+        let mut mistaken = Api::Chat.request(prompt);
+        let organisation = "org-other".parse().unwrap();
+        (mistaken.headers_mut()).insert("openai-organization", organisation);
+        assert_eq!(
+            see(&client, mistaken).await.failed().kind(),
+            FailureKind::Auth
+        );
+    }
+    for _ in 0..3 {
+        assert!(
+            see(&client, Api::Chat.request("Hi"))
+                .await
+                .failure
+                .is_none()
+        );
+    }
+    assert_eq!(keys(&provider)[3..], ["revoked", "good", "good", "good"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn keys_that_are_all_revoked_fail_at_once() {
     let provider = Provider::new(TEXT).script(|_| Step::error(401, "Revoked."));
     let (client, began) = (

@@ -93,3 +93,24 @@ async fn a_member_that_lacks_a_response_does_not_hide_the_holders_passing_fault(
         .await;
     assert_eq!(seen.message(Api::Responses).text, TEXT);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_waits_for_the_key_whose_account_holds_its_response() {
+    let (mut world, accounts) = pooled().await;
+    let servers = accounts.clone();
+    world.client = MendLayer::new()
+        .fallback(|it| it.key("one").key("two"))
+        .layer(service_fn(move |request: Request<Full<Bytes>>| {
+            let is_second = request.headers()["authorization"] == "Bearer two";
+            servers[usize::from(is_second)].clone().oneshot(request)
+        }));
+    let first = world.ask(json!({"input": [user("Hi")]})).await;
+    accounts[0].push(Step::rate_limited().retry_after(std::time::Duration::from_secs(5)));
+    let by_items = [vec![user("Hi")], first.references(), vec![user("And?")]].concat();
+    for next in [after(first.id(), "And?"), json!({"input": by_items})] {
+        let seen = world.send(post(next)).await;
+        assert_eq!(seen.message(Api::Responses).text, TEXT);
+    }
+    let unknown = world.send(post(after("resp_0", "And?"))).await;
+    assert_eq!((status(&unknown), unknown.report.attempts.len()), (400, 2));
+}
