@@ -51,6 +51,38 @@ async fn a_caller_can_ask_for_another_providers_model() {
 }
 
 #[tokio::test]
+async fn a_request_about_a_response_goes_to_the_only_upstream_that_can_hold_it() {
+    let (vertex, openai) = (Provider::new(TEXT), Provider::new(TEXT));
+    let servers = (vertex.serve().await.unwrap(), openai.serve().await.unwrap());
+    let (vertex_url, url) = (servers.0.url(), servers.1.url());
+    let gpt = format!("{{ models = ['gpt-*'], url = '{url}' }}");
+    for (upstreams, status) in [
+        (gpt.clone(), 200),
+        (format!("{gpt}, {}", gpt.replace("gpt", "o")), 404),
+    ] {
+        let file = format!(
+            "gateway.upstream = '{vertex_url}/projects/p/locations/l'
+            gateway.upstreams = [{upstreams}]"
+        );
+        let caller = start(&file, "").await.unwrap();
+        let made = caller.fetch(asking(Api::Responses, "gpt-5")).await;
+        let made: Value = serde_json::from_slice(made.body()).unwrap();
+        let path = format!("/v1/responses/{}", made["id"].as_str().unwrap());
+        assert_eq!(caller.fetch(get(&path)).await.status(), status);
+    }
+    assert_eq!(vertex.request_count(), 0);
+}
+
+#[tokio::test]
+async fn a_spare_key_has_the_upstreams_model() {
+    let provider = Provider::new(TEXT).steps([Step::error(401, "Revoked.")]);
+    let flags = format!("--dialect responses --model backup --route key-env={KEY_VARIABLE}");
+    let (caller, _server) = in_front_of(&provider, &flags).await;
+    assert_eq!(caller.message(Api::Anthropic).await.text, TEXT);
+    assert_eq!(provider.received()[1].model(), "backup");
+}
+
+#[tokio::test]
 async fn an_operator_can_send_everyone_to_the_backup() {
     let provider = Provider::new(TEXT);
     let (caller, _server) = in_front_of(&provider, "--dialect responses --model backup").await;

@@ -18,7 +18,8 @@ use tower_mend::config::RouteConfig;
 use tower_mend::{HttpClient, MendLayer, Prices, Probe, Relay, RelayLayer, ResumableLayer};
 use tower_mend_classify::HeldSecrets;
 use tower_mend_core::call::LimitValues;
-use tower_mend_wire::endpoint;
+use tower_mend_wire::fit::likely_dialects;
+use tower_mend_wire::{Dialect, endpoint, stored};
 
 use super::Shared;
 use super::coalesce::Coalesced;
@@ -34,6 +35,8 @@ pub(super) struct Upstream {
     models: Vec<String>,
     headers: HeaderMap,
     has_keys: bool,
+    /// Whether its provider, or its stack after translating, can have stored a Responses answer.
+    may_hold_responses: bool,
     secrets: Option<HeldSecrets>,
     pub(super) layer: MendLayer,
     pub(super) limits: LimitValues,
@@ -78,6 +81,7 @@ impl Upstream {
         });
         Ok(Self {
             secrets: held_secrets(&url.to_string(), []),
+            may_hold_responses: true,
             url,
             prefix: String::new(),
             models: Vec::new(),
@@ -136,6 +140,8 @@ impl Upstream {
             models: settings.models.clone(),
             headers: settings.own.header_map()?,
             has_keys: settings.replaces_callers_key(),
+            may_hold_responses: settings.own.dialect.is_some()
+                || likely_dialects(&url.to_string().parse()?).contains(&Dialect::Responses),
             secrets: held_secrets(&settings.url, config.routes.iter().chain([&settings.own])),
             prices: (!config.prices.is_empty()).then(|| Arc::new(config.prices())),
             http2: settings.http2,
@@ -203,7 +209,7 @@ impl Upstream {
 }
 
 /// What an upstream sets for itself makes each call's first route. A fallback that names no URL is
-/// at the upstream too, so it speaks that dialect and sends those headers.
+/// at the upstream too, so it has that dialect and model, and sends those headers.
 fn layer_for(settings: &UpstreamSettings, url: &BaseUrl) -> Result<MendLayer, BoxError> {
     let (mut own, mut config) = (settings.own.clone(), settings.config.clone());
     own.url = own.dialect.map(|_| url.to_string());
@@ -225,6 +231,7 @@ fn inherit(route: &mut RouteConfig, upstream: &RouteConfig) {
         (route.dialect, route.url) = (upstream.dialect, upstream.url.clone());
         route.allow_dropping.extend(upstream.allow_dropping.clone());
     }
+    route.model = route.model.take().or_else(|| upstream.model.clone());
     // Otherwise the headers are on the request already, but translation takes some off.
     if route.dialect.is_some() {
         for (own, inherited) in [
@@ -270,8 +277,29 @@ pub(super) fn choose<'a>(
         upstream.path_beneath_prefix(path).is_some()
             && (upstream.models.is_empty() || model.as_deref().is_some_and(serves))
     });
+    if stored::is_about_one(path) && chosen.is_none_or(|it| !it.may_hold_responses) {
+        if let Some(holder) = holder_of_responses(upstreams, path)? {
+            return Ok(holder);
+        }
+    }
     let none = "none of the gateway's upstreams takes this path and model";
     chosen.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, none))
+}
+
+/// A request about a stored response names no model, but is for an upstream that has that API.
+fn holder_of_responses<'a>(
+    upstreams: &'a [Upstream],
+    path: &str,
+) -> Result<Option<&'a Upstream>, Refusal> {
+    let mut holders = upstreams.iter().filter(|it| {
+        it.may_hold_responses && !it.models.is_empty() && it.path_beneath_prefix(path).is_some()
+    });
+    let several =
+        "several of the gateway's upstreams could hold this response; reach its own by a `prefix`";
+    match (holders.next(), holders.next()) {
+        (holder, None) => Ok(holder),
+        _ => Err(Refusal::new(StatusCode::NOT_FOUND, several)),
+    }
 }
 
 fn model_of(path: &str, body: &[u8]) -> Option<String> {

@@ -30,6 +30,11 @@ pub fn is_closing(event: &Event) -> bool {
     event.marks().intersects(Marks::LAST | Marks::WHOLE)
 }
 
+/// Whether `path` is that of one stored response, or lies beneath it as `cancel` does.
+pub fn is_about_one(path: &str) -> bool {
+    path.contains("/responses/resp_")
+}
+
 /// The id of the response that the request with this `head` fetches whole or deletes.
 pub fn addressed(head: &Parts) -> Option<&str> {
     let is_fetch = head.method == Method::GET && !has_parameter(&head.uri, "stream=true");
