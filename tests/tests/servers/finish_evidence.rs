@@ -179,10 +179,18 @@ async fn a_server_that_names_only_its_limit_keeps_working() {
 
 #[tokio::test(start_paused = true)]
 async fn an_unstreamed_answer_with_no_reason_is_cut_if_its_text_is_left_open() {
-    let body = json!({"choices": [{"message": {"content": r#"{"keep": ["a""#}}]});
-    let provider = after(Step::raw(200, body.to_string()));
-    let seen = through(once(), &provider, Api::Chat.request("Hi")).await;
-    assert_eq!(seen.failed().kind(), FailureKind::Truncated);
+    let open = r#"{"keep": ["a""#;
+    let chat = json!({"choices": [{"message": {"content": open}}]});
+    let anthropic = json!({"type": "message", "content": [{"type": "text", "text": open}]});
+    for (body, request) in [
+        (&chat, Api::Chat.request("Hi")),
+        (&chat, Api::Chat.streaming_request("Hi")),
+        (&anthropic, Api::Anthropic.streaming_request("Hi")),
+    ] {
+        let provider = after(Step::raw(200, body.to_string()));
+        let seen = through(once(), &provider, request).await;
+        assert_eq!(seen.failed().kind(), FailureKind::Truncated);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -216,3 +216,25 @@ async fn a_surrogate_pair_may_be_split_between_events() {
     let answer = passes(Api::Chat, &(events.concat() + &chat_end("stop"))).await;
     assert_eq!(answer.text(), r"abc😀d😀\ud83de");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_has_all_its_calls_and_their_latest_signatures_beside_a_blank_older_field() {
+    let piece = |call: Value| {
+        let blank = json!({"name": "", "arguments": ""});
+        chat(
+            json!({"tool_calls": [call], "function_call": blank}),
+            Value::Null,
+        )
+    };
+    let call = |index: usize| {
+        json!({"index": index, "id": format!("call_{index}"), "extra_content": "early",
+            "function": {"name": "f", "arguments": "{}"}})
+    };
+    let signed = json!({"index": 1, "extra_content": "late"});
+    let wire = [call(0), call(1), signed].map(piece).concat() + &chat_end("tool_calls");
+    let answer = read(Api::Chat, stream(&wire)).await.unwrap();
+    let turn: Value = answer.turn().unwrap().parse().unwrap();
+    let calls = turn[0]["tool_calls"].as_array().unwrap().iter();
+    let extras = Vec::from_iter(calls.map(|call| &call["extra_content"]));
+    assert_eq!(extras, ["early", "late"]);
+}

@@ -261,3 +261,31 @@ async fn a_kept_answer_can_still_be_read_whole() {
         .message(Api::Responses);
     assert_eq!(world.last_read(), [TEXT, "Two?"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_that_gives_an_id_again_does_not_mix_two_conversations() {
+    for streams in [false, true] {
+        let world = World::new(Trouble::MovedTo(Api::Responses));
+        let mut firsts = Vec::new();
+        for word in ["Ebb.", "Flood."] {
+            let message = json!({"type": "message", "id": "msg_7", "role": "assistant",
+                "status": "completed", "content": [{"type": "output_text", "text": word}]});
+            let response = json!({"id": "resp_7", "object": "response", "status": "completed",
+                "output": [message]});
+            let answer = Step::raw(200, response.to_string());
+            world
+                .backup
+                .push(answer.header("content-type", "application/json"));
+            firsts.push(
+                world
+                    .troubled(json!({"input": "Hi", "stream": streams}))
+                    .await,
+            );
+        }
+        world.ask(after(firsts[0].id(), "And?")).await;
+        assert_eq!(world.last_read(), ["Hi", "Ebb.", "And?"]);
+        let input = [firsts[0].references(), vec![user("And?")]].concat();
+        world.ask(json!({"input": input})).await;
+        assert_eq!(world.last_read(), ["Ebb.", "And?"]);
+    }
+}

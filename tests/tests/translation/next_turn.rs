@@ -238,6 +238,24 @@ async fn delivered(api: Api, body: &Value, events: &[Value]) -> String {
 }
 
 #[tokio::test(start_paused = true)]
+async fn null_for_arguments_means_none_in_an_answer_and_in_the_history() {
+    let call = json!({"index": 0, "id": "c", "type": "function",
+        "function": {"name": "weather", "arguments": "null"}});
+    let chunk =
+        json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+    let wire = format!("data: {chunk}\n\ndata: [DONE]\n\n");
+    let backup = Provider::new("").steps([Step::raw_stream([wire])]);
+    let outage = Outage::with(route(Chat), backup);
+    let seen = outage.ask(Anthropic, &with_tool(Anthropic)).await;
+    assert_eq!(seen.message(Anthropic).tool_calls[0].arguments, "{}");
+
+    let mut body = after_a_call(Chat);
+    body["messages"][1]["tool_calls"][0]["function"]["arguments"] = "null".into();
+    let arrived = carried(Chat, Anthropic, &body).await.unwrap();
+    assert_eq!(arrived["messages"][1]["content"][0]["input"], json!({}));
+}
+
+#[tokio::test(start_paused = true)]
 async fn reasoning_is_taken_out_of_a_stream_that_numbers_nothing() {
     let thinking = json!({"type": "thinking", "thinking": ""});
     let blocks = [

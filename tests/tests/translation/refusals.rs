@@ -176,6 +176,52 @@ async fn tools_go_without_reasoning_where_the_two_exclude_each_other() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_instruction_after_the_assistants_words_stays_last_so_that_they_are_no_prefill() {
+    let turn = |role, text| json!({"role": role, "content": text});
+    for (from, to) in [(Chat, Chat), (Responses, Chat), (Responses, Responses)] {
+        let mut body = question(from, json!({}));
+        let turns = [
+            turn("user", "Hi"),
+            turn("assistant", "Done."),
+            turn("system", "Who is next?"),
+        ];
+        body[tests::conversation_field(from)] = json!(turns);
+        let objection = |got: &Received| {
+            let is_late = roles(got)[1..].contains(&"system");
+            is_late.then(|| "System message must be at the beginning.".to_owned())
+        };
+        let asked = || request(from, true, &body);
+        let arrived = mended((from, to), asked, "system.position", objection).await;
+        let last = list(&arrived[tests::conversation_field(to)])
+            .last()
+            .unwrap();
+        assert_eq!(last["role"], "user");
+        assert!(last.to_string().contains("Who is next?"), "{arrived}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn reasoning_in_the_history_is_left_out_for_a_server_that_forbids_it() {
+    let turns = json!([{"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Hello.", "reasoning": "A greeting."},
+        {"role": "user", "content": "Weather?"}]);
+    let body = question(Chat, json!({"messages": turns}));
+    let objection = |got: &Received| {
+        let said = "extra_forbidden: body.messages.1.assistant.reasoning";
+        got.json()["messages"][1]
+            .get("reasoning")
+            .map(|_| said.to_owned())
+    };
+    mended(
+        (Chat, Chat),
+        || request(Chat, true, &body),
+        "reasoning",
+        objection,
+    )
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn every_instruction_moves_to_the_front_where_a_template_wants_it_there() {
     let turn = |role, text| json!({"role": role, "content": text});
     for (from, to, role) in [

@@ -44,6 +44,8 @@ async fn a_keyword_that_the_target_refuses_is_named_and_can_be_let_go() {
         (Anthropic, Chat, "string", "format", json!("uri")),
         (Anthropic, Responses, "string", "format", json!("uri")),
         (Chat, Gemini, "string", "maxLength", json!(3)),
+        (Chat, Gemini, "integer", "exclusiveMinimum", json!(0)),
+        (Chat, Gemini, "integer", "multipleOf", json!(5)),
     ] {
         let body = wanting(from, json!({"type": kind, keyword: value}), true);
         let reason = carried(from, to, &body).await.unwrap_err();

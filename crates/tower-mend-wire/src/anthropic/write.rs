@@ -6,6 +6,7 @@ use crate::json::{
     self, ArrayWriter, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, FromFn, NULL, Object,
     ObjectWriter, Raw, members, object,
 };
+use crate::read::is_left_open;
 use crate::translate::request::is_blank;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
 
@@ -194,8 +195,14 @@ pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
         block_as_events(block, &mut blocks, out)?;
     }
     let own = |field| fields.get(field).map(Raw);
+    // With no reason, a reader takes the stream for cut.
+    let text = fields
+        .objects("content")
+        .last()
+        .and_then(|it| it.escaped("text"));
+    let implied = (!text.is_some_and(is_left_open)).then_some("end_turn");
     let delta = object! {
-        "stop_reason": Escaped(fields.escaped("stop_reason").unwrap_or("end_turn")),
+        "stop_reason": fields.escaped("stop_reason").or(implied).map(Escaped),
         "stop_sequence": own("stop_sequence"),
         "stop_details"?: own("stop_details"),
     };

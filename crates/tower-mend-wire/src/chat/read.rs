@@ -166,9 +166,7 @@ impl ChatParser {
             plain &= self.calls.read(&call, &call.object(function), builder);
             plain &= call.get("extra_content").is_none();
         }
-        let legacy = delta.object("function_call");
-        // Some servers send this field blank in every chunk.
-        if legacy.string("name").is_some() || legacy.string("arguments").is_some() {
+        if let Some(legacy) = function_call(delta) {
             plain &= self.calls.read(&Object::default(), &legacy, builder);
         }
         if delta.get("audio").is_some() || !delta.list("images").is_empty() {
@@ -180,6 +178,12 @@ impl ChatParser {
         }
         plain
     }
+}
+
+/// The call in the older form that `message` has. Some servers send its field blank in every chunk.
+pub(super) fn function_call<'a>(message: &Object<'a>) -> Option<Object<'a>> {
+    let call = message.object("function_call");
+    (call.string("name").is_some() || call.string("arguments").is_some()).then_some(call)
 }
 
 /// Follows the signatures that OpenRouter passes on. Says whether the event can still be plain.

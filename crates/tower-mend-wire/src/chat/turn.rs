@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::read::function_call;
 use super::rewrite::ASSISTANT;
 use crate::Transcript;
 use crate::answer::{ToolCall, TurnPart, WholeTurn};
@@ -86,7 +87,7 @@ impl Message {
         let extra = body.get("extra_content").map(str::to_owned);
         self.extra_content = extra.or(self.extra_content.take());
         self.audio_id = self.audio_id.take().or(body.object("audio").string("id"));
-        self.has_function_call |= body.get("function_call").is_some();
+        self.has_function_call |= function_call(body).is_some();
     }
 
     /// The message without its content.

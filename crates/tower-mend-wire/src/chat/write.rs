@@ -5,6 +5,7 @@ use crate::endpoint::Platform;
 use crate::json::{
     self, Array, EMPTY_ARRAY, EMPTY_OBJECT, Encode, Escaped, Members, NULL, Raw, object,
 };
+use crate::read::is_left_open;
 use crate::rewrite::edit_each;
 use crate::usage::openai;
 use crate::write::{Block, Ending, Identity, OutputCall, Piece, Writer, frame, refusal_in};
@@ -159,7 +160,10 @@ pub(super) fn as_stream(completion: &str, out: &mut String) -> Option<()> {
         messages.push(opening.to_json());
         let finish = json::remove_all(choice, ["message", "logprobs"]);
         let mut finish = json::set(&finish, "index", &index.to_json());
-        if json::string(&finish, "finish_reason").is_none_or(|reason| reason.is_empty()) {
+        let has_reason = json::string(&finish, "finish_reason").is_some_and(|it| !it.is_empty());
+        // With no reason, a reader takes text that is left open for a cut.
+        let text = json::get(message, "content").and_then(json::unquote);
+        if !has_reason && !text.is_some_and(is_left_open) {
             let calls = !json::list(message, "tool_calls").is_empty();
             let reason = if calls { "tool_calls" } else { "stop" };
             finish = json::set(&finish, "finish_reason", &reason.to_json());

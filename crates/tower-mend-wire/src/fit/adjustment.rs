@@ -74,7 +74,7 @@ impl Adjustment {
                 | Self::WithoutThinkingOnce
                 | Self::SignedCalls
                 | Self::BlankReasoning
-                | Self::Without("reasoning_content")
+                | Self::Without("reasoning_content" | "reasoning")
                 | Self::ShortCallIds
                 | Self::WithoutCallIds
         )

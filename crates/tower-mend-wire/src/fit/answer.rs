@@ -14,6 +14,9 @@ use crate::translate::ids::{LONGEST, base62, digest, is_identifier, is_minted_sh
 use crate::write::frame;
 use crate::{Dialect, RawRequest, data_of};
 
+/// A shorter id, such as Ollama's `resp_123456`, soon comes again.
+const SHORTEST_UNIQUE_ID: usize = 20;
+
 /// Takes out of one answer what only its own origin would take back. Other events keep their bytes.
 /// What comes out is read again, so that the layers above find the marks that they expect.
 #[derive(Debug)]
@@ -167,10 +170,13 @@ impl ForeignAnswer {
                     if let Some(details) = message.get("reasoning_details") {
                         patch.remove(details);
                     }
-                    // Mistral and OpenAI have no such field. It is kept for the cloud platforms,
-                    // which also host models that want it back.
+                    // Mistral and OpenAI have no such fields. They are kept for the cloud
+                    // platforms, which also host models that want them back.
                     if matches!(self.home, Platform::Mistral | Platform::OpenAi) {
-                        (message.named("reasoning_content")).for_each(|it| patch.remove(it));
+                        let fields = message
+                            .named("reasoning_content")
+                            .chain(message.named("reasoning"));
+                        fields.for_each(|it| patch.remove(it));
                     }
                     self.owes_reasoning &= message.word("reasoning_content").is_empty();
                     for call in message.list("tool_calls") {
@@ -208,10 +214,14 @@ impl ForeignAnswer {
     }
 
     /// An item that follows reasoning gets a new id, since the route would demand that reasoning
-    /// along with an item that it knows.
+    /// along with an item that it knows. So does whatever has a short id, since a kept answer is
+    /// found by its ids, and must not take the place of another conversation's.
     fn edit_responses<'a>(&self, event: Value<'a>, follows_removed: bool, patch: &mut Patch<'a>) {
-        let rename = |id: Option<Value<'a>>, patch: &mut Patch<'a>| {
-            if let Some((place, id)) = id.and_then(|id| Some((id, id.text()?))) {
+        let rename = |id: Option<Value<'a>>, follows_removed: bool, patch: &mut Patch<'a>| {
+            let must_change =
+                |id: &&str| follows_removed || (1..SHORTEST_UNIQUE_ID).contains(&id.len());
+            if let Some((place, id)) = id.and_then(|id| Some((id, id.text().filter(must_change)?)))
+            {
                 let prefix = id.split_once('_').map_or("", |(prefix, _)| prefix);
                 patch.replace(place, format!("{prefix}_{}", self.new_id(id)));
             }
@@ -223,18 +233,17 @@ impl ForeignAnswer {
         }
         let item = event.get("item");
         self.fit_call_id(item.and_then(|it| it.get("call_id")), patch);
-        if follows_removed {
-            rename(event.get("item_id"), patch);
-            rename(item.and_then(|it| it.get("id")), patch);
-        }
-        let mut follows_removed = false;
-        for item in event.get("response").unwrap_or(event).list("output") {
+        rename(event.get("item_id"), follows_removed, patch);
+        rename(item.and_then(|it| it.get("id")), follows_removed, patch);
+        let (response, mut follows_removed) = (event.get("response").unwrap_or(event), false);
+        rename(response.get("id"), false, patch);
+        for item in response.list("output") {
             self.fit_call_id(item.get("call_id"), patch);
             if self.is_foreign(item) {
                 follows_removed = true;
                 patch.remove(item);
-            } else if follows_removed {
-                rename(item.get("id"), patch);
+            } else {
+                rename(item.get("id"), follows_removed, patch);
             }
         }
     }

@@ -93,7 +93,19 @@ pub(super) fn hoist_system_turns<'a>(body: Value<'a>, dialect: Dialect, patch: &
         _ => ("messages", None),
     };
     let is_message = |turn: &Value<'_>| matches!(turn.kind(), "" | "message");
-    let turns = body.list(list).filter(is_system).filter(is_message);
+    // Without its last instruction, a conversation that the assistant spoke last in is a prefill.
+    let last_speaker = body.list(list).filter(|turn| !is_system(turn)).last();
+    let follows_assistant = last_speaker.is_some_and(|turn| turn.word("role") == "assistant");
+    let says_something = |turn: &Value<'_>| turn.get("content").is_some_and(|it| !it.is_nothing());
+    let question = body.list(list).last().filter(is_system);
+    let question = question.filter(|turn| follows_assistant && says_something(turn));
+    question.inspect(|turn| patch.set(*turn, "role", "user"));
+    let earlier = body.list(list).count() - usize::from(question.is_some());
+    let turns = body
+        .list(list)
+        .take(earlier)
+        .filter(is_system)
+        .filter(is_message);
     let contents = turns.clone().filter_map(|turn| turn.get("content"));
     let contents = front.into_iter().chain(contents);
     let all: Option<Vec<_>> = contents.clone().flat_map(texts).collect();

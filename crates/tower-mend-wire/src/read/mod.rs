@@ -91,6 +91,13 @@ pub(crate) fn read_written(
     read_whole(dialect, json.into(), options, &mut ResponseInfo::default())
 }
 
+/// Whether the text in this inside of a JSON string stops in the middle of some JSON or code.
+pub(crate) fn is_left_open(escaped: &str) -> bool {
+    let mut text = openness::Openness::default();
+    text.push(escaped.as_bytes());
+    text.is_open()
+}
+
 /// Fails if the user's `rule` names a failure for what is `unknown`.
 fn ask_rule(rule: Option<&UnknownRule>, unknown: Option<Unknown<'_>>) -> Parsed<'static> {
     let summary = "the response has an event or a finish reason that was named as a failure";

@@ -168,7 +168,7 @@ impl Sequencer {
             _ if first.index != index => {}
             Some(call) if call.tool.kind != ToolKind::Function => {}
             Some(_) => to.writer.arguments(Escaped(escaped), to.out),
-            None if first.name.is_empty() || first.arguments.trim().is_empty() => {}
+            None if first.name.is_empty() || !first.arguments.trim_start().starts_with('{') => {}
             None => first.begun = Some(self.naming.begin(first, to)),
         }
         Ok(())
@@ -230,7 +230,8 @@ impl Sequencer {
             let nameless = || malformed("a tool call has no name");
             return is_cut.then_some(()).ok_or_else(nameless);
         }
-        if !is_cut && open.arguments.trim().is_empty() {
+        // Groq writes `null` for no arguments.
+        if !is_cut && matches!(open.arguments.trim(), "" | "null") {
             open.arguments = "{}".into();
         }
         if !is_cut && !is_object(&open.arguments) {

@@ -22,12 +22,13 @@ pub(crate) enum Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
-    /// OpenAI's arguments are a string, but some compatible servers take an object.
+    /// OpenAI's arguments are a string, but some compatible servers take an object. Groq writes
+    /// `null` in that string for none.
     pub(crate) fn of(value: Option<Value<'a>>) -> Self {
         match value.map(|value| value.text().ok_or(value.json())) {
             Some(Err(json)) => Self::Json(json.into()),
+            Some(Ok("null")) | None => Self::InString(""),
             Some(Ok(escaped)) => Self::InString(escaped),
-            None => Self::InString(""),
         }
     }
 

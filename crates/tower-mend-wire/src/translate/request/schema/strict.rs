@@ -194,10 +194,10 @@ impl Subset {
         match (keyword, self) {
             ("not" | "if" | "then" | "else" | "contains" | "uniqueItems", _) => false,
             ("patternProperties" | "dependentRequired" | "dependentSchemas", _) => false,
-            ("propertyNames" | "minProperties" | "maxProperties", Anthropic | OpenAi) => false,
+            ("propertyNames" | "minProperties" | "maxProperties", _) => false,
             ("minItems", Anthropic) => matches!(value.json(), "0" | "1"),
-            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Anthropic) => false,
-            ("multipleOf" | "maxItems" | "oneOf", Anthropic) => false,
+            ("minimum" | "maximum" | "maxItems" | "oneOf", Anthropic) => false,
+            ("exclusiveMinimum" | "exclusiveMaximum" | "multipleOf", Anthropic | Gemini) => false,
             ("minLength" | "maxLength", Anthropic | Gemini) => false,
             ("oneOf" | "allOf", OpenAi) | ("pattern" | "allOf", Gemini) => false,
             ("format", Anthropic) if text == "uri" => true,
