@@ -57,9 +57,11 @@ impl Cooldown {
         longer.unwrap_or(cooldown)
     }
 
-    /// Notes the `suspect` of this refusal, unless another was refused since the key last worked.
+    /// Notes the `suspect` of this refusal, unless another has had the same since the key last
+    /// worked.
     pub(crate) fn met_by(mut self, suspect: Option<u64>, earlier: Option<Self>) -> Self {
-        let others = earlier.filter(|it| it.doublings.is_some() && it.suspect != suspect);
+        let same = earlier.filter(|it| it.cause == self.cause && it.doublings.is_some());
+        let others = same.filter(|it| it.suspect != suspect);
         self.suspect = suspect.filter(|_| others.is_none());
         self
     }

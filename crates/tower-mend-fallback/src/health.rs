@@ -134,8 +134,12 @@ impl Health<'_> {
         let (now, longest) = (Instant::now(), self.call.limits().longest_wait());
         self.tables.cooldowns.change(|cooldowns| {
             let (earlier, waiters) = cooldowns.remove(&key).unzip();
-            let cooldown = Cooldown::after(failure, earlier, now, longest, self.settings.cooldown);
-            let cooldown = cooldown.met_by(self.suspect(cooldown.cause), earlier);
+            let mut cooldown =
+                Cooldown::after(failure, earlier, now, longest, self.settings.cooldown);
+            // A longer cooldown that had another cause stays as it is.
+            if cooldown.cause == failure.kind() {
+                cooldown = cooldown.met_by(self.suspect(cooldown.cause), earlier);
+            }
             cooldowns.insert(key, (cooldown, waiters.unwrap_or_default()));
         });
     }

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tower_mend_core::api::{Failure, FailureKind};
 use tower_mend_core::call::{CallState, lock};
 use tower_mend_core::request::{NextRoute, Outgoing};
+use tower_mend_wire::{Dialect, stored};
 
 use crate::candidate::{Candidate, Setback, Status};
 use crate::chain::Chain;
@@ -46,9 +47,11 @@ impl CallRoutes {
             request.call.routed(chain.owned_model(0));
         }
         let has_pool = (0..chain.members.len()).any(|member| chain.is_in_pool(member));
+        let names_responses =
+            |dialect: Dialect| dialect.format().previous_response_field().is_some();
         let has_stores = chain.route(0).key_count() > 1
-            && (request.dialect())
-                .is_some_and(|it| it.format().previous_response_field().is_some());
+            && (request.dialect().is_some_and(names_responses)
+                || stored::addressed(request.head()).is_some());
         let conversation =
             (has_pool || has_stores).then(|| settings.tables.pools.conversation(request));
         Self {

@@ -272,8 +272,15 @@ impl Visit {
         history.leads_anywhere =
             self.role() != RouteRole::Fallback && self.is_ineligible && route.check().is_ok();
         history.lacks_response = self.lacks_response(failure);
+        // A key that was asked only because another lacks the response must not hide that.
+        let is_dead_end = is_dead_key(kind)
+            && (self.routes.position().candidates.iter())
+                .any(|other| other.history.is_some_and(|it| it.lacks_response));
         if cannot_serve
-            && (history.leads_anywhere || self.is_new_fallback() || history.lacks_response)
+            && (history.leads_anywhere
+                || self.is_new_fallback()
+                || history.lacks_response
+                || is_dead_end)
         {
             history.status = Status::PassedOver;
         }
@@ -281,9 +288,9 @@ impl Visit {
         position.record(self.index, history);
         match (&position.failure, history.status) {
             (Some((real, _)), Status::PassedOver) => self.call.restore_failure(real.clone()),
-            (None, Status::PassedOver) => {}
+            (None, Status::PassedOver) if !history.lacks_response => {}
             // A continuation can go on from a cut, but not from a key that was refused after it.
-            (Some(_), _) if refuses_key(kind) && !kind.is_transient() => {}
+            (Some(_), _) if is_dead_key(kind) => {}
             _ => position.failure = Some((failure.clone(), self.index)),
         }
         history
@@ -307,7 +314,8 @@ impl Visit {
         let may_hold = |other: &Candidate| {
             // Another route can be at this same server, and then holds no more than this one does.
             let is_remembered = holds(other) && !holds(&own);
-            other.status() != Some(Status::PassedOver)
+            !(other.history)
+                .is_some_and(|it| it.status == Status::PassedOver || is_dead_key(it.cause))
                 && (is_remembered || (is_missing && other.rank == own.rank))
         };
         let position = self.routes.position();
@@ -325,6 +333,11 @@ impl Visit {
         let model = self.routes.chain.owned_model(self.member);
         self.call.passed_over(model, reason);
     }
+}
+
+/// Whether a failure is about the account, and no wait will mend it.
+fn is_dead_key(kind: FailureKind) -> bool {
+    refuses_key(kind) && !kind.is_transient()
 }
 
 /// When the call may go back to where it met `failure`.

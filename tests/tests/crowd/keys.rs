@@ -122,6 +122,8 @@ async fn a_caller_who_names_the_wrong_organisation_takes_no_key_from_the_others(
             FailureKind::Auth
         );
     }
+    provider.push(Step::error(401, "Revoked."));
+    provider.push(limited(1));
     for _ in 0..3 {
         assert!(
             see(&client, Api::Chat.request("Hi"))
@@ -130,7 +132,10 @@ async fn a_caller_who_names_the_wrong_organisation_takes_no_key_from_the_others(
                 .is_none()
         );
     }
-    assert_eq!(keys(&provider)[3..], ["revoked", "good", "good", "good"]);
+    assert_eq!(
+        keys(&provider)[3..],
+        ["revoked", "good", "good", "good", "good"]
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -113,4 +113,28 @@ async fn a_turn_waits_for_the_key_whose_account_holds_its_response() {
     }
     let unknown = world.send(post(after("resp_0", "And?"))).await;
     assert_eq!((status(&unknown), unknown.report.attempts.len()), (400, 2));
+    for method in [Method::GET, Method::DELETE] {
+        assert_eq!(status(&world.send(about(method, first.id())).await), 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revoked_key_does_not_hide_that_a_response_is_gone() {
+    for keys in [["good", "revoked"], ["revoked", "good"]] {
+        let good = Provider::new(TEXT).strict(true);
+        let revoked = Provider::new("").script(|_| Step::error(401, "Revoked."));
+        let mut world = World::new(Trouble::Cut);
+        world.client = MendLayer::new()
+            .fallback(|it| it.key(keys[0]).key(keys[1]))
+            .layer(service_fn(move |request: Request<Full<Bytes>>| {
+                let is_good = request.headers()["authorization"] == "Bearer good";
+                (if is_good { &good } else { &revoked })
+                    .clone()
+                    .oneshot(request)
+            }));
+        for _ in 0..2 {
+            let seen = world.send(post(after("resp_0", "And?"))).await;
+            assert_eq!(seen.failed().code(), Some("previous_response_not_found"));
+        }
+    }
 }
