@@ -18,8 +18,7 @@ use tower_mend::config::RouteConfig;
 use tower_mend::{HttpClient, MendLayer, Prices, Probe, Relay, RelayLayer, ResumableLayer};
 use tower_mend_classify::HeldSecrets;
 use tower_mend_core::call::LimitValues;
-use tower_mend_wire::fit::likely_dialects;
-use tower_mend_wire::{Dialect, endpoint, stored};
+use tower_mend_wire::{endpoint, stored};
 
 use super::Shared;
 use super::coalesce::Coalesced;
@@ -141,7 +140,7 @@ impl Upstream {
             headers: settings.own.header_map()?,
             has_keys: settings.replaces_callers_key(),
             may_hold_responses: settings.own.dialect.is_some()
-                || likely_dialects(&url.to_string().parse()?).contains(&Dialect::Responses),
+                || !stored::is_absent_at(&url.to_string().parse()?),
             secrets: held_secrets(&settings.url, config.routes.iter().chain([&settings.own])),
             prices: (!config.prices.is_empty()).then(|| Arc::new(config.prices())),
             http2: settings.http2,
@@ -277,7 +276,9 @@ pub(super) fn choose<'a>(
         upstream.path_beneath_prefix(path).is_some()
             && (upstream.models.is_empty() || model.as_deref().is_some_and(serves))
     });
-    if stored::is_about_one(path) && chosen.is_none_or(|it| !it.may_hold_responses) {
+    if stored::is_about_one(path)
+        && chosen.is_none_or(|it| it.prefix.is_empty() && !it.may_hold_responses)
+    {
         if let Some(holder) = holder_of_responses(upstreams, path)? {
             return Ok(holder);
         }

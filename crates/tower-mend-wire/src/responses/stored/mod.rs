@@ -30,6 +30,12 @@ pub fn is_closing(event: &Event) -> bool {
     event.marks().intersects(Marks::LAST | Marks::WHOLE)
 }
 
+/// Whether the server at `url` is known to have no Responses API.
+pub fn is_absent_at(url: &http::Uri) -> bool {
+    use crate::endpoint::Platform;
+    matches!(Platform::at(url), Platform::Anthropic | Platform::Vertex)
+}
+
 /// Whether `path` is that of one stored response, or lies beneath it as `cancel` does.
 pub fn is_about_one(path: &str) -> bool {
     path.contains("/responses/resp_")
