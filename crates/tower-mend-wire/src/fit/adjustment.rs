@@ -46,6 +46,8 @@ pub enum Adjustment {
     WithoutRootUnions,
     /// Leaves out the reasoning up to the piece with this digest.
     WithoutReasoningUpTo(u64),
+    /// Leaves out the `reasoning` of Chat messages.
+    WithoutPastReasoning,
     /// Gives Gemini's calls a placeholder where they need a signature.
     SignedCalls,
     /// Gives the assistant's Chat messages a blank `reasoning_content`.
@@ -54,7 +56,7 @@ pub enum Adjustment {
     ShortCallIds,
     /// Leaves out the ids of Gemini's calls.
     WithoutCallIds,
-    /// Moves all instructions to the front.
+    /// Moves instructions to the front.
     OneSystemTurn,
     /// Turns system messages into the user's.
     NoSystemTurn,
@@ -74,7 +76,8 @@ impl Adjustment {
                 | Self::WithoutThinkingOnce
                 | Self::SignedCalls
                 | Self::BlankReasoning
-                | Self::Without("reasoning_content" | "reasoning")
+                | Self::Without("reasoning_content")
+                | Self::WithoutPastReasoning
                 | Self::ShortCallIds
                 | Self::WithoutCallIds
         )
@@ -89,7 +92,7 @@ impl Adjustment {
             Self::WithoutEffort(_) | Self::NoEffortWithTools => "effort",
             Self::WithoutThinking(_) | Self::WithoutThinkingOnce => "thinking",
             Self::WithoutRootUnions => ROOT_UNION,
-            Self::WithoutReasoningUpTo(_) => "reasoning",
+            Self::WithoutReasoningUpTo(_) | Self::WithoutPastReasoning => "reasoning",
             Self::ShortCallIds | Self::WithoutCallIds => "call_ids",
             Self::OneSystemTurn | Self::NoSystemTurn => "system.position",
             Self::JoinedUserTurns | Self::AssistantAfterTool => "turn_order",
@@ -121,6 +124,7 @@ impl Adjustment {
                 }
             }
             Self::Without(hint) => remove(hints(body, hint)),
+            Self::WithoutPastReasoning => remove(body.find("messages.reasoning")),
             Self::WithoutEffort(level) if effort(body) == Some(level) => remove(efforts(body)),
             Self::WithoutThinking(kind) if thinking(body) != Some(kind) => {}
             Self::WithoutThinking(_) | Self::WithoutThinkingOnce => {

@@ -85,7 +85,7 @@ fn parts<'a>(content: Value<'a>) -> impl Iterator<Item = impl Encode + 'a> + Clo
     })
 }
 
-/// Moves all instructions, in their order, to the one place at the front that the dialect has.
+/// Moves instructions, in their order, to the one place at the front that the dialect has.
 pub(super) fn hoist_system_turns<'a>(body: Value<'a>, dialect: Dialect, patch: &mut Patch<'a>) {
     let (list, front) = match dialect {
         Dialect::Anthropic => ("messages", body.get("system")),
@@ -93,7 +93,8 @@ pub(super) fn hoist_system_turns<'a>(body: Value<'a>, dialect: Dialect, patch: &
         _ => ("messages", None),
     };
     let is_message = |turn: &Value<'_>| matches!(turn.kind(), "" | "message");
-    // Without its last instruction, a conversation that the assistant spoke last in is a prefill.
+    // Without its last instruction, a conversation that the assistant spoke last in is a prefill,
+    // so that one becomes the user's.
     let last_speaker = body.list(list).filter(|turn| !is_system(turn)).last();
     let follows_assistant = last_speaker.is_some_and(|turn| turn.word("role") == "assistant");
     let says_something = |turn: &Value<'_>| turn.get("content").is_some_and(|it| !it.is_nothing());

@@ -63,7 +63,7 @@ const RULES: &[RefusalRule] = &[
     RefusalRule(ANY, &["strict|validated|structured output|schema|grammar"], |_| Some(WithoutImpliedStrict)),
     RefusalRule(&[Chat], &["'stop'|`stop`|\"stop\"| stop ", UNSUPPORTED], |_| Some(Adjustment::EmulatedStops)),
     RefusalRule(ANY, &[UNSUPPORTED], named_hint),
-    RefusalRule(&[Chat], &["reasoning", "messages", UNSUPPORTED], reasoning_in_history),
+    RefusalRule(&[Chat], &["reasoning", "messages", UNSUPPORTED], |_| Some(WithoutPastReasoning)),
     RefusalRule(ANY, &["cannot both|only be set"], named_hint),
     RefusalRule(ANY, &["temperature"], |_| Some(Without("temperature"))),
     RefusalRule(&[Anthropic], &["thinking", "must start with"], |_| Some(WithoutThinkingOnce)),
@@ -142,10 +142,6 @@ fn refused_betas(refused: &Refused<'_>) -> Option<Adjustment> {
 
 fn foreign_reasoning(refused: &Refused<'_>) -> Option<Adjustment> {
     reasoning::last(refused.body, refused.dialect).map(WithoutReasoningUpTo)
-}
-
-fn reasoning_in_history(refused: &Refused<'_>) -> Option<Adjustment> {
-    (!refused.body.find("messages.reasoning").is_empty()).then_some(Without("reasoning"))
 }
 
 fn other_name_of_limit(refused: &Refused<'_>) -> Option<Adjustment> {
