@@ -39,6 +39,8 @@ pub(crate) struct Draft<'a> {
     pub(crate) limit: Option<OutputLimit>,
     /// Whether a call that the request forces is put off, so that the model can finish its text.
     pub(crate) defers_call: bool,
+    /// Whether that call has been made, so that no second one must be forced.
+    pub(crate) has_met_forced_call: bool,
 }
 
 /// How a request's reply must begin.
@@ -98,6 +100,8 @@ impl Draft<'_> {
             let mut body = self.format.extend(body, turn, follow_up)?;
             if self.defers_call {
                 body = self.format.forbid_calls(&body);
+            } else if self.has_met_forced_call {
+                body = self.format.without_met_choice(&body, turn).unwrap_or(body);
             }
             Some(match self.limit {
                 Some(limit) if is_rewrite => limit.for_whole_answer(&body),

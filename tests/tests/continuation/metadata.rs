@@ -186,6 +186,73 @@ async fn a_numbered_source_names_the_same_page_after_the_seam() {
     }
 }
 
+/// A Chat stream with one of `choices` in each chunk.
+fn chat_stream(choices: &[Value]) -> Step {
+    let chunk = |choice| format!("data: {}\n\n", json!({"id": "1", "choices": [choice]}));
+    Step::raw_stream(choices.iter().map(chunk))
+}
+
+fn choices(seen: &Seen) -> Vec<Value> {
+    let chunks = body(seen)
+        .lines()
+        .filter_map(|line| line.strip_prefix("data: "));
+    let chunks = chunks.filter_map(|data| data.parse::<Value>().ok());
+    chunks.map(|chunk| chunk["choices"][0].clone()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_message_beside_the_last_delta_restates_the_spliced_text() {
+    let restating = |text: &str, finish: Option<&str>| json!({"delta": {"content": text}, "message": {"content": text}, "finish_reason": finish});
+    let reply = format!("Sorry, here it is again:\n\n{PROSE}");
+    let steps = [
+        restating(&PROSE[..80], None),
+        restating(&reply, Some("stop")),
+    ];
+    let provider = Provider::new("").steps(steps.map(|choice| chat_stream(&[choice])));
+    let seen = call(Api::Chat, &provider).await;
+    assert!(seen.failure.is_none(), "{:?}", seen.report.notices);
+    let last = choices(&seen).pop().unwrap();
+    assert_eq!(last["message"]["content"], PROSE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn encrypted_reasoning_from_two_responses_is_not_merged() {
+    let sealed = |data: &str| {
+        let detail = json!({"type": "reasoning.encrypted", "id": data, "data": data, "index": 0});
+        json!({"delta": {"role": "assistant", "reasoning_details": [detail]}})
+    };
+    let calling = |arguments: &str, finish: Option<&str>| {
+        let call =
+            json!({"index": 0, "id": "c", "function": {"name": "f", "arguments": arguments}});
+        json!({"delta": {"tool_calls": [call]}, "finish_reason": finish})
+    };
+    let provider = Provider::new("").steps([
+        chat_stream(&[sealed("one"), calling("{", None)]),
+        chat_stream(&[sealed("two"), calling("{}", Some("tool_calls"))]),
+    ]);
+    let seen = call(Api::Chat, &provider).await;
+    assert!(seen.failure.is_none(), "{:?}", seen.failure);
+    let choices = choices(&seen);
+    let indices = choices
+        .iter()
+        .filter_map(|it| it["delta"]["reasoning_details"][0]["index"].as_u64());
+    assert_eq!(Vec::from_iter(indices), [0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_for_the_rest_stays_above_a_routers_budget_for_reasoning() {
+    let provider = Provider::new(&*log()).steps([Step::ok().cut(At::Text(740))]);
+    let fields = json!({"max_tokens": 1100, "reasoning": {"max_tokens": 1024}});
+    through(
+        MendLayer::new(),
+        &provider,
+        request_with(Api::Chat, fields).await,
+    )
+    .await;
+    let limit = provider.received()[1].json()["max_tokens"].as_u64();
+    assert!((1025..1100).contains(&limit.unwrap()), "{limit:?}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn usage_describes_the_callers_request_and_all_its_output() {
     let text = log();

@@ -147,6 +147,27 @@ async fn a_forced_call_waits_for_the_rest_of_the_text() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_forced_call_that_the_providers_search_has_met_is_not_forced_again() {
+    for (api, forced, free) in [
+        (
+            Api::Anthropic,
+            json!({"type": "any"}),
+            json!({"type": "auto"}),
+        ),
+        (Api::Responses, json!("required"), json!("auto")),
+    ] {
+        let provider = Provider::new(Answer::new().search("tides").text(PROSE));
+        let provider = provider.steps([Step::ok().cut(At::Text(60))]);
+        let request = request_with(api, json!({"tool_choice": forced})).await;
+        let seen = through(MendLayer::new(), &provider, request).await;
+        assert_eq!(seen.message(api).text, PROSE);
+        let sent = provider.received();
+        let choices = Vec::from_iter(sent.iter().map(|it| &it.json()["tool_choice"]));
+        assert_eq!(choices, [&forced, &free], "{api:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_new_search_and_another_answer_is_not_joined_on() {
     let found = "High water is at nine in the morning.";
     let answer = Answer::new()

@@ -44,6 +44,14 @@ impl ContinuationFormat for Anthropic {
         json::set(request, "tool_choice", r#"{"type":"none"}"#)
     }
 
+    fn without_met_choice(&self, request: &str, turn: &[TurnPart]) -> Option<String> {
+        let is_call = |part: &&TurnPart| matches!(part, TurnPart::Native(block) if json::kind(block).ends_with("_tool_use"));
+        turn.iter().find(is_call)?;
+        let choice = json::remove(json::get(request, "tool_choice")?, "name");
+        let choice = json::set(&choice, "type", "\"auto\"");
+        Some(json::set(request, "tool_choice", &choice))
+    }
+
     fn least_output_limit(&self, request: &str) -> u64 {
         let budget = json::number(request, "thinking.budget_tokens");
         budget.unwrap_or(0).saturating_add(1)

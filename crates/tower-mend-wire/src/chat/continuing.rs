@@ -1,6 +1,6 @@
 use super::Chat;
-use crate::format::ContinuationFormat;
 use crate::format::tools::{OfferedTools, objects};
+use crate::format::{ContinuationFormat, LEAST_OUTPUT_LIMIT};
 use crate::json::{self, Object};
 use crate::rewrite::{edit_each, without};
 use crate::turn::is_cut;
@@ -64,6 +64,13 @@ impl ContinuationFormat for Chat {
 
     fn forbid_calls(&self, request: &str) -> String {
         json::set(request, "tool_choice", "\"none\"")
+    }
+
+    /// Routers want room for an answer beyond the budget for reasoning.
+    fn least_output_limit(&self, request: &str) -> u64 {
+        let budgets = ["reasoning.max_tokens", "thinking.budget_tokens"].into_iter();
+        let budget = budgets.filter_map(|path| json::number(request, path)).max();
+        budget.unwrap_or(0).saturating_add(LEAST_OUTPUT_LIMIT)
     }
 
     /// vLLM's fingerprint comes last, so a cut stream may show it only by a field of its own.

@@ -31,6 +31,8 @@ pub(super) struct ChatSplicer {
     /// How many blocks of reasoning were delivered. Clients join details that share an index.
     reasoning_blocks: u64,
     shift: OffsetShift,
+    /// The spliced text so far.
+    text: String,
 }
 
 impl ChatSplicer {
@@ -50,7 +52,8 @@ impl ChatSplicer {
                 let signature = json::string(detail, "signature").unwrap_or_default();
                 let is_ours = signature == CUT_SIGNATURE;
                 splicer.reasoning_is_signed |= !signature.is_empty() && !is_ours;
-                if is_ours || entry.marks.contains(Marks::AWAITS_SIGNATURE) {
+                let is_sealed = json::string(detail, "data").is_some_and(|it| !it.is_empty());
+                if is_ours || is_sealed || entry.marks.contains(Marks::AWAITS_SIGNATURE) {
                     splicer.reasoning_blocks = splicer.reasoning_blocks.max(blocks);
                 }
             }
@@ -58,7 +61,8 @@ impl ChatSplicer {
         if delivered.marks().contains(Marks::AWAITS_SIGNATURE) {
             splicer.open_reasoning = Some(splicer.reasoning_blocks.saturating_sub(1));
         }
-        splicer.shift.delivered = delivered.so_far().text().chars().count();
+        splicer.text = delivered.so_far().text().to_owned();
+        splicer.shift.delivered = splicer.text.chars().count();
         splicer
     }
 
@@ -67,6 +71,7 @@ impl ChatSplicer {
         let text = content_text(delta);
         let (dropped, new) = overlap.split(&text);
         self.shift.dropped += dropped.chars().count();
+        self.text.push_str(new);
         let mut delta = json::remove(delta, "role");
         if !overlap.from_start || self.reasoning_is_signed {
             let mut signatures = json::list(&delta, DETAILS).to_vec();
@@ -132,6 +137,12 @@ impl ChatSplicer {
         }
         if overlap.withholds_finish {
             choice = json::set(&choice, "finish_reason", "null");
+        }
+        // Perplexity restates its text beside each delta. Only the finish has all of ours, since
+        // restating it each time would be quadratic.
+        if json::get(&choice, "message.content").is_some() {
+            let text = json::get(&choice, "finish_reason").map_or("", |_| &self.text);
+            choice = json::set(&choice, "message.content", &quote(text));
         }
         Some(json::set(data, "choices.0", &choice))
     }

@@ -8,6 +8,9 @@ use crate::answer::TurnPart;
 use crate::event::Marks;
 use crate::{Citations, Prefill, RawRequest, Transcript};
 
+/// OpenAI refuses a lower one.
+pub(crate) const LEAST_OUTPUT_LIMIT: u64 = 16;
+
 /// The part of a [`Format`](crate::Format) that only a continuation uses.
 pub trait ContinuationFormat {
     /// Whether the request resumes a generation by a token, which holds only for the same request.
@@ -58,9 +61,15 @@ pub trait ContinuationFormat {
         request.to_owned()
     }
 
+    /// The JSON `request` with the choice of tool left to the model, if the call that it forces has
+    /// been made in `turn`, to one of the provider's own tools.
+    fn without_met_choice(&self, _request: &str, _turn: &[TurnPart]) -> Option<String> {
+        None
+    }
+
     /// The least output limit that the provider accepts for the JSON `request`.
     fn least_output_limit(&self, _request: &str) -> u64 {
-        16
+        LEAST_OUTPUT_LIMIT
     }
 
     /// The JSON `request` without the reasoning that [`CUT_SIGNATURE`](crate::CUT_SIGNATURE) closes, if it has any.

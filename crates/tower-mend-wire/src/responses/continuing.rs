@@ -56,6 +56,18 @@ impl ContinuationFormat for Responses {
         Chat.forces_call(request) && request.field("tool_choice").is_some_and(names_own)
     }
 
+    fn without_met_choice(&self, request: &str, turn: &[TurnPart]) -> Option<String> {
+        // Listing an MCP server's tools, or searching for a tool, only prepares a call.
+        let is_call = |kind: &str| kind.ends_with("_call") && kind != "tool_search_call";
+        turn.iter()
+            .find(|part| matches!(part, TurnPart::Native(item) if is_call(json::kind(item))))?;
+        let is_required = |path: &&str| json::get(request, path) == Some("\"required\"");
+        let path = ["tool_choice", "tool_choice.mode"]
+            .into_iter()
+            .find(is_required)?;
+        Some(json::set(request, path, "\"auto\""))
+    }
+
     fn forbid_calls(&self, request: &str) -> String {
         Chat.forbid_calls(request)
     }
