@@ -274,6 +274,7 @@ impl Visit {
         history.lacks_response = self.lacks_response(failure);
         // A key that was asked only because another lacks the response must not hide that.
         let is_dead_end = is_dead_key(kind)
+            && self.candidate().load.holds != Some(Holds::Response)
             && (self.routes.position().candidates.iter())
                 .any(|other| other.history.is_some_and(|it| it.lacks_response));
         if cannot_serve
@@ -314,9 +315,9 @@ impl Visit {
         let may_hold = |other: &Candidate| {
             // Another route can be at this same server, and then holds no more than this one does.
             let is_remembered = holds(other) && !holds(&own);
-            !(other.history)
-                .is_some_and(|it| it.status == Status::PassedOver || is_dead_key(it.cause))
-                && (is_remembered || (is_missing && other.rank == own.rank))
+            !(other.history).is_some_and(|it| {
+                it.status == Status::PassedOver || (is_dead_key(it.cause) && !holds(other))
+            }) && (is_remembered || (is_missing && other.rank == own.rank))
         };
         let position = self.routes.position();
         let mut others = (position.candidates.iter())

@@ -71,6 +71,13 @@ async fn a_request_about_a_response_goes_to_the_only_upstream_that_can_hold_it()
         assert_eq!(caller.fetch(get(&path)).await.status(), status);
     }
     assert_eq!(vertex.request_count(), 0);
+
+    let file = format!(
+        "gateway.upstreams = [{gpt}, {{ prefix = '/own', url = '{vertex_url}/projects/p/locations/l' }}]"
+    );
+    let caller = start(&file, "").await.unwrap();
+    caller.fetch(get("/own/v1/responses/resp_1")).await;
+    assert_eq!(vertex.request_count(), 1);
 }
 
 #[tokio::test]

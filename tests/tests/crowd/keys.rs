@@ -122,8 +122,6 @@ async fn a_caller_who_names_the_wrong_organisation_takes_no_key_from_the_others(
             FailureKind::Auth
         );
     }
-    provider.push(Step::error(401, "Revoked."));
-    provider.push(limited(1));
     for _ in 0..3 {
         assert!(
             see(&client, Api::Chat.request("Hi"))
@@ -132,10 +130,31 @@ async fn a_caller_who_names_the_wrong_organisation_takes_no_key_from_the_others(
                 .is_none()
         );
     }
+    assert_eq!(keys(&provider)[3..], ["revoked", "good", "good", "good"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_does_not_confirm_another_callers_401() {
+    let refused = || Step::error(401, "Not in that organisation.");
+    let steps = [
+        refused(),
+        refused(),
+        limited(1),
+        Step::ok(),
+        limited(86_400),
+    ];
+    let provider = Provider::new(TEXT).steps(steps);
+    let client = client(pool(&["one", "two"]), &provider);
+    let mut mistaken = plain();
+    let organisation = "org-other".parse().unwrap();
+    (mistaken.headers_mut()).insert("openai-organization", organisation);
     assert_eq!(
-        keys(&provider)[3..],
-        ["revoked", "good", "good", "good", "good"]
+        see(&client, mistaken).await.failed().kind(),
+        FailureKind::Auth
     );
+    for seen in crowd(&client, 2, secs(2), plain).await {
+        assert!(seen.failure.is_none());
+    }
 }
 
 #[tokio::test(start_paused = true)]

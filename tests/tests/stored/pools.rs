@@ -113,8 +113,13 @@ async fn a_turn_waits_for_the_key_whose_account_holds_its_response() {
     }
     let unknown = world.send(post(after("resp_0", "And?"))).await;
     assert_eq!((status(&unknown), unknown.report.attempts.len()), (400, 2));
-    for method in [Method::GET, Method::DELETE] {
-        assert_eq!(status(&world.send(about(method, first.id())).await), 200);
+    let second = world.ask(json!({"input": "Hi"})).await;
+    for (method, id) in [
+        (Method::GET, first.id()),
+        (Method::GET, second.id()),
+        (Method::DELETE, second.id()),
+    ] {
+        assert_eq!(status(&world.send(about(method, id)).await), 200);
     }
 }
 
@@ -127,10 +132,13 @@ async fn a_revoked_key_does_not_hide_that_a_response_is_gone() {
         world.client = MendLayer::new()
             .fallback(|it| it.key(keys[0]).key(keys[1]))
             .layer(service_fn(move |request: Request<Full<Bytes>>| {
-                let is_good = request.headers()["authorization"] == "Bearer good";
-                (if is_good { &good } else { &revoked })
-                    .clone()
-                    .oneshot(request)
+                match request.headers()["authorization"] == "Bearer good" {
+                    true => good.clone().oneshot(request),
+                    // A provider checks the key before it looks for the response.
+                    false => revoked
+                        .clone()
+                        .oneshot(post(json!({"input": "Hi"})).map(Full::from)),
+                }
             }));
         for _ in 0..2 {
             let seen = world.send(post(after("resp_0", "And?"))).await;

@@ -276,10 +276,8 @@ pub(super) fn choose<'a>(
         upstream.path_beneath_prefix(path).is_some()
             && (upstream.models.is_empty() || model.as_deref().is_some_and(serves))
     });
-    if stored::is_about_one(path)
-        && chosen.is_none_or(|it| it.prefix.is_empty() && !it.may_hold_responses)
-    {
-        if let Some(holder) = holder_of_responses(upstreams, path)? {
+    if stored::is_about_one(path) && chosen.is_none_or(|it| !it.may_hold_responses) {
+        if let Some(holder) = holder_of_responses(upstreams, path, chosen)? {
             return Ok(holder);
         }
     }
@@ -291,9 +289,14 @@ pub(super) fn choose<'a>(
 fn holder_of_responses<'a>(
     upstreams: &'a [Upstream],
     path: &str,
+    chosen: Option<&Upstream>,
 ) -> Result<Option<&'a Upstream>, Refusal> {
     let mut holders = upstreams.iter().filter(|it| {
-        it.may_hold_responses && !it.models.is_empty() && it.path_beneath_prefix(path).is_some()
+        let is_peer = chosen.is_none_or(|chosen| it.prefix.starts_with(&chosen.prefix));
+        it.may_hold_responses
+            && !it.models.is_empty()
+            && is_peer
+            && it.path_beneath_prefix(path).is_some()
     });
     let several =
         "several of the gateway's upstreams could hold this response; reach its own by a `prefix`";

@@ -32,8 +32,10 @@ pub fn is_closing(event: &Event) -> bool {
 
 /// Whether the server at `url` is known to have no Responses API.
 pub fn is_absent_at(url: &http::Uri) -> bool {
-    use crate::endpoint::Platform;
-    matches!(Platform::at(url), Platform::Anthropic | Platform::Vertex)
+    let is_bedrocks = url
+        .host()
+        .is_some_and(|it| it.starts_with("bedrock-mantle."));
+    !is_bedrocks && !crate::fit::likely_dialects(url).contains(&Dialect::Responses)
 }
 
 /// Whether `path` is that of one stored response, or lies beneath it as `cancel` does.
