@@ -66,7 +66,7 @@ impl Cooldown {
         self
     }
 
-    /// A lone suspect's refusal makes other calls prefer another key, but never do without this one.
+    /// A lone suspect's refusal makes others prefer another key, but never do without this one.
     pub(crate) fn as_seen_by(mut self, own: impl FnOnce() -> Option<u64>, now: Instant) -> Self {
         if self.suspect.is_some() && self.suspect != own() {
             self.until = self.until.min(now);

@@ -175,7 +175,7 @@ impl FallbackLayer {
     }
 
     /// How long an open circuit waits before one call probes its route, and how long a refused key
-    /// is left alone: 30 s by default. Other callers still try a key that gave just one caller a 401.
+    /// is left alone: 30 s by default. Others still try a key that gave just one caller a 401.
     #[must_use]
     pub fn cooldown(self, cooldown: Duration) -> Self {
         self.with(|settings| settings.circuits.cooldown = cooldown)

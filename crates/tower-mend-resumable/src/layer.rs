@@ -135,7 +135,8 @@ impl ResumableLayer {
     }
 
     /// Stops a call, on whichever replica it runs. Its readers get what it had written, and then
-    /// a failure with the code `call_stopped`. A call that has ended stays as it is.
+    /// a failure with the code `call_stopped`. A call that has ended stays as it is. A replica that
+    /// was cut off from the shared store while another finished the call runs its own copy on.
     ///
     /// # Errors
     ///
@@ -151,7 +152,8 @@ impl ResumableLayer {
     /// put a time limit around this.
     ///
     /// The calls that run on are those that do not stream, may have side effects, or are in
-    /// reasoning or a tool call.
+    /// reasoning or a tool call. A layer beneath this one that wraps the body hides a tool call
+    /// that is being held back, which the model then writes again after the hand-over.
     pub async fn hand_over(&self) {
         self.0.table.hand_over(HandOver::Safe).await;
     }

@@ -45,8 +45,9 @@ impl ContinuationFormat for Anthropic {
     }
 
     fn without_met_choice(&self, request: &str, turn: &[TurnPart]) -> Option<String> {
-        let is_call = |part: &&TurnPart| matches!(part, TurnPart::Native(block) if json::kind(block).ends_with("_tool_use"));
-        turn.iter().find(is_call)?;
+        let is_call = |block: &str| json::kind(block).ends_with("_tool_use");
+        turn.iter()
+            .find(|part| matches!(part, TurnPart::Native(block) if is_call(block)))?;
         let choice = json::remove(json::get(request, "tool_choice")?, "name");
         let choice = json::set(&choice, "type", "\"auto\"");
         Some(json::set(request, "tool_choice", &choice))
