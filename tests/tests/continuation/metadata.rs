@@ -305,6 +305,19 @@ async fn a_link_that_has_gone_out_gets_its_annotation_or_the_call_fails() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_replay_brings_the_annotation_of_a_link_that_the_text_had_run_past() {
+    let link = format!("{PROSE} ([a.example](https://a.example))");
+    let linking = || Answer::new().search("tides").text(&link);
+    for rest in [". The keeper sleeps.", "."] {
+        let uncited = Answer::new().search("tides").text(format!("{link}{rest}"));
+        let cited = linking().cite("https://a.example").text(rest);
+        let cut = Step::answer(uncited).cut(At::Text(link.len() + 1));
+        let seen = call(Api::Responses, &Provider::new(cited).steps([cut])).await;
+        assert_eq!(seen.message(Api::Responses).citations.len(), 1, "{rest}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_item_whose_reasoning_is_left_out_loses_the_id_that_ties_it_to_that() {
     let answer = Answer::new().reasoning("Let me see.").text(PROSE);
     let (answer, api) = (

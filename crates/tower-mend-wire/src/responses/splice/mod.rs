@@ -55,6 +55,8 @@ struct PendingMessage {
     streamed: bool,
     /// Characters of its current part so far, dropped ones included.
     characters: usize,
+    /// That part's annotations from before the seam.
+    echoed_annotations: Vec<String>,
 }
 
 impl ResponsesSplicer {
@@ -163,13 +165,20 @@ impl ResponsesSplicer {
 
     fn message_event(&mut self, data: &str, event: &Object<'_>, overlap: Overlap) {
         match step(event.kind()) {
-            "content_part.added" => self.message.characters = 0,
+            "content_part.added" => {
+                self.message.characters = 0;
+                self.message.echoed_annotations.clear();
+            }
             "output_text.delta" => {
                 self.message.streamed = true;
                 self.add_text(data, &event.string("delta").unwrap_or_default(), overlap);
             }
-            "output_text.annotation.added" if !overlap.repeated && !overlap.withholds_citations => {
-                self.annotate(event.get("annotation").unwrap_or("{}"));
+            "output_text.annotation.added" if !overlap.withholds_citations => {
+                let annotation = event.get("annotation").unwrap_or("{}");
+                match overlap.repeated {
+                    true => self.message.echoed_annotations.push(annotation.to_owned()),
+                    false => self.annotate(annotation),
+                }
             }
             "output_item.done" => self.message_done(&event.object("item"), overlap),
             _ => {}
@@ -195,6 +204,17 @@ impl ResponsesSplicer {
             delta = json::set(&delta, "logprobs", "[]");
         }
         self.stream.write_in_part(index, &delta);
+        self.annotate_echo(index);
+    }
+
+    /// An annotation can trail its link, so the cut may have taken one that a replay gives before
+    /// the seam. Its offsets hold only if the reply has repeated all of the part.
+    fn annotate_echo(&mut self, index: usize) {
+        let echoed = std::mem::take(&mut self.message.echoed_annotations);
+        let delivered = self.stream.open_part(index).map(|part| part.characters);
+        if delivered == Some(self.message.characters) {
+            echoed.iter().for_each(|it| self.annotate(it));
+        }
     }
 
     /// Whether the later response's message is the answer, and the `open` one only leads up to it.
@@ -243,6 +263,7 @@ impl ResponsesSplicer {
         let open = self.stream.open_message().filter(|_| !overlap.repeated);
         if let Some(index) = open.filter(has_text) {
             self.drop_reasoning();
+            self.annotate_echo(index);
             self.stream
                 .close(index, item.escaped("status").unwrap_or("completed"));
         }
