@@ -152,7 +152,9 @@ fn flush_before_reset(body: ProviderBody) -> impl Body<Data = Bytes, Error = io:
                 Err(error) => {
                     drop(unsent);
                     all_sent.recv().await;
-                    // The head cannot be tracked in the same way.
+                    // The head cannot be tracked in the same way. On a busy machine the sleep can
+                    // be over before it is first polled, which would give hyper no turn to write.
+                    tokio::task::yield_now().await;
                     sleep(MOMENT).await;
                     Some((Err(error), None))
                 }
