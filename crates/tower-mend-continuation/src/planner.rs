@@ -249,7 +249,6 @@ impl Planner {
                 || limit.is_some_and(|limit| limit.is_tight()),
             limit,
             defers_call: evidence.call_deferred,
-            has_met_forced_call: self.has_met_forced_call(&history.turn),
         };
         let echo = draft.write(method, request)?;
         join.usage = Some(self.usage_correction(request, transcript));
@@ -278,8 +277,9 @@ impl Planner {
         limit: Option<OutputLimit>,
     ) -> CutFacts {
         let (format, history) = (self.dialect.format(), cut.delivered.history());
+        let is_met = |request| format.without_met_choice(request, &history.turn).is_some();
         let forces_call =
-            format.forces_call(&self.request) && !self.has_met_forced_call(&history.turn);
+            format.forces_call(&self.request) && !self.request.json().is_some_and(is_met);
         let is_asked = matches!(method, Method::Ask | Method::AskRewound | Method::Rewrite);
         let text_may_go_on = !history.text_ended && self.tried.stopped.is_empty();
         CutFacts {
@@ -295,13 +295,6 @@ impl Planner {
             has_second_opinion: self.tried.has_second_opinion(method, history.side_effects),
             trust: self.layer.0.trust,
         }
-    }
-
-    /// Whether the request forces a call, and one of the provider's tools has been that call.
-    fn has_met_forced_call(&self, turn: &[TurnPart]) -> bool {
-        let format = self.dialect.format();
-        let is_met = |request| format.without_met_choice(request, turn).is_some();
-        format.forces_call(&self.request) && self.request.json().is_some_and(is_met)
     }
 
     fn usage_correction(&self, sent: &Outgoing, transcript: &Transcript) -> UsageCorrection {

@@ -39,8 +39,6 @@ pub(crate) struct Draft<'a> {
     pub(crate) limit: Option<OutputLimit>,
     /// Whether a call that the request forces is put off, so that the model can finish its text.
     pub(crate) defers_call: bool,
-    /// Whether that call has been made, so that no second one must be forced.
-    pub(crate) has_met_forced_call: bool,
 }
 
 /// How a request's reply must begin.
@@ -100,8 +98,8 @@ impl Draft<'_> {
             let mut body = self.format.extend(body, turn, follow_up)?;
             if self.defers_call {
                 body = self.format.forbid_calls(&body);
-            } else if self.has_met_forced_call {
-                body = self.format.without_met_choice(&body, turn).unwrap_or(body);
+            } else if let Some(free) = self.format.without_met_choice(&body, turn) {
+                body = free;
             }
             Some(match self.limit {
                 Some(limit) if is_rewrite => limit.for_whole_answer(&body),

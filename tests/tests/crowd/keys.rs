@@ -35,6 +35,12 @@ fn limited(seconds: u64) -> Step {
     Step::rate_limited().retry_after(secs(seconds))
 }
 
+fn in_another_organisation<B>(mut request: http::Request<B>) -> http::Request<B> {
+    let organisation = "org-other".parse().unwrap();
+    (request.headers_mut()).insert("openai-organization", organisation);
+    request
+}
+
 fn refusals() -> [Step; 5] {
     let quota = r#"{"error":{"type":"insufficient_quota","code":"insufficient_quota"}}"#;
     [
@@ -114,9 +120,7 @@ async fn a_caller_who_names_the_wrong_organisation_takes_no_key_from_the_others(
     });
     let client = client(pool(&["revoked", "good"]), &provider);
     for prompt in ["One", "Two"] {
-        let mut mistaken = Api::Chat.request(prompt);
-        let organisation = "org-other".parse().unwrap();
-        (mistaken.headers_mut()).insert("openai-organization", organisation);
+        let mistaken = in_another_organisation(Api::Chat.request(prompt));
         assert_eq!(
             see(&client, mistaken).await.failed().kind(),
             FailureKind::Auth
@@ -145,9 +149,7 @@ async fn a_rate_limit_does_not_confirm_another_callers_401() {
     ];
     let provider = Provider::new(TEXT).steps(steps);
     let client = client(pool(&["one", "two"]), &provider);
-    let mut mistaken = plain();
-    let organisation = "org-other".parse().unwrap();
-    (mistaken.headers_mut()).insert("openai-organization", organisation);
+    let mistaken = in_another_organisation(plain());
     assert_eq!(
         see(&client, mistaken).await.failed().kind(),
         FailureKind::Auth

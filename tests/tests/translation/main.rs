@@ -14,6 +14,7 @@ mod probe;
 mod providers;
 mod readiness;
 mod recorded;
+mod refusal_scope;
 mod refusals;
 mod requests;
 mod round_trips;

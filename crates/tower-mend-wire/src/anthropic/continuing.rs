@@ -33,11 +33,7 @@ impl ContinuationFormat for Anthropic {
     }
 
     fn forces_call(&self, request: &RawRequest) -> bool {
-        let choice = request.field("tool_choice");
-        matches!(
-            choice.and_then(|choice| json::get(choice, "type")),
-            Some("\"any\"" | "\"tool\"")
-        )
+        request.field("tool_choice").is_some_and(is_forcing)
     }
 
     fn forbid_calls(&self, request: &str) -> String {
@@ -48,8 +44,8 @@ impl ContinuationFormat for Anthropic {
         let is_call = |block: &str| json::kind(block).ends_with("_tool_use");
         turn.iter()
             .find(|part| matches!(part, TurnPart::Native(block) if is_call(block)))?;
-        let choice = json::remove(json::get(request, "tool_choice")?, "name");
-        let choice = json::set(&choice, "type", "\"auto\"");
+        let choice = json::get(request, "tool_choice").filter(|it| is_forcing(it))?;
+        let choice = json::set(&json::remove(choice, "name"), "type", "\"auto\"");
         Some(json::set(request, "tool_choice", &choice))
     }
 
@@ -77,6 +73,10 @@ impl ContinuationFormat for Anthropic {
             }
         })
     }
+}
+
+fn is_forcing(choice: &str) -> bool {
+    matches!(json::get(choice, "type"), Some("\"any\"" | "\"tool\""))
 }
 
 fn runs_code(block: &str) -> bool {

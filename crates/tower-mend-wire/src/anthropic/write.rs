@@ -196,13 +196,15 @@ pub(super) fn as_stream(message: &str, out: &mut String) -> Option<()> {
     }
     let own = |field| fields.get(field).map(Raw);
     // With no reason, a reader takes the stream for cut.
-    let text = fields
-        .objects("content")
-        .last()
-        .and_then(|it| it.escaped("text"));
-    let implied = (!text.is_some_and(is_left_open)).then_some("end_turn");
+    let implied = || {
+        let text = fields
+            .objects("content")
+            .last()
+            .and_then(|it| it.escaped("text"));
+        (!text.is_some_and(is_left_open)).then_some("end_turn")
+    };
     let delta = object! {
-        "stop_reason": fields.escaped("stop_reason").or(implied).map(Escaped),
+        "stop_reason": fields.escaped("stop_reason").or_else(implied).map(Escaped),
         "stop_sequence": own("stop_sequence"),
         "stop_details"?: own("stop_details"),
     };

@@ -95,18 +95,18 @@ pub(super) fn hoist_system_turns<'a>(body: Value<'a>, dialect: Dialect, patch: &
     let is_message = |turn: &Value<'_>| matches!(turn.kind(), "" | "message");
     // Without its last instruction, a conversation that the assistant spoke last in is a prefill,
     // so that one becomes the user's.
-    let last_speaker = body.list(list).filter(|turn| !is_system(turn)).last();
-    let follows_assistant = last_speaker.is_some_and(|turn| turn.word("role") == "assistant");
-    let says_something = |turn: &Value<'_>| turn.get("content").is_some_and(|it| !it.is_nothing());
-    let question = body.list(list).last().filter(is_system);
-    let question = question.filter(|turn| follows_assistant && says_something(turn));
-    question.inspect(|turn| patch.set(*turn, "role", "user"));
-    let earlier = body.list(list).count() - usize::from(question.is_some());
-    let turns = body
-        .list(list)
-        .take(earlier)
-        .filter(is_system)
-        .filter(is_message);
+    let mut all_turns: Vec<_> = body.list(list).collect();
+    let last_speaker = all_turns.iter().rfind(|turn| !is_system(turn));
+    if last_speaker.is_some_and(|turn| turn.word("role") == "assistant") {
+        let is_question = |turn: &Value<'_>| {
+            is_system(turn) && turn.get("content").is_some_and(|it| !it.is_nothing())
+        };
+        if let Some(question) = all_turns.last().copied().filter(is_question) {
+            patch.set(question, "role", "user");
+            all_turns.pop();
+        }
+    }
+    let turns = all_turns.into_iter().filter(is_system).filter(is_message);
     let contents = turns.clone().filter_map(|turn| turn.get("content"));
     let contents = front.into_iter().chain(contents);
     let all: Option<Vec<_>> = contents.clone().flat_map(texts).collect();

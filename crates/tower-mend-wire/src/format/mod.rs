@@ -11,8 +11,7 @@ use crate::event::Event;
 use crate::json::{self, Object};
 use crate::{RawRequest, Splicer, Transcript};
 
-pub(crate) use self::continuing::ContinuationFormat;
-pub(crate) use self::continuing::LEAST_OUTPUT_LIMIT;
+pub(crate) use self::continuing::{ContinuationFormat, LEAST_OUTPUT_LIMIT};
 pub(crate) use self::definition::Definition;
 pub use self::definition::Terminator;
 
